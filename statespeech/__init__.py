@@ -1,0 +1,1 @@
+"""Stochastic state-space filtering, with speech as its flagship use."""

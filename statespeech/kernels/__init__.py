@@ -1,0 +1,1 @@
+"""Compiled building blocks that know only arrays: random numbers, vector maths, linear algebra."""

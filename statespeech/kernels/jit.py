@@ -1,0 +1,47 @@
+"""The decorators that compile every kernel, so that all share one set of options and one safe cache."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Full fastmath would let the compiler assume that nothing is NaN, and NaN marks a missing observation.
+OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+# Without reference counts a kernel cannot allocate, and passing an array around costs nothing.
+INNER: dict[str, Any] = {**OPTIONS, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+@cache
+def source_digest(module: str) -> str:
+    """Hash a module of this package together with every module that it imports from, however indirectly."""
+    path = Path(__file__).parents[2].joinpath(*module.split("."))
+    source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text(encoding="utf-8")
+    imported = re.findall(r"^from (statespeech\.[\w.]+) import", source, re.MULTILINE)
+    return hashlib.sha256("".join([source, *map(source_digest, imported)]).encode()).hexdigest()[:12]
+
+
+def keyed_by_source(function: Function) -> Function:
+    """Numba names its cache files after the function, and by itself misses edits to other files."""
+    function.__qualname__ += "_" + source_digest(function.__module__)
+    return function
+
+
+def kernel(function: Function) -> Function:
+    """Compile, on first use, a function that Python calls. It releases the GIL and is cached on disk."""
+    return numba.njit(cache=True, no_cfunc_wrapper=True, **OPTIONS)(keyed_by_source(function))
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that only kernels call. It cannot allocate."""
+    return numba.njit(cache=True, **INNER)(keyed_by_source(function))
+
+
+def inline(function: Function) -> Function:
+    """Like `inner`, and always merged into its caller, so that a loop around it can be vectorised."""
+    return numba.njit(cache=True, forceinline=True, **INNER)(keyed_by_source(function))
