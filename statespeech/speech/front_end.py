@@ -1,0 +1,60 @@
+"""What every front end does: turn audio into the times, observations and inputs that a filter takes."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+import soxr
+from numpy.lib.stride_tricks import sliding_window_view
+
+
+class Frames(NamedTuple):
+    """Audio as a filter sees it."""
+
+    t: np.ndarray  #: (T,) frame centres in seconds
+    y: np.ndarray  #: (T, m) observations, NaN where there is nothing to measure
+    inputs: np.ndarray | None  #: (T, k) known data for the model, such as each frame's noise
+    voiced: np.ndarray  #: (T,) bool: the frames for which formants are reported
+
+    def part(self, rows: slice) -> "Frames":
+        """The given run of frames."""
+        return Frames(self.t[rows], self.y[rows], None if self.inputs is None else self.inputs[rows], self.voiced[rows])
+
+
+class FrontEnd(ABC):
+    """Frame k is centred on sample k·hop, and depends only on audio from `past` frames before it to `ahead` after.
+
+    Those two limits let long and live audio be analysed in pieces with the same result.
+    """
+
+    rate: int = 16_000  #: the sample rate that `observe` takes, in Hz
+    hop: int = 160  #: samples between frames
+    past: int = 2
+    ahead: int = 2
+
+    @abstractmethod
+    def observe(self, samples: np.ndarray, bandwidth: float) -> Frames:
+        """Analyse float32 samples at `self.rate` into ceil(len(samples) / hop) frames.
+
+        `bandwidth` is half the recording's own sample rate, in Hz: there is no signal above it.
+        """
+
+    def __call__(self, samples: np.ndarray, sample_rate: float) -> Frames:
+        """Analyse one channel of audio at any sample rate."""
+        samples = np.asarray(samples, np.float32)
+        if sample_rate != self.rate:
+            samples = soxr.resample(samples, sample_rate, self.rate)
+        return self.observe(samples, sample_rate / 2)
+
+    def times(self, count: int) -> np.ndarray:
+        """The centres of the first `count` frames, in seconds."""
+        return np.arange(count) * self.hop / self.rate
+
+
+def cut_frames(samples: np.ndarray, width: int, hop: int) -> np.ndarray:
+    """A (ceil(n / hop), width) view whose row k is centred on sample k·hop.
+
+    Beyond its ends the audio is mirrored, since zeros would turn a DC offset into a click.
+    """
+    padded = np.pad(samples, (width // 2, (width - 1) // 2), mode="symmetric")
+    return sliding_window_view(padded, width)[::hop]

@@ -1,0 +1,87 @@
+"""A speech model: a front end, an ordinary `Model`, and the way from its posterior to formants and shapes."""
+# mypy: disable-error-code="attr-defined,name-defined"
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import statespeech as ss
+from statespeech.speech.front_end import Frames, FrontEnd
+
+METHODS = {
+    "ekf": "EKF",
+    "kushner-stratonovich": "KushnerStratonovich",
+    "zakai": "Zakai",
+    "analysis-by-synthesis": "AnalysisBySynthesis",
+}
+
+
+class Tract(NamedTuple):
+    """The vocal tract in each of N frames, with posterior standard deviations."""
+
+    formants: np.ndarray  #: (N, 4) in Hz
+    formant_std: np.ndarray
+    areas: np.ndarray  #: (N, S) in cm², equal sections, glottis first
+    log_area_std: np.ndarray
+    length: np.ndarray  #: (N,) in cm
+    length_std: np.ndarray
+
+
+@dataclass(frozen=True)
+class Readout:
+    """Reads the tract from a posterior through two networks, carrying the covariance by their Jacobians."""
+
+    resonances: ss.MLP  #: state -> log F1..F4 in Hz
+    shape: ss.MLP  #: state -> the log areas in cm², then the log length in cm
+
+    def __call__(self, mean: np.ndarray, cov: np.ndarray, frames: Frames) -> Tract:
+        formants, shape = np.exp(self.resonances(mean)), np.exp(self.shape(mean))
+        formant_spread, spread = _spread(self.resonances, mean, cov), _spread(self.shape, mean, cov)
+        length = shape[:, -1]
+        return Tract(formants, formants * formant_spread, shape[:, :-1], spread[:, :-1], length, length * spread[:, -1])
+
+
+def _spread(network: ss.MLP, mean: np.ndarray, cov: np.ndarray) -> np.ndarray:
+    """√diag(J P Jᵀ)"""
+    jacobian = network.jacobian(mean)
+    return np.sqrt(np.maximum(np.einsum("tij,tij->ti", jacobian @ cov, jacobian), 0))
+
+
+@dataclass(frozen=True)
+class SpeechModel:
+    """Everything that `track` needs to know about speech."""
+
+    front_end: FrontEnd
+    model: ss.Model
+    #: (mean (N, d), cov (N, d, d), frames) -> Tract. It is given the voiced frames only.
+    readout: Callable[[np.ndarray, np.ndarray, Frames], Tract]
+    method: Any  #: the default method
+    hierarchy: tuple[Any, ...] = ()  #: coarser versions of h, for analysis-by-synthesis
+    starts: Callable[[Frames], tuple[np.ndarray, ...]] | None = None  #: where analysis-by-synthesis starts
+
+    def replace(self, **changes: Any) -> SpeechModel:
+        """A copy whose `Model` has another g, h, v, w, x0 or params. Any extra states must come last."""
+        hierarchy = () if "h" in changes else self.hierarchy
+        return replace(self, model=self.model.replace(**changes), hierarchy=hierarchy)
+
+    def choose(self, method: Any) -> Any:
+        """The method that a name stands for; None, or the default's own name, gives the default."""
+        if not isinstance(method, str):
+            return self.method if method is None else method
+        if method not in METHODS:
+            raise ValueError(f"Unknown method {method!r}: choose from {', '.join(METHODS)}.")
+        kind = getattr(ss, METHODS[method])
+        return self.method if type(self.method) is kind else kind()
+
+    def infer(self, frames: Frames, method: Any, seed: int) -> Any:
+        """The posterior over the state: smoothed, or filtered by the particle methods."""
+        if isinstance(method, ss.AnalysisBySynthesis):
+            starts = method.starts or (self.starts(frames) if self.starts else ())
+            method = replace(method, hierarchy=method.hierarchy or self.hierarchy, starts=starts)
+        verb = ss.filter if isinstance(method, ss.KushnerStratonovich | ss.Zakai) else ss.smooth
+        frame = self.front_end.hop / self.front_end.rate
+        return verb(self.model, frames.t, frames.y, method, inputs=frames.inputs, frame=frame, seed=seed)
