@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -32,16 +32,35 @@ def keyed_by_source(function: Function) -> Function:
     return function
 
 
+def with_cache(decorator: Callable[..., Any], function: Callable[..., Any], **options: Any) -> Any:
+    try:
+        return decorator(cache=True, **options)(function)
+    except RuntimeError:  # Numba found nowhere to write, so each process must compile for itself
+        return decorator(**options)(function)
+
+
 def kernel(function: Function) -> Function:
     """Compile, on first use, a function that Python calls. It releases the GIL and is cached on disk."""
-    return numba.njit(cache=True, no_cfunc_wrapper=True, **OPTIONS)(keyed_by_source(function))
+    return with_cache(numba.njit, keyed_by_source(function), no_cfunc_wrapper=True, **OPTIONS)
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only kernels call. It cannot allocate."""
-    return numba.njit(cache=True, **INNER)(keyed_by_source(function))
+    return with_cache(numba.njit, keyed_by_source(function), **INNER)
 
 
 def inline(function: Function) -> Function:
     """Like `inner`, and always merged into its caller, so that a loop around it can be vectorised."""
-    return numba.njit(cache=True, forceinline=True, **INNER)(keyed_by_source(function))
+    return with_cache(numba.njit, keyed_by_source(function), forceinline=True, **INNER)
+
+
+_addressed: dict[tuple[Any, ...], Any] = {}  # machine code is freed with its owner, so owners stay here
+
+
+def address_of(function: Callable[..., None], *arguments: Any) -> int:
+    """Compile a function for the given Numba types, and return the address that `memory.call` takes."""
+    key = (function, *arguments)
+    if key not in _addressed:
+        compiled = with_cache(partial(numba.cfunc, numba.void(*arguments)), function, _nrt=False, **OPTIONS)
+        _addressed.setdefault(key, compiled)
+    return _addressed[key].address

@@ -1,0 +1,159 @@
+"""Gaussian laws in square-root form.
+
+A law is a block [mean | factor]: column 0 holds the mean, and each other column the effect of one independent
+standard normal. Functions linearise such a block directly (see `codegen.program`). Covariances are never
+subtracted or inverted, so they stay positive, and singular ones are ordinary. Unused columns must be zero.
+"""
+
+import math
+
+import numpy as np
+
+from statespeech.kernels.blocks import dot, within
+from statespeech.kernels.jit import inline, inner
+from statespeech.kernels.memory import block
+from statespeech.kernels.simd import LANES, lane_numbers, load, splat, store, total, where
+from statespeech.kernels.structs import Matrix, Struct, Vector, struct
+
+ROUNDING = 1e-14  # a variance this far below the terms that it came from is taken as zero
+
+
+@struct
+class Workspace(Struct):
+    """Scratch space for one law, and what `condition` last found."""
+
+    vectors: Matrix  # the two vectors of a rank-one update
+    gains: Matrix  # [channel, row]: how far each later row's mean moved against that channel's residual
+    spreads: Vector  # each channel's predicted standard deviation, given the channels before it
+    noises: Vector  # the variance that each channel's noise was taken to have
+
+
+def workspace(rows: int, columns: int, channels: int = 0) -> Workspace:
+    gains = np.zeros((max(channels, 1), rows))
+    return Workspace(vectors=block(2, columns), gains=gains, spreads=np.zeros(channels), noises=np.zeros(channels))
+
+
+@inline
+def _isolate(law: np.ndarray, row: int, start: int, columns: int, vectors: np.ndarray) -> float:
+    """Copy a row, from column `start` on, to vectors[0], and return its squared length."""
+    squares = splat(0.0)
+    for lane in range(0, columns, LANES):
+        part = within(load(law, row, lane), lane, start, columns)
+        store(vectors, 0, lane, part)
+        squares += part * part
+    return total(squares)
+
+
+@inline
+def _update_below(
+    law: np.ndarray, top: int, columns: int, vectors: np.ndarray, products: np.ndarray, slot: int
+) -> None:
+    """row -= (row · vectors[0]) vectors[1], for the rows under `top`. The products are kept in products[slot]."""
+    for row in range(top + 1, len(law)):
+        product = products[slot, row] = dot(law, row, vectors, 0, columns)
+        for lane in range(0, columns, LANES):
+            store(law, row, lane, load(law, row, lane) - product * load(vectors, 1, lane))
+
+
+@inner
+def triangularise(law: np.ndarray, rows: int, columns: int, work: Workspace) -> None:
+    """Rotate the factor's columns until its first `rows` rows are lower triangular. The law does not change."""
+    vectors = work.vectors
+    for row in range(min(rows, columns - 1)):
+        pivot, corner = row + 1.0, law[row, row + 1]
+        length = math.copysign(math.sqrt(_isolate(law, row, row + 1, columns, vectors)), corner)
+        if length == 0:
+            continue
+        scale = 1 / (length * (length + corner))
+        for lane in range(0, columns, LANES):
+            column = lane_numbers() + lane
+            mirror = load(vectors, 0, lane) + where(column == pivot, length, 0.0)
+            store(vectors, 0, lane, mirror)
+            store(vectors, 1, lane, mirror * scale)
+            store(law, row, lane, where(column < pivot, load(law, row, lane), where(column == pivot, -length, 0.0)))
+        _update_below(law, row, columns, vectors, work.gains, 0)
+
+
+@inline
+def _trust(residual: float, variance: float, dof: float) -> float:
+    """The expected precision of Student's t noise, given the residual and the variance of its prediction."""
+    precision = (dof + 1) / (dof + residual**2 / (1 + variance))
+    for _ in range(5):
+        shrink = 1 / (1 + precision * variance)
+        precision = (dof + 1) / (dof + (residual * shrink) ** 2 + variance * shrink)
+    return precision
+
+
+@inner
+def condition(law: np.ndarray, channels: int, columns: int, dof: float, work: Workspace) -> float:
+    """Condition a joint law on its first rows: each, plus unit noise, was seen to be zero.
+
+    The noise is Gaussian, or Student's t for a finite `dof`. Channels are taken in turn (Potter's update), and each
+    row is left with its residual given those before it. A row of zeros changes nothing. Returns the log-likelihood,
+    without the noise's normalising constant.
+    """
+    vectors, gains = work.vectors, work.gains
+    misfit, volume = 0.0, 1.0
+    for channel in range(channels):
+        residual, variance = law[channel, 0], _isolate(law, channel, 1, columns, vectors)
+        noise = work.noises[channel] = 1.0 if dof == math.inf else 1 / _trust(residual, variance, dof)
+        spread = math.sqrt(noise + variance)
+        gain, shrink = 1 / (noise + variance), 1 / (spread * (spread + math.sqrt(noise)))
+        for lane in range(0, columns, LANES):
+            store(vectors, 1, lane, where(lane_numbers() + lane == 0, residual * gain, load(vectors, 0, lane) * shrink))
+        _update_below(law, channel, columns, vectors, gains, channel)
+        for row in range(channel + 1, len(law)):
+            gains[channel, row] *= gain
+        spread = work.spreads[channel] = math.sqrt(1 + variance)
+        misfit += penalty((residual / spread) ** 2, dof)
+        volume *= spread
+        if volume > 1e100:  # logarithms are slow, so one is taken only before the product could overflow
+            misfit, volume = misfit + math.log(volume), 1.0
+    return -misfit - math.log(volume)
+
+
+@inline
+def penalty(square: float, dof: float) -> float:
+    """Minus the log density of unit noise, less its constant, at a residual with this square."""
+    return square / 2 if dof == math.inf else (dof + 1) / 2 * math.log1p(square / dof)
+
+
+@inner
+def moments(law: np.ndarray, columns: int, mean: np.ndarray, std: np.ndarray, cov: np.ndarray, work: Workspace) -> bool:
+    """Write out a law's mean, deviations and, unless `cov` is empty, covariance. Returns whether they are finite."""
+    finite = True
+    for i in range(len(law)):
+        variance = _isolate(law, i, 1, columns, work.vectors)
+        mean[i], std[i] = law[i, 0], math.sqrt(variance)
+        finite &= math.isfinite(law[i, 0] + variance)
+        if len(cov):
+            cov[i, i] = variance
+            for j in range(i):
+                cov[i, j] = cov[j, i] = dot(law, j, work.vectors, 0, columns)
+    return finite
+
+
+@inner
+def cholesky(cov: np.ndarray, factor: np.ndarray) -> None:
+    """Write the lower factor of a covariance that may be singular. They may be one array."""
+    size = len(cov)
+    for j in range(size):
+        variance, scale = cov[j, j], 0.0
+        for i in range(j, size):
+            rest = cov[i, j]
+            for k in range(j):
+                rest -= factor[i, k] * factor[j, k]
+            if i == j and not rest <= ROUNDING * variance:
+                scale = 1 / math.sqrt(rest)
+            factor[j, i] = 0.0
+            factor[i, j] = rest * scale
+
+
+@inner
+def solve_lower(factor: np.ndarray, vector: np.ndarray) -> None:
+    """vector = factor⁻¹ vector, with zero wherever the factor's diagonal is."""
+    for i in range(len(vector)):
+        rest = vector[i]
+        for k in range(i):
+            rest -= factor[i, k] * vector[k]
+        vector[i] = rest / factor[i, i] if factor[i, i] != 0 else 0.0

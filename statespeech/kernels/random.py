@@ -1,0 +1,147 @@
+"""Normal and uniform draws that depend only on their address: a key, a step, a stream and a position.
+
+The bits are Philox4x32-7 (Salmon, Moraes, Dror and Shaw 2011), the fewest rounds that they found to pass BigCrush.
+Normals come from the Box–Muller transform in float32, and reach ±6.66, beyond which lies a share of 3e-11.
+"""
+
+import hashlib
+import operator
+import secrets
+from math import factorial, log, pi
+from typing import Any
+
+import numba
+import numpy as np
+
+from statespeech.kernels.jit import inline, inner
+from statespeech.kernels.memory import view
+from statespeech.kernels.simd import LANES, convert, first, lane_numbers, load, polynomial, reinterpret, sqrt, store
+from statespeech.kernels.structs import Matrix, Struct, struct
+
+ROUNDS = 7
+WORD = 0xFFFFFFFF
+BATCH = 4 * LANES  # normals from one vector of counters
+SQRT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
+LOG_SERIES = tuple(-4 / (2 * n + 1) for n in range(5))
+SINE_SERIES = tuple((-1) ** n / factorial(2 * n + 1) for n in range(5))
+COSINE_SERIES = tuple((-1) ** n / factorial(2 * n) for n in range(5))
+
+
+def settle_seed(seed: int | None) -> int:
+    if seed is None:
+        return secrets.randbits(63)
+    try:
+        return operator.index(seed)
+    except TypeError:
+        raise TypeError(f"seed must be a whole number or None, not {seed!r}") from None
+
+
+def key_for(seed: int, purpose: str) -> int:
+    """Give each use of one seed an unrelated key, so that a filter cannot replay the simulation's noise."""
+    return int.from_bytes(hashlib.blake2b(f"{purpose} {seed}".encode(), digest_size=8).digest(), signed=True)
+
+
+def generator_for(seed: int, purpose: str) -> np.random.Generator:
+    """A NumPy generator for draws that are made outside kernels."""
+    return np.random.default_rng(key_for(seed, purpose) % 2**64)
+
+
+@inline
+def philox(a: Any, b: Any, c: Any, d: Any, key: int) -> Any:
+    """Four random words from a counter of four. Each sits in the low half of a 64-bit lane, under rubbish."""
+    low, high = key & WORD, key >> 32
+    for _ in range(ROUNDS):
+        left, right = (a & WORD) * 0xD2511F53, (c & WORD) * 0xCD9E8D57
+        a, b, c, d = (right >> 32) ^ (b ^ low), right, (left >> 32) ^ (d ^ high), left
+        low, high = low + 0x9E3779B9, high + 0xBB67AE85
+    return a, b, c, d
+
+
+@inline
+def _words(key: int, step: int, stream: int, batch: int) -> Any:
+    lanes = reinterpret(lane_numbers() + 2.0**52, np.uint64) & WORD
+    zero, position = lanes & 0, batch * LANES
+    # The step and the position share the last word, which gives each of them 48 bits.
+    return philox(lanes + position, zero + step, zero + stream, zero + ((position >> 32) | (step >> 32 << 16)), key)
+
+
+@inline
+def box_muller(radial: Any, angular: Any) -> Any:
+    """Two vectors of normals from two of random 32-bit words."""
+    bits = reinterpret(convert(radial & 0x7FFFFFFF, np.float32) + 0.5, np.int32)  # 2³¹ times a uniform
+    exponent = (bits - SQRT_HALF_BITS) >> 23
+    mantissa = reinterpret(bits - (exponent << 23), np.float32)
+    s = (mantissa - 1) / (mantissa + 1)
+    radius = sqrt(convert(31 - exponent, np.float32) * log(2.0) + 0.5 * s * polynomial(s * s, LOG_SERIES))
+    # Turning an angle within ±π/4 by π/4 covers one quadrant, and two spare bits choose among the four.
+    angle = convert(angular, np.float32) * (pi / 2**33)
+    sine, cosine = angle * polynomial(angle * angle, SINE_SERIES), polynomial(angle * angle, COSINE_SERIES)
+    across = reinterpret(radius * (cosine + sine), np.int32) ^ (radial >> 31 << 31)
+    up = reinterpret(radius * (cosine - sine), np.int32) ^ (angular << 31)
+    return reinterpret(across, np.float32), reinterpret(up, np.float32)
+
+
+@inner
+def fill_normals(out: np.ndarray, batches: int, key: int, step: int, stream: int, first_batch: int) -> None:
+    """Write batches of 32 normals along the one row of `out`."""
+    # Two short loops overlap their iterations better than one long one.
+    for i in range(batches):
+        a, b, c, d = _words(key, step, stream, first_batch + i)
+        store(out, 0, BATCH * i, reinterpret((a & WORD) | (c << 32), np.float64))
+        store(out, 0, BATCH * i + LANES, reinterpret((b & WORD) | (d << 32), np.float64))
+    for i in range(batches):
+        radial, angular = load(out, 0, BATCH * i), load(out, 0, BATCH * i + LANES)
+        across, up = box_muller(reinterpret(radial, np.int32), reinterpret(angular, np.int32))
+        store(out, 0, BATCH * i, across)
+        store(out, 0, BATCH * i + 2 * LANES, up)
+
+
+@inner
+def uniform(key: int, step: int, stream: int, position: int) -> float:
+    """One draw from (0, 1). Give uniforms a stream that no normals use."""
+    return (first(_words(key, step, stream, position)[0] & WORD) + 0.5) / 2.0**32
+
+
+@struct
+class Normals(Struct):
+    """A reader of streams of normals, one stream at a time."""
+
+    key: int
+    step: int
+    stream: int
+    position: int
+    ahead: int  # at least this many are drawn at once, so that a lone path is vectorised too
+    start: int  # the stream's positions from `start` up to `end` are in the buffer
+    end: int
+    buffer: Matrix
+
+
+def normals(key: int, most: int, ahead: int = 0) -> Normals:
+    """A reader that can hand out `most` draws at a time."""
+    buffer = np.zeros((1, max(most, ahead) + 3 * BATCH))
+    return Normals(key=key, step=0, stream=0, position=0, ahead=ahead, start=0, end=0, buffer=buffer)
+
+
+@inline
+def seek(source: Normals, step: int, stream: int, position: int) -> None:
+    source.step, source.stream, source.position = step, stream, position
+    source.start = source.end = 0
+
+
+@inline
+def _take(source: Normals, count: int) -> int:
+    """Make the stream's next `count` normals, and return where in the buffer they start."""
+    position, end = source.position, source.position + count
+    if end > source.end:
+        source.start = position & -BATCH
+        batches = (max(end, position + source.ahead) - source.start + BATCH - 1) // BATCH
+        fill_normals(source.buffer, batches, source.key, source.step, source.stream, position // BATCH)
+        source.end = source.start + batches * BATCH
+    source.position = end
+    return position - source.start
+
+
+@numba.njit(inline="always")  # Numba lets no real function return an array without counting references to it
+def draw(source: Normals, rows: int, count: int) -> np.ndarray:
+    """The stream's next (rows, count) normals, valid until the next draw."""
+    return view(source.buffer, _take(source, rows * count), rows, count)

@@ -1,0 +1,258 @@
+"""A Numba type for one SIMD vector, with arithmetic.
+
+Numba's own vectoriser gives up on loops that touch many rows, and is slow on short ones. Kernels therefore
+work on `Lanes` explicitly: 64 bytes, so 8 doubles or 16 floats, which LLVM splits to fit any processor.
+A scalar beside a vector is spread over its lanes. Loads and stores are unchecked, so rows are padded.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+LANES = 8  # doubles in a vector
+INDEX = ir.IntType(32)
+
+
+def padded(count: int) -> int:
+    """The row length that holds `count` numbers in whole vectors, of floats too."""
+    return -(-max(count, 1) // (2 * LANES)) * 2 * LANES
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: types.Type, count: int = 0) -> None:
+        self.dtype, self.count = dtype, count or 64 * LANES // dtype.bitwidth
+        super().__init__(f"{dtype}x{self.count}")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.count))
+
+
+def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(INDEX, len(lanes))(list(lanes)))
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: types.Type, wanted: Lanes) -> Any:
+    if isinstance(kind, Lanes):
+        return value
+    scalar = context.cast(builder, value, kind, wanted.dtype)
+    vector = builder.insert_element(context.get_value_type(wanted)(ir.Undefined), scalar, INDEX(0))
+    return _pick(builder, vector, [0] * wanted.count)
+
+
+def _vector_among(*kinds: types.Type) -> Lanes | None:
+    vectors = {kind for kind in kinds if isinstance(kind, Lanes)}
+    return vectors.pop() if len(vectors) == 1 else None
+
+
+def _define(functions: list[Any], emit: Callable[..., Any], arity: int = 2, compares: bool = False) -> None:
+    """Give Python operators a meaning for vectors. `emit` takes the builder, the lanes' type and the operands."""
+
+    class Typing(AbstractTemplate):
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            if kind := _vector_among(*arguments):
+                return signature(Lanes(types.boolean, kind.count) if compares else kind, *arguments)
+
+    def lower(context: Any, builder: Any, called: Any, values: Any) -> Any:
+        kind: Any = _vector_among(*called.args)
+        return emit(builder, kind.dtype, *(_spread(context, builder, *pair, kind) for pair in zip(values, called.args)))
+
+    for function in functions:
+        infer_global(function)(type("Typing", (Typing,), {"key": function}))
+        for operands in [(Lanes,)] if arity == 1 else [(Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)]:
+            lower_builtin(function, *operands)(lower)
+
+
+def _instruction(integer: str, real: str = "") -> Callable[..., Any]:
+    def emit(builder: Any, dtype: types.Type, *operands: Any) -> Any:
+        if isinstance(dtype, types.Float):
+            return getattr(builder, real)(*operands, flags=("contract",))
+        return getattr(builder, integer)(*operands)
+
+    return emit
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    order = "fcmp_unordered" if symbol == "!=" else "fcmp_ordered"  # only != holds for NaN
+    return lambda builder, dtype, a, b: getattr(builder, order)(symbol, a, b)
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, dtype: types.Type, value: Any) -> Any:
+        full_name = f"llvm.{name}.v{value.type.count}f{dtype.bitwidth}"
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(value.type, [value.type]), full_name)
+        return builder.call(function, [value])
+
+    return emit
+
+
+def _shift_right(builder: Any, dtype: types.Integer, value: Any, bits: Any) -> Any:
+    return builder.ashr(value, bits) if dtype.signed else builder.lshr(value, bits)
+
+
+_define([operator.add, operator.iadd], _instruction("add", "fadd"))
+_define([operator.sub, operator.isub], _instruction("sub", "fsub"))
+_define([operator.mul, operator.imul], _instruction("mul", "fmul"))
+_define([operator.truediv], _instruction("", "fdiv"))
+_define([operator.neg], _instruction("neg", "fneg"), arity=1)
+_define([operator.and_], _instruction("and_"))
+_define([operator.or_], _instruction("or_"))
+_define([operator.xor], _instruction("xor"))
+_define([operator.lshift], _instruction("shl"))
+_define([operator.rshift], _shift_right)
+_define([abs], _llvm("fabs"), arity=1)
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    _define([getattr(operator, _name)], _comparison(_symbol), compares=True)
+
+
+def _lanewise(name: str) -> Any:
+    def typed(typer: Any, x: Lanes) -> Any:
+        return x(x), lambda context, builder, _, values: _llvm(name)(builder, x.dtype, *values)
+
+    return intrinsic(typed)
+
+
+sqrt, floor = _lanewise("sqrt"), _lanewise("floor")
+
+
+@intrinsic
+def splat(typer: Any, value: Any) -> Any:
+    """A vector with `value` in every lane."""
+    kind = Lanes(value)
+    return kind(value), lambda context, builder, _, values: _spread(context, builder, values[0], value, kind)
+
+
+@intrinsic
+def lane_numbers(typer: Any) -> Any:
+    """The doubles 0, 1, ... 7."""
+    kind = Lanes(types.float64)
+    return kind(), lambda context, *_: context.get_value_type(kind)([float(lane) for lane in range(LANES)])
+
+
+def _address(context: Any, builder: Any, called: Any, values: Any, kind: Lanes) -> Any:
+    matrix = context.make_array(called.args[0])(context, builder, values[0])
+    row, column = (context.cast(builder, values[i], called.args[i], types.intp) for i in (1, 2))
+    offset = builder.add(builder.mul(row, builder.extract_value(matrix.shape, 1)), column)
+    return builder.bitcast(builder.gep(matrix.data, [offset]), context.get_value_type(kind).as_pointer())
+
+
+@intrinsic
+def load(typer: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """The vector that starts at matrix[row, column]."""
+    kind = Lanes(matrix.dtype)
+    return kind(matrix, row, column), lambda *call: call[1].load(_address(*call, kind), align=1)  # type: ignore
+
+
+@intrinsic
+def store(typer: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
+    """Write a vector from matrix[row, column] on, converting it to the matrix's precision."""
+    kind = Lanes(matrix.dtype, vector.count)
+
+    def emit(context: Any, builder: Any, called: Any, values: Any) -> None:
+        converted = _convert(context, builder, values[3], vector, kind)
+        builder.store(converted, _address(context, builder, called, values, kind), align=1)
+
+    return types.void(matrix, row, column, vector), emit
+
+
+def _convert(context: Any, builder: Any, value: Any, given: Lanes, wanted: Lanes) -> Any:
+    target = context.get_value_type(wanted)
+    if given == wanted:
+        return value
+    if isinstance(given.dtype, types.Integer):
+        return builder.sitofp(value, target)
+    return (builder.fpext if wanted.dtype.bitwidth > given.dtype.bitwidth else builder.fptrunc)(value, target)
+
+
+@intrinsic
+def convert(typer: Any, vector: Any, dtype: Any) -> Any:
+    """The same numbers as floats or doubles."""
+    kind = Lanes(dtype.instance_type, vector.count)
+    return kind(vector, dtype), lambda context, builder, _, values: _convert(context, builder, values[0], vector, kind)
+
+
+@intrinsic
+def reinterpret(typer: Any, vector: Any, dtype: Any) -> Any:
+    """The same bits as another type."""
+    kind = Lanes(dtype.instance_type, vector.count * vector.dtype.bitwidth // dtype.instance_type.bitwidth)
+    return kind(vector, dtype), lambda context, builder, _, v: builder.bitcast(v[0], context.get_value_type(kind))
+
+
+@intrinsic
+def where(typer: Any, mask: Any, yes: Any, no: Any) -> Any:
+    kind = _vector_among(yes, no) or Lanes(types.float64, mask.count)
+
+    def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
+        return builder.select(values[0], *(_spread(context, builder, values[i], called.args[i], kind) for i in (1, 2)))
+
+    return kind(mask, yes, no), emit
+
+
+@intrinsic
+def every(typer: Any, mask: Any) -> Any:
+    bits = ir.IntType(mask.count)
+    return types.boolean(mask), lambda _, builder, __, v: builder.icmp_signed(
+        "==", builder.bitcast(v[0], bits), bits(-1)
+    )
+
+
+@intrinsic
+def first(typer: Any, vector: Any) -> Any:
+    return vector.dtype(vector), lambda _, builder, __, values: builder.extract_element(values[0], INDEX(0))
+
+
+def _reduction(combine: Callable[..., Any]) -> Any:
+    def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
+        vector = values[0]
+        while (half := vector.type.count // 2) >= 1:
+            vector = combine(
+                builder, _pick(builder, vector, range(half)), _pick(builder, vector, range(half, 2 * half))
+            )
+        return builder.extract_element(vector, INDEX(0))
+
+    return intrinsic(lambda typer, vector: (vector.dtype(vector), emit))
+
+
+total = _reduction(lambda builder, a, b: builder.fadd(a, b))
+largest = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+
+
+@intrinsic
+def polynomial(typer: Any, x: Any, coefficients: Any) -> Any:
+    """Σ coefficients[n] xⁿ by Estrin's scheme, whose chain of dependent steps is short."""
+
+    def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
+        power, flags = values[0], ("contract",)
+        terms = [_spread(context, builder, c, coefficients.dtype, x) for c in cgutils.unpack_tuple(builder, values[1])]
+        while len(terms) > 1:
+            pairs = zip(terms[::2], terms[1::2])
+            odd_one = terms[-1:] if len(terms) % 2 else []
+            terms = [builder.fadd(a, builder.fmul(b, power, flags=flags), flags=flags) for a, b in pairs] + odd_one
+            power = builder.fmul(power, power)
+        return terms[0]
+
+    return x(x, coefficients), emit
+
+
+@intrinsic(prefer_literal=True)
+def libm(typer: Any, name: Any, operands: Any) -> Any:
+    """Apply the C library's function of this name to a tuple of vectors of doubles, one lane at a time."""
+
+    def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
+        vectors = cgutils.unpack_tuple(builder, values[1])
+        prototype = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * len(vectors))
+        function, result = cgutils.get_or_insert_function(builder.module, prototype, name.literal_value), vectors[0]
+        for lane in map(INDEX, range(LANES)):
+            value = builder.call(function, [builder.extract_element(vector, lane) for vector in vectors])
+            result = builder.insert_element(result, value, lane)
+        return result
+
+    return operands.dtype(name, operands), emit

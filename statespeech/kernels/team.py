@@ -1,0 +1,70 @@
+"""Run one kernel on several threads, which meet at barriers.
+
+Threads start with each call and end with it, so a forked child or a second caller never shares any.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from statespeech.kernels.jit import inner
+from statespeech.kernels.memory import atomic_add, yield_processor
+from statespeech.kernels.structs import Integers, Struct, struct
+
+
+def available_threads() -> int:
+    if requested := os.environ.get("STATESPEECH_THREADS"):
+        if not requested.isdecimal() or int(requested) < 1:
+            raise ValueError(f"STATESPEECH_THREADS must be a positive whole number, not {requested!r}")
+        return int(requested)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@struct
+class Member(Struct):
+    rank: int
+    size: int
+    arrivals: Integers  # one counter, shared by the team
+
+
+def members(size: int) -> list[Member]:
+    arrivals = np.zeros(1, np.int64)
+    return [Member(rank=rank, size=size, arrivals=arrivals) for rank in range(size)]
+
+
+@inner
+def meet(member: Member) -> None:
+    """Wait for the whole team. It polls, because waking a sleeping thread takes longer than a filter's step."""
+    if member.size > 1:
+        goal = (atomic_add(member.arrivals, 1) // member.size + 1) * member.size
+        while atomic_add(member.arrivals, 0) < goal:
+            yield_processor()
+
+
+@inner
+def share(member: Member, count: int) -> tuple[int, int]:
+    """The start and end of this member's part of `count` jobs."""
+    return member.rank * count // member.size, (member.rank + 1) * count // member.size
+
+
+def run_together(kernel: Callable[..., Any], workers: Sequence[Any], *arguments: Any) -> list[Any]:
+    """kernel(worker, *arguments) for every worker at once."""
+    if len(workers) == 1:
+        return [kernel(workers[0], *arguments)]
+    # Nobody enters a kernel until all can, so Ctrl-C or a refused thread cannot leave one waiting for ever.
+    gate = threading.Barrier(len(workers))
+
+    def work(worker: Any) -> Any:
+        gate.wait()
+        return kernel(worker, *arguments)
+
+    with ThreadPoolExecutor(len(workers)) as pool:
+        try:
+            return list(pool.map(work, workers))
+        finally:
+            if gate.n_waiting:
+                gate.abort()
