@@ -1,0 +1,37 @@
+"""Compile generated source once, and keep it on disk under a hash of its text."""
+
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+import platformdirs
+
+from statespeech.kernels.jit import source_digest
+
+CALLED_MODULES = ("statespeech.codegen.program", "statespeech.kernels.maths", "statespeech.kernels.blocks")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("STATESPEECH_CACHE") or platformdirs.user_cache_dir("statespeech"))
+
+
+@cache
+def load_function(source: str) -> Callable[..., None]:
+    """The source's function `run`. It comes from a file, because Numba caches only what has one."""
+    digest = hashlib.sha256("".join([source, *map(source_digest, CALLED_MODULES)]).encode()).hexdigest()[:24]
+    module = ModuleType(f"statespeech_generated_{digest}")
+    path = cache_folder() / f"{module.__name__}.py"
+    with suppress(OSError):  # with nowhere to write, the function is compiled in each process
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
+                file.write(source)
+            os.replace(file.name, path)
+    exec(compile(source, str(path), "exec"), module.__dict__)
+    return sys.modules.setdefault(module.__name__, module).run

@@ -1,0 +1,90 @@
+"""The two kinds of function that generated code calls as a whole: networks, and Python that cannot be traced."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from statespeech.kernels import network
+from statespeech.kernels.jit import address_of, keyed_by_source
+from statespeech.kernels.memory import call
+from statespeech.kernels.network import pack
+from statespeech.kernels.structs import BLOCK_TYPE, Struct, struct
+
+DIFFERENCE = np.finfo(float).eps ** (1 / 3)  # the relative step that is best for a central difference
+CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+
+
+class Layers:
+    """Affine layers with tanh between them. Weights are (inputs, outputs)."""
+
+    def __init__(self, weights: Sequence[np.ndarray], biases: Sequence[np.ndarray]) -> None:
+        self.weights, self.biases, self.packed = weights, biases, pack(weights, biases)
+        self.outputs, self.linear = len(biases[-1]), len(weights) == 1
+
+    def evaluate(self, inputs: np.ndarray) -> np.ndarray:
+        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases)):
+            inputs = (np.tanh(inputs) if depth else inputs) @ weight + bias
+        return inputs
+
+    def link(self, mode: str, failures: list[BaseException]) -> tuple[int, Struct]:
+        mode = "exact" if mode == "rough" and self.linear else mode  # a matrix product may be moving the state
+        return network.address(getattr(network, mode)), network.network(self.packed)
+
+
+@struct
+class Callback(Struct):
+    address: int
+    owner: object
+
+
+@keyed_by_source
+def _call_back(callback: Callback, x: np.ndarray, out: np.ndarray, count: int) -> None:
+    call(callback.address, (x.ctypes.data, out.ctypes.data, x.shape[1], count))
+
+
+class Untraced:
+    """A Python function from one vector to another, called once for each lane."""
+
+    linear = False
+
+    def __init__(self, function: Callable[[np.ndarray], np.ndarray], inputs: int, outputs: int) -> None:
+        self.evaluate, self.inputs, self.outputs = function, inputs, outputs
+
+    def values(self, x: np.ndarray) -> np.ndarray:
+        return np.array([self.evaluate(point) for point in x.T.copy()]).T
+
+    def linearise(self, x: np.ndarray) -> np.ndarray:
+        point, directions = x[:, 0], x[:, 1:]
+        # The directions are standard deviations, so they give each input's scale in its own units.
+        scales = np.abs(directions).max(axis=1, initial=0)
+        jacobian = np.zeros((self.outputs, self.inputs))
+        for i in np.flatnonzero(scales):
+            above, below = point.copy(), point.copy()
+            step = DIFFERENCE * max(scales[i], abs(point[i]) / 100)
+            above[i] += step
+            below[i] -= step
+            jacobian[:, i] = (self.evaluate(above.copy()) - self.evaluate(below.copy())) / (above[i] - below[i])
+        return np.column_stack([self.evaluate(point.copy()), jacobian @ directions])
+
+    def link(self, mode: str, failures: list[BaseException]) -> tuple[int, Struct]:
+        def run(x_address: int, out_address: int, width: int, count: int) -> None:
+            x, out = (
+                np.ctypeslib.as_array((ctypes.c_double * (rows * width)).from_address(address)).reshape(rows, width)[
+                    :, :count
+                ]
+                for address, rows in ((x_address, self.inputs), (out_address, self.outputs))
+            )
+            out[:] = np.nan  # an exception cannot pass through a kernel, but NaN stops it, and the driver then raises
+            try:
+                if not failures:
+                    with np.errstate(all="ignore"):
+                        out[:] = self.linearise(x) if mode == "linearised" else self.values(x)
+            except BaseException as failure:
+                failures.append(failure)
+
+        owner: Any = CALLBACK(run)
+        callback = Callback(address=ctypes.cast(owner, ctypes.c_void_p).value or 0, owner=owner)
+        return address_of(_call_back, Callback._numba_type_, BLOCK_TYPE, BLOCK_TYPE, types.int64), callback

@@ -1,0 +1,101 @@
+"""The record of a traced calculation: a graph whose operands are nodes or plain numbers."""
+
+from collections.abc import Iterable, Mapping
+from enum import IntFlag
+from typing import Any, Protocol
+
+import numpy as np
+
+from statespeech.codegen.operations import compute
+from statespeech.kernels.structs import Struct
+
+TIME, STEP, ROOT_STEP, FIRST_INPUT = range(4)  # the layout of `known`; the observed y follows the inputs
+
+
+class Reads(IntFlag):
+    STATE = 1
+    NOISE = 2
+    TIME = 4
+    KNOWN = 8  # the step, the inputs or the observation
+
+
+class Callee(Protocol):
+    """A function that is called as a whole instead of being traced."""
+
+    outputs: int
+    linear: bool
+
+    def evaluate(self, inputs: np.ndarray) -> np.ndarray: ...
+
+    def link(self, mode: str, failures: list[BaseException]) -> tuple[int, Struct]:
+        """The address of its compiled form (see `program.MODES`), and the struct to pass to that."""
+
+
+class Node:
+    """`detail` is a leaf's index, a call's `Callee`, or which of a call's outputs a "result" is."""
+
+    __slots__ = ("detail", "name", "operands", "reads")
+
+    def __init__(self, name: str, operands: tuple[Any, ...] = (), detail: Any = None, reads: int = 0) -> None:
+        self.name, self.operands, self.detail = name, operands, detail
+        self.reads: int = reads | reads_of(operands)
+
+
+def reads_of(values: Iterable[Any]) -> int:
+    reads = 0
+    for value in values:
+        if isinstance(value, Node):
+            reads |= value.reads
+    return reads
+
+
+def walk(outputs: Iterable[Any], through_calls: bool = True) -> list[Node]:
+    """Every node that the outputs need, each after its operands."""
+    order, seen = [], set()
+    pending = [(output, False) for output in reversed(list(outputs))]
+    while pending:
+        node, expanded = pending.pop()
+        if expanded:
+            order.append(node)
+        elif isinstance(node, Node) and id(node) not in seen:
+            seen.add(id(node))
+            pending.append((node, True))
+            if through_calls or node.name != "result":
+                pending.extend((operand, False) for operand in reversed(node.operands))
+    return order
+
+
+def evaluate(outputs: Iterable[Any], leaves: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Run the graph in NumPy, at one point."""
+    outputs, values = list(outputs), {}  # type: ignore[var-annotated]
+    for node in walk(outputs):
+        operands = [values.get(id(operand), operand) for operand in node.operands]
+        if node.name in leaves:
+            values[id(node)] = leaves[node.name][node.detail]
+        elif node.name == "call":
+            values[id(node)] = node.detail.evaluate(np.array(operands, float))
+        elif node.name == "result":
+            values[id(node)] = operands[0][node.detail]
+        else:
+            values[id(node)] = compute(node.name, *operands)
+    return np.array([values.get(id(output), output) for output in outputs], float)
+
+
+def is_affine(outputs: Iterable[Any]) -> bool:
+    """Whether the outputs are A x + b, with A and b free of the state."""
+    for node in walk(outputs):
+        moving = [bool(reads_of([operand]) & Reads.STATE) for operand in node.operands]
+        if any(moving) and not (
+            node.name in ("add", "subtract", "negative", "result")
+            or (node.name == "multiply" and not all(moving))
+            or (node.name == "divide" and not moving[1])
+            or (node.name == "where" and not moving[0])
+            or (node.name == "call" and node.detail.linear)
+        ):
+            return False
+    return True
+
+
+def reach(outputs: Iterable[Any]) -> int:
+    """How many of the state's leading components the outputs can depend on."""
+    return max((node.detail + 1 for node in walk(outputs) if node.name == "state"), default=0)

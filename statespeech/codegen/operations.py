@@ -1,0 +1,100 @@
+"""The scalar operations that can be traced, under NumPy's names. Truth values are 0.0 and 1.0."""
+
+from collections.abc import Callable
+from math import log, pi
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Primitive(NamedTuple):
+    source: str  # over vectors, with the names that generated code imports
+    partials: Callable[..., tuple[Any, ...]] | None = None  # from the result and the operands; None for a step function
+
+
+def _libm(name: str, partials: Callable[..., tuple[Any, ...]], operands: str = "{},") -> Primitive:
+    return Primitive(f'libm("{name}", ({operands}))', partials)
+
+
+def _test(symbol: str) -> Primitive:
+    return Primitive(f"where({{}} {symbol} {{}}, 1.0, 0.0)")
+
+
+PRIMITIVES = {
+    "add": Primitive("{} + {}", lambda y, a, b: (1, 1)),
+    "subtract": Primitive("{} - {}", lambda y, a, b: (1, -1)),
+    "multiply": Primitive("{} * {}", lambda y, a, b: (b, a)),
+    "divide": Primitive("{} / {}", lambda y, a, b: (1 / b, -y / b)),
+    "negative": Primitive("-{}", lambda y, a: (-1,)),
+    "absolute": Primitive("abs({})", lambda y, a: (np.sign(a),)),
+    "maximum": Primitive("maximum({}, {})", lambda y, a, b: (a >= b, a < b)),
+    "minimum": Primitive("minimum({}, {})", lambda y, a, b: (a <= b, a > b)),
+    "sqrt": Primitive("sqrt({})", lambda y, a: (0.5 / y,)),
+    "power": Primitive("power({}, {})", lambda y, a, b: (b * a ** (b - 1), y * np.log(a))),
+    "exp": Primitive("exp({})", lambda y, a: (y,)),
+    "expm1": Primitive("expm1({})", lambda y, a: (y + 1,)),
+    "log": Primitive("log({})", lambda y, a: (1 / a,)),
+    "log1p": Primitive("log1p({})", lambda y, a: (1 / (1 + a),)),
+    "sin": Primitive("sin({})", lambda y, a: (np.cos(a),)),
+    "cos": Primitive("cos({})", lambda y, a: (-np.sin(a),)),
+    "tanh": Primitive("tanh({})", lambda y, a: (1 - y * y,)),
+    "arcsin": _libm("asin", lambda y, a: (1 / np.sqrt(1 - a * a),)),
+    "arccos": _libm("acos", lambda y, a: (-1 / np.sqrt(1 - a * a),)),
+    "arctan": _libm("atan", lambda y, a: (1 / (1 + a * a),)),
+    "arctan2": _libm("atan2", lambda y, a, b: (b / (a * a + b * b), -a / (a * a + b * b)), "{}, {}"),
+    "arcsinh": _libm("asinh", lambda y, a: (1 / np.sqrt(1 + a * a),)),
+    "cbrt": _libm("cbrt", lambda y, a: (1 / (3 * y * y),)),
+    "erf": _libm("erf", lambda y, a: (2 / pi**0.5 * np.exp(-a * a),)),
+    "floor": Primitive("floor({})"),
+    "less": _test("<"),
+    "less_equal": _test("<="),
+    "equal": _test("=="),
+    "not_equal": _test("!="),
+    "where": Primitive("where({} != 0, {}, {})"),  # differentiated by choosing, as the other side may be NaN
+}
+STEEP = {"sqrt", "power", "cbrt", "arcsin", "arccos"}  # their slope can be infinite where their value is not
+
+COMPOSITES: dict[str, Callable[..., Any]] = {
+    "positive": lambda a: a,
+    "conjugate": lambda a: a,
+    "fabs": abs,
+    "square": lambda a: a * a,
+    "reciprocal": lambda a: 1 / a,
+    "float_power": lambda a, b: a**b,
+    "sign": lambda a: np.where(a > 0, 1.0, np.where(a < 0, -1.0, a - a)),
+    "ceil": lambda a: -np.floor(-a),
+    "floor_divide": lambda a, b: np.floor(a / b),
+    "remainder": lambda a, b: a - b * np.floor(a / b),
+    "clip": lambda a, low, high: np.minimum(np.maximum(a, low), high),
+    "heaviside": lambda a, at_zero: np.where(a == 0, at_zero, a > 0),
+    "hypot": lambda a, b: np.sqrt(a * a + b * b),
+    "deg2rad": lambda a: a * (pi / 180),
+    "rad2deg": lambda a: a * (180 / pi),
+    "tan": lambda a: np.sin(a) / np.cos(a),
+    "sinh": lambda a: (np.expm1(a) - np.expm1(-a)) / 2,
+    "cosh": lambda a: (np.exp(a) + np.exp(-a)) / 2,
+    "arctanh": lambda a: np.log1p(2 * a / (1 - a)) / 2,
+    "exp2": lambda a: np.exp(a * log(2)),
+    "log2": lambda a: np.log(a) / log(2),
+    "log10": lambda a: np.log(a) / log(10),
+    "logaddexp": lambda a, b: np.where(a > b, a + np.log1p(np.exp(b - a)), b + np.log1p(np.exp(a - b))),
+    "expit": lambda a: np.exp(-np.logaddexp(0.0, -a)),
+    "greater": lambda a, b: b < a,
+    "greater_equal": lambda a, b: b <= a,
+    "isnan": lambda a: a != a,
+    "isfinite": lambda a: abs(a) < np.inf,
+    "logical_not": lambda a: a == 0,
+    "logical_and": lambda a, b: np.where(a, b != 0, 0.0),
+    "logical_or": lambda a, b: np.where(a, 1.0, b != 0),
+}
+COMPOSITES |= {"invert": COMPOSITES["logical_not"]}
+COMPOSITES |= {f"bitwise_{name}": COMPOSITES[f"logical_{name}"] for name in ("and", "or")}
+
+
+def compute(name: str, *operands: Any) -> Any:
+    """What NumPy gives for a primitive on plain numbers."""
+    if name == "erf":
+        from scipy.special import erf
+
+        return erf(*operands)
+    return np.float64(getattr(np, name)(*(np.asarray(operand, float) for operand in operands)))
