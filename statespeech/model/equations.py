@@ -1,0 +1,230 @@
+"""A model's functions as checked, traced expressions, and the block functions that are composed from them."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from statespeech.codegen.graph import (
+    FIRST_INPUT,
+    ROOT_STEP,
+    STEP,
+    TIME,
+    Node,
+    Reads,
+    evaluate,
+    is_affine,
+    reach,
+    reads_of,
+)
+from statespeech.codegen.program import BlockFunction
+from statespeech.codegen.symbols import LARGE_MATRIX, is_symbolic, leaves, lift, matmul, symbolic
+from statespeech.codegen.trace import Point, UserFunction, trace
+from statespeech.errors import ModelError
+from statespeech.model.arrays import covariance_factor, frozen
+from statespeech.model.dynamics import Discrete
+from statespeech.model.noise import Density, PerSample, StudentT
+from statespeech.model.starts import Gaussian
+
+Part = UserFunction | np.ndarray
+
+
+def parts_of(g: Any, h: Any, v: Any, w: Any) -> dict[str, Part]:
+    """Each of g, h, v and w without its wrapper, as a function or a constant."""
+    if isinstance(w, PerSample):
+        w = w.std if w.cov is None else w.cov
+    roles = {
+        "g": ("x", "t"),
+        "h": ("x", "t"),
+        "v": ("x", "t"),
+        "w": ("y", "hx", "t") if isinstance(w, Density) else ("t",),
+    }
+    w = w.f if isinstance(w, Density) else w.scale if isinstance(w, StudentT) else w
+    given = {"g": g.f if isinstance(g, Discrete) else g, "h": h, "v": v, "w": w}
+    return {
+        name: UserFunction(name, part, roles[name]) if callable(part) else frozen(name, part)
+        for name, part in given.items()
+    }
+
+
+def _scatter(count: int, phase: int) -> np.ndarray:
+    """Irregular numbers in (-1, 1)."""
+    return np.sin(np.arange(1.0, count + 1) * (12.9 + 7.3 * phase))
+
+
+def _is_zero(value: Any) -> bool:
+    return not isinstance(value, Node) and value == 0
+
+
+class Equations:
+    """`example` is a time and a row of inputs at which the functions can be called."""
+
+    def __init__(
+        self,
+        parts: Mapping[str, Part],
+        discrete: bool,
+        law: Any,
+        start: Gaussian,
+        p: Any,
+        example: tuple[float, np.ndarray],
+    ) -> None:
+        self.parts, self.discrete, self.law, self.start, self.p, self.example = parts, discrete, law, start, p, example
+        self.size, self.inputs = len(start.mean), len(example[1])
+        self.x, self.known = leaves("state", range(self.size)), leaves("known", range(FIRST_INPUT + self.inputs))
+        self.routes: dict[str, str] = {}
+
+        self.g, self.h = self._vector("g"), self._vector("h")
+        if len(self.g) != self.size:
+            raise ModelError(f"g gives {len(self.g)} values, but x0 has {self.size} components")
+        self.v = self._diffusion()
+        self.noises = self.v.shape[1]
+        self.has_density = isinstance(law, Density)
+        self.channels = (self.has_density and law.channels) or len(self.h)
+        self.dof = float(law.dof) if isinstance(law, StudentT) else math.inf
+        self.per_sample = isinstance(law, PerSample | StudentT | Density)
+        self.w = self._density() if self.has_density else self._noise()
+
+    def express(self, name: str, part: Part, observed: int = 0, **arguments: Any) -> np.ndarray:
+        """A constant or a function of x, t, u and `arguments`, as an array of symbols and numbers."""
+        if isinstance(part, np.ndarray):
+            self.routes[name] = "constant"
+            return lift(part)
+        if "u" in part.wants and not self.inputs:
+            raise ModelError(f"{name} names an argument `u`, so the call needs `inputs=`, with one row for each time")
+        arguments |= {"x": self.x, "t": self.known[TIME], "u": self.known[FIRST_INPUT:]}
+        outputs, self.routes[name] = trace(part, arguments, self.p, self._points(observed))
+        return outputs
+
+    def _points(self, observed: int) -> list[Point]:
+        (time, inputs), mean, std = self.example, self.start.mean, self.start.std
+        spread = np.where(std > 0, std, np.where(mean != 0, np.abs(mean) / 4, 1.0))
+        return [
+            {
+                "state": mean + i * spread * _scatter(self.size, i),
+                "known": np.concatenate([[time + 0.37 * i, 1, 1], inputs, np.full(observed, 1.0 + i)]),
+            }
+            for i in range(3)
+        ]
+
+    def _vector(self, name: str) -> np.ndarray:
+        part = self.parts[name]
+        values = self.express(name, part)
+        if isinstance(part, np.ndarray) and part.ndim == 2 and part.shape[1] == self.size:
+            return lift(matmul(part, self.x))
+        if isinstance(part, np.ndarray) and part.ndim == 0 and name == "g":
+            return np.full(self.size, values, object)
+        if values.ndim > 1 or values.size == 0:
+            raise ModelError(
+                f"{name} must give a vector for a state of {self.size} components, not shape {values.shape}"
+            )
+        return values.reshape(-1)
+
+    def _diffusion(self) -> np.ndarray:
+        """v as a (d, r) matrix."""
+        values = self.express("v", self.parts["v"])
+        if values.ndim > 2 or values.shape[:1] not in ((), (self.size,)):
+            raise ModelError(
+                f"v has shape {values.shape}, but for {self.size} states it must be a number, "
+                f"a diagonal ({self.size},) or a matrix ({self.size}, r)"
+            )
+        if values.ndim < 2:
+            values = np.diag(np.broadcast_to(values, self.size))
+        if is_symbolic(values):
+            return values
+        return values[:, frozen("v", values).any(axis=0)]  # a noise that moves nothing need not be drawn
+
+    def _noise(self) -> np.ndarray:
+        """The standard deviations (m,) or the covariance (m, m) of the noise, in unit time for a plain w."""
+        values, channels = self.express("w", self.parts["w"]), self.channels
+        given_cov = isinstance(self.law, PerSample) and self.law.cov is not None
+        if values.ndim > (1 if self.dof < math.inf else 2) or values.shape[:1] not in ((), (channels,)):
+            raise ModelError(f"w has shape {values.shape}, but h gives {channels} channels")
+        if given_cov and values.ndim == 2 and values.shape[1] != channels:
+            raise ModelError(f"w's covariance has shape {values.shape}, but h gives {channels} channels")
+        if is_symbolic(values):
+            values = symbolic(values)
+        else:
+            values = frozen("w", values)
+            if values.ndim < 2 and (values < 0).any():
+                raise ModelError(f"w must not be negative, but is {values}")
+            if values.ndim == 2 and given_cov:
+                covariance_factor("w's covariance", values)
+        if np.ndim(values) == 2:
+            return np.asarray(values if given_cov else values @ values.T)
+        return np.full(channels, np.asarray(np.sqrt(values) if given_cov else values))
+
+    def _density(self) -> np.ndarray:
+        y = leaves("known", range(len(self.known), len(self.known) + self.channels))
+        values = self.express("w", self.parts["w"], self.channels, y=y, hx=symbolic(self.h))
+        if values.size != 1:
+            raise ModelError(f"a Density must give one number, not shape {values.shape}; sum it over the channels")
+        return values.reshape(1)
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether the state's exact transition is Gaussian, and depends on time only through the inputs."""
+        reads, diffusion_reads = reads_of(self.g), reads_of(self.v.flat)
+        return is_affine(self.g) and not (reads | diffusion_reads) & Reads.TIME and not diffusion_reads & Reads.STATE
+
+    @cached_property
+    def is_singular(self) -> bool:
+        """Whether noise reaches some direction of the state only through the drift."""
+        return self.noises < self.size or any(all(map(_is_zero, row)) for row in self.v)
+
+    @cached_property
+    def calls_python(self) -> bool:
+        return any(route.startswith("called") for route in self.routes.values())
+
+    @cached_property
+    def typical_h(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.abs(evaluate(self.h, self._points(0)[0]))
+
+    @cached_property
+    def reach(self) -> int:
+        return reach(self.h)
+
+    def _shock(self, scale: Any) -> list[Any]:
+        """v z, times `scale`."""
+        z = leaves("noise", range(self.noises))
+        terms = [[(entry, j) for j, entry in enumerate(row) if not _is_zero(entry)] for row in self.v]
+        if sum(map(len, terms)) >= self.size + LARGE_MATRIX and not is_symbolic(self.v):
+            return [value * scale for value in matmul(self.v, z)]
+        return [sum((entry * scale * z[j] for entry, j in row), 0.0) for row in terms]
+
+    @cached_property
+    def drift(self) -> BlockFunction:
+        return BlockFunction(self.g)
+
+    @cached_property
+    def forcing(self) -> BlockFunction:
+        """The constant velocity that adds up to one step's noise."""
+        return BlockFunction(self._shock(1 / self.known[ROOT_STEP]))
+
+    @cached_property
+    def slope(self) -> BlockFunction:
+        """g + v z, whose derivatives are a linear model's matrices."""
+        return BlockFunction(g + shock for g, shock in zip(self.g, self._shock(1)))
+
+    @cached_property
+    def euler_step(self) -> BlockFunction:
+        if self.discrete:
+            return BlockFunction(self.slope.outputs, self.noises)
+        shocks = self._shock(self.known[ROOT_STEP])
+        return BlockFunction(
+            ((x + shock) + g * self.known[STEP] for x, g, shock in zip(self.x, self.g, shocks)), self.noises
+        )
+
+    @cached_property
+    def measurement(self) -> BlockFunction:
+        return BlockFunction(self.h)
+
+    @cached_property
+    def measurement_and_density(self) -> BlockFunction:
+        return BlockFunction([*self.h, *self.w])
+
+    @cached_property
+    def noise(self) -> BlockFunction:
+        return BlockFunction(self.w.flat)

@@ -1,0 +1,98 @@
+"""A multi-layer perceptron that can serve as h, or be called inside any of a model's functions."""
+
+import os
+import zipfile
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from statespeech.codegen.callees import Layers
+from statespeech.codegen.symbols import call, is_symbolic, lift
+from statespeech.errors import ModelError
+from statespeech.model.arrays import as_floats, frozen
+
+FORMAT_VERSION = 1
+
+
+class MLP:
+    """Affine layers with tanh between them. `weights[i]` is (inputs, outputs), and `biases[i]` is (outputs,).
+
+    It reads the components `states` of its argument, or all of them. Particle filters run it in float32 unless the
+    noise is too fine for that, and everything else in float64.
+    """
+
+    def __init__(self, weights: Iterable[ArrayLike], biases: Iterable[ArrayLike], states: Iterable[int] | None = None):
+        self.weights = tuple(frozen("an MLP's weights", weight) for weight in weights)
+        self.biases = tuple(frozen("an MLP's biases", bias) for bias in biases)
+        self.states = None if states is None else tuple(int(state) for state in states)
+        if not self.weights or len(self.weights) != len(self.biases):
+            raise ModelError(
+                f"an MLP needs a bias for each weight matrix, not {len(self.biases)} for {len(self.weights)}"
+            )
+        inputs = None if self.states is None else len(self.states)
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases)):
+            if (
+                weight.ndim != 2
+                or bias.shape != weight.shape[1:]
+                or inputs not in (None, len(weight))
+                or not weight.size
+            ):
+                raise ModelError(
+                    f"layer {layer} of the MLP has weights {weight.shape} and biases {bias.shape}, "
+                    f"but needs ({inputs or 'inputs'}, outputs) and (outputs,)"
+                )
+            inputs = len(bias)
+        self._layers = Layers(self.weights, self.biases)
+
+    def _columns(self, shape: tuple[int, ...]) -> list[int]:
+        size, inputs = shape[-1] if shape else 0, len(self.weights[0])
+        if self.states is None and size != inputs:
+            raise ModelError(f"the MLP takes {inputs} inputs but got {size}; `states=` picks the ones that it reads")
+        if self.states is not None and not all(-size <= state < size for state in self.states):
+            raise ModelError(f"the MLP reads components {self.states}, but the state has only {size}")
+        return list(range(size) if self.states is None else self.states)
+
+    def __call__(self, x: Any, t: Any = None) -> np.ndarray:
+        """Outputs (..., m) for states (..., d)."""
+        if is_symbolic(x):
+            return call(self._layers, lift(x)[self._columns(np.shape(x))])
+        x = as_floats("an MLP's input", x)
+        return self._layers.evaluate(x[..., self._columns(x.shape)])
+
+    def jacobian(self, x: ArrayLike) -> np.ndarray:
+        """Derivatives (..., m, d) at states (..., d)."""
+        x = as_floats("an MLP's input", x)
+        columns = self._columns(x.shape)
+        value, slopes = x[..., columns], np.eye(x.shape[-1])[:, columns] * np.ones((*x.shape, 1))
+        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases)):
+            if depth:
+                value = np.tanh(value)
+                slopes = slopes * (1 - value**2)[..., None, :]
+            value, slopes = value @ weight + bias, slopes @ weight
+        return np.swapaxes(slopes, -1, -2)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a NumPy .npz archive, with no pickles, at exactly this path."""
+        arrays: dict[str, Any] = {} if self.states is None else {"states": self.states}
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases)):
+            arrays |= {f"weights_{layer}": weight, f"biases_{layer}": bias}
+        with open(path, "wb") as file:
+            np.savez(file, format_version=FORMAT_VERSION, layers=len(self.weights), **arrays)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "MLP":
+        try:
+            with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+                if (version := int(archive["format_version"])) != FORMAT_VERSION:
+                    raise ValueError(f"it has format version {version}, and this release reads {FORMAT_VERSION}")
+                layers = range(int(archive["layers"]))
+                weights, biases = ([archive[f"{kind}_{i}"] for i in layers] for kind in ("weights", "biases"))
+                return cls(weights, biases, archive.get("states"))
+        except (KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise ModelError(f"{path} cannot be read as an MLP: {error}") from None
+
+    def __repr__(self) -> str:
+        return f"MLP({'-'.join(map(str, self._layers.packed['sizes']))})"

@@ -1,0 +1,100 @@
+"""The user's description of a hidden process and of how it is observed."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from statespeech.codegen.trace import CallFailed, UserFunction
+from statespeech.model.dynamics import Discrete
+from statespeech.model.equations import Equations, Part, parts_of
+from statespeech.model.starts import Gaussian
+
+
+class Parameters(SimpleNamespace):
+    """What a callable gets as `p`: both `p.k` and `p["k"]` work."""
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+
+def _parameter(value: Any) -> Any:
+    """Numbers become NumPy's, which tracing treats as data, and arrays read-only copies."""
+    if not isinstance(value, int | float | list | tuple | np.ndarray):
+        return value
+    array = np.array(value)
+    array.flags.writeable = False
+    return _Whole(value) if type(value) is int else array[()]
+
+
+class _Whole(np.float64):
+    """A float that can also be used as an index."""
+
+    def __index__(self) -> int:
+        return int(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """dX = g dt + v dV,  dY = h dt + w dW,  with X distributed as `x0` at the first time.
+
+    g(x, t), h(x, t), v(x, t) and w(t) are plain NumPy functions of one state x (d,). One that names an argument `p`
+    also gets `params`, and one that names `u` gets the current row of `inputs`.
+
+    g   gives (d,). It may be a constant, a matrix A for A x, or `Discrete`.
+    h   gives (m,). It may be a matrix H for H x, or an `MLP`.
+    v   gives, or is, a number, a diagonal (d,) or a matrix (d, r).
+    w   likewise, for m channels. A sample then stands for ΔY/Δt over a frame, so its noise is w / √frame. For noise
+        of a fixed size on each sample use `PerSample`; for other laws, `StudentT` or `Density`.
+    x0  a `Gaussian`, a point, or a function of `p` that returns either.
+    """
+
+    g: Any
+    h: Any
+    v: Any
+    w: Any
+    x0: Any
+    params: Mapping[str, Any] = field(default_factory=dict)
+    start: Gaussian = field(init=False)
+    _parts: dict[str, Part] = field(init=False)
+    _equations: dict[int, Equations] = field(init=False)
+
+    def __post_init__(self) -> None:
+        params = MappingProxyType({name: _parameter(value) for name, value in (self.params or {}).items()})
+        start = self.x0(Parameters(**params)) if callable(self.x0) else self.x0
+        start = start if hasattr(start, "sample") else Gaussian(start)
+        vars(self).update(params=params, start=start, _parts=parts_of(self.g, self.h, self.v, self.w), _equations={})
+        if not any(isinstance(part, UserFunction) and "u" in part.wants for part in self._parts.values()):
+            with suppress(CallFailed):  # t = 0 may lie outside a function's domain; a run will try its own times
+                self.equations()
+
+    def equations(self, time: float = 0.0, inputs: np.ndarray | tuple[()] = ()) -> Equations:
+        """The traced form of the model, for inputs as wide as this row."""
+        if len(inputs) not in self._equations:
+            example, discrete = (time, np.array(inputs, float)), isinstance(self.g, Discrete)
+            p = Parameters(**self.params)
+            self._equations[len(inputs)] = Equations(self._parts, discrete, self.w, self.start, p, example)
+        return self._equations[len(inputs)]
+
+    def replace(self, **changes: Any) -> "Model":
+        """A copy with other parts. `params` may hold only the values that change."""
+        changes["params"] = {**self.params, **changes.get("params", {})}
+        return replace(self, **changes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        params = {name: int(value) if isinstance(value, _Whole) else value for name, value in self.params.items()}
+        return Model, (self.g, self.h, self.v, self.w, self.x0, params)
+
+    def __repr__(self) -> str:
+        lines = [f"Model with {len(self.start.mean)} states"]
+        equations = next(reversed(self._equations.values()), None)
+        if equations:
+            lines[0] += f" and {equations.channels} channels"
+        for name in self._parts:
+            lines.append(f"  {name}: {equations.routes[name] if equations else 'traced at the first run'}")
+        if self.params:
+            lines.append("  params: " + ", ".join(f"{name}={value}" for name, value in self.params.items()))
+        return "\n".join(lines)

@@ -1,0 +1,113 @@
+"""One sample as every method sees it: h, and a way to turn its misfit into independent noises of unit size."""
+
+import math
+
+import numpy as np
+
+from statespeech.codegen.graph import FIRST_INPUT, TIME
+from statespeech.codegen.program import Program, run
+from statespeech.kernels.blocks import add_scaled, copy, fill
+from statespeech.kernels.gaussian import cholesky
+from statespeech.kernels.jit import inline, inner
+from statespeech.kernels.maths import log1p
+from statespeech.kernels.memory import rows_of
+from statespeech.kernels.simd import LANES, lane_numbers, load, splat, store, where
+from statespeech.kernels.structs import Matrix, Struct, Vector, struct
+from statespeech.model.series import Chunk, load_inputs
+
+
+@struct
+class Observation(Struct):
+    h: Program  # with a density, its logarithm is one more output
+    noise: Program  # if the noise varies
+    known: Vector
+    linearised: bool
+    has_density: bool
+    diagonal: bool
+    dof: float  # infinite for Gaussian noise
+    unit_constant: float  # the log density of unit noise at zero
+    frame: float
+    reach: int  # h reads only this many leading components
+    size: Matrix  # in column 0, the noise's standard deviations, or else its covariance row by row, in unit time
+    # The current sample.
+    y: Vector  # NaN where missing
+    seen: int
+    factor: Matrix  # the noise's lower factor over the channels that were seen, and zero for the others
+    constant: float  # the noise's log density at zero
+    is_regular: bool
+
+
+@inline
+def arrive(observation: Observation, chunk: Chunk, row: int) -> bool:
+    """Take up a row of the chunk. Returns False if its noise is not positive, so that it has no density."""
+    known, y = observation.known, observation.y
+    known[TIME] = chunk.t[row]
+    load_inputs(chunk, row, known)
+    changed, seen = observation.seen < 0 or observation.noise.address != 0, 0
+    for channel in range(len(y)):
+        value = chunk.y[row, channel] if chunk.y.shape[1] else 0.0  # a simulation sees every channel
+        changed |= math.isnan(value) != math.isnan(y[channel])
+        seen += not math.isnan(value)
+        y[channel] = known[FIRST_INPUT + chunk.inputs.shape[1] + channel] = value
+    observation.seen = seen
+    if changed and not observation.has_density:
+        _factorise(observation)
+    return observation.is_regular
+
+
+@inner
+def _factorise(observation: Observation) -> None:
+    size, factor, y = observation.size, observation.factor, observation.y
+    if observation.noise.address and observation.seen:
+        run(observation.noise, size, size, size, 1)
+    for i in range(len(y)):
+        if observation.diagonal:
+            factor[i, i] = 0.0 if math.isnan(y[i]) else abs(size[i, 0]) / math.sqrt(observation.frame)
+        else:
+            for j in range(len(y)):
+                factor[i, j] = 0.0 if math.isnan(y[i] + y[j]) else size[i * len(y) + j, 0] / observation.frame
+    if not observation.diagonal:
+        cholesky(factor, factor)
+    observation.constant = 0.0
+    for i in range(len(y)):
+        if not math.isnan(y[i]):
+            observation.constant += observation.unit_constant - math.log(factor[i, i])
+    observation.is_regular = math.isfinite(observation.constant)
+
+
+@inline
+def measure(observation: Observation, x: np.ndarray, hx: np.ndarray, count: int) -> None:
+    run(observation.h, x, x, hx, count)
+
+
+@inner
+def whiten(observation: Observation, hx: np.ndarray, count: int) -> None:
+    """Replace hx by factor⁻¹ (hx - y), and by zeros in the channels that are missing."""
+    factor, y = observation.factor, observation.y
+    for i in range(len(y)):
+        row = rows_of(hx, i, 1)
+        if math.isnan(y[i]):
+            fill(row, 0.0, count)
+            continue
+        for j in range(0 if observation.diagonal else i):
+            add_scaled(rows_of(hx, j, 1), -factor[i, j], row, count)
+        scale = 1 / factor[i, i]
+        for lane in range(0, count, LANES):
+            target = where(lane_numbers() + lane == 0, y[i], 0.0) if observation.linearised else splat(y[i])
+            store(row, 0, lane, (load(row, 0, lane) - target) * scale)
+
+
+@inner
+def log_density(observation: Observation, hx: np.ndarray, out: np.ndarray, count: int) -> None:
+    """Write the sample's log density in each lane to the one row of `out`. Without a density, this whitens hx."""
+    if observation.has_density:
+        copy(rows_of(hx, len(hx) - 1, 1), out, count)
+        return
+    whiten(observation, hx, count)
+    dof = observation.dof
+    for lane in range(0, count, LANES):
+        misfit = splat(0.0)
+        for i in range(len(hx)):
+            square = load(hx, i, lane) * load(hx, i, lane)
+            misfit += square if dof == math.inf else (dof + 1) * log1p(square / dof)
+        store(out, 0, lane, observation.constant - 0.5 * misfit)

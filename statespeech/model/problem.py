@@ -1,0 +1,136 @@
+"""A model together with a run's options: the source of the transitions and observations that methods use."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from statespeech.codegen.graph import FIRST_INPUT
+from statespeech.codegen.program import NO_PROGRAM
+from statespeech.errors import ModelError
+from statespeech.kernels.memory import block
+from statespeech.kernels.random import settle_seed
+from statespeech.model.model import Model
+from statespeech.model.observation import Observation
+from statespeech.model.schemes import adaptive, euler, exact
+from statespeech.model.series import Series
+from statespeech.model.transition import Pace, Transition, address_of_move
+
+MOST_STEPS = 1e12
+
+
+def _positive(name: str, value: Any) -> float | None:
+    if value is not None and not (isinstance(value, int | float | np.number) and 0 < value < math.inf):
+        raise ModelError(f"{name} must be a positive number, not {value!r}")
+    return value if value is None else float(value)
+
+
+class Problem:
+    """`series` gives the data's shape and spacing; a run may go on beyond it."""
+
+    def __init__(
+        self,
+        model: Model,
+        series: Series,
+        step: float | None = None,
+        frame: float | None = None,
+        seed: int | None = None,
+    ) -> None:
+        if not isinstance(model, Model):
+            raise TypeError(f"the first argument must be a Model, not {type(model).__name__}")
+        self.model, self.step, self.seed = model, _positive("step", step), settle_seed(seed)
+        self.equations = equations = model.equations(series.t[0], series.inputs[0])
+        self.size, self.channels = equations.size, equations.channels
+        self.failures: list[BaseException] = []  # what untraced callables raised inside kernels
+        self.calls_python = equations.calls_python
+
+        if self.step and equations.discrete:
+            raise ModelError("step= has no meaning for a Discrete g, which takes one step for each sample")
+        if self.step and (series.t[-1] - series.t[0]) / self.step > MOST_STEPS:
+            raise ModelError(f"step={step} needs more than {MOST_STEPS:.0e} sub-steps to cover t")
+        self.scheme: Any = euler if self.step or equations.discrete else exact if equations.is_linear else adaptive
+        self.noises = equations.size if self.scheme is exact and equations.noises else equations.noises
+
+        frame = _positive("frame", frame)
+        self.frame = 1.0 if equations.per_sample else frame or series.spacing() or 0.0
+        if not self.frame:
+            raise ModelError(
+                "t is not evenly spaced, so a plain w needs frame=, the time over which each sample is averaged; "
+                "for noise of a fixed size on each sample, use w=PerSample(std)"
+            )
+
+    def noise_per_sample(self) -> np.ndarray | None:
+        """Each channel's standard deviation (for `StudentT`, its scale), if it is constant."""
+        w = self.equations.w
+        if self.equations.has_density or w.dtype == object:
+            return None
+        return (w if w.ndim == 1 else np.sqrt(np.diag(w))) / math.sqrt(self.frame)
+
+    def tolerates_float32(self) -> bool:
+        """Whether the noise on each sample is large enough to hide the rounding of networks in float32."""
+        if self.calls_python or not self.equations.measurement.has_calls or (noise := self.noise_per_sample()) is None:
+            return True
+        return bool((noise > 1e-4 * self.equations.typical_h).all())
+
+    def leg(self, noises: int) -> int:
+        """How many sub-steps to take at a time, if they may use about this many noises between them."""
+        single = self.scheme is exact or self.equations.discrete
+        return 1 if single else max(1, noises // max(self.noises, 1))
+
+    def transition(self, mode: str, lanes: int, leg: int) -> Transition:
+        """A transition for one thread's blocks of up to `lanes` columns, in one of `program.MODES`."""
+        equations, is_adaptive = self.equations, self.scheme is adaptive
+        known = np.zeros(FIRST_INPUT + equations.inputs)
+        scheme = self.scheme.build(equations, mode, lanes, known, self.failures)
+        return Transition(
+            address=address_of_move(self.scheme.move, scheme),
+            scheme=scheme,
+            known=known,
+            linearised=mode == "linearised",
+            adaptive=is_adaptive,
+            noises=self.noises,
+            longest_step=self.step or math.inf,
+            # Noise that must pass through the drift takes a few sub-steps to spread rightly.
+            fewest_substeps=4 if is_adaptive and equations.is_singular else 1,
+            leg=leg,
+            pace=Pace(rate=0.0, span=0.0, highest=0.0, steady=False),
+            roughness=np.zeros((self.size, 6)),
+            survived=-1,
+            begin=0.0,
+            span=0.0,
+            substeps=0,
+        )
+
+    def observation(self, mode: str, lanes: int, with_density: bool = True) -> Observation:
+        """An observation for one thread's blocks. With a `Density`, h has an extra output if `with_density`."""
+        equations, channels, dof = self.equations, self.channels, self.equations.dof
+        known = np.zeros(FIRST_INPUT + equations.inputs + channels)
+        function = (
+            equations.measurement_and_density if equations.has_density and with_density else equations.measurement
+        )
+        size, noise = block(equations.w.size, 1), NO_PROGRAM
+        if equations.w.dtype != object:
+            size[:, 0] = equations.w.ravel()
+        elif not equations.has_density:
+            noise = equations.noise.program("exact", 1, known, self.failures)
+        unit_constant = -math.log(2 * math.pi) / 2
+        if dof < math.inf:
+            unit_constant = math.lgamma((dof + 1) / 2) - math.lgamma(dof / 2) - math.log(dof * math.pi) / 2
+        return Observation(
+            h=function.program(mode, lanes, known, self.failures),
+            noise=noise,
+            known=known,
+            linearised=mode == "linearised",
+            has_density=equations.has_density,
+            diagonal=equations.w.ndim == 1,
+            dof=dof,
+            unit_constant=unit_constant,
+            frame=self.frame,
+            reach=equations.reach,
+            size=size,
+            y=np.zeros(channels),
+            seen=-1,
+            factor=np.zeros((channels, channels)),
+            constant=0.0,
+            is_regular=True,
+        )

@@ -1,0 +1,1 @@
+"""The ways to take a block of states through sub-steps. Each is compiled only when a run needs it."""

@@ -1,0 +1,35 @@
+"""Euler–Maruyama, x += g dt + v √dt z, and a discrete-time map, both as one generated program."""
+
+import numpy as np
+
+from statespeech.codegen.graph import STEP, TIME
+from statespeech.codegen.program import Program, run
+from statespeech.kernels.jit import keyed_by_source
+from statespeech.kernels.memory import rows_of
+from statespeech.kernels.structs import Struct, struct
+from statespeech.model.equations import Equations
+from statespeech.model.transition import Transition
+
+
+@struct
+class Euler(Struct):
+    step: Program
+    repeats: bool  # whether one call of the program can take all the sub-steps
+
+
+def build(equations: Equations, mode: str, lanes: int, known: np.ndarray, failures: list[BaseException]) -> Euler:
+    function = equations.euler_step
+    return Euler(step=function.program(mode, lanes, known, failures), repeats=function.repeats(mode))
+
+
+@keyed_by_source
+def move(
+    transition: Transition, euler: Euler, x: np.ndarray, z: np.ndarray, count: int, first: int, steps: int
+) -> None:
+    if euler.repeats:
+        euler.step.repeats = steps
+        run(euler.step, x, z, x, count)
+        return
+    for step in range(steps):
+        transition.known[TIME] = transition.begin + (first + step) * transition.known[STEP]
+        run(euler.step, x, rows_of(z, step * transition.noises, transition.noises), x, count)

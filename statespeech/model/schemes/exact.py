@@ -1,0 +1,137 @@
+"""The exact transition of dX = (A X + b) dt + V dV over an interval Δ, in one step: x = F x + Γ b + S z.
+
+F = exp(A Δ), Γ = ∫ exp(A s) ds and S Sᵀ = Q = ∫ exp(A s) V Vᵀ exp(Aᵀ s) ds. Series give them over a short step,
+which is then doubled. Unlike Van Loan's block exponential, this stays accurate however stiff A is.
+"""
+
+import numpy as np
+
+from statespeech.codegen.graph import Reads
+from statespeech.codegen.program import Program, run
+from statespeech.kernels.blocks import add_product, add_scaled, copy, dot, fill, multiply
+from statespeech.kernels.gaussian import cholesky
+from statespeech.kernels.jit import inner, keyed_by_source
+from statespeech.kernels.memory import block, page, rows_of
+from statespeech.kernels.simd import LANES, lane_numbers, splat, store, where
+from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
+from statespeech.model.equations import Equations
+from statespeech.model.transition import Transition
+
+TERMS = 12  # enough for double precision when ‖A‖ times the step is at most 1/8
+A, V, FLOW, Q, FACTOR, TERM, NEXT = range(7)
+
+
+@struct
+class Exact(Struct):
+    slope: Program
+    varies: bool  # whether A, b or V depend on the inputs
+    span: float  # for which the matrices hold
+    directions: Matrix  # the origin, then a unit direction for each state and each noise
+    derivatives: Matrix  # [b | A | V]
+    matrices: Matrices  # FLOW is [F | Γ]
+    offset: Vector
+    before: Matrix
+
+
+def build(equations: Equations, mode: str, lanes: int, known: np.ndarray, failures: list[BaseException]) -> Exact:
+    size, both = equations.size, equations.size + equations.noises
+    directions = block(both, 1 + both)
+    directions.reshape(-1)[1 :: directions.shape[1] + 1] = 1
+    return Exact(
+        slope=equations.slope.program("linearised", 1 + both, known, failures),
+        varies=bool(equations.slope.reads & Reads.KNOWN),
+        span=0.0,
+        directions=directions,
+        derivatives=block(size, 1 + both),
+        matrices=block(7, size, max(2 * size, equations.noises)),
+        offset=np.zeros(size),
+        before=block(size, lanes),
+    )
+
+
+@inner
+def _read_matrices(exact: Exact) -> bool:
+    """Evaluate b, A and V, and return whether A or V has changed."""
+    derivatives, size, both = exact.derivatives, len(exact.derivatives), len(exact.directions)
+    run(exact.slope, exact.directions, rows_of(exact.directions, size, both - size), derivatives, 1 + both)
+    changed = False
+    for i in range(size):
+        for j in range(both):
+            which, column = (A, j) if j < size else (V, j - size)
+            changed |= exact.matrices[which, i, column] != derivatives[i, 1 + j]
+            exact.matrices[which, i, column] = derivatives[i, 1 + j]
+    return changed
+
+
+@inner
+def _integrate(matrices: np.ndarray, span: float) -> None:
+    a, flow, q = page(matrices, A), page(matrices, FLOW), page(matrices, Q)
+    term, following, size = page(matrices, TERM), page(matrices, NEXT), matrices.shape[1]
+    norm = 0.0
+    for i in range(size):
+        row_sum = 0.0
+        for j in range(size):
+            row_sum += abs(a[i, j])
+        norm = max(norm, row_sum)
+    step, doublings = span, 0
+    while norm * step > 1 / 8 and doublings < 2000:
+        step, doublings = step / 2, doublings + 1
+
+    # Until the end `flow` holds F - I, which keeps its digits over a short step.
+    fill(term, 0.0, 2 * size)
+    add_scaled(a, step, term, size)
+    for i in range(size):
+        term[i, size + i] = step
+    copy(term, flow, 2 * size)
+    for n in range(2, TERMS + 1):
+        multiply(a, term, following, 2 * size)
+        fill(term, 0.0, 2 * size)
+        add_scaled(following, step / n, term, 2 * size)
+        add_scaled(term, 1.0, flow, 2 * size)
+
+    for i in range(size):
+        for j in range(size):
+            q[i, j] = term[i, j] = step * dot(page(matrices, V), i, page(matrices, V), j, matrices.shape[2])
+    for n in range(2, TERMS + 1):
+        multiply(a, term, following, size)
+        for i in range(size):
+            for j in range(size):
+                term[i, j] = (following[i, j] + following[j, i]) * (step / n)
+                q[i, j] += term[i, j]
+
+    for _ in range(doublings):
+        copy(q, following, size)
+        add_product(flow, q, following, size)  # F Q
+        for i in range(size):
+            for j in range(size):
+                term[i, j] = following[j, i]
+                q[i, j] += term[i, j]
+        add_product(flow, term, q, size)  # Q + F Q Fᵀ
+        multiply(flow, flow, following, 2 * size)
+        add_scaled(flow, 1.0, flow, 2 * size)
+        add_scaled(following, 1.0, flow, 2 * size)
+    for i in range(size):
+        flow[i, i] += 1
+    cholesky(q, page(matrices, FACTOR))
+
+
+@keyed_by_source
+def move(
+    transition: Transition, exact: Exact, x: np.ndarray, z: np.ndarray, count: int, first: int, steps: int
+) -> None:
+    size, flow = len(x), page(exact.matrices, FLOW)
+    if exact.varies or exact.span != transition.span:
+        if _read_matrices(exact) or exact.span != transition.span:
+            exact.span = transition.span
+            _integrate(exact.matrices, exact.span)
+        for i in range(size):
+            exact.offset[i] = 0.0
+            for j in range(size):
+                exact.offset[i] += flow[i, size + j] * exact.derivatives[j, 0]
+    copy(x, exact.before, count)
+    for lane in range(0, count, LANES):
+        is_point = where(lane_numbers() + lane == 0, 1.0, 0.0) if transition.linearised else splat(1.0)
+        for i in range(size):
+            store(x, i, lane, is_point * exact.offset[i])
+    add_product(flow, exact.before, x, count)
+    add_product(page(exact.matrices, FACTOR), rows_of(z, 0, transition.noises), x, count)
