@@ -1,1 +1,35 @@
 """Stochastic state-space filtering, with speech as its flagship use."""
+
+from statespeech.errors import ModelError, NumericalError
+from statespeech.methods.analysis_by_synthesis import AnalysisBySynthesis
+from statespeech.methods.ekf import EKF
+from statespeech.methods.particle_filters import KushnerStratonovich, Zakai
+from statespeech.model.dynamics import Discrete, second_order
+from statespeech.model.mlp import MLP
+from statespeech.model.model import Model
+from statespeech.model.noise import Density, PerSample, StudentT
+from statespeech.model.starts import Gaussian
+from statespeech.results import Posterior, Trajectories
+from statespeech.verbs import filter, simulate, smooth
+
+__all__ = [
+    "EKF",
+    "MLP",
+    "AnalysisBySynthesis",
+    "Density",
+    "Discrete",
+    "Gaussian",
+    "KushnerStratonovich",
+    "Model",
+    "ModelError",
+    "NumericalError",
+    "PerSample",
+    "Posterior",
+    "StudentT",
+    "Trajectories",
+    "Zakai",
+    "filter",
+    "second_order",
+    "simulate",
+    "smooth",
+]

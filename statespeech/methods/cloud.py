@@ -1,0 +1,121 @@
+"""Weighted particles in blocks, shared between threads, with the state of the last step kept beside the next."""
+
+import math
+
+import numpy as np
+
+from statespeech.kernels.blocks import BLOCK, copy
+from statespeech.kernels.jit import inline, inner
+from statespeech.kernels.memory import block, page, rows_of
+from statespeech.kernels.simd import LANES, lane_numbers, padded, store, where
+from statespeech.kernels.structs import Integers, Matrices, Matrix, Struct, Vector, struct
+from statespeech.kernels.weighted import assign_offspring, gather
+
+PEAK, MASS, SQUARES, DEMAND = range(4)
+
+
+@struct
+class Cloud(Struct):
+    """One thread's view. The first five arrays are shared; every thread works out the same values for the rest."""
+
+    x: Matrices  # the blocks of one step, then those of the other
+    logs: Matrix  # log weights, a row for each block
+    weights: Matrix  # exp(logs - the block's peak)
+    sums: Matrix  # for each new block: its PEAK, MASS and SQUARES of weights, and its DEMAND for sub-steps
+    ancestors: Integers
+    count: int
+    old: int  # where the last step's blocks start
+    new: int
+    resampled: bool  # if so, the parents are x[ancestors]
+    log_total: float  # of the last step's weights
+    ess: float
+    masses: Vector  # of the last step's blocks, in their own units
+    shares: Vector  # each of those blocks' share of the total weight
+    new_shares: Vector
+
+
+def clouds(start: np.ndarray, team: int) -> list[Cloud]:
+    """Equally weighted particles at `start` (count, d), as each thread sees them."""
+    (count, size), blocks, lanes = start.shape, -(-len(start) // BLOCK), min(padded(len(start)), BLOCK)
+    # Rows a power of two apart would compete for the same cache lines, hence the spare lanes.
+    x, weights = block(2 * blocks, size, lanes + 1), block(2 * blocks, lanes)
+    x[:blocks, :, :lanes] = np.resize(start, (blocks, lanes, size)).transpose(0, 2, 1)
+    weights.reshape(-1)[:count] = 1
+    logs, masses = np.where(weights > 0, 0.0, -np.inf), weights[:blocks].sum(axis=1)
+    shared = {
+        "x": x,
+        "logs": logs,
+        "weights": weights,
+        "sums": np.zeros((blocks, 4)),
+        "ancestors": np.zeros(count, np.int64),
+    }
+    return [
+        Cloud(
+            count=count,
+            old=0,
+            new=blocks,
+            resampled=False,
+            log_total=math.log(count),
+            ess=count,
+            masses=masses.copy(),
+            shares=masses / count,
+            new_shares=np.zeros(blocks),
+            **shared,
+        )
+        for _ in range(team)
+    ]
+
+
+@inline
+def lanes_in(cloud: Cloud, index: int) -> int:
+    """The lanes to work on in a block: its particles, rounded up with weightless copies."""
+    return min(BLOCK, (cloud.count - index * BLOCK + 2 * LANES - 1) & -(2 * LANES))
+
+
+@inner
+def fetch_parents(cloud: Cloud, index: int, out: np.ndarray) -> None:
+    if cloud.resampled:
+        gather(cloud.x, cloud.old, cloud.ancestors, index, out, lanes_in(cloud, index))
+    else:
+        copy(page(cloud.x, cloud.old + index), out, lanes_in(cloud, index))
+
+
+@inner
+def weigh_blocks(cloud: Cloud) -> tuple[float, float]:
+    """Fill `new_shares`. Returns the log of the new weights' total, and their effective sample size."""
+    sums, peak, mass, squares = cloud.sums, -math.inf, 0.0, 0.0
+    for index in range(len(sums)):
+        peak = max(peak, sums[index, PEAK])
+    for index in range(len(sums)):
+        scale = math.exp(sums[index, PEAK] - peak)
+        cloud.new_shares[index] = scale * sums[index, MASS]
+        mass, squares = mass + scale * sums[index, MASS], squares + scale**2 * sums[index, SQUARES]
+    for index in range(len(sums)):
+        cloud.new_shares[index] /= mass
+    return peak + math.log(mass), mass**2 / squares
+
+
+@inner
+def accept(cloud: Cloud, log_total: float, ess: float) -> None:
+    """Make the new step the last one."""
+    cloud.old, cloud.new, cloud.resampled, cloud.log_total, cloud.ess = cloud.new, cloud.old, False, log_total, ess
+    for index in range(len(cloud.sums)):
+        cloud.masses[index], cloud.shares[index] = cloud.sums[index, MASS], cloud.new_shares[index]
+
+
+@inner
+def resample(cloud: Cloud, first_block: int, end_block: int, offset: float) -> None:
+    """This thread's part of systematic resampling, with one `offset` in (0, 1) for all."""
+    start, blocks = -offset, len(cloud.sums)
+    for index in range(blocks):
+        stretch, members = cloud.count * cloud.shares[index], min(BLOCK, cloud.count - index * BLOCK)
+        end = start + stretch
+        if first_block <= index < end_block:
+            weights = rows_of(cloud.weights, cloud.old + index, 1)
+            assign_offspring(weights, index, stretch / cloud.masses[index], start, end, cloud.ancestors)
+            for lane in range(0, weights.shape[1], LANES):
+                is_member = lane_numbers() + lane < members
+                store(weights, 0, lane, where(is_member, 1.0, 0.0))
+                store(cloud.logs, cloud.old + index, lane, where(is_member, 0.0, -math.inf))
+        start, cloud.masses[index], cloud.shares[index] = end, members, members / cloud.count
+    cloud.resampled, cloud.log_total, cloud.ess = True, math.log(cloud.count), cloud.count

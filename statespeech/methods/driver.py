@@ -1,0 +1,47 @@
+"""The one loop that takes any run through its data, chunk by chunk.
+
+A run keeps its state in plain arrays and keys its random numbers by absolute step, so where the chunks end makes no
+difference to its results. Between chunks Python is in control, which is what lets Ctrl-C and the progress bar work.
+"""
+
+import time
+from typing import Any, Protocol
+
+from statespeech.model.series import Chunk, Series
+
+CHUNK_SECONDS = 0.1
+PATIENCE_SECONDS = 2.0  # before a progress bar appears
+
+
+class Run(Protocol):
+    work: int  # roughly how many numbers each sample touches
+
+    def record(self, length: int) -> Any:
+        """Room for the results of this many samples."""
+
+    def advance(self, chunk: Chunk, record: Any, offset: int) -> None:
+        """Take in the next samples, and write their results from row `offset` on."""
+
+
+def drive(run: Run, series: Series, record: Any = None) -> Any:
+    """Run through a whole series, and return the record."""
+    length = len(series.t)
+    record = run.record(length) if record is None else record
+    done, size, bar, began = 0, max(1, int(2e6 / run.work)), None, time.perf_counter()
+    try:
+        while done < length:
+            end, chunk_began = min(done + size, length), time.perf_counter()
+            run.advance(series.chunk(done, end), record, done)
+            now = time.perf_counter()
+            size = max(1, int(size * min(CHUNK_SECONDS / (now - chunk_began + 1e-9), 8)))
+            if bar is not None:
+                bar.update(end - done)
+            elif done and end < length and now - began > PATIENCE_SECONDS:
+                from tqdm import tqdm
+
+                bar = tqdm(total=length, initial=end, unit=" samples", leave=False, disable=None)  # only on a terminal
+            done = end
+    finally:
+        if bar is not None:
+            bar.close()
+    return record

@@ -1,0 +1,118 @@
+"""The extended Kalman filter and smoother, plain or iterated."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from statespeech.kernels.blocks import all_finite
+from statespeech.kernels.gaussian import condition, moments
+from statespeech.kernels.jit import kernel
+from statespeech.kernels.memory import page, rows_of
+from statespeech.kernels.structs import Matrix
+from statespeech.methods.driver import drive
+from statespeech.methods.faults import (
+    BAD_NOISE,
+    BAD_OBSERVATION,
+    BAD_STATE,
+    FINE,
+    TOO_ROUGH,
+    fault,
+    raise_fault,
+    require_count,
+)
+from statespeech.methods.kalman import Kalman, find_mode, kalman, predict
+from statespeech.methods.method import Method
+from statespeech.methods.record import Record, record
+from statespeech.methods.smoother import History, history, remember, smooth_backward
+from statespeech.model.observation import arrive
+from statespeech.model.problem import Problem
+from statespeech.model.series import Chunk, Series
+from statespeech.model.transition import depart
+
+NO_HISTORY, NO_ANCHORS = history(0, 0), np.zeros((0, 0))
+
+
+@kernel
+def _advance(kalman: Kalman, chunk: Chunk, record: Record, offset: int, past: History, anchors: Matrix) -> int:
+    observation, size, channels = kalman.observation, kalman.size, len(kalman.innovation)
+    state, kalman.anchored = rows_of(kalman.law, channels, size), len(anchors) > 0
+    for row in range(len(chunk.t)):
+        out = offset + row
+        depart(kalman.transition, chunk, row)
+        if not predict(kalman):
+            return fault(TOO_ROUGH, row)
+        if not all_finite(state, 1 + size):
+            return fault(BAD_STATE, row)
+        if not arrive(observation, chunk, row):
+            return fault(BAD_NOISE, row)
+        for i in range(size if kalman.anchored else 0):
+            kalman.anchor[i] = anchors[out, i]
+        record.log_likelihoods[out] = 0.0
+        if observation.seen:
+            # The factor is triangular, so what h reads depends on only the first few components of z.
+            if not find_mode(kalman, observation.reach):
+                return fault(BAD_OBSERVATION, row)
+            dof = math.inf if kalman.anchored else observation.dof
+            gain = condition(kalman.law, channels, 1 + observation.reach, dof, kalman.work)
+            record.log_likelihoods[out] = observation.constant + gain
+        for i in range(channels):
+            seen = not math.isnan(observation.y[i])
+            record.innovations[out, i] = kalman.innovation[i] if seen else math.nan
+            record.whitened_innovations[out, i] = -kalman.law[i, 0] / kalman.work.spreads[i] if seen else math.nan
+        if not moments(state, 1 + size, record.mean[out], record.std[out], page(record.cov, out), kalman.work):
+            return fault(BAD_STATE, row)
+        if len(past.laws):
+            remember(past, out, rows_of(kalman.law, channels, 2 * size))
+    return FINE
+
+
+class KalmanRun:
+    """With `anchors` (T, d), the model is linearised along that path instead of at the filter's own estimates."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        keep: Collection[str],
+        iterations: int = 1,
+        smoothing: bool = False,
+        anchors: Matrix = NO_ANCHORS,
+    ) -> None:
+        self.problem, self.keep, self.smoothing, self.anchors = problem, keep, smoothing, anchors
+        self.kalman, self.past = kalman(problem, iterations, smoothing), NO_HISTORY
+        self.work = 100 + problem.size * (problem.size + problem.channels) * (1000 if problem.calls_python else 1)
+
+    def record(self, length: int) -> Record:
+        size = self.problem.size
+        result = record(self.problem, length, self.keep, extra=3 * size**2 * self.smoothing)
+        self.past = history(length, size) if self.smoothing else NO_HISTORY
+        return result
+
+    def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
+        raise_fault(_advance(self.kalman, chunk, record, offset, self.past, self.anchors), self.problem, chunk)
+
+
+@dataclass(frozen=True)
+class EKF(Method):
+    """The extended Kalman filter, and under `smooth` its Rauch–Tung–Striebel smoother. Exact for a linear model.
+
+    With more than one of `iterations`, h is linearised again, up to that many times, on the way to each sample's
+    posterior mode. That helps when observations are precise and h bends within the predicted spread.
+    """
+
+    iterations: int = 1
+
+    def __post_init__(self) -> None:
+        vars(self)["iterations"] = require_count("iterations", self.iterations)
+
+    def start(self, problem: Problem, keep: Collection[str], smoothing: bool = False) -> KalmanRun:
+        self.require_additive_noise(problem)
+        return KalmanRun(problem, keep, self.iterations, smoothing)
+
+    def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
+        run = self.start(problem, keep, smoothing=True)
+        result = drive(run, series)
+        smooth_backward(run.past, result)
+        return result.results()

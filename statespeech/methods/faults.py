@@ -1,0 +1,49 @@
+"""How a kernel reports that it had to stop, and the errors that users then see."""
+
+from statespeech.errors import ModelError, NumericalError
+from statespeech.kernels.jit import inline
+from statespeech.model.problem import Problem
+from statespeech.model.series import Chunk
+
+FINE, BAD_STATE, BAD_OBSERVATION, BAD_NOISE, TOO_ROUGH, IMPOSSIBLE = range(6)
+KINDS = 8
+CAUSES = {
+    BAD_STATE: "the state blew up or became NaN by t = {t}. Check that g and v are finite wherever the state can go"
+    " (np.sqrt of a negative number is not){step}",
+    BAD_OBSERVATION: "h or the observation's density is not finite at t = {t}, in a state that the method reached",
+    BAD_NOISE: "w must be finite, and positive (definite) on the observed channels, but is not at t = {t}",
+    TOO_ROUGH: "the path blew up, became NaN, or is too stiff to follow before t = {t}: no number of sub-steps was"
+    " enough. Check g and v; if they jump and the state has no noise, pass step=",
+    IMPOSSIBLE: "the observation at t = {t} has zero density under every particle. Check the model, or use more",
+}
+
+
+@inline
+def fault(kind: int, row: int) -> int:
+    return row * KINDS + kind
+
+
+def raise_fault(code: int, problem: Problem, chunk: Chunk) -> None:
+    """Raise what a kernel's return code stands for, or what a callable raised inside it."""
+    if problem.failures:
+        raise problem.failures[0]
+    if code:
+        row, kind = divmod(code, KINDS)
+        step = f", and that step={problem.step} is small enough" if problem.step else ""
+        raise NumericalError(CAUSES[kind].format(t=f"{chunk.t[row]:g} (sample {chunk.index + row})", step=step))
+
+
+def require_memory(numbers: float, request: str, remedy: str) -> None:
+    """Refuse at once a request for this many doubles if the machine cannot hold them."""
+    if numbers * 8 > 1e9:
+        import psutil
+
+        if numbers * 8 > (free := psutil.virtual_memory().available):
+            raise MemoryError(f"{request} needs {numbers * 8e-9:.3g} GB, and {free * 1e-9:.3g} GB is free; {remedy}")
+
+
+def require_count(name: str, value: object) -> int:
+    """A positive whole number, which may be written as 1e5."""
+    if not (hasattr(value, "__index__") or (isinstance(value, float) and value.is_integer())) or int(value) < 1:  # type: ignore
+        raise ModelError(f"{name} must be a positive whole number, not {value!r}")
+    return int(value)  # type: ignore

@@ -1,0 +1,27 @@
+"""What the verbs ask of a method."""
+
+from collections.abc import Collection
+from typing import Any
+
+from statespeech.errors import ModelError
+from statespeech.methods.driver import drive
+from statespeech.model.problem import Problem
+from statespeech.model.series import Series
+
+
+class Method:
+    """Immutable settings. `filter` and `smooth` return the fields of a `Posterior`."""
+
+    def start(self, problem: Problem, keep: Collection[str]) -> Any:
+        """A `driver.Run` that filters, whose records have a method `results`."""
+        raise ModelError(f"{type(self).__name__} needs all the data at once: use smooth, or filter with EKF")
+
+    def filter(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
+        return drive(self.start(problem, keep), series).results()
+
+    def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
+        raise ModelError(f"{type(self).__name__} cannot smooth: use filter, or smooth with EKF or AnalysisBySynthesis")
+
+    def require_additive_noise(self, problem: Problem) -> None:
+        if problem.equations.has_density:
+            raise ModelError(f"{type(self).__name__} cannot use a Density as w: use KushnerStratonovich or Zakai")

@@ -1,0 +1,211 @@
+"""The particle filter behind both `KushnerStratonovich` and `Zakai`.
+
+Each step moves the particles by the model and weighs them by the observation. If that leaves few that count, and
+there is a proposal, the step is taken again with it. All threads run this same loop, each on its own blocks.
+"""
+
+import math
+
+from statespeech.kernels.blocks import BLOCK, fill
+from statespeech.kernels.gaussian import cholesky, solve_lower
+from statespeech.kernels.jit import inline, inner, kernel
+from statespeech.kernels.memory import call, page, rows_of
+from statespeech.kernels.random import Normals, seek, uniform
+from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
+from statespeech.kernels.team import Member, meet, share
+from statespeech.kernels.weighted import Moments, pool, reweight, summarise
+from statespeech.methods.cloud import (
+    DEMAND,
+    MASS,
+    PEAK,
+    SQUARES,
+    Cloud,
+    accept,
+    fetch_parents,
+    lanes_in,
+    resample,
+    weigh_blocks,
+)
+from statespeech.methods.faults import BAD_NOISE, BAD_OBSERVATION, BAD_STATE, FINE, IMPOSSIBLE, TOO_ROUGH, fault
+from statespeech.methods.record import Record
+from statespeech.model.observation import Observation, arrive, log_density, measure
+from statespeech.model.series import Chunk
+from statespeech.model.transition import ACCEPT, GIVE_UP, REPEAT, Transition, demand, depart, review, wander
+
+RESAMPLE_BELOW = 0.5  # of the particles, in effective sample size
+PROPOSE_BELOW = 0.25  # of the effective sample size before the step
+RESAMPLING_STREAM = 2**32 - 1
+
+
+@struct
+class ParticleRecord(Struct):
+    common: Record
+    ess: Vector
+    predicted: Matrix  # the mean before each sample is taken in; (T, 0) if it is not needed
+    noise_log_likelihoods: Vector  # of each sample, were it pure noise
+    particles: Matrices  # (T, count, d), or empty
+    weights: Matrix
+
+
+@struct
+class Proposal(Struct):
+    """Another way to take a step. `prepare` is called once, and `propose` for each block; see `guide`."""
+
+    prepare: int
+    propose: int
+    tools: Struct
+
+
+@struct
+class Engine(Struct):
+    member: Member
+    cloud: Cloud
+    transition: Transition
+    observation: Observation
+    normals: Normals
+    proposal: Proposal
+    hx: Matrix
+    gain: Matrix  # each lane's log weight for this step
+    predicted: Moments
+    residuals: Moments  # before the sample is taken in: of h under a density, and otherwise of the whitened residuals
+    posterior: Moments
+
+
+@inner
+def _pass(engine: Engine, step: int, attempt: int, proposing: bool) -> tuple[float, float]:
+    """Make this step's particles. Returns the log of their total weight and their effective sample size."""
+    cloud, observation = engine.cloud, engine.observation
+    start, end = share(engine.member, len(cloud.sums))
+    meet(engine.member)  # everyone has finished with the last pass's sums
+    for index in range(start, end):
+        x, count = page(cloud.x, cloud.new + index), lanes_in(cloud, index)
+        old_weights, weights = (
+            rows_of(cloud.weights, cloud.old + index, 1),
+            rows_of(cloud.weights, cloud.new + index, 1),
+        )
+        fetch_parents(cloud, index, x)
+        seek(engine.normals, step, index, attempt << 36)
+        if proposing:
+            call(engine.proposal.propose, (engine.proposal.tools, engine, x, count))
+        else:
+            wander(engine.transition, x, engine.normals, count)
+            cloud.sums[index, DEMAND] = demand(engine.transition) if engine.transition.adaptive else 0.0
+            summarise(engine.predicted, index, x, old_weights, cloud.masses[index], count)
+            if observation.seen:
+                measure(observation, x, engine.hx, count)
+                log_density(observation, engine.hx, engine.gain, count)
+                summarise(engine.residuals, index, engine.hx, old_weights, cloud.masses[index], count)
+            else:
+                fill(engine.gain, 0.0, count)
+        old_logs, logs = rows_of(cloud.logs, cloud.old + index, 1), rows_of(cloud.logs, cloud.new + index, 1)
+        peak, mass, squares = reweight(old_logs, -cloud.log_total, engine.gain, logs, weights, count)
+        cloud.sums[index, PEAK], cloud.sums[index, MASS], cloud.sums[index, SQUARES] = peak, mass, squares
+        summarise(engine.posterior, index, x, weights, mass, count)
+    meet(engine.member)
+    return weigh_blocks(cloud)
+
+
+@inline
+def _review(engine: Engine) -> int:
+    if not engine.transition.adaptive:
+        return ACCEPT
+    needed = 0.0
+    for index in range(len(engine.cloud.sums)):
+        block_needs = engine.cloud.sums[index, DEMAND]
+        needed = block_needs if block_needs > needed or math.isnan(block_needs) else needed
+    return review(engine.transition, needed)
+
+
+@inner
+def _write_prediction(engine: Engine, record: ParticleRecord, out: int) -> None:
+    observation, residuals, y = engine.observation, engine.residuals, engine.observation.y
+    innovations, whitened = record.common.innovations[out], record.common.whitened_innovations[out]
+    pool(engine.predicted, engine.cloud.shares)
+    for i in range(len(engine.predicted.mean)):
+        record.predicted[out, i] = engine.predicted.mean[i]
+    pool(residuals, engine.cloud.shares)
+    record.noise_log_likelihoods[out] = observation.constant
+    if observation.has_density:
+        for i in range(len(y)):
+            innovations[i], whitened[i] = y[i] - residuals.mean[i] if len(residuals.mean) else math.nan, math.nan
+        return
+    for i in range(len(y)):
+        whitened[i] = 0.0 if math.isnan(y[i]) else y[i]
+    solve_lower(observation.factor, whitened)
+    for i in range(len(y)):
+        record.noise_log_likelihoods[out] -= whitened[i] ** 2 / 2
+        innovations[i], whitened[i] = 0.0, -residuals.mean[i]
+        for j in range(i + 1):
+            innovations[i] -= observation.factor[i, j] * residuals.mean[j]
+        residuals.cov[i, i] += 1
+    cholesky(residuals.cov, residuals.cov)
+    solve_lower(residuals.cov, whitened)
+    for i in range(len(y)):
+        if math.isnan(y[i]):
+            innovations[i] = whitened[i] = math.nan
+
+
+@inner
+def _write_posterior(engine: Engine, record: ParticleRecord, out: int) -> None:
+    cloud, posterior, common = engine.cloud, engine.posterior, record.common
+    if engine.member.rank == 0:
+        common.log_likelihoods[out], record.ess[out] = cloud.log_total if engine.observation.seen else 0.0, cloud.ess
+        for i in range(len(posterior.mean)):
+            common.mean[out, i], common.std[out, i] = posterior.mean[i], math.sqrt(posterior.cov[i, i])
+            for j in range(common.cov.shape[1]):
+                common.cov[out, i, j] = posterior.cov[i, j]
+    start, end = share(engine.member, len(cloud.sums) if record.weights.size else 0)
+    for index in range(start, end):
+        scale = cloud.shares[index] / cloud.masses[index] if cloud.masses[index] else 0.0
+        for lane in range(min(BLOCK, cloud.count - index * BLOCK)):
+            record.weights[out, index * BLOCK + lane] = scale * cloud.weights[cloud.old + index, lane]
+            for i in range(cloud.x.shape[1]):
+                record.particles[out, index * BLOCK + lane, i] = cloud.x[cloud.old + index, i, lane]
+
+
+@inner
+def _diagnose(engine: Engine, log_total: float) -> int:
+    parts, cov = engine.posterior.parts, engine.posterior.cov
+    healthy = math.isfinite(log_total)
+    for i in range(len(cov)):
+        healthy &= math.isfinite(cov[i, i])
+    if healthy:
+        return FINE
+    for index in range(len(parts)):
+        x = page(engine.cloud.x, engine.cloud.new + index)
+        for i in range(len(x)):
+            for lane in range(lanes_in(engine.cloud, index)):
+                if not abs(x[i, lane]) < 1e150:
+                    return BAD_STATE
+    return IMPOSSIBLE if log_total == -math.inf else BAD_OBSERVATION
+
+
+@kernel
+def advance(engine: Engine, chunk: Chunk, record: ParticleRecord, offset: int) -> int:
+    """Every thread sees the same sums, so all take the same branches and stop at the same fault."""
+    cloud, proposal = engine.cloud, engine.proposal
+    for row in range(len(chunk.t)):
+        step, attempt, verdict, log_total, ess = chunk.index + row, 0, REPEAT, 0.0, 0.0
+        depart(engine.transition, chunk, row)
+        if not arrive(engine.observation, chunk, row):
+            return fault(BAD_NOISE, row)
+        while verdict == REPEAT:
+            log_total, ess = _pass(engine, step, attempt, False)
+            verdict, attempt = _review(engine), attempt + 1
+        if verdict == GIVE_UP:
+            return fault(TOO_ROUGH, row)
+        if engine.member.rank == 0:
+            _write_prediction(engine, record, offset + row)
+        if proposal.prepare and ess < PROPOSE_BELOW * cloud.ess:
+            call(proposal.prepare, (proposal.tools, engine, chunk, row))
+            log_total, ess = _pass(engine, step, attempt, True)
+        pool(engine.posterior, cloud.new_shares)
+        kind = _diagnose(engine, log_total)
+        if kind != FINE:
+            return fault(kind, row)
+        accept(cloud, log_total, ess)
+        _write_posterior(engine, record, offset + row)
+        if ess < RESAMPLE_BELOW * cloud.count:
+            start, end = share(engine.member, len(cloud.sums))
+            resample(cloud, start, end, uniform(engine.normals.key, step, RESAMPLING_STREAM, 0))
+    return FINE

@@ -1,0 +1,133 @@
+"""The Kushner–Stratonovich and Zakai filters: Ramsay's eqs. 11 and 17, solved with particles.
+
+By the Kallianpur–Striebel formula (eq. 15) they are one law with two normalisations, so they share an engine, and with
+one seed they give the same moments. They differ in what else they report.
+"""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from statespeech.errors import ModelError
+from statespeech.kernels.blocks import BLOCK
+from statespeech.kernels.memory import block
+from statespeech.kernels.random import generator_for, key_for, normals
+from statespeech.kernels.simd import padded
+from statespeech.kernels.team import available_threads, members, run_together
+from statespeech.kernels.weighted import COVARIANCES, MEANS, VARIANCES, moments
+from statespeech.methods import guide
+from statespeech.methods.cloud import clouds
+from statespeech.methods.driver import drive
+from statespeech.methods.faults import raise_fault, require_count, require_memory
+from statespeech.methods.method import Method
+from statespeech.methods.particle_engine import Engine, ParticleRecord, Proposal, advance
+from statespeech.methods.record import record
+from statespeech.model.problem import Problem
+from statespeech.model.series import Chunk, Series
+
+PROPOSALS = ("guided", "prior")
+WORK_PER_THREAD = 15_000  # particles times components; with less, threads would spend their time waiting
+
+
+class ParticleRun:
+    def __init__(self, problem: Problem, keep: Collection[str], count: int, guided: bool, predicts: bool) -> None:
+        self.problem, self.keep, self.count, self.predicts = problem, keep, count, predicts
+        equations, size, channels = problem.equations, problem.size, problem.channels
+        require_memory(count * (4.0 * size + 6), f"filtering with {count:,} particles", "use fewer")
+        self.work = count * (size + channels) * (1000 if problem.calls_python else 1)
+        blocks, lanes, leg = -(-count // BLOCK), min(padded(count), BLOCK), problem.leg(16)
+        team = (
+            1 if problem.calls_python else max(1, min(available_threads(), self.work // WORK_PER_THREAD, blocks // 2))
+        )
+        guided, key = guided and not equations.has_density, key_for(problem.seed, "particles")
+        mode = "rough" if problem.tolerates_float32() else "exact"
+        start = problem.model.start.sample(count, generator_for(problem.seed, "first particles"))
+        parts = [
+            np.zeros((blocks, rows, 1 + rows))
+            for rows in (size * predicts, channels * (channels == len(equations.h)), size)
+        ]
+        self.engines = [
+            Engine(
+                member=member,
+                cloud=cloud,
+                transition=problem.transition(mode, lanes, leg),
+                observation=problem.observation(mode, lanes),
+                normals=normals(key, lanes * (max(leg, 8) * problem.noises + size + 2)),
+                proposal=guide.build(problem, key_for(problem.seed, "bridges"), lanes)
+                if guided
+                else Proposal(prepare=0, propose=0, tools=member),
+                hx=block(len(equations.h) + equations.has_density, lanes + 1),
+                gain=block(1, lanes),
+                predicted=moments(MEANS, parts[0], lanes),
+                residuals=moments(MEANS if equations.has_density else COVARIANCES, parts[1], lanes),
+                posterior=moments(COVARIANCES if guided or "cov" in keep else VARIANCES, parts[2], lanes),
+            )
+            for member, cloud in zip(members(team), clouds(start, team))
+        ]
+
+    def record(self, length: int) -> ParticleRecord:
+        size, kept = self.problem.size, self.count if "particles" in self.keep else 0
+        return ParticleRecord(
+            common=record(self.problem, length, self.keep, extra=(kept + 1) * (size + 1)),
+            ess=np.empty(length),
+            predicted=np.empty((length, size * self.predicts)),
+            noise_log_likelihoods=np.empty(length),
+            particles=np.empty((length, kept, size)),
+            weights=np.empty((length, kept)),
+        )
+
+    def advance(self, chunk: Chunk, record: ParticleRecord, offset: int) -> None:
+        raise_fault(run_together(advance, self.engines, chunk, record, offset)[0], self.problem, chunk)
+
+
+@dataclass(frozen=True)
+class ParticleFilter(Method):
+    particles: int = 1000
+    proposal: str = "guided"
+
+    def __post_init__(self) -> None:
+        vars(self)["particles"] = require_count("particles", self.particles)
+        if self.proposal not in PROPOSALS:
+            raise ModelError(f"proposal must be one of {PROPOSALS}, not {self.proposal!r}")
+
+    def start(self, problem: Problem, keep: Collection[str]) -> ParticleRun:
+        return ParticleRun(
+            problem, keep, self.particles, self.proposal == "guided", isinstance(self, KushnerStratonovich)
+        )
+
+    def filter(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
+        return self.results(problem, drive(self.start(problem, keep), series))
+
+    def results(self, problem: Problem, record: ParticleRecord) -> dict[str, Any]:
+        results = record.common.results() | {"ess": record.ess}
+        if problem.equations.has_density:
+            results["whitened_innovations"] = None
+        return results | ({"particles": record.particles, "weights": record.weights} if record.weights.size else {})
+
+
+@dataclass(frozen=True)
+class KushnerStratonovich(ParticleFilter):
+    """The normalised law π, with the `predictor` and `corrector` terms of its mean.
+
+    `proposal` is "guided", which steers particles toward an observation whenever the model alone would leave few
+    near it, or "prior", the plain bootstrap filter. A `Density` gives nothing to steer by, so it uses the prior.
+    """
+
+    def results(self, problem: Problem, record: ParticleRecord) -> dict[str, Any]:
+        mean, predicted = record.common.mean, record.predicted
+        predictor = predicted - np.concatenate([predicted[:1], mean[:-1]])
+        return super().results(problem, record) | {"predictor": predictor, "corrector": mean - predicted}
+
+
+@dataclass(frozen=True)
+class Zakai(ParticleFilter):
+    """The unnormalised law π̄. For Gaussian noise it adds `log_mass`, log π̄(1). See `KushnerStratonovich`."""
+
+    def results(self, problem: Problem, record: ParticleRecord) -> dict[str, Any]:
+        results = super().results(problem, record)
+        if not problem.equations.has_density and problem.equations.dof == math.inf:
+            results["log_mass"] = np.cumsum(record.common.log_likelihoods - record.noise_log_likelihoods)
+        return results

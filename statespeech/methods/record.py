@@ -1,0 +1,38 @@
+"""What every filter writes down at each sample."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
+from statespeech.methods.faults import require_memory
+from statespeech.model.problem import Problem
+
+
+@struct
+class Record(Struct):
+    mean: Matrix
+    std: Matrix
+    cov: Matrices  # (T, 0, 0) if it is not kept
+    innovations: Matrix
+    whitened_innovations: Matrix
+    log_likelihoods: Vector  # of each sample, given those before it
+
+    def results(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._arrays} | ({} if self.cov.shape[1] else {"cov": None})
+
+
+def record(problem: Problem, length: int, keep: Collection[str], extra: int = 0) -> Record:
+    """`extra` is how many more numbers the method stores for each sample."""
+    size, channels, kept = problem.size, problem.channels, problem.size if "cov" in keep else 0
+    numbers = length * (2 * size + kept**2 + 2 * channels + extra)
+    require_memory(numbers, f"keeping the results of {length:,} samples", "keep less with keep=(), or split the data")
+    return Record(
+        mean=np.empty((length, size)),
+        std=np.empty((length, size)),
+        cov=np.empty((length, kept, kept)),
+        innovations=np.empty((length, channels)),
+        whitened_innovations=np.empty((length, channels)),
+        log_likelihoods=np.empty(length),
+    )

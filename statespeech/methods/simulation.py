@@ -1,0 +1,155 @@
+"""Sample paths of the state and of its observations: Ramsay's eqs. 3 and 4."""
+
+import math
+
+import numpy as np
+
+from statespeech.codegen.trace import UserFunction
+from statespeech.errors import ModelError
+from statespeech.kernels.blocks import BLOCK, all_finite
+from statespeech.kernels.jit import inline, kernel
+from statespeech.kernels.memory import block, page
+from statespeech.kernels.random import Normals, draw, generator_for, key_for, normals, seek
+from statespeech.kernels.structs import Matrices, Matrix, Struct, struct
+from statespeech.kernels.team import available_threads, run_together
+from statespeech.methods.faults import BAD_OBSERVATION, BAD_STATE, FINE, TOO_ROUGH, fault, raise_fault, require_memory
+from statespeech.model.observation import Observation, arrive, measure
+from statespeech.model.problem import Problem
+from statespeech.model.series import Chunk
+from statespeech.model.transition import Transition, depart, sample
+
+FEWEST_ADAPTIVE_LANES = 4  # the adaptive scheme compares lanes, so a lone path gets unseen companions
+SAMPLES_PER_CALL = 4_000_000  # of all paths together, so that Ctrl-C also works on very many paths
+
+
+@struct
+class Paths(Struct):
+    x: Matrices  # (paths, T, d)
+    y: Matrices  # (paths, T, m); with a density, h
+
+
+@struct
+class Walker(Struct):
+    """One thread's tools."""
+
+    rank: int
+    team: int
+    transition: Transition
+    observation: Observation
+    motion: Normals
+    noise: Normals
+    blocks: Matrices  # all paths' states
+    progress: Matrix  # for each block: where it is in its two streams, and its pace
+    hx: Matrix
+    backup: Matrix
+
+
+@inline
+def _observe(walker: Walker, y: np.ndarray, first_path: int, row: int, count: int) -> None:
+    observation, hx, factor = walker.observation, walker.hx, walker.observation.factor
+    z = draw(walker.noise, len(hx), count)
+    for path in range(count):
+        for i in range(len(hx)):
+            noise = factor[i, i] * z[i, path] if not observation.has_density else 0.0
+            for j in range(0 if observation.diagonal else i):
+                noise += factor[i, j] * z[j, path]
+            if observation.dof < math.inf:
+                noise *= y[first_path + path, row, i]
+            y[first_path + path, row, i] = hx[i, path] + noise
+
+
+@kernel
+def _walk(walker: Walker, chunk: Chunk, paths: Paths, offset: int, first_block: int, end_block: int) -> int:
+    transition, observation, pace, out = walker.transition, walker.observation, walker.transition.pace, paths.x
+    for index in range(first_block + walker.rank, end_block, walker.team):
+        x, progress, first_path = page(walker.blocks, index), walker.progress, index * BLOCK
+        count = min(BLOCK, len(out) - first_path)
+        lanes = max(count, FEWEST_ADAPTIVE_LANES) if transition.adaptive else count
+        seek(walker.motion, 0, index, int(progress[index, 0]))
+        seek(walker.noise, 0, index, int(progress[index, 1]))
+        pace.rate, pace.span = progress[index, 2], progress[index, 3]
+        for row in range(len(chunk.t)):
+            depart(transition, chunk, row)
+            if not sample(transition, x, walker.motion, lanes, walker.backup):
+                return fault(TOO_ROUGH, row)
+            if not all_finite(x, count):
+                return fault(BAD_STATE, row)
+            for path in range(count):
+                for i in range(len(x)):
+                    out[first_path + path, offset + row, i] = x[i, path]
+            if len(walker.hx):
+                arrive(observation, chunk, row)
+                measure(observation, x, walker.hx, count)
+                if not (all_finite(walker.hx, count) and observation.constant > -math.inf):
+                    return fault(BAD_OBSERVATION, row)
+                _observe(walker, paths.y, first_path, offset + row, count)
+        progress[index, 0], progress[index, 1] = walker.motion.position, walker.noise.position
+        progress[index, 2], progress[index, 3] = pace.rate, pace.span
+    return FINE
+
+
+class Simulation:
+    """A run that draws `count` independent paths."""
+
+    def __init__(self, problem: Problem, count: int) -> None:
+        self.problem, self.count, equations = problem, count, problem.equations
+        self.work = count * (problem.size + problem.channels + 20)
+        self.sampler = None
+        if equations.has_density and equations.law.sample:
+            self.sampler = UserFunction("the Density's sample", equations.law.sample, ("hx", "t", "rng"))
+        self.measured = len(equations.h) if self.sampler or not equations.has_density else 0
+        self.rng = generator_for(problem.seed, "simulation")
+
+        require_memory(2.0 * count * problem.size, f"simulating {count:,} paths", "ask for fewer")
+        blocks, lanes = -(-count // BLOCK), max(min(count, BLOCK), FEWEST_ADAPTIVE_LANES)
+        states = block(blocks, problem.size, lanes + 1)
+        starts = problem.model.start.sample(blocks * lanes, self.rng)
+        states[:, :, :lanes] = starts.reshape(blocks, lanes, -1).transpose(0, 2, 1)
+        progress, leg = np.zeros((blocks, 4)), problem.leg(max(2048 // lanes, 16))
+        team = 1 if blocks < 8 or problem.calls_python else min(available_threads(), blocks // 4)
+        self.walkers = [
+            Walker(
+                rank=rank,
+                team=team,
+                transition=problem.transition("exact", lanes, leg),
+                observation=problem.observation("exact", lanes, with_density=False),
+                motion=normals(key_for(problem.seed, "simulated state"), leg * problem.noises * lanes, ahead=256),
+                noise=normals(key_for(problem.seed, "simulated observation"), self.measured * lanes, ahead=256),
+                blocks=states,
+                progress=progress,
+                hx=block(self.measured, lanes),
+                backup=block(problem.size, lanes),
+            )
+            for rank in range(team)
+        ]
+
+    def record(self, length: int) -> Paths:
+        size, request = self.problem.size, f"keeping {self.count:,} paths at {length:,} times"
+        require_memory(float(self.count) * length * (size + self.measured), request, "ask for fewer, and set step=")
+        self.samples = np.empty((self.count, length, self.problem.channels if self.sampler else 0))
+        return Paths(x=np.empty((self.count, length, size)), y=np.empty((self.count, length, self.measured)))
+
+    def advance(self, chunk: Chunk, record: Paths, offset: int) -> None:
+        rows, dof = slice(offset, offset + len(chunk.t)), self.problem.equations.dof
+        if dof < math.inf:  # Student's t is a normal draw times this, which the kernel finds in y
+            spreads = self.rng.chisquare(dof, (len(chunk.t), self.count, self.measured))
+            record.y[:, rows] = np.sqrt(dof / spreads).transpose(1, 0, 2)
+        blocks, group = -(-self.count // BLOCK), max(8 * len(self.walkers), SAMPLES_PER_CALL // (BLOCK * 100))
+        for first in range(0, blocks, group):
+            codes = run_together(_walk, self.walkers, chunk, record, offset, first, min(first + group, blocks))
+            raise_fault(min(filter(None, codes), default=FINE), self.problem, chunk)
+        if self.sampler:
+            self._draw_samples(self.sampler, chunk, record.y[:, rows], self.samples[:, rows])
+
+    def _draw_samples(self, sampler: UserFunction, chunk: Chunk, hx: np.ndarray, out: np.ndarray) -> None:
+        for row, (t, u) in enumerate(zip(chunk.t, chunk.inputs)):
+            for path in range(self.count):
+                y = sampler({"hx": hx[path, row], "t": t, "rng": self.rng, "u": u, "p": self.problem.equations.p})
+                if y.size != out.shape[2] or not np.isfinite(y).all():
+                    raise ModelError(
+                        f"the Density's sample must give {out.shape[2]} finite values, not {y} at t = {t:g}"
+                    )
+                out[path, row] = y.ravel()
+
+    def observations(self, record: Paths) -> np.ndarray | None:
+        return self.samples if self.sampler else record.y if self.measured else None
