@@ -72,7 +72,8 @@ def traceable(value: Any, copies: dict[Any, Any] | None = None) -> Any:
         return value
     copies = {} if copies is None else copies
     if value not in copies:
-        names, cells = {"__builtins__": value.__builtins__}, tuple(CellType() for _ in value.__closure__ or ())
+        names: dict[str, Any] = {}
+        cells = tuple(CellType() for _ in value.__closure__ or ())
         copies[value] = FunctionType(value.__code__, names, value.__name__, value.__defaults__, cells)
         copies[value].__kwdefaults__ = value.__kwdefaults__
         for name in value.__globals__.keys() & set(_global_names(value.__code__)):

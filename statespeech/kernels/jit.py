@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import numba
 
+from statespeech.kernels.pipeline import CompactCompiler
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Full fastmath would let the compiler assume that nothing is NaN, and NaN marks a missing observation.
@@ -33,6 +35,8 @@ def keyed_by_source(function: Function) -> Function:
 
 
 def with_cache(decorator: Callable[..., Any], function: Callable[..., Any], **options: Any) -> Any:
+    if not function.__module__.startswith("statespeech.speech"):  # whose plain loops need Numba's own vectoriser
+        options["pipeline_class"] = CompactCompiler
     try:
         return decorator(cache=True, **options)(function)
     except RuntimeError:  # Numba found nowhere to write, so each process must compile for itself
