@@ -1,0 +1,1 @@
+"""Every public feature, timed beside its fastest peer."""
