@@ -16,8 +16,8 @@ class Frames(NamedTuple):
     inputs: np.ndarray | None  #: (T, k) known data for the model, such as each frame's noise
     voiced: np.ndarray  #: (T,) bool: the frames for which formants are reported
 
-    def part(self, rows: slice) -> "Frames":
-        """The given run of frames."""
+    def part(self, rows: slice | np.ndarray) -> "Frames":
+        """The given frames alone."""
         return Frames(self.t[rows], self.y[rows], None if self.inputs is None else self.inputs[rows], self.voiced[rows])
 
 
@@ -46,9 +46,9 @@ class FrontEnd(ABC):
             samples = soxr.resample(samples, sample_rate, self.rate)
         return self.observe(samples, sample_rate / 2)
 
-    def times(self, count: int) -> np.ndarray:
-        """The centres of the first `count` frames, in seconds."""
-        return np.arange(count) * self.hop / self.rate
+    def times(self, count: int, first: int = 0) -> np.ndarray:
+        """The centres of `count` frames from the one numbered `first`, in seconds."""
+        return np.arange(first, first + count) * self.hop / self.rate
 
 
 def cut_frames(samples: np.ndarray, width: int, hop: int) -> np.ndarray:

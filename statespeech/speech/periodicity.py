@@ -1,0 +1,63 @@
+"""Pitch and periodicity from the autocorrelation of a window, divided by the window's own (Boersma 1993)."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from statespeech.speech.audio import Audio, Recording
+from statespeech.speech.front_end import cut_frames
+from statespeech.speech.windows import windows
+
+LOWEST, HIGHEST = 60.0, 650.0
+WINDOW_SECONDS = 0.05
+PERIODIC = 0.5  # the autocorrelation above which a frame has a pitch
+CANDIDATES = 6
+OCTAVE_COST = 0.03  # every multiple of the period is a period too, so favour the shortest
+JUMP_COST = 0.25  # per octave from the pitch of the neighbouring frames
+NEIGHBOURS = 12
+RATE, HOP = 8000, 80
+
+
+def pitch(
+    audio: Audio | Recording, sample_rate: float | None = None, *, channel: int | str | None = None
+) -> np.ndarray:
+    """The pitch (T,) in Hz every 10 ms from time 0, from 60 to 650 Hz. NaN where the sound is not periodic."""
+    recording = audio if isinstance(audio, Recording) else Recording(audio, sample_rate, channel)
+    pieces = windows(recording.resampled(RATE), HOP, frames=2000, margin=NEIGHBOURS + 3)
+    return np.concatenate([_follow(*candidates(piece.samples, RATE, HOP))[piece.keep] for piece in pieces])
+
+
+def candidates(samples: np.ndarray, rate: int, hop: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each frame's likeliest pitches (T, 6) in Hz, best first, and the autocorrelation at each: 1 if periodic."""
+    width, longest = round(WINDOW_SECONDS * rate), int(rate / LOWEST) + 2
+    size, taper = 1 << (width + longest).bit_length(), np.hanning(width).astype(np.float32)
+    frames = cut_frames(samples, width, hop)
+    power = np.abs(np.fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * taper, size)) ** 2
+    # Rumble correlates with itself at every lag, and high harmonics make peaks too sharp to interpolate.
+    bins = np.fft.rfftfreq(size, 1 / rate).astype(np.float32)
+    power *= (bins > 0.8 * LOWEST) / (1 + (bins / 1800) ** 8)
+    own = np.fft.irfft(np.abs(np.fft.rfft(taper, size)) ** 2)[:longest]
+    correlation = np.fft.irfft(power)[:, :longest] / own
+    correlation /= np.where(correlation[:, :1] > 0, correlation[:, :1], np.inf)
+
+    shortest = int(rate / HIGHEST)
+    before, at, after = (correlation[:, shortest + k : longest - 1 + k] for k in (-1, 0, 1))
+    peak = (at > before) & (at >= after)
+    shift = 0.5 * (after - before) / np.where(peak, (at - before) + (at - after), np.inf)
+    hertz = rate / (np.arange(shortest, longest - 1) + shift)
+    strength = np.where(peak, np.minimum(at + 0.25 * (after - before) * shift, 1), 0)
+    best = np.argsort(-strength - OCTAVE_COST * np.log2(hertz), axis=1)[:, :CANDIDATES]
+    return np.take_along_axis(hertz, best, 1), np.take_along_axis(strength, best, 1)
+
+
+def _follow(hertz: np.ndarray, strength: np.ndarray) -> np.ndarray:
+    """Choose in each frame the candidate that is both strong and near the median of its neighbours' best."""
+    octaves = np.log2(hertz)
+    best = np.where(strength[:, 0] > PERIODIC, octaves[:, 0], np.inf)
+    near = np.sort(sliding_window_view(np.pad(best, NEIGHBOURS, constant_values=np.inf), 2 * NEIGHBOURS + 1))
+    median = np.take_along_axis(near, np.isfinite(near).sum(axis=1, keepdims=True) // 2, 1)
+    jump = np.where(np.isfinite(median), np.abs(octaves - median), 0)
+    chosen = np.arange(len(hertz)), np.argmax(strength + OCTAVE_COST * octaves - JUMP_COST * jump, axis=1)
+    path = np.where((strength[:, 0] > PERIODIC) & (strength[chosen] > 0.7 * PERIODIC), hertz[chosen], np.nan)
+    # Noise can look periodic for one frame, but seldom at one pitch for two.
+    continued = np.abs(np.diff(np.log2(path), prepend=np.nan, append=np.nan)) < 0.25
+    return np.where(continued[:-1] | continued[1:], path, np.nan)
