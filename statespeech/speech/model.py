@@ -1,5 +1,4 @@
 """A speech model: a front end, an ordinary `Model`, and the way from its posterior to formants and shapes."""
-# mypy: disable-error-code="attr-defined,name-defined"
 
 from __future__ import annotations
 
@@ -13,10 +12,10 @@ import statespeech as ss
 from statespeech.speech.front_end import Frames, FrontEnd
 
 METHODS = {
-    "ekf": "EKF",
-    "kushner-stratonovich": "KushnerStratonovich",
-    "zakai": "Zakai",
-    "analysis-by-synthesis": "AnalysisBySynthesis",
+    "ekf": ss.EKF(),
+    "kushner-stratonovich": ss.KushnerStratonovich(),
+    "zakai": ss.Zakai(),
+    "analysis-by-synthesis": ss.AnalysisBySynthesis(iterations=30, tolerance=1e-3),
 }
 
 
@@ -37,10 +36,12 @@ class Readout:
 
     resonances: ss.MLP  #: state -> log F1..F4 in Hz
     shape: ss.MLP  #: state -> the log areas in cm², then the log length in cm
+    model_error: float = 0.0  #: the formants' relative deviation from causes that the posterior knows nothing of
 
     def __call__(self, mean: np.ndarray, cov: np.ndarray, frames: Frames) -> Tract:
         formants, shape = np.exp(self.resonances(mean)), np.exp(self.shape(mean))
-        formant_spread, spread = _spread(self.resonances, mean, cov), _spread(self.shape, mean, cov)
+        formant_spread = np.hypot(_spread(self.resonances, mean, cov), self.model_error)
+        spread = _spread(self.shape, mean, cov)
         length = shape[:, -1]
         return Tract(formants, formants * formant_spread, shape[:, :-1], spread[:, :-1], length, length * spread[:, -1])
 
@@ -61,7 +62,7 @@ class SpeechModel:
     readout: Callable[[np.ndarray, np.ndarray, Frames], Tract]
     method: Any  #: the default method
     hierarchy: tuple[Any, ...] = ()  #: coarser versions of h, for analysis-by-synthesis
-    starts: Callable[[Frames], tuple[np.ndarray, ...]] | None = None  #: where analysis-by-synthesis starts
+    starts: Callable[[Frames], tuple[np.ndarray | None, ...]] | None = None  #: where analysis-by-synthesis starts
 
     def replace(self, **changes: Any) -> SpeechModel:
         """A copy whose `Model` has another g, h, v, w, x0 or params. Any extra states must come last."""
@@ -74,14 +75,23 @@ class SpeechModel:
             return self.method if method is None else method
         if method not in METHODS:
             raise ValueError(f"Unknown method {method!r}: choose from {', '.join(METHODS)}.")
-        kind = getattr(ss, METHODS[method])
-        return self.method if type(self.method) is kind else kind()
+        return self.method if type(self.method) is type(METHODS[method]) else METHODS[method]
 
     def infer(self, frames: Frames, method: Any, seed: int) -> Any:
         """The posterior over the state: smoothed, or filtered by the particle methods."""
         if isinstance(method, ss.AnalysisBySynthesis):
-            starts = method.starts or (self.starts(frames) if self.starts else ())
-            method = replace(method, hierarchy=method.hierarchy or self.hierarchy, starts=starts)
+            method = replace(method, hierarchy=method.hierarchy or self.hierarchy)
+            if self.starts and all(start is None for start in method.starts):
+                method = replace(method, starts=[self._resized(start) for start in self.starts(frames)])
         verb = ss.filter if isinstance(method, ss.KushnerStratonovich | ss.Zakai) else ss.smooth
         frame = self.front_end.hop / self.front_end.rate
         return verb(self.model, frames.t, frames.y, method, inputs=frames.inputs, frame=frame, seed=seed)
+
+    def _resized(self, start: np.ndarray | None) -> np.ndarray | None:
+        """A user's own dynamics may have more or fewer states after those that h reads."""
+        if start is None:
+            return None
+        mean = self.model.start.mean
+        resized = np.tile(mean, (*start.shape[:-1], 1))
+        resized[..., : start.shape[-1]] = start[..., : len(mean)]
+        return resized

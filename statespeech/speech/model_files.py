@@ -1,12 +1,11 @@
 """The shipped speech models, and the files that hold them: named arrays in an .npz, with no pickles."""
-# mypy: disable-error-code="attr-defined,name-defined"
 
 from __future__ import annotations
 
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -14,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import statespeech as ss
+from statespeech.speech.atomic import replacing
 from statespeech.speech.model import SpeechModel
 
 FORMAT_VERSION = 1
@@ -29,16 +29,23 @@ def load_model(model: str | PathLike[str] | SpeechModel | None = None) -> Speech
     """The speech model with this shipped name or in this file; by default, the most accurate shipped one."""
     if isinstance(model, SpeechModel):
         return model
+    path = model_path(model)
+    status = path.stat()
+    return _read(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+def model_path(model: str | PathLike[str] | None = None) -> Path:
+    """The file that holds a speech model."""
     if model is None or model in KINDS:
-        return _shipped(model or DEFAULT)
+        return WEIGHTS / f"{model or DEFAULT}.npz"
     if not Path(model).is_file():
         raise ValueError(f"No speech model {str(model)!r}: give a model file or one of {', '.join(KINDS)}.")
-    return _read(Path(model))
+    return Path(model).absolute()
 
 
 def save_model(path: str | PathLike[str], kind: str, arrays: Mapping[str, np.ndarray]) -> None:
     """Write the arrays from which a model of this kind is built."""
-    with open(path, "wb") as file:
+    with replacing(path) as partial, open(partial, "wb") as file:
         np.savez_compressed(file, **{"format_version": FORMAT_VERSION, "kind": kind, **arrays})  # type: ignore[arg-type]
 
 
@@ -56,12 +63,8 @@ def unpack(arrays: Mapping[str, np.ndarray], name: str) -> ss.MLP:
     return ss.MLP(weights, biases, states=range(len(weights[0])))
 
 
-@cache
-def _shipped(name: str) -> SpeechModel:
-    return _read(WEIGHTS / f"{name}.npz")
-
-
-def _read(path: Path) -> SpeechModel:
+@lru_cache(maxsize=8)
+def _read(path: Path, version_on_disk: tuple[int, ...]) -> SpeechModel:
     try:
         with open(path, "rb") as file:
             arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))

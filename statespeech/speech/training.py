@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+import statespeech as ss
+
 try:
     import jax
     import optax
@@ -80,6 +82,11 @@ def fit_layers(
     weights[-1] *= y_scale
     biases[-1] = biases[-1] * y_scale + y_mean
     return weights, biases
+
+
+def fit_mlp(x: np.ndarray, y: np.ndarray, hidden: Sequence[int], *, steps: int = 20_000, seed: int = 0) -> ss.MLP:
+    """`fit_layers` as a network that reads the leading states."""
+    return ss.MLP(*fit_layers(x, y, hidden, steps=steps, seed=seed), states=range(np.shape(x)[1]))
 
 
 def _scale(columns: np.ndarray) -> np.ndarray:

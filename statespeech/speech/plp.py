@@ -1,0 +1,62 @@
+"""Perceptual linear prediction (Hermansky 1990), with the root-power-sum weighting that Richards et al. use."""
+
+from functools import cache
+
+import numpy as np
+
+COMPRESSION = 0.33  # intensity to loudness
+
+
+def bark(hertz: np.ndarray | float) -> np.ndarray:
+    """Frequency on the Bark scale."""
+    return 6 * np.arcsinh(np.divide(hertz, 600))
+
+
+def band_centres(rate: int) -> np.ndarray:
+    """The centres in Hz of the critical bands, which lie about one Bark apart from 0 to half the sample rate."""
+    top = bark(rate / 2)
+    return 600 * np.sinh(np.linspace(0, top, int(np.ceil(top)) + 1) / 6)
+
+
+def rps_cepstra(power: np.ndarray, rate: int, order: int = 10) -> np.ndarray:
+    """n·cₙ for n = 1..order, (..., order), of power spectra (..., bins) that run evenly from 0 to rate / 2.
+
+    cₙ is the cepstrum of the all-pole fit to the auditory spectrum, so n·cₙ is the sum of the n-th powers of its
+    poles. The gain drops out, and a frame with no power gives NaN.
+    """
+    loudness = (power @ _band_weights(rate, power.shape[-1])) ** COMPRESSION
+    loudness[..., 0], loudness[..., -1] = loudness[..., 1], loudness[..., -2]
+    with np.errstate(invalid="ignore"):
+        a = _levinson(np.fft.irfft(loudness)[..., : order + 1])
+    sums = np.zeros_like(a)
+    for n in range(1, order + 1):  # Newton's identities
+        sums[..., n] = -n * a[..., n] - np.sum(a[..., 1:n] * sums[..., n - 1 : 0 : -1], axis=-1)
+    return sums[..., 1:]
+
+
+def log_spectrum(cepstra: np.ndarray, rate: int, hertz: np.ndarray) -> np.ndarray:
+    """The smooth auditory spectrum (..., len(hertz)) that RPS cepstra describe, in dB of intensity about its mean."""
+    n = np.arange(1, cepstra.shape[-1] + 1)
+    angles = np.pi * bark(hertz) / bark(rate / 2)
+    return (cepstra / n) @ np.cos(np.outer(n, angles)) * 20 / np.log(10) / COMPRESSION
+
+
+@cache
+def _band_weights(rate: int, bins: int) -> np.ndarray:
+    centres = band_centres(rate)
+    distance = bark(np.linspace(0, rate / 2, bins))[:, None] - bark(centres)
+    masking = 10 ** np.minimum(0, np.minimum(distance + 0.5, -2.5 * (distance - 0.5)))
+    square = centres**2
+    return masking * (square / (square + 1.6e5)) ** 2 * (square + 1.44e6) / (square + 9.61e6)
+
+
+def _levinson(autocorrelation: np.ndarray) -> np.ndarray:
+    """The prediction polynomial 1 + a₁z⁻¹ + ... for each autocorrelation along the last axis."""
+    a = np.zeros_like(autocorrelation)
+    a[..., 0] = 1
+    error = autocorrelation[..., 0].copy()
+    for n in range(1, a.shape[-1]):
+        reflection = -np.sum(a[..., :n] * autocorrelation[..., n:0:-1], axis=-1) / error
+        a[..., 1 : n + 1] += reflection[..., None] * a[..., n - 1 :: -1]
+        error *= 1 - reflection**2
+    return a

@@ -1,0 +1,79 @@
+"""What `track` returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, repr=False)
+class Track:
+    """The vocal tract in each frame of a recording. Every measurement is NaN where `voiced` is false."""
+
+    time: np.ndarray  #: (T,) frame centres, in seconds from the start of the recording
+    voiced: np.ndarray  #: (T,) bool
+    formants: np.ndarray  #: (T, 4) in Hz
+    formant_std: np.ndarray  #: (T, 4) posterior standard deviations in Hz
+    areas: np.ndarray  #: (T, S) in cm², equal sections, glottis first
+    log_area_std: np.ndarray  #: (T, S) posterior standard deviations of the areas' natural logarithms
+    length: np.ndarray  #: (T,) in cm
+    length_std: np.ndarray  #: (T,) in cm
+    clipped: np.ndarray  #: (T,) bool: the recorder was overloaded
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __repr__(self) -> str:
+        text = f"Track({len(self)} frames, {self.voiced.sum()} voiced"
+        if self.voiced.any():
+            formants = "/".join(f"{hertz:.0f}" for hertz in np.nanmedian(self.formants[:, :3], axis=0))
+            text += f", median F1-F3 {formants} Hz, length {np.nanmedian(self.length):.1f} cm"
+        return text + ")"
+
+    def between(self, start: float, end: float) -> Track:
+        """The frames from one time to another, in seconds."""
+        rows = slice(np.searchsorted(self.time, start), np.searchsorted(self.time, end, side="right"))
+        return Track(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def formant_interval(self, probability: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper ends (T, 4) of each formant's central interval, in Hz."""
+        half = _quantile(probability) * self.formant_std
+        return self.formants - half, self.formants + half
+
+    def area_interval(self, probability: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper ends (T, S) of each area's central interval, in cm²."""
+        factor = np.exp(_quantile(probability) * self.log_area_std)
+        return self.areas / factor, self.areas * factor
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """The frame table, as one array (T,) per column."""
+        return {
+            "time": self.time,
+            "voiced": self.voiced,
+            **{f"F{k}": column for k, column in enumerate(self.formants.T, 1)},
+            **{f"F{k}_sd": column for k, column in enumerate(self.formant_std.T, 1)},
+            "length_cm": self.length,
+            **{f"area_{k:02}": column for k, column in enumerate(self.areas.T, 1)},
+            "length_sd": self.length_std,
+            **{f"log_sd_{k:02}": column for k, column in enumerate(self.log_area_std.T, 1)},
+        }
+
+    def to_dataframe(self) -> Any:
+        """The frame table as a pandas DataFrame."""
+        import pandas
+
+        return pandas.DataFrame(self.columns())
+
+    @staticmethod
+    def join(pieces: list[Track]) -> Track:
+        """Successive tracks as one."""
+        return Track(*(np.concatenate([getattr(piece, field.name) for piece in pieces]) for field in fields(Track)))
+
+
+def _quantile(probability: float) -> float:
+    if not 0 < probability < 1:
+        raise ValueError(f"An interval's probability must lie between 0 and 1, got {probability}.")
+    return NormalDist().inv_cdf(0.5 + probability / 2)

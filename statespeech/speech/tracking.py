@@ -1,0 +1,71 @@
+"""From a recording to formants and vocal tract shapes."""
+
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from statespeech.speech.audio import Audio, Recording
+from statespeech.speech.clipping import ClippingMeter
+from statespeech.speech.front_end import Frames
+from statespeech.speech.model import SpeechModel
+from statespeech.speech.model_files import load_model
+from statespeech.speech.result import Track
+from statespeech.speech.windows import windows
+
+WINDOW_SECONDS, MARGIN_SECONDS = 60, 3
+
+
+def track(
+    audio: Audio | Recording,
+    sample_rate: float | None = None,
+    *,
+    model: str | PathLike[str] | SpeechModel | None = None,
+    method: Any = None,
+    channel: int | str | None = None,
+    seed: int = 0,
+) -> Track:
+    """Estimate the formants and the shape of the vocal tract every 10 ms, with error bars.
+
+    Args:
+        audio: a sound file, or samples (n,) or (n, channels), at 8 to 384 kHz and at most 6 hours long.
+        sample_rate: in Hz, for samples only.
+        model: a shipped name, a model file or a `SpeechModel`. The default is the most accurate shipped one.
+        method: a method such as `ss.Zakai(particles=500)`, or one of the names "ekf", "kushner-stratonovich",
+            "zakai" and "analysis-by-synthesis". The default is the model's own.
+        channel: 0, 1, ... or "left" or "right". By default the strongest, unless the channels hold different sounds.
+        seed: for the particle methods.
+
+    Raises:
+        AudioError: if the audio is empty, truncated, unreadable, not finite or past a limit.
+    """
+    recording = audio if isinstance(audio, Recording) else Recording(audio, sample_rate, channel)
+    speech = load_model(model)
+    method, front_end = speech.choose(method), speech.front_end
+    frame_rate = front_end.rate / front_end.hop
+    meter = ClippingMeter(recording.rate / frame_rate)
+    blocks = recording.resampled(front_end.rate, meter.watch(recording.blocks()))
+    margin = max(round(MARGIN_SECONDS * frame_rate), front_end.past, front_end.ahead)
+    pieces = []
+    for window in windows(blocks, front_end.hop, round(WINDOW_SECONDS * frame_rate), margin):
+        frames = front_end.observe(window.samples, recording.rate / 2)
+        if window.first:
+            frames = frames._replace(t=front_end.times(len(frames.t), window.first))
+        posterior = speech.infer(frames, method, seed + window.first)
+        keep = window.keep
+        pieces.append(read_out(speech, posterior.mean[keep], posterior.cov[keep], frames.part(keep)))
+    whole = pieces[0] if len(pieces) == 1 else Track.join(pieces)
+    return replace(whole, clipped=meter.clipped(len(whole)))
+
+
+def read_out(speech: SpeechModel, mean: np.ndarray, cov: np.ndarray, frames: Frames) -> Track:
+    """The track that a posterior (T, d), (T, d, d) implies for these frames."""
+    voiced = frames.voiced.nonzero()[0]
+    # With nothing voiced, the first frame still shows how many columns there are.
+    rows = voiced if len(voiced) else slice(1)
+    measures = {}
+    for name, values in speech.readout(mean[rows], cov[rows], frames.part(rows))._asdict().items():
+        measures[name] = np.full((len(mean), *values.shape[1:]), np.nan)
+        measures[name][voiced] = values[: len(voiced)]
+    return Track(frames.t, frames.voiced, **measures, clipped=np.zeros(len(mean), bool))

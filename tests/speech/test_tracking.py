@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+import statespeech as ss
+from statespeech import speech
+from statespeech.speech import tracking
+from statespeech.speech.model import METHODS
+from tests.speech.sounds import AH, EE, SAMPLE, vowel
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_follows_two_vowels_across_a_pause(method):
+    result = speech.track(np.r_[vowel(AH), np.zeros(3200), vowel(EE)], 16_000, method=method)
+    np.testing.assert_allclose(result.time, np.arange(120) / 100)
+    np.testing.assert_allclose(np.median(result.between(0.2, 0.4).formants[:, :3], axis=0), AH, rtol=0.15)
+    np.testing.assert_allclose(np.median(result.between(0.9, 1.1).formants[:, :3], axis=0), EE, rtol=0.2)
+    assert not result.between(0.56, 0.64).voiced.any()
+    for values in (result.formants[:, :3], result.formant_std[:, :3], result.areas, result.log_area_std, result.length):
+        assert (values[result.voiced] > 0).all() and np.isnan(values[~result.voiced]).all()
+
+
+@pytest.mark.parametrize("rate", [8000, 11_025, 44_100, 192_000])
+def test_any_sample_rate_gives_the_same_frames_and_formants(rate):
+    result, reference = speech.track(vowel(rate=rate), rate), speech.track(vowel(), 16_000)
+    assert abs(len(result) - 50) <= 1
+    np.testing.assert_allclose(result.formants[25, :3], reference.formants[25, :3], rtol=0.04)
+
+
+def test_integer_samples_are_the_same_sound():
+    whole = np.round(vowel() * 30_000).astype(np.int16)
+    np.testing.assert_allclose(speech.track(whole, 16_000).formants, speech.track(vowel(), 16_000).formants, rtol=0.01)
+
+
+@pytest.mark.parametrize("length", [1, 159, 161, 5000])
+def test_silence_of_any_length_has_frames_and_no_formants(length):
+    result = speech.track(np.zeros(length), 16_000)
+    assert result.formants.shape == (-(-length // 160), 4) and np.isnan(result.formants).all()
+
+
+def test_windows_join_into_the_track_of_the_whole(monkeypatch):
+    sound = np.tile(speech.Recording(SAMPLE).samples(16_000), 6)
+    whole = speech.track(sound, 16_000)
+    monkeypatch.setattr(tracking, "WINDOW_SECONDS", 2)
+    joined = speech.track(sound, 16_000)
+    np.testing.assert_array_equal(joined.time, whole.time)
+    np.testing.assert_array_equal(joined.voiced, whole.voiced)
+    assert np.nanpercentile(np.abs(joined.formants / whole.formants - 1), 95) < 0.01
+
+
+def test_clipping_is_found_where_it_happened_even_if_the_level_was_lowered_later():
+    result = speech.track(0.1 * np.clip(np.r_[vowel(), 8 * vowel()], -1, 1), 16_000)
+    assert not result.clipped[:49].any() and result.clipped[52:].mean() > 0.9
+
+
+def test_a_users_own_dynamics_replace_the_models():
+    shipped = speech.load_model("richards")
+    frozen = shipped.replace(g=lambda x, t: 0 * x, v=np.full(5, 1e-6), x0=ss.Gaussian(np.zeros(5), std=0.5))
+    glide = np.r_[vowel(AH, 0.2), vowel(EE, 0.2)]
+    moving, still = (speech.track(glide, 16_000, model=model).formants[:, 1] for model in (shipped, frozen))
+    assert np.nanstd(moving) > 300 and np.nanstd(still) < 1
+
+
+def test_an_interval_holds_the_probability_asked_for():
+    result = speech.track(vowel(), 16_000)
+    np.testing.assert_allclose(result.formant_interval(0.95)[1], result.formants + 1.959964 * result.formant_std)
+    np.testing.assert_allclose(np.log(result.areas / result.area_interval()[0]), 1.644854 * result.log_area_std, 1e-6)
