@@ -1,0 +1,64 @@
+"""A self-contained web page that plays a recording with its moving vocal tract."""
+
+import base64
+import io
+import json
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import soundfile
+from matplotlib.image import imsave
+
+from statespeech.plots import spectrogram
+from statespeech.plots.figures import FORMANT_COLOURS, caption, shown_span
+from statespeech.speech import Recording, Tier, Track
+from statespeech.speech.atomic import replacing
+from statespeech.speech.audio import Audio
+
+LONGEST_SECONDS = 60.0
+
+
+def write_page(
+    track: Track,
+    audio: Audio | Recording,
+    path: str | PathLike[str],
+    tier: Tier | None = None,
+    span: tuple[float, float] | None = None,
+    title: str = "",
+) -> None:
+    """Write one HTML file that needs no network. `span` is in seconds; by default, the first minute."""
+    recording = audio if isinstance(audio, Recording) else Recording(audio)
+    start, end = shown_span(span, recording.duration, LONGEST_SECONDS)
+    samples, shown = recording.samples(spectrogram.RATE, start, end), track.between(start, end)
+    sound, picture = io.BytesIO(), io.BytesIO()
+    soundfile.write(sound, 0.9 * samples / (np.abs(samples).max(initial=0) or 1), spectrogram.RATE, format="WAV")
+    shades = spectrogram.darkness(samples, most_columns=15_000)
+    imsave(picture, shades, cmap="Greys", vmin=0, vmax=1.15, origin="lower", format="jpeg")
+    data = {
+        "title": caption(title, start, end, recording.duration),
+        "start": start,
+        "end": end,
+        "topHertz": spectrogram.TOP_HERTZ,
+        "colours": FORMANT_COLOURS,
+        "sound": _data_url("audio/wav", sound),
+        "spectrogram": _data_url("image/jpeg", picture),
+        "labels": [span for span in (tier.intervals if tier else ()) if span.end >= start and span.start <= end],
+        "time": _rounded(shown.time, 4),
+        "length": _rounded(shown.length, 1),
+        "formants": [_rounded(values, 0) for values in (shown.formants, *shown.formant_interval())],
+        "areas": [_rounded(values, 2) for values in (shown.areas, *shown.area_interval())],
+    }
+    # With every "<" escaped, no label can end the script element or start another.
+    payload = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    page, script = (Path(__file__).with_suffix(suffix).read_text(encoding="utf-8") for suffix in (".html", ".js"))
+    with replacing(path) as partial:
+        partial.write_text(page.replace("/*script*/", script).replace("/*data*/", payload), encoding="utf-8")
+
+
+def _data_url(kind: str, content: io.BytesIO) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+def _rounded(values: np.ndarray, digits: int) -> list:
+    return np.where(np.isfinite(values), values.round(digits).astype(object), np.array(None)).tolist()
