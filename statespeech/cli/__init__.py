@@ -1,0 +1,35 @@
+"""The `statespeech` command. Each subcommand is a module with `add_arguments(parser)` and `run(arguments)`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from statespeech.cli.compile_notice import announcing_compilation
+
+COMMANDS = (
+    "track",
+    "rebuild",
+)
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line and return its exit status."""
+    parser = argparse.ArgumentParser("statespeech", description="Track the vocal tract in recorded speech.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = import_module(f"statespeech.cli.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    arguments = parser.parse_args(argv)
+    try:
+        with announcing_compilation():
+            return arguments.run(arguments)
+    except (ValueError, OSError, ImportError) as error:
+        print(f"statespeech: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("statespeech: interrupted.", file=sys.stderr)
+        return INTERRUPTED

@@ -1,0 +1,24 @@
+"""Train the shipped speech models again from the project's own synthesiser. Needs the "train" extra."""
+
+import argparse
+from importlib import import_module
+from pathlib import Path
+
+from statespeech.speech.model_files import KINDS, WEIGHTS, save_model
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(KINDS)} (default: all)")
+    parser.add_argument("--seed", type=int, default=0, help="0, the default, made the shipped weights")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help=f"the shipped files are in {WEIGHTS}")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    for name in set(arguments.names) - set(KINDS):
+        raise ValueError(f"There is no shipped model {name!r}: choose from {', '.join(KINDS)}.")
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    for name in arguments.names or KINDS:
+        path = arguments.out / f"{name}.npz"
+        save_model(path, name, import_module(KINDS[name][1]).train(arguments.seed))
+        print(f"Wrote {path}")
+    return 0

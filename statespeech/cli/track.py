@@ -1,0 +1,74 @@
+"""Measure formants and vocal tract shapes in recordings, and in the tokens of their TextGrids."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from statespeech.corpus import Settings, measure
+from statespeech.speech import Selection
+from statespeech.speech.model import METHODS
+from statespeech.speech.model_files import DEFAULT, KINDS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("inputs", nargs="+", type=Path, metavar="IN", help="sound files, or folders to search")
+    add("--out", required=True, type=Path, metavar="DIR", help="where to write; a run into the same folder resumes")
+
+    add = parser.add_argument_group("tracking").add_argument
+    add("--model", help=f"{', '.join(KINDS)} or a model file (default: {DEFAULT})")
+    add("--method", choices=METHODS, help="default: the model's own")
+    add("--channel", type=_channel, help="left, right, or a number from 0 (default: the one with the speech)")
+    add("--seed", type=int, default=0, help="for the particle methods")
+
+    add = parser.add_argument_group("tokens", "By default, every labelled interval of the phone tiers.").add_argument
+    add("--textgrids", type=Path, metavar="DIR", help="where the TextGrids are, if not among the recordings")
+    add("--tier", action="append", default=[], help="a tier's name, or its number from 1; may be repeated")
+    add("--word-tier", metavar="TIER", help="the tier that fills the word column")
+    add("--labels", nargs="+", action="extend", default=[], metavar="LABEL", help="measure these labels")
+    add("--label-pattern", metavar="REGEX", help="measure the labels that match this in full")
+    add("--vowels", action="store_true", help="measure the vowels of ARPAbet, IPA and X-SAMPA")
+
+    add = parser.add_argument_group("more outputs").add_argument
+    add("--plot", action="store_true", help="a picture of each recording, and a vowel chart of the tokens")
+    add("--html", action="store_true", help="a page that plays each recording with a moving tract")
+    add("--span", nargs=2, type=float, metavar=("START", "END"), help="the seconds that pictures and pages show")
+    add("--praat", action="store_true", help="a Praat Formant file for each recording")
+
+    add = parser.add_argument_group("running").add_argument
+    add("--workers", type=int, metavar="N", help="default: one per core")
+    add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster that has this scheduler")
+    add("--quiet", action="store_true", help="show no progress bar")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = Settings(
+        model=arguments.model,
+        method=arguments.method,
+        channel=arguments.channel,
+        seed=arguments.seed,
+        selection=Selection(
+            arguments.tier, arguments.word_tier, arguments.labels, arguments.label_pattern, arguments.vowels
+        ),
+        praat=arguments.praat,
+        plot=arguments.plot,
+        html=arguments.html,
+        span=tuple(arguments.span) if arguments.span else None,
+    )
+    report = measure(
+        arguments.inputs,
+        arguments.out,
+        settings,
+        textgrids=arguments.textgrids,
+        workers=arguments.workers,
+        scheduler=arguments.scheduler,
+        progress=not arguments.quiet,
+    )
+    print(report, file=sys.stderr if report.failures else sys.stdout)
+    return 1 if report.failures else 0
+
+
+def _channel(text: str) -> int | str:
+    if text not in ("left", "right") and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not left, right or a number from 0")
+    return int(text) if text.isdecimal() else text

@@ -1,0 +1,96 @@
+"""Find the recordings under some folders, pair them with TextGrids, and give each an output name of its own."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from statespeech.speech.selection import composed
+
+AUDIO = {".wav", ".wave", ".flac", ".aif", ".aiff", ".aifc", ".au", ".snd", ".sph", ".nist", ".mp3", ".ogg", ".oga"}
+AUDIO |= {".opus", ".w64", ".rf64", ".caf"}
+AUDIO |= {".m4a", ".aac", ".wma"}  # these cannot be read, and are listed so that each is refused aloud
+TEXTGRID = ".textgrid"
+RESERVED = ("tokens", "vowels")  # the names of the corpus's own outputs
+
+
+class Entry(NamedTuple):
+    """One recording of a corpus."""
+
+    audio: Path
+    textgrid: Path | None
+    file: str  #: its path as the tables show it, relative to the corpus
+    name: str  #: its outputs' path in the output folder, before their extension
+
+
+def discover(inputs: Sequence[Path], textgrids: Path | None = None) -> tuple[list[Entry], list[Path]]:
+    """The recordings in these files and folders, and the TextGrids that belong to none of them."""
+    inputs = list(dict.fromkeys(Path(os.path.abspath(path)) for path in inputs))
+    shown: dict[Path, Path] = {}
+    grids, beside = [], []
+    for path in inputs:
+        if path.is_dir():
+            files = list(_walk(path))
+            root = path if len(inputs) == 1 else path.parent
+            shown.update({file: file.relative_to(root) for file in files if file.suffix.lower() in AUDIO})
+            grids += [file for file in files if file.suffix.lower() == TEXTGRID]
+        elif path.suffix.lower() == TEXTGRID:
+            grids.append(path)
+        else:
+            shown.setdefault(path, Path(path.name))
+            beside.append(path.parent)
+    if len({_key(path) for path in shown.values()}) < len(shown):
+        root = Path(os.path.commonpath([path.parent for path in shown]))
+        shown = {path: path.relative_to(root) for path in shown}
+    if textgrids is not None:
+        if not textgrids.is_dir():
+            raise ValueError(f"There is no folder of TextGrids {textgrids}.")
+        textgrids = Path(os.path.abspath(textgrids))
+        grids, beside = [file for file in _walk(textgrids) if file.suffix.lower() == TEXTGRID], []
+    neighbours = [file for folder in set(beside) for file in folder.glob("*") if file.suffix.lower() == TEXTGRID]
+    expected = {path: textgrids / file if textgrids else path for path, file in shown.items()}
+    pairs = _pair(expected, sorted(set(grids)), neighbours)
+    names = _names(list(shown.values()))
+    entries = [Entry(path, pairs.get(path), file.as_posix(), name) for (path, file), name in zip(shown.items(), names)]
+    return sorted(entries, key=lambda entry: entry.file), sorted(set(grids) - set(pairs.values()))
+
+
+def _walk(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Every file that is not hidden, through links too. Hidden ones include the "._" companions that macOS makes."""
+    if folder.resolve() not in ancestors:
+        for path in sorted(folder.iterdir()):
+            if not path.name.startswith("."):
+                yield from _walk(path, (*ancestors, folder.resolve())) if path.is_dir() else (path,)
+
+
+def _pair(expected: dict[Path, Path], grids: list[Path], neighbours: list[Path]) -> dict[Path, Path]:
+    """Match by place and name; then by name in any case; then by name alone, as for wav/ beside textgrids/."""
+    pairs: dict[Path, Path] = {}
+    for key in (lambda path: composed(str(path.with_suffix(""))), lambda path: _key(path.with_suffix(""))):
+        free = {key(grid): grid for grid in sorted({*neighbours, *grids} - set(pairs.values()))}
+        pairs = {path: free[key(place)] for path, place in expected.items() if key(place) in free} | pairs
+    by_name: dict[str, tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
+    for side, paths in enumerate((expected, grids)):
+        for path in paths:
+            by_name[_key(path.stem)][side].append(path)
+    return {audio[0]: grid[0] for audio, grid in by_name.values() if len(audio) == len(grid) == 1} | pairs
+
+
+def _names(files: list[Path]) -> list[str]:
+    """Drop each extension, unless two outputs would then collide, on a file system that ignores case too."""
+    stems = Counter([*RESERVED, *(_key(file.with_suffix("")) for file in files)])
+    names, taken = [], set(RESERVED)
+    for file in files:
+        base = name = (file.with_suffix("") if stems[_key(file.with_suffix(""))] == 1 else file).as_posix()
+        copies = 1
+        while _key(name) in taken:
+            copies += 1
+            name = f"{base}~{copies}"
+        taken.add(_key(name))
+        names.append(name)
+    return names
+
+
+def _key(path: Path | str) -> str:
+    return composed(str(path)).casefold()

@@ -1,0 +1,210 @@
+"""The work on one recording, and the record of it that lets an interrupted run resume."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from statespeech import speech
+from statespeech.corpus.discovery import Entry
+from statespeech.speech.atomic import replacing
+from statespeech.speech.model_files import model_path
+from statespeech.speech.selection import Selection, Token
+from statespeech.speech.tokens import Row, unmeasured
+
+RECORDS = ".statespeech"  # a hidden folder among the outputs
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to measure a corpus, and what to write besides the tables."""
+
+    model: str | Path | None = None  #: a shipped name or a model file
+    method: Any = None
+    channel: int | str | None = None
+    seed: int = 0
+    selection: Selection = field(default_factory=Selection)
+    praat: bool = False  #: write Praat Formant files
+    plot: bool = False  #: write a picture of each recording, and a vowel chart
+    html: bool = False  #: write a page that plays each recording
+    span: tuple[float, float] | None = None  #: the seconds that pictures and pages show
+
+    @property
+    def extensions(self) -> list[str]:
+        """Those of each recording's outputs."""
+        return [".csv", *[".Formant"] * self.praat, *[".png"] * self.plot, *[".html"] * self.html]
+
+
+@dataclass
+class Record:
+    """What became of one recording."""
+
+    source: str
+    file: str
+    settings: str = ""  #: a digest of the settings
+    inputs: str = ""  #: a digest of the state of its audio and TextGrid
+    outputs: list[str] = field(default_factory=list)  #: extensions of the files that are ours to replace
+    finished: bool = False
+    seconds: float = 0.0
+    error: str = ""
+    notes: list[str] = field(default_factory=list)
+    tokens: list[Row] = field(default_factory=list)
+
+    @staticmethod
+    def load(path: Path) -> "Record | None":
+        """The record in this file, if there is a sound one."""
+        try:
+            return Record(**json.loads(path.read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return None
+
+    def save(self, path: Path) -> None:
+        """Write it whole or not at all."""
+        with replacing(path) as partial:
+            partial.write_text(json.dumps(vars(self)), encoding="ascii")
+
+
+class Job(NamedTuple):
+    """One recording to measure. It is sent to workers, so it holds only plain data."""
+
+    entry: Entry
+    out: Path
+    settings: Settings
+    digest: str  #: of the settings
+
+    @property
+    def record_path(self) -> Path:
+        return self.out / RECORDS / f"{self.entry.name}.json"
+
+    def output(self, extension: str) -> Path:
+        return self.out / (self.entry.name + extension)
+
+    def new_record(self) -> Record:
+        stamps = [_stamp(path) for path in (self.entry.audio, self.entry.textgrid) if path]
+        return Record(str(self.entry.audio), self.entry.file, self.digest, digest(stamps))
+
+    def finished_record(self) -> Record | None:
+        """The record of an earlier run, if nothing has changed since and all that is asked for is still there."""
+        old, new = Record.load(self.record_path), self.new_record()
+        if (
+            old is None
+            or not old.finished
+            or (old.source, old.settings, old.inputs) != (new.source, new.settings, new.inputs)
+        ):
+            return None
+        return (
+            old if all(ext in old.outputs and self.output(ext).exists() for ext in self.settings.extensions) else None
+        )
+
+    def failed(self, cause: str) -> Record:
+        """The record of a job that could not be done. Its tokens still get their rows."""
+        record = self.new_record()
+        record.error = cause
+        try:
+            record.tokens = unmeasured(self.tokens(self.tiers()), f"failed: {cause}", self.entry.file)
+        except (OSError, ValueError) as error:
+            record.error += f" {error}"
+        return record
+
+    def tiers(self) -> list[speech.Tier]:
+        return speech.read_textgrid(self.entry.textgrid) if self.entry.textgrid else []
+
+    def tokens(self, grid: list[speech.Tier]) -> list[Token]:
+        """The selected tokens. Where a tier does not name its speaker, the recording's folder does."""
+        tokens = self.settings.selection.tokens(grid) if grid else ()
+        return [token._replace(speaker=token.speaker or self.entry.audio.parent.name) for token in tokens]
+
+
+def settings_digest(settings: Settings) -> str:
+    """Changes whenever the measurements could: with the settings, the model's weights or the code."""
+    files = [model_path(settings.model), *sorted(Path(speech.__file__).parents[1].rglob("*.py"))]
+    contents = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+    method = speech.load_model(settings.model).choose(settings.method)
+    chosen = asdict(settings.selection)
+    return digest([contents, method, settings.channel, settings.seed, chosen, settings.span])
+
+
+def digest(value: object) -> str:
+    """A short hash of a value's text."""
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:20]
+
+
+def run(job: Job) -> Record:
+    """Measure one recording and write its outputs. Whatever goes wrong costs this recording alone."""
+    try:
+        # One thread each keeps the workers off one another's cores, and gives the same bits however the job is run.
+        with threadpool_limits(1):
+            record = _claim(job)
+            _measure(job, record)
+        record.finished = not record.error
+        record.save(job.record_path)
+    except (OSError, ValueError) as error:
+        return job.failed(str(error).replace(str(job.entry.audio), job.entry.file))
+    except Exception as error:
+        return job.failed(f"Cannot track {job.entry.file}: {error!r}.")
+    return record
+
+
+def _claim(job: Job) -> Record:
+    """Note which files this job will write before it writes them, so that no file of the user's is ever replaced."""
+    old, record = Record.load(job.record_path), job.new_record()
+    if old and old.source != record.source and Path(old.source).exists() and not job.entry.audio.samefile(old.source):
+        raise ValueError(f"{job.output('.csv')} holds the results of {old.source}: choose another output folder.")
+    ours = [ext for ext in old.outputs if job.output(ext).exists()] if old else []
+    for extension in job.settings.extensions:
+        if extension not in ours:
+            refuse_to_replace(job.output(extension))
+    if old and (old.settings, old.inputs) != (record.settings, record.inputs):
+        while ours:
+            job.output(ours.pop()).unlink()
+    record.outputs = sorted({*ours, *job.settings.extensions})
+    record.save(job.record_path)
+    return record
+
+
+def refuse_to_replace(path: Path) -> None:
+    """Raise if a file is in the way."""
+    if path.exists():
+        raise ValueError(f"{path} was not written by statespeech: move it, or choose another output folder.")
+
+
+def _measure(job: Job, record: Record) -> None:
+    settings = job.settings
+    recording = speech.Recording(job.entry.audio, channel=settings.channel)
+    track = speech.track(recording, model=settings.model, method=settings.method, seed=settings.seed)
+    record.seconds = recording.duration
+    if not track.voiced.any():
+        record.notes.append(f"{job.entry.file} has no voiced speech.")
+    elif clipped := track.clipped[track.voiced].mean():
+        record.notes.append(f"{job.entry.file} is clipped in {max(clipped, 0.01):.0%} of its voiced frames.")
+    speech.write_frames(track, job.output(".csv"))
+    if settings.praat:
+        speech.write_formant(track, job.output(".Formant"))
+    tier = None
+    try:
+        grid = job.tiers()
+        tokens = job.tokens(grid)
+        tier = settings.selection.chosen_tiers(grid)[0] if grid else None
+    except ValueError as error:
+        tokens, record.error = [], f"No tokens for {job.entry.file}. {error}"
+    if tokens:
+        record.tokens = speech.measure_tokens(track, tokens, speech.pitch(recording), job.entry.file)
+    if settings.plot or settings.html:
+        from statespeech import plots
+
+        if settings.plot:
+            plots.save(plots.overview(track, recording, tier, settings.span, job.entry.file), job.output(".png"))
+        if settings.html:
+            plots.write_page(track, recording, job.output(".html"), tier, settings.span, job.entry.file)
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    """The change time moves even when a tool that rewrites a file restores its size and modification time."""
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

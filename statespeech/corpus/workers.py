@@ -1,0 +1,106 @@
+"""Run jobs on this machine's cores or on a Dask cluster. A worker that dies takes only its own job with it."""
+
+import multiprocessing
+import os
+import signal
+import sys
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from statespeech.corpus.job import Job, Record, run
+
+# A forked worker starts at once, with the model already compiled. Only Linux forks safely.
+PROCESSES: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+
+
+def available_cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def on_cores(jobs: Sequence[Job], workers: int) -> Iterator[Record]:
+    """The jobs' records as they finish. Each worker holds one job at a time, so its death names the job."""
+    waiting = deque(jobs)
+    busy: dict[Connection, tuple[Any, Job]] = {}
+    try:
+        while waiting or busy:
+            while waiting and len(busy) < workers:
+                pipe, process = _start_worker()
+                busy[pipe] = process, _hand_over(pipe, waiting.popleft())
+            ready: list[Any] = wait(list(busy))
+            for pipe in ready:
+                process, job = busy[pipe]
+                try:
+                    record = pipe.recv()
+                except (EOFError, OSError):
+                    record = _lost(job)
+                    _stop(pipe, busy.pop(pipe)[0])
+                else:
+                    if waiting:
+                        busy[pipe] = process, _hand_over(pipe, waiting.popleft())
+                    else:
+                        _stop(pipe, busy.pop(pipe)[0])
+                yield record
+    finally:
+        for pipe, (process, _) in busy.items():
+            _stop(pipe, process)
+
+
+def on_cluster(jobs: Sequence[Job], scheduler: str) -> Iterator[Record]:
+    """The same, on the Dask cluster whose scheduler has this address. Its workers must see the same files."""
+    try:
+        from distributed import Client, KilledWorker, as_completed
+    except ImportError:
+        raise ValueError('Running on a cluster needs Dask: pip install "statespeech[cluster]"') from None
+    with Client(scheduler, set_as_default=False) as client:
+        futures = {client.submit(run, job, pure=False): job for job in jobs}
+        suspects = []
+        for future in as_completed(list(futures), loop=client.loop):
+            job = futures.pop(future)
+            try:
+                yield future.result()
+            except KilledWorker:
+                suspects.append(job)
+        # Dask blames every job that a dead worker held, so each gets another try alone.
+        for job in suspects:
+            try:
+                yield client.submit(run, job, pure=False).result()
+            except KilledWorker:
+                yield _lost(job)
+
+
+def _lost(job: Job) -> Record:
+    return job.failed(f"Cannot track {job.entry.file}: its worker died, perhaps for lack of memory.")
+
+
+def _start_worker() -> tuple[Connection, Any]:
+    ours, theirs = PROCESSES.Pipe()
+    process = PROCESSES.Process(target=_serve, args=(theirs, ours), daemon=True)
+    process.start()
+    theirs.close()
+    return ours, process
+
+
+def _hand_over(pipe: Connection, job: Job) -> Job:
+    with suppress(OSError):  # a dead worker shows itself when its answer is read
+        pipe.send(job)
+    return job
+
+
+def _stop(pipe: Connection, process: Any) -> None:
+    pipe.close()
+    process.terminate()
+    process.join()
+
+
+def _serve(pipe: Connection, other_end: Connection) -> None:
+    other_end.close()  # or this worker would outlive a parent that is killed
+    os.environ["STATESPEECH_THREADS"] = "1"  # the other cores have workers of their own
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # an exception removes any half-written file
+    with suppress(EOFError, OSError):
+        while True:
+            pipe.send(run(pipe.recv()))

@@ -1,0 +1,47 @@
+from statespeech.corpus.discovery import discover
+
+
+def make(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+
+
+def pairs(entries, root):
+    return {entry.file: entry.textgrid and entry.textgrid.relative_to(root).as_posix() for entry in entries}
+
+
+def test_recordings_pair_with_textgrids_whatever_the_case_or_unicode_form(tmp_path):
+    make(tmp_path, "a/x.WAV", "a/X.textgrid", "b/x.wav", "b/._x.wav", "caf\u00e9 1.flac", "cafe\u0301 1.TextGrid")
+    make(tmp_path, "wav/y.1.wav", "grids/y.1.TextGrid", "lost.TextGrid", "notes.txt")
+    (tmp_path / "a" / "loop").symlink_to(tmp_path)
+    entries, orphans = discover([tmp_path])
+    assert pairs(entries, tmp_path) == {
+        "a/x.WAV": "a/X.textgrid",
+        "b/x.wav": None,
+        "caf\u00e9 1.flac": "cafe\u0301 1.TextGrid",
+        "wav/y.1.wav": "grids/y.1.TextGrid",
+    }
+    assert orphans == [tmp_path / "lost.TextGrid"]
+
+
+def test_textgrids_may_mirror_the_corpus_in_another_folder(tmp_path):
+    make(tmp_path, "audio/a/x.wav", "audio/b/x.wav", "aligned/a/x.TextGrid", "aligned/b/x.TextGrid")
+    entries, _ = discover([tmp_path / "audio"], tmp_path / "aligned")
+    assert pairs(entries, tmp_path) == {"a/x.wav": "aligned/a/x.TextGrid", "b/x.wav": "aligned/b/x.TextGrid"}
+
+
+def test_a_single_file_finds_the_textgrid_beside_it(tmp_path):
+    make(tmp_path, "x.wav", "x.TextGrid", "y.TextGrid")
+    entries, orphans = discover([tmp_path / "x.wav"])
+    assert (pairs(entries, tmp_path), orphans) == ({"x.wav": "x.TextGrid"}, [])
+
+
+def test_no_two_outputs_share_a_name(tmp_path):
+    make(tmp_path, "a/s/x.wav", "b/s/x.wav", "a/s/x.flac", "a/s/x.wav.mp3", "tokens.wav")
+    for inputs, expected in [
+        (["a/s/x.wav", "b/s/x.wav"], ["a/s/x", "b/s/x"]),
+        (["a/s", "b/s"], ["a/s/x.flac", "a/s/x.wav", "a/s/x.wav~2", "b/s/x"]),
+        (["tokens.wav", "b", "b/s/x.wav"], ["b/s/x", "tokens.wav"]),
+    ]:
+        assert [entry.name for entry in discover([tmp_path / name for name in inputs])[0]] == expected
