@@ -71,8 +71,10 @@ class Recording:
         resampler = soxr.ResampleStream(self.rate, rate, 1)
         offset = None
         for block in blocks:
-            # The resampler starts from zeros, which would turn a DC offset into a click.
-            offset = block.mean() if offset is None else offset
+            if offset is None:
+                # The resampler starts from zeros, which would turn a DC offset into a click. A slight one stays,
+                # so that digital silence is still exactly zero.
+                offset = block.mean() if abs(block.mean()) > 0.01 * np.ptp(block) else 0
             yield resampler.resample_chunk(block - offset)
         yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 

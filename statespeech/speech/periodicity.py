@@ -22,28 +22,32 @@ def pitch(
 ) -> np.ndarray:
     """The pitch (T,) in Hz every 10 ms from time 0, from 60 to 650 Hz. NaN where the sound is not periodic."""
     recording = audio if isinstance(audio, Recording) else Recording(audio, sample_rate, channel)
-    pieces = windows(recording.resampled(RATE), HOP, frames=2000, margin=NEIGHBOURS + 3)
+    pieces = windows(recording.resampled(RATE), HOP, frames=500, margin=NEIGHBOURS + 3)
     return np.concatenate([_follow(*candidates(piece.samples, RATE, HOP))[piece.keep] for piece in pieces])
 
 
 def candidates(samples: np.ndarray, rate: int, hop: int) -> tuple[np.ndarray, np.ndarray]:
     """Each frame's likeliest pitches (T, 6) in Hz, best first, and the autocorrelation at each: 1 if periodic."""
+    from scipy import fft  # twice as fast as NumPy's on many short rows
+
     width, longest = round(WINDOW_SECONDS * rate), int(rate / LOWEST) + 2
-    size, taper = 1 << (width + longest).bit_length(), np.hanning(width).astype(np.float32)
+    size, taper = fft.next_fast_len(width + longest, real=True), np.hanning(width).astype(np.float32)
     frames = cut_frames(samples, width, hop)
-    power = np.abs(np.fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * taper, size)) ** 2
+    offset = frames.mean(axis=1, keepdims=True)
+    power = np.abs(fft.rfft((frames - offset) * taper, size)) ** 2
     # Rumble correlates with itself at every lag, and high harmonics make peaks too sharp to interpolate.
-    bins = np.fft.rfftfreq(size, 1 / rate).astype(np.float32)
+    bins = fft.rfftfreq(size, 1 / rate).astype(np.float32)
     power *= (bins > 0.8 * LOWEST) / (1 + (bins / 1800) ** 8)
-    own = np.fft.irfft(np.abs(np.fft.rfft(taper, size)) ** 2)[:longest]
-    correlation = np.fft.irfft(power)[:, :longest] / own
-    correlation /= np.where(correlation[:, :1] > 0, correlation[:, :1], np.inf)
+    own = fft.irfft(np.abs(fft.rfft(taper, size)) ** 2, size)[:longest]
+    correlation = fft.irfft(power, size)[:, :longest] / own
+    # Resampling a constant leaves a periodic rounding error, which is not a voice.
+    correlation /= np.where(correlation[:, :1] > (1e-5 * offset) ** 2, correlation[:, :1], np.inf)
 
     shortest = int(rate / HIGHEST)
     before, at, after = (correlation[:, shortest + k : longest - 1 + k] for k in (-1, 0, 1))
     peak = (at > before) & (at >= after)
     shift = 0.5 * (after - before) / np.where(peak, (at - before) + (at - after), np.inf)
-    hertz = rate / (np.arange(shortest, longest - 1) + shift)
+    hertz = rate / (np.arange(shortest, longest - 1, dtype=np.float32) + shift)
     strength = np.where(peak, np.minimum(at + 0.25 * (after - before) * shift, 1), 0)
     best = np.argsort(-strength - OCTAVE_COST * np.log2(hertz), axis=1)[:, :CANDIDATES]
     return np.take_along_axis(hertz, best, 1), np.take_along_axis(strength, best, 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from statistics import NormalDist
 from typing import Any
@@ -68,9 +69,11 @@ class Track:
         return pandas.DataFrame(self.columns())
 
     @staticmethod
-    def join(pieces: list[Track]) -> Track:
+    def join(pieces: Iterable[Track]) -> Track:
         """Successive tracks as one."""
-        return Track(*(np.concatenate([getattr(piece, field.name) for piece in pieces]) for field in fields(Track)))
+        # Each field's pieces are let go once joined, so that a long track is never held twice.
+        columns = list(zip(*(vars(piece).values() for piece in pieces)))
+        return Track(*(np.concatenate(columns.pop(0)) for _ in fields(Track)))
 
 
 def _quantile(probability: float) -> float:

@@ -1,5 +1,6 @@
 """Measure the labelled intervals of a recording on its track, and rank the doubtful ones for checking by ear."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -44,16 +45,16 @@ def measure_tokens(track: Track, tokens: Sequence[Token], pitch: np.ndarray | No
     place, size = length * (1 - (narrowest + 0.5) / areas.shape[1]), areas[np.arange(len(areas)), narrowest]
     hertz = np.hstack([formants.reshape(len(rows), -1), deviations.reshape(len(rows), -1)]).round(1)
     centimetres = np.column_stack([length, place, size]).round(2)
-    for k, (row, token) in enumerate(zip(rows, tokens)):
-        # The frames that the five points are read from.
-        first, last = np.searchsorted(track.time, times[k, [0, -1]])
-        core = slice(max(first - 1, 0), last + 1)
-        median_pitch = (
-            _median(pitch[: len(track)][core][track.voiced[: len(pitch)][core]]) if pitch is not None else np.nan
-        )
-        row.update(zip(MEASURES, [*hertz[k].tolist(), round(median_pitch, 1), *centimetres[k].tolist()]))
-        row["status"] = _status(token, track, np.isfinite(formants[k, :, 0]), track.clipped[core])
-        if np.isfinite(formants[k, :, 0]).any():
+    voiced_pitch = np.full(len(track), np.nan)
+    if pitch is not None:
+        voiced_pitch[: len(pitch)] = pitch[: len(track)]
+        voiced_pitch[~track.voiced] = np.nan
+    measured = np.isfinite(formants[..., 0]).sum(axis=1).tolist()
+    for k, (first, last) in enumerate(np.searchsorted(track.time, times[:, [0, -1]]).tolist()):
+        row, core = rows[k], slice(max(first - 1, 0), last + 1)  # the frames that the five points are read from
+        row.update(zip(MEASURES, [*hertz[k].tolist(), round(_median(voiced_pitch[core]), 1), *centimetres[k].tolist()]))
+        row["status"] = _status(tokens[k], track, measured[k], track.clipped[core])
+        if measured[k]:
             row["doubt"], row["doubt_reason"] = _doubt(row["status"], formants[k], deviations[k], track.formants[core])
     return rows
 
@@ -100,23 +101,23 @@ def _at(track: Track, values: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 
 def _median(values: np.ndarray) -> float:
-    known = values[np.isfinite(values)]
-    return float(np.median(known)) if len(known) else np.nan
+    known = values[np.isfinite(values)].tolist()
+    return statistics.median(known) if known else np.nan
 
 
-def _status(token: Token, track: Track, measured: np.ndarray, clipped: np.ndarray) -> str:
+def _status(token: Token, track: Track, measured: int, clipped: np.ndarray) -> str:
     if token.start > track.time[-1] + OVERHANG or token.end < track.time[0]:
         return "outside the audio"
     if token.end > track.time[-1] + 2 * OVERHANG or token.start < track.time[0] - OVERHANG:
         return "partly outside the audio"
     if clipped.any():
         return "clipped"
-    return "ok" if measured.all() else "partly unvoiced" if measured.any() else "unvoiced"
+    return "ok" if measured == len(PERCENTS) else "partly unvoiced" if measured else "unvoiced"
 
 
 def _doubt(status: str, formants: np.ndarray, deviations: np.ndarray, path: np.ndarray) -> tuple[float, str]:
-    widths = np.nan_to_num(deviations / formants)[:, :3].max(axis=0) / WIDE_INTERVAL
-    jumps = np.nan_to_num(np.abs(np.diff(np.log(path[:, :3]), axis=0))).max(axis=0, initial=0) / JUMP
+    widths = np.fmax.reduce((deviations / formants)[:, :3], initial=0) / WIDE_INTERVAL
+    jumps = np.fmax.reduce(np.abs(np.log(path[1:, :3] / path[:-1, :3])), initial=0) / JUMP
     doubts = [(widths.max(), f"F{widths.argmax() + 1} is uncertain"), (jumps.max(), f"F{jumps.argmax() + 1} jumps")]
     if status != "ok":
         doubts.append((1 + np.isnan(formants[:, 0]).mean(), status))

@@ -12,7 +12,7 @@ from statespeech.speech.front_end import Frames
 from statespeech.speech.model import SpeechModel
 from statespeech.speech.model_files import load_model
 from statespeech.speech.result import Track
-from statespeech.speech.windows import windows
+from statespeech.speech.windows import Window, windows
 
 WINDOW_SECONDS, MARGIN_SECONDS = 60, 3
 
@@ -47,15 +47,15 @@ def track(
     meter = ClippingMeter(recording.rate / frame_rate)
     blocks = recording.resampled(front_end.rate, meter.watch(recording.blocks()))
     margin = max(round(MARGIN_SECONDS * frame_rate), front_end.past, front_end.ahead)
-    pieces = []
-    for window in windows(blocks, front_end.hop, round(WINDOW_SECONDS * frame_rate), margin):
+
+    def track_window(window: Window) -> Track:
         frames = front_end.observe(window.samples, recording.rate / 2)
         if window.first:
             frames = frames._replace(t=front_end.times(len(frames.t), window.first))
-        posterior = speech.infer(frames, method, seed + window.first)
-        keep = window.keep
-        pieces.append(read_out(speech, posterior.mean[keep], posterior.cov[keep], frames.part(keep)))
-    whole = pieces[0] if len(pieces) == 1 else Track.join(pieces)
+        posterior, keep = speech.infer(frames, method, seed + window.first), window.keep
+        return read_out(speech, posterior.mean[keep], posterior.cov[keep], frames.part(keep))
+
+    whole = Track.join(map(track_window, windows(blocks, front_end.hop, round(WINDOW_SECONDS * frame_rate), margin)))
     return replace(whole, clipped=meter.clipped(len(whole)))
 
 

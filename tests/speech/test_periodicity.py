@@ -12,8 +12,10 @@ def test_a_steady_pitch_is_found(formants, hertz):
     np.testing.assert_allclose(pitch(vowel(formants, pitch=hertz), 16_000)[5:-5], hertz, rtol=0.01)
 
 
-def test_noise_and_silence_have_no_pitch():
-    assert np.isnan(pitch(np.r_[np.random.default_rng(0).standard_normal(16_000), np.zeros(8000)], 16_000)).all()
+@pytest.mark.parametrize("offset", [0, 0.01, 1])
+def test_noise_and_silence_have_no_pitch(offset):
+    sound = np.r_[np.random.default_rng(0).standard_normal(16_000), np.zeros(8000)]
+    assert np.isnan(pitch(sound + offset, 16_000)).all()
 
 
 def test_pitch_agrees_with_praat_on_a_sentence():

@@ -37,6 +37,12 @@ def test_silence_of_any_length_has_frames_and_no_formants(length):
     assert result.formants.shape == (-(-length // 160), 4) and np.isnan(result.formants).all()
 
 
+@pytest.mark.parametrize("offset", [0, 0.002, 0.3])
+def test_resampled_digital_silence_has_no_formants(offset):
+    result = speech.track(np.r_[np.zeros(44_100), vowel(rate=44_100)] + offset, 44_100)
+    assert not result.voiced[:95].any() and result.voiced[105:145].all()
+
+
 def test_windows_join_into_the_track_of_the_whole(monkeypatch):
     sound = np.tile(speech.Recording(SAMPLE).samples(16_000), 6)
     whole = speech.track(sound, 16_000)
