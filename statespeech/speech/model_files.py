@@ -20,6 +20,7 @@ FORMAT_VERSION = 1
 WEIGHTS = Path(__file__).with_name("weights")
 #: Each kind of model, the default first: the module with its `build(arrays)`, and the one with its `train(seed)`.
 KINDS = {
+    "resonance": ("statespeech.speech.resonance.model", "statespeech.speech.resonance.training"),
     "richards": ("statespeech.speech.richards", "statespeech.speech.richards_training"),
 }
 DEFAULT = next(iter(KINDS))
