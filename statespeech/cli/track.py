@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
         scheduler=arguments.scheduler,
         progress=not arguments.quiet,
     )
-    print(report, file=sys.stderr if report.failures else sys.stdout)
+    print(report, file=sys.stderr)
     return 1 if report.failures else 0
 
 

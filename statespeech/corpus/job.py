@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from statespeech import speech
 from statespeech.corpus.discovery import Entry
-from statespeech.speech.atomic import replacing
+from statespeech.speech.atomic import remove_partial, replacing
 from statespeech.speech.model_files import model_path
 from statespeech.speech.selection import Selection, Token
 from statespeech.speech.tokens import Row, unmeasured
@@ -31,6 +31,10 @@ class Settings:
     plot: bool = False  #: write a picture of each recording, and a vowel chart
     html: bool = False  #: write a page that plays each recording
     span: tuple[float, float] | None = None  #: the seconds that pictures and pages show
+
+    def __post_init__(self) -> None:
+        if self.span and not 0 <= self.span[0] < self.span[1]:
+            raise ValueError(f"The span to draw must run forward from 0 s or later, got {self.span}.")
 
     @property
     def extensions(self) -> list[str]:
@@ -153,6 +157,8 @@ def _claim(job: Job) -> Record:
     old, record = Record.load(job.record_path), job.new_record()
     if old and old.source != record.source and Path(old.source).exists() and not job.entry.audio.samefile(old.source):
         raise ValueError(f"{job.output('.csv')} holds the results of {old.source}: choose another output folder.")
+    for extension in old.outputs if old and not old.finished else ():
+        remove_partial(job.output(extension))
     ours = [ext for ext in old.outputs if job.output(ext).exists()] if old else []
     for extension in job.settings.extensions:
         if extension not in ours:
@@ -192,7 +198,9 @@ def _measure(job: Job, record: Record) -> None:
         tokens, record.error = [], f"No tokens for {job.entry.file}. {error}"
     if tokens:
         record.tokens = speech.measure_tokens(track, tokens, speech.pitch(recording), job.entry.file)
-    if settings.plot or settings.html:
+    if settings.span and settings.span[0] >= recording.duration:
+        record.notes.append(f"{job.entry.file} ends before the span to draw.")
+    elif settings.plot or settings.html:
         from statespeech import plots
 
         if settings.plot:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,12 @@ import numpy as np
 from tqdm import tqdm
 
 from statespeech import speech
-from statespeech.corpus.discovery import discover
+from statespeech.corpus.discovery import Entry, discover
+from statespeech.corpus.gathering import Gathering
 from statespeech.corpus.job import RECORDS, Job, Record, Settings, refuse_to_replace, run, settings_digest
 from statespeech.corpus.workers import available_cores, on_cluster, on_cores
-from statespeech.speech.selection import composed
-from statespeech.speech.tokens import Row, rank_doubtful
+from statespeech.speech.selection import Selection, composed
+from statespeech.speech.tokens import Row
 
 Location = str | PathLike[str]
 
@@ -28,9 +30,15 @@ class Report:
     recordings: int
     resumed: int  #: recordings that an earlier run had finished
     seconds: float  #: of audio
-    tokens: list[Row]  #: the rows of tokens.csv
+    statuses: Counter[str]  #: how many tokens have each status
+    doubtful: int  #: tokens ranked for checking
     failures: dict[str, str]  #: the cause for each file that failed
     notes: list[str]
+
+    @cached_property
+    def tokens(self) -> list[Row]:
+        """The rows of tokens.csv."""
+        return speech.read_tokens(self.out / "tokens.csv") if self.statuses else []
 
     def to_dataframe(self) -> Any:
         """The token table as a pandas DataFrame."""
@@ -41,11 +49,9 @@ class Report:
     def __repr__(self) -> str:
         done = f"Tracked {self.recordings - len(self.failures)} of {self.recordings} recordings ({self.seconds:.1f} s)"
         lines = [f"{done} into {self.out}" + (f"; {self.resumed} were already done." if self.resumed else ".")]
-        if self.tokens:
-            statuses = Counter(row["status"].partition(":")[0] for row in self.tokens).most_common()
-            doubtful = sum(row["check_rank"] > 0 for row in self.tokens)
-            counts = ", ".join(f"{count} {status}" for status, count in statuses)
-            lines.append(f"tokens.csv has {len(self.tokens)} tokens: {counts}. {doubtful} are ranked for checking.")
+        if self.statuses:
+            counts = ", ".join(f"{count} {status}" for status, count in self.statuses.most_common())
+            lines.append(f"tokens.csv has {self.statuses.total()} tokens: {counts}; {self.doubtful} to check by ear.")
         lines += [f"Note: {note}" for note in self.notes] + [f"Failed: {cause}" for cause in self.failures.values()]
         return "\n".join(lines)
 
@@ -80,33 +86,50 @@ def measure(
     aligned = any(entry.textgrid for entry in entries)
     table, chart = _claim(folder, "tokens.csv", aligned), _claim(folder, "vowels.png", aligned and settings.plot)
 
-    jobs = [Job(entry, folder, settings, digest) for entry in entries]
-    earlier = [job.finished_record() for job in jobs]
-    records = [record for record in earlier if record]
-    resumed, waiting = len(records), [job for job, record in zip(jobs, earlier) if not record]
-    finishing = _dispatch(waiting, workers or available_cores(), scheduler)
-    records += tqdm(finishing, total=len(jobs), initial=resumed, unit="file", disable=not progress or len(waiting) < 2)
-    records.sort(key=lambda record: record.file)
+    gathering, waiting = Gathering(), {}
+    for entry in entries:
+        job = Job(entry, folder, settings, digest)
+        if earlier := job.finished_record():
+            gathering.add(earlier, job.record_path)
+        else:
+            waiting[str(entry.audio)] = job
+    resumed, quiet = len(entries) - len(waiting), not progress or len(waiting) < 2
+    finishing = _dispatch(list(waiting.values()), workers or available_cores(), scheduler)
+    for record in tqdm(finishing, total=len(entries), initial=resumed, unit="file", disable=quiet):
+        gathering.add(record, waiting[record.source].record_path)
+    records = gathering.records()
 
-    everything = sorted(records + _other_records(jobs, records), key=lambda record: record.file)
-    tokens = [row for record in everything for row in record.tokens]
-    rank_doubtful(tokens)
+    gathering.add_earlier(folder / RECORDS, digest)
+    tokens = gathering.ranked()
     if table:
-        speech.write_tokens(tokens, table)
+        speech.write_tokens(gathering.rows(), table)
     if chart and settings.plot:
         from statespeech import plots
 
         plots.save(plots.vowel_chart(tokens), chart)
-    notes = [note for record in records for note in record.notes]
-    notes += [f"{path} has no recording of the same name." for path in orphans]
-    if aligned:
-        notes += [f"{entry.file} has no TextGrid, and so no tokens." for entry in entries if not entry.textgrid]
-    found = {composed(row["label"]) for row in tokens}
-    notes += [
-        f"No token has the label {label!r}." for label in settings.selection.labels if composed(label) not in found
-    ]
-    failures = {record.file: record.error for record in records if record.error}
-    return Report(Path(out), len(jobs), resumed, sum(record.seconds for record in records), tokens, failures, notes)
+    return Report(
+        out=Path(out),
+        recordings=len(entries),
+        resumed=resumed,
+        seconds=sum(record.seconds for record in records),
+        statuses=Counter(row["status"].partition(":")[0] for row in tokens),
+        doubtful=sum(row["check_rank"] > 0 for row in tokens),
+        failures={record.file: record.error for record in records if record.error},
+        notes=[*(note for r in records for note in r.notes), *_omissions(entries, orphans, settings.selection, tokens)],
+    )
+
+
+def _omissions(entries: list[Entry], orphans: list[Path], selection: Selection, tokens: list[Row]) -> Iterator[str]:
+    """Whatever the user may expect in the token table and will not find there."""
+    yield from (f"{path} has no recording of the same name." for path in orphans)
+    if any(entry.textgrid for entry in entries):
+        yield from (f"{entry.file} has no TextGrid, and so no tokens." for entry in entries if not entry.textgrid)
+        found = set(map(composed, {row["label"] for row in tokens}))
+        yield from (f"No token has the label {label!r}." for label in selection.labels if composed(label) not in found)
+        if not tokens:
+            yield "No tokens were selected."
+    elif selection != Selection():
+        yield "No recording has a TextGrid, so there is no token table."
 
 
 def _dispatch(jobs: list[Job], workers: int, scheduler: str | None) -> Iterator[Record]:
@@ -129,12 +152,3 @@ def _claim(out: Path, name: str, needed: bool) -> Path | None:
         refuse_to_replace(out / name)
         claim.touch()
     return out / name if claim.exists() else None
-
-
-def _other_records(jobs: list[Job], records: list[Record]) -> list[Record]:
-    """Recordings that earlier runs measured into the same folder in the same way. They keep their rows."""
-    sources, finished = {r.source for r in records}, {r.source for r in records if r.finished}
-    known = {job.record_path for job in jobs if str(job.entry.audio) in finished}
-    found = (Record.load(path) for path in sorted((jobs[0].out / RECORDS).rglob("*.json")) if path not in known)
-    alike = (record for record in found if record and record.finished and record.settings == jobs[0].digest)
-    return list({r.source: r for r in alike if r.source not in sources and Path(r.source).exists()}.values())

@@ -1,6 +1,7 @@
 """Write a file whole or not at all."""
 
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,9 +12,20 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Give a hidden path beside `path` to write to, and move it into place only if the writing succeeds."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.urandom(6).hex()}.partial")
+    partial = path.with_name(f"{_prefix(path)}.{os.urandom(6).hex()}.partial")
     try:
         yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial(path: Path) -> None:
+    """Remove what a process left behind if it was killed while writing `path`."""
+    for partial in path.parent.glob(f"{_prefix(path)}.*.partial"):
+        partial.unlink(missing_ok=True)
+
+
+def _prefix(path: Path) -> str:
+    """The name itself could make the hidden one too long."""
+    return f".{zlib.crc32(os.fsencode(path.name)):08x}"

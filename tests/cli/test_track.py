@@ -12,7 +12,7 @@ def test_one_command_writes_every_output_of_the_sample(tmp_path, capsys):
     written = {path.name for path in tmp_path.iterdir() if path.is_file()}
     assert written == {"roy.csv", "roy.png", "roy.html", "roy.Formant", "tokens.csv", "vowels.png"}
     assert " ".join(row["label"] for row in speech.read_tokens(tmp_path / "tokens.csv")) == "aɪ ɚ u ə eɪ ə ɪ ɔɪ"
-    assert "Tracked 1 of 1 recordings" in capsys.readouterr().out
+    assert "Tracked 1 of 1 recordings" in capsys.readouterr().err
 
 
 def test_the_table_is_what_python_gives_for_the_same_options(tmp_path):

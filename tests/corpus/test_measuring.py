@@ -9,6 +9,7 @@ from distributed import LocalCluster
 
 from statespeech import speech
 from statespeech.corpus import Settings, job, measure
+from statespeech.speech.atomic import replacing
 from tests.speech.sounds import AH, EE, textgrid, vowel
 
 GRID = textgrid([("words", [(0, 0.5, "hé")]), ("phones", [(0.1, 0.4, "@"), (0.4, 0.45, "=n"), (7, 8, "{")])])
@@ -38,8 +39,8 @@ def contents(folder):
 def test_a_corpus_becomes_frame_tables_and_one_token_table(corpus, out):
     report = measure(corpus, out)
     assert set(contents(out)) == {"Zoë B/take 1.csv", "ann/take 1.csv", "ann/z.csv", "tokens.csv"}
-    tokens = speech.read_tokens(out / "tokens.csv")
-    np.testing.assert_equal(tokens, report.tokens)
+    tokens = report.tokens
+    assert report.statuses == {"ok": 6, "outside the audio": 3} and report.to_dataframe().shape[0] == 9
     expected = [("Zoë B", "hé", "@", "ok"), ("Zoë B", "hé", "=n", "ok"), ("Zoë B", "", "{", "outside the audio")]
     assert [(row["speaker"], row["word"], row["label"], row["status"]) for row in tokens[:3]] == expected
     assert [tokens[0]["F2_50"], tokens[3]["F2_50"], tokens[0]["pitch"]] == pytest.approx([AH[1], EE[1], 110], rel=0.1)
@@ -110,12 +111,21 @@ def test_the_table_of_a_recording_that_has_since_broken_does_not_linger(corpus, 
 @pytest.mark.skipif(sys.platform != "linux", reason="the fault reaches the workers by fork")
 def test_a_dead_worker_costs_only_its_file(corpus, out, monkeypatch):
     real = job._measure
-    monkeypatch.setattr(job, "_measure", lambda j, r: os._exit(1) if j.entry.file == FILES[1] else real(j, r))
+
+    def die_while_writing(task, record):
+        if task.entry.file == FILES[1]:
+            with replacing(task.output(".csv")) as partial:
+                partial.write_text("half")
+                os._exit(1)
+        real(task, record)
+
+    monkeypatch.setattr(job, "_measure", die_while_writing)
     report = measure(corpus, out, workers=2)
     assert list(report.failures) == [FILES[1]] and "worker died" in report.tokens[3]["status"]
     monkeypatch.undo()
     report = measure(corpus, out)
     assert (report.resumed, report.failures) == (2, {})
+    assert set(contents(out)) == {"Zoë B/take 1.csv", "ann/take 1.csv", "ann/z.csv", "tokens.csv"}
 
 
 def test_a_users_own_files_are_never_replaced(corpus):
@@ -139,6 +149,11 @@ def test_runs_into_one_folder_add_to_the_token_table_and_never_collide(corpus, o
     report = measure(corpus / FILES[0], out)
     assert "holds the results of" in report.failures["take 1.WAV"] and contents(out)["take 1.csv"] == first
     assert sum(row["status"] == "ok" for row in report.tokens) == 4
+
+
+def test_a_recording_too_short_for_the_span_to_draw_still_has_its_tokens(corpus, out):
+    report = measure(corpus / FILES[2], out, Settings(html=True, span=(5, 6)))
+    assert (report.statuses["ok"], report.failures, report.notes) == (2, {}, ["z.wav ends before the span to draw."])
 
 
 def test_a_dask_cluster_writes_the_same_bytes(corpus, out, tmp_path):
