@@ -10,6 +10,8 @@ from statespeech.model.model import Model
 from statespeech.model.noise import Density, PerSample, StudentT
 from statespeech.model.starts import Gaussian
 from statespeech.results import Posterior, Trajectories
+from statespeech.streaming.online import Estimate, Online
+from statespeech.streaming.simulator import Simulator
 from statespeech.verbs import filter, simulate, smooth
 
 __all__ = [
@@ -18,13 +20,16 @@ __all__ = [
     "AnalysisBySynthesis",
     "Density",
     "Discrete",
+    "Estimate",
     "Gaussian",
     "KushnerStratonovich",
     "Model",
     "ModelError",
     "NumericalError",
+    "Online",
     "PerSample",
     "Posterior",
+    "Simulator",
     "StudentT",
     "Trajectories",
     "Zakai",

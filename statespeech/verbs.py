@@ -48,12 +48,18 @@ def simulate(
     return Trajectories(series.t.copy(), x, y, problem.seed, problem.noise_per_sample())
 
 
-def _estimate(verb: str, model: Model, t: Any, y: Any, method: Any, keep: Any, inputs: Any, *options: Any) -> Posterior:
+def check_method(method: Any, keep: Any) -> tuple[str, ...]:
+    """Returns the names in `keep`."""
     if not isinstance(method, Method):
         raise TypeError(f"method must be a method's settings, such as EKF() or KushnerStratonovich(), not {method!r}")
     keep = (keep,) if isinstance(keep, str) else tuple(keep)
     if not all(name in KEEPABLE for name in keep):
         raise ModelError(f"keep may hold only {KEEPABLE}, not {keep}")
+    return keep
+
+
+def _estimate(verb: str, model: Model, t: Any, y: Any, method: Any, keep: Any, inputs: Any, *options: Any) -> Posterior:
+    keep = check_method(method, keep)
     if y is None:
         raise ModelError("y is None; a model whose w is a Density simulates observations only if it has `sample`")
     series = check_series(t, y, inputs)

@@ -17,7 +17,10 @@ class Method:
         raise ModelError(f"{type(self).__name__} needs all the data at once: use smooth, or filter with EKF")
 
     def filter(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
-        return drive(self.start(problem, keep), series).results()
+        return self.results(problem, drive(self.start(problem, keep), series))
+
+    def results(self, problem: Problem, record: Any) -> dict[str, Any]:
+        return record.results()
 
     def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
         raise ModelError(f"{type(self).__name__} cannot smooth: use filter, or smooth with EKF or AnalysisBySynthesis")

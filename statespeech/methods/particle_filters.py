@@ -20,13 +20,12 @@ from statespeech.kernels.team import available_threads, members, run_together
 from statespeech.kernels.weighted import COVARIANCES, MEANS, VARIANCES, moments
 from statespeech.methods import guide
 from statespeech.methods.cloud import clouds
-from statespeech.methods.driver import drive
 from statespeech.methods.faults import raise_fault, require_count, require_memory
 from statespeech.methods.method import Method
 from statespeech.methods.particle_engine import Engine, ParticleRecord, Proposal, advance
 from statespeech.methods.record import record
 from statespeech.model.problem import Problem
-from statespeech.model.series import Chunk, Series
+from statespeech.model.series import Chunk
 
 PROPOSALS = ("guided", "prior")
 WORK_PER_THREAD = 15_000  # particles times components; with less, threads would spend their time waiting
@@ -97,9 +96,6 @@ class ParticleFilter(Method):
         return ParticleRun(
             problem, keep, self.particles, self.proposal == "guided", isinstance(self, KushnerStratonovich)
         )
-
-    def filter(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
-        return self.results(problem, drive(self.start(problem, keep), series))
 
     def results(self, problem: Problem, record: ParticleRecord) -> dict[str, Any]:
         results = record.common.results() | {"ess": record.ess}

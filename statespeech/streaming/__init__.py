@@ -1,0 +1,1 @@
+"""Runs that take their samples as they come."""

@@ -1,0 +1,182 @@
+"""Filtering as the samples arrive, in constant memory."""
+
+import math
+from collections.abc import Collection
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from statespeech.errors import ModelError
+from statespeech.methods.driver import drive
+from statespeech.methods.faults import require_count
+from statespeech.methods.method import Method
+from statespeech.methods.record import Record
+from statespeech.model.model import Model
+from statespeech.model.series import Series
+from statespeech.results import Posterior
+from statespeech.streaming.lag import Rows, lag_for
+from statespeech.streaming.stream import Sequel, Stream
+from statespeech.verbs import check_method
+
+NOT_GIVEN: Rows = {"cov": None, "whitened_innovations": None}
+
+
+class Estimate(SimpleNamespace):
+    """One row of a `Posterior`: `t`, `mean` (d,), `std`, `cov`, `innovations`, this sample's `log_likelihood`..."""
+
+
+def _estimate(rows: Rows, row: int) -> Estimate:
+    fields = NOT_GIVEN | {name: values[row].copy() for name, values in rows.items()}
+    return Estimate(log_likelihood=fields.pop("log_likelihoods"), **fields)
+
+
+def _is_plain(values: Any, room: np.ndarray) -> bool:
+    """Whether these are as many numbers as there is room for, and none is infinite."""
+    if type(values) is np.ndarray:
+        return values.shape == room.shape and math.hypot(*values.tolist()) != math.inf
+    return isinstance(values, float) and len(room) == 1 and not math.isinf(values)
+
+
+class Online(Stream):
+    """`filter`, a sample or a chunk at a time. With the same seed its results are those of `filter`, bit for bit.
+
+    With a `lag`, each estimate is held back until that many more samples have come, and is then given all of them.
+    `latest` is the newest sample's filtered `Estimate`, and `log_likelihood` is that of all the samples so far.
+    """
+
+    _single: Any = None  # the arrays that `_update_quickly` uses
+
+    def __init__(
+        self,
+        model: Model,
+        method: Method,
+        *,
+        lag: int = 0,
+        step: float | None = None,
+        frame: float | None = None,
+        seed: int | None = None,
+        keep: Collection[str] = ("cov",),
+    ) -> None:
+        super().__init__(model, step, frame, seed)
+        self.method, self.keep = method, check_method(method, keep)
+        self.lag = 0 if lag == 0 else require_count("lag, in samples,", lag)
+        self.latest: Any = None
+        self.log_likelihood = 0.0
+        self._smoother = lag_for(method, self.keep, self.lag) if self.lag else None
+
+    def _start(self) -> Any:
+        return self._smoother.start(self._problem) if self._smoother else self.method.start(self._problem, self.keep)
+
+    def _begin(self, first: Series) -> None:
+        super()._begin(first)
+        self._single = None
+
+    def update(self, t: Any, y: Any, inputs: Any = None) -> Any:
+        """Take in one sample y (m,) at the time t, or a chunk (T, m) at the times t (T,). NaN marks a missing value.
+
+        One sample gives an `Estimate`, and a chunk a `Posterior`. With a lag they are of earlier times, and at first
+        there are none: an `Estimate` is then None, and a `Posterior` short.
+        """
+        if self._single and isinstance(t, (float, int, np.integer)) and (estimate := self._update_quickly(t, y, inputs)):
+            return estimate
+        if y is None:
+            raise ModelError("y is None; mark a missing sample with NaN")
+        sequel, smoother = self._check(t, y, inputs), self._smoother
+        if smoother:
+            size = smoother.most_samples
+            pieces = [
+                smoother.take(self._run, self._filter(sequel, slice(start, start + size)))
+                for start in range(0, len(sequel.t), size)
+            ]
+            rows = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+        else:
+            rows = self._filter(sequel, slice(None))
+        if np.ndim(t):
+            return self._posterior(rows)
+        return _estimate(rows, 0) if len(rows["t"]) else None
+
+    def _filter(self, sequel: Sequel, rows: slice) -> Rows:
+        sequel = Sequel(sequel.t[rows], sequel.y[rows], sequel.inputs[rows], self._place)
+        record = self._take(sequel)
+        results = self._results(sequel, record)
+        self.latest = _estimate(results, -1)
+        self.log_likelihood += float(results["log_likelihoods"].sum())
+        if type(record) is Record and not self.lag and self.samples > 1 and not self._single:
+            record, place = self._run.record(1), self._place
+            outputs = (record.mean, record.std, record.cov, record.innovations, record.whitened_innovations)
+            self._single = (place.t, place.y[0], place.inputs[0], record, *(output[0] for output in outputs))
+        return results
+
+    def _results(self, sequel: Sequel, record: Any) -> Rows:
+        results = self.method.results(self._problem, record)
+        rows = {"t": sequel.t.copy()} | {name: values for name, values in results.items() if values is not None}
+        if self.latest and "log_mass" in rows:
+            rows["log_mass"] += self.latest.log_mass
+        if self.latest and "predictor" in rows:
+            rows["predictor"][0] = record.predicted[0] - self.latest.mean
+        return rows
+
+    def _update_quickly(self, t: float, y: Any, inputs: Any) -> Estimate | None:
+        """One ordinary sample, through a chunk and a record that are kept. None leaves it to the full checks."""
+        time, y_room, inputs_room, record, mean, std, cov, innovations, whitened = self._single
+        place = self._place
+        if self._stopped or not (place.time_before < t < math.inf and _is_plain(y, y_room)):
+            return None
+        if inputs is not None or len(inputs_room):
+            if not (_is_plain(inputs, inputs_room) and not math.isnan(np.add.reduce(inputs, None))):
+                return None
+            inputs_room[...] = inputs
+        time[0], y_room[...] = t, y
+        try:
+            self._run.advance(place, record, 0)
+        except BaseException as error:
+            self._stopped = repr(error)
+            raise
+        place.index, place.time_before = place.index + 1, t
+        if inputs is not None:
+            place.inputs_before[...] = inputs_room
+        log_likelihood = record.log_likelihoods.item()
+        self.log_likelihood += log_likelihood
+        self.latest = Estimate(
+            t=t,
+            mean=mean.copy(),
+            std=std.copy(),
+            cov=cov.copy() if len(cov) else None,
+            innovations=innovations.copy(),
+            whitened_innovations=whitened.copy(),
+            log_likelihood=log_likelihood,
+        )
+        return self.latest
+
+    def _posterior(self, rows: Rows) -> Posterior:
+        noise = self._problem.noise_per_sample()
+        return Posterior(method=self.method, seed=self.seed, noise_per_sample=noise, **(NOT_GIVEN | rows))
+
+    def _require_samples(self) -> None:
+        self._require_running()
+        if not self.samples:
+            raise ModelError("the stream has no time until its first sample; call update first, with NaN if need be")
+
+    def pending(self) -> Posterior:
+        """The samples that the lag still holds back, given all so far. After the last update, these end the series."""
+        self._require_samples()
+        if not self._smoother:
+            raise ModelError("with lag=0 nothing is held back")
+        return self._posterior(self._smoother.pending(self._run))
+
+    def forecast(self, t: ArrayLike, inputs: ArrayLike | None = None) -> Any:
+        """The law of the state at a later time, or at several, given the samples so far. The stream does not change.
+
+        Without `inputs`, the latest ones hold throughout.
+        """
+        self._require_samples()
+        if inputs is None:
+            inputs = np.broadcast_to(self._place.inputs_before, (*np.shape(t), len(self._place.inputs_before)))
+        sequel = self._check(t, np.full((*np.shape(t), self._problem.channels), np.nan), inputs)
+        rows = self._results(sequel, drive(self._fork(), sequel))
+        return self._posterior(rows) if np.ndim(t) else _estimate(rows, 0)
+
+    def __repr__(self) -> str:
+        return f"Online {type(self.method).__name__} with lag {self.lag}, after {self.samples} samples"

@@ -1,0 +1,143 @@
+"""What `Online` and `Simulator` share: a run, and its place in a series that has no end."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from statespeech.errors import ModelError
+from statespeech.kernels.jit import source_digest
+from statespeech.kernels.random import settle_seed
+from statespeech.methods.driver import drive
+from statespeech.model.model import Model
+from statespeech.model.noise import Density, PerSample, StudentT
+from statespeech.model.problem import Problem
+from statespeech.model.series import Chunk, Series, check_series
+from statespeech.streaming.snapshot import progress, restore
+
+PLACE = ("t", "y", "inputs", "index", "time_before", "inputs_before", "first_span")
+
+
+@dataclass(frozen=True)
+class Sequel(Series):
+    """Samples that follow those which a stream has already taken."""
+
+    place: Chunk
+
+    def chunk(self, start: int, end: int) -> Chunk:
+        chunk, place = super().chunk(start, end), self.place
+        if place.index:
+            chunk.index += place.index
+            chunk.first_span = place.first_span or self.t[0] - place.time_before
+        if place.index and not start:
+            chunk.time_before, chunk.inputs_before = place.time_before, place.inputs_before
+        return chunk
+
+
+class Stream:
+    """The run starts with the first sample, which gives the first time and the number of inputs."""
+
+    def __init__(self, model: Model, step: float | None, frame: float | None, seed: int | None) -> None:
+        if not isinstance(model, Model):
+            raise TypeError(f"the first argument must be a Model, not {type(model).__name__}")
+        if frame is None and not isinstance(model.w, PerSample | StudentT | Density):
+            raise ModelError(
+                "a stream cannot know its spacing, so a plain w needs frame=, the time over which each sample is "
+                "averaged; for noise of a fixed size on each sample, use w=PerSample(std)"
+            )
+        self.model, self.step, self.frame, self.seed = model, step, frame, settle_seed(seed)
+        self._run: Any = None
+        self._stopped: str | None = None
+
+    def _start(self) -> Any:
+        """A new run of `_problem`."""
+        raise NotImplementedError
+
+    def _begin(self, first: Series) -> None:
+        self._first, self._problem = first, Problem(self.model, first, self.step, self.frame, self.seed)
+        self._run = self._start()
+        # Room for the next sample, with all that a run must know of those before it.
+        self._place = Series(first.t.copy(), first.y.copy(), first.inputs.copy()).chunk(0, 1)
+        self._place.time_before, self._place.inputs_before = -math.inf, first.inputs[0].copy()
+
+    @property
+    def samples(self) -> int:
+        """How many samples have been taken."""
+        return self._place.index if self._run else 0
+
+    def hold(self, inputs: ArrayLike) -> None:
+        """Change the inputs (k,) that act from the latest sample until the next, as a controller does on seeing it."""
+        if not self.samples:
+            raise ModelError("there is no sample yet to hold inputs from; give the first inputs with the first sample")
+        series = check_series([self._place.time_before], inputs=np.reshape(inputs, (1, -1)))
+        self._require_inputs(series)
+        self._place.inputs_before[:] = series.inputs[0]
+
+    def _require_inputs(self, series: Series) -> None:
+        given, wanted = series.inputs.shape[1], len(self._place.inputs_before)
+        if given != wanted:
+            raise ModelError(f"inputs has {given} columns, but the stream began with {wanted}")
+
+    def _require_running(self) -> None:
+        if self._stopped:
+            raise ModelError(f"this stream stopped part of the way through a sample, and cannot go on: {self._stopped}")
+
+    def _check(self, t: Any, y: Any, inputs: Any) -> Sequel:
+        """One sample or several, as they follow the stream. Nothing changes if they are refused."""
+        self._require_running()
+        if np.ndim(t) == 0:
+            t, y, inputs = (None if part is None else np.asanyarray(part)[None] for part in (t, y, inputs))
+        series = check_series(t, y, inputs)
+        if not self.samples:
+            self._begin(Series(*(part[:1].copy() for part in (series.t, series.y, series.inputs))))
+        if series.t[0] <= self._place.time_before:
+            raise ModelError(f"t must be strictly increasing, but {series.t[0]} follows {self._place.time_before}")
+        if y is not None and series.y.shape[1] != self._problem.channels:
+            raise ModelError(
+                f"y has {series.y.shape[1]} columns, but the model observes {self._problem.channels} channels"
+            )
+        self._require_inputs(series)
+        return Sequel(series.t, series.y, series.inputs, self._place)
+
+    def _take(self, sequel: Sequel) -> Any:
+        """Advance the run, and return its record."""
+        record, place = self._run.record(len(sequel.t)), self._place
+        try:
+            drive(self._run, sequel, record)
+        except BaseException as error:
+            self._stopped = repr(error)
+            raise
+        place.first_span, place.index = sequel.chunk(0, 1).first_span, place.index + len(sequel.t)
+        place.time_before, place.inputs_before[:] = sequel.t[-1], sequel.inputs[-1]
+        return record
+
+    def _fork(self) -> Any:
+        """A run that has got as far as this stream's."""
+        run = self._start()
+        restore(run, progress(self._run, run))
+        return run
+
+    def __getstate__(self) -> bytes:
+        import cloudpickle  # unlike pickle, it can store the lambdas that models are made of
+
+        state = {name: value for name, value in vars(self).items() if name not in ("_problem", "_single")}
+        if self._run:
+            state["_run"] = progress(self._run, self._start())
+            state["_code"] = source_digest(type(self._run).__module__)
+            state["_place"] = {name: getattr(self._place, name) for name in PLACE}
+        return cloudpickle.dumps(state)
+
+    def __setstate__(self, saved: bytes) -> None:
+        import cloudpickle
+
+        state = cloudpickle.loads(saved)
+        vars(self).update(state)
+        if state["_run"] is not None:
+            self._begin(self._first)
+            if state["_code"] != source_digest(type(self._run).__module__):
+                raise ModelError("this stream was pickled by another release of statespeech, and needs that one")
+            restore(self._run, state["_run"])
+            for name, value in state["_place"].items():
+                setattr(self._place, name, value)
