@@ -1,39 +1,38 @@
-"""Richards' analysis-by-synthesis: the one path that best explains the data, found by damped Gauss–Newton steps.
+"""Richards' analysis-by-synthesis: the one path that best explains the data, found by damped Gauss–Newton steps."""
 
-Each step is a Kalman smoother of the model linearised along the current path. That takes time linear in the length,
-and unlike the normal equations it needs no inverse of the state's noise, which second-order dynamics do not have.
-"""
-
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from statespeech.errors import ModelError, NumericalError
 from statespeech.methods.driver import drive
 from statespeech.methods.ekf import NO_ANCHORS, KalmanRun
-from statespeech.methods.faults import require_count
+from statespeech.methods.faults import require_count, require_memory
 from statespeech.methods.method import Method
-from statespeech.methods.path_cost import PathCost
+from statespeech.methods.path_cost import Dynamics, Misfit, Path, blank_path, dynamics, explain
+from statespeech.methods.path_steps import learn, plan, step, take
 from statespeech.methods.record import Record
-from statespeech.methods.smoother import History, smooth_backward
+from statespeech.methods.smoother import smooth_backward
 from statespeech.model.arrays import frozen
+from statespeech.model.mlp import MLP
+from statespeech.model.model import Model
 from statespeech.model.problem import Problem
 from statespeech.model.series import Series
 
 SHORTEST_STEP = 1e-6  # as a share of the Gauss–Newton step
+ROUNDING = 1e-14  # of the cost
 
 
-def _linearised_smoother(
-    problem: Problem, series: Series, keep: Collection[str], path: np.ndarray, rate: float
-) -> tuple[Record, History]:
-    """Smooth the means of the model linearised along `path`, with at least `rate` sub-steps in unit time."""
-    run = KalmanRun(problem, keep, smoothing=True, anchors=path)
-    run.kalman.transition.pace.rate, run.kalman.transition.pace.steady = rate, True
-    record = drive(run, series)
-    smooth_backward(run.past, record, means_only=True)
-    return record, run.past
+class Minimum(NamedTuple):
+    cost: float
+    states: np.ndarray
+    converged: bool
+    pace: float  # the sub-steps in unit time that this path needed
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +44,7 @@ class AnalysisBySynthesis(Method):
     starts      First guesses, each a path (T, d), a state (d,) or None for the extended Kalman smoother's path.
                 The one that ends with the lowest cost wins.
     iterations  The most steps for each start and each h.
-    tolerance   Stop when a step lowers the cost by less than this for each sample.
+    tolerance   Stop when a step would lower the cost by less than this for each sample.
     """
 
     hierarchy: Sequence[Any] = ()
@@ -54,6 +53,10 @@ class AnalysisBySynthesis(Method):
     tolerance: float = 1e-10
 
     def __post_init__(self) -> None:
+        if not (isinstance(self.tolerance, Real) and 0 <= self.tolerance < math.inf):
+            raise ModelError(f"tolerance must be a number that is not negative, not {self.tolerance!r}")
+        if callable(self.hierarchy):
+            raise ModelError("hierarchy must be a list of functions, even if there is only one")
         starts = tuple(start if start is None else frozen("a start", start) for start in self.starts) or (None,)
         vars(self).update(
             hierarchy=tuple(self.hierarchy), starts=starts, iterations=require_count("iterations", self.iterations)
@@ -61,50 +64,111 @@ class AnalysisBySynthesis(Method):
 
     def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
         self.require_additive_noise(problem)
-        shape, stages = (len(series.t), problem.size), []
+        length, size = shape = len(series.t), problem.size
         for start in self.starts:
             if start is not None and start.shape not in (shape, shape[1:]):
-                raise ModelError(f"a start has shape {start.shape}, but must be a path {shape} or a state {shape[1:]}")
-        for h in self.hierarchy:
-            stages.append(Problem(problem.model.replace(h=h), series, problem.step, problem.frame, problem.seed))
-            if stages[-1].channels != problem.channels:
-                raise ModelError(f"an h in the hierarchy gives {stages[-1].channels} channels, not {problem.channels}")
-        costs = [PathCost(stage, series) for stage in (*stages, problem)]
+                raise ModelError(
+                    f"a start has shape {start.shape}, but `starts` is a list of paths {shape} or states {shape[1:]}"
+                )
+        numbers = length * (size + 3) * (8 * size + 2 * problem.channels)
+        require_memory(numbers, f"analysis-by-synthesis of {length:,} samples", "split the data")
+        motion = dynamics(problem, series)
+        stages = [Misfit(_stage(problem, series, h), motion) for h in self.hierarchy] + [Misfit(problem, motion)]
 
-        outcomes, failure = [], None
+        minima, failure = [], None
         for start in self.starts:
-            path = NO_ANCHORS if start is None else np.broadcast_to(start, shape).copy()
+            motion.kalman.transition.pace.rate = 0.0
             try:
-                for cost in costs:
-                    lowest, path, converged = self._descend(cost, series, path)
-                outcomes.append((lowest, path, converged))
+                states = (
+                    _kalman_smoother(stages[0].problem, series, (), means_only=True).mean if start is None else start
+                )
+                for misfit in stages:
+                    minimum = self.descend(problem, motion, misfit, states)
+                    states = minimum.states
+                minima.append(minimum)
             except NumericalError as error:  # another start may lie where the model is finite
                 failure = error
-        if failure and not outcomes:
+        if failure and not minima:
             raise failure
-        lowest, path, converged = min(outcomes, key=lambda outcome: outcome[0])
-        record, past = _linearised_smoother(problem, series, keep, path, costs[-1].kalman.transition.pace.rate)
-        smooth_backward(past, record)
-        return record.results() | {"mean": path, "cost": lowest, "converged": converged}
+        best = min(minima, key=lambda minimum: minimum.cost)
+        record = _kalman_smoother(problem, series, keep, best.states, best.pace)
+        return record.results() | {"mean": best.states, "cost": best.cost, "converged": best.converged}
 
-    def _descend(self, cost: PathCost, series: Series, path: np.ndarray) -> tuple[float, np.ndarray, bool]:
-        """The lowest cost found from this path, its path, and whether the steps had become negligible."""
-        problem, pace = cost.problem, cost.kalman.transition.pace
-        if path is NO_ANCHORS:
-            path = _linearised_smoother(problem, series, (), path, pace.rate)[0].mean
-        step, lowest = 1.0, np.inf
+    def descend(self, problem: Problem, motion: Dynamics, misfit: Misfit, start: np.ndarray) -> Minimum:
+        """Go downhill from one start under one h."""
+        y, is_linear = motion.chunk.y, problem.equations.is_linear
+        path, trial = (blank_path(len(y), problem.size, misfit.reach, problem.channels) for _ in range(2))
+        rules, share = step(y, problem.size, misfit.reach, misfit.dof), 1.0
+
+        def attempt(share: float) -> float:
+            take(rules, motion, path, share, trial)
+            return _cost(problem, misfit, trial)
+
+        path.states[:] = start
+        explain(problem, motion, path)
+        misfit(path)
         for iteration in range(self.iterations):
-            target = _linearised_smoother(problem, series, (), path, pace.rate)[0]
-            if iteration == 0 or not problem.equations.is_linear:
-                cost.hold_noise(path, target.std)
-                lowest = cost(path)
-            step, before, negligible = min(1.0, 2 * step), lowest, self.tolerance * len(path)
-            while step >= SHORTEST_STEP:
-                trial = path + step * (target.mean - path)
-                if (found := cost(trial)) <= before + negligible * step:
-                    path, lowest = trial, found
-                    break
-                step /= 2
-            if before - lowest <= negligible * step:
-                return lowest, path, True
-        return lowest, path, False
+            gain, share, level = plan(rules, motion, path), min(1.0, 2 * share), path.cost
+            negligible = max(self.tolerance * len(y), ROUNDING * level)
+            found = attempt(share)
+            if not found <= level and (iteration == 0 or not is_linear):
+                level = attempt(0.0)  # the path may owe its low cost to defects, which every step must mend
+                found = attempt(share)
+            while not (found <= level and found < math.inf) and share > 0:
+                share = share / 2 if share > SHORTEST_STEP and share * gain > negligible else 0.0
+                found = attempt(share)
+            if found == math.inf:
+                raise NumericalError("the model is not finite on the paths that it can make near this start")
+            learn(rules, path, trial)
+            path, trial, converged = trial, path, gain <= negligible or share == 0
+            if converged and (iteration or abs(trial.cost - found) <= negligible):
+                break
+            share = share or 1.0
+            if not is_linear:
+                explain(problem, motion, path)
+            elif iteration == 0:
+                motion.defects[:] = 0
+        return Minimum(path.cost, path.states, converged, motion.kalman.transition.pace.rate)
+
+
+def _cost(problem: Problem, misfit: Misfit, path: Path) -> float:
+    """A trial's cost, which is infinite if it strays to where the model is not finite."""
+    if problem.failures:
+        raise problem.failures[0]
+    if not (math.isfinite(path.effort) and np.isfinite(path.states[-1]).all()):
+        return math.inf
+    try:
+        misfit(path)
+    except NumericalError:
+        return math.inf
+    return path.cost
+
+
+@lru_cache(maxsize=8)
+def _with_network(model: Model, h: MLP) -> Model:
+    """Tracing a stage can take longer than running it. Unlike a function, a network cannot change between calls."""
+    return model.replace(h=h)
+
+
+def _stage(problem: Problem, series: Series, h: Any) -> Problem:
+    model = _with_network(problem.model, h) if isinstance(h, MLP) else problem.model.replace(h=h)
+    stage = Problem(model, series, problem.step, problem.frame, problem.seed)
+    if stage.channels != problem.channels:
+        raise ModelError(f"an h in the hierarchy gives {stage.channels} channels, not {problem.channels}")
+    return stage
+
+
+def _kalman_smoother(
+    problem: Problem,
+    series: Series,
+    keep: Collection[str],
+    path: np.ndarray = NO_ANCHORS,
+    pace: float = 0.0,
+    means_only: bool = False,
+) -> Record:
+    """The smoother of the model linearised along `path`, with at least `pace` sub-steps in unit time."""
+    run = KalmanRun(problem, keep, smoothing=True, anchors=path)
+    run.kalman.transition.pace.rate, run.kalman.transition.pace.steady = pace, True
+    record = drive(run, series)
+    smooth_backward(run.past, record, means_only)
+    return record
