@@ -20,6 +20,7 @@ from statespeech.streaming.lag import Rows, lag_for
 from statespeech.streaming.stream import Sequel, Stream
 from statespeech.verbs import check_method
 
+TIMES: Any = (float, int, np.integer)
 NOT_GIVEN: Rows = {"cov": None, "whitened_innovations": None}
 
 
@@ -79,7 +80,7 @@ class Online(Stream):
         One sample gives an `Estimate`, and a chunk a `Posterior`. With a lag they are of earlier times, and at first
         there are none: an `Estimate` is then None, and a `Posterior` short.
         """
-        if self._single and isinstance(t, (float, int, np.integer)) and (estimate := self._update_quickly(t, y, inputs)):
+        if self._single and isinstance(t, TIMES) and (estimate := self._update_quickly(t, y, inputs)):
             return estimate
         if y is None:
             raise ModelError("y is None; mark a missing sample with NaN")
