@@ -1,5 +1,6 @@
 """Read one channel of a recording, a block at a time, refusing what cannot be measured."""
 
+import os
 import re
 from collections.abc import Iterator
 from os import PathLike
@@ -138,13 +139,18 @@ def _split(samples: np.ndarray) -> Iterator[np.ndarray]:
         yield block if block.dtype.kind == "f" else block / np.iinfo(block.dtype).max
 
 
+def _open(path: Path) -> soundfile.SoundFile:
+    """Names from old archives need not be valid text, and soundfile takes those only as bytes."""
+    return soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path)
+
+
 def _read_header(path: Path) -> tuple[float, int, int]:
     if not path.is_file():
         raise ValueError("it is a folder" if path.is_dir() else "there is no such file")
     if path.stat().st_size == 0:
         raise ValueError("it is empty")
     try:
-        with soundfile.SoundFile(path) as file:
+        with _open(path) as file:
             if _is_truncated(file, path):
                 raise ValueError("it is truncated: it holds less audio than its header promises")
             return file.samplerate, file.frames, file.channels
@@ -164,7 +170,7 @@ def _is_truncated(file: soundfile.SoundFile, path: Path) -> bool:
 
 def _decode(path: Path, length: int) -> Iterator[np.ndarray]:
     position = 0
-    with soundfile.SoundFile(path) as file:
+    with _open(path) as file:
         try:
             while len(block := file.read(BLOCK, "float32", always_2d=True)):
                 position += len(block)
