@@ -16,6 +16,7 @@ from statespeech.speech.selection import Selection, Token
 from statespeech.speech.tokens import Row, unmeasured
 
 RECORDS = ".statespeech"  # a hidden folder among the outputs
+MOST_CLIPPED = 0.1  # a recording that loses more of its speech than this has failed, though the rest is written
 
 
 @dataclass(frozen=True)
@@ -182,10 +183,15 @@ def _measure(job: Job, record: Record) -> None:
     recording = speech.Recording(job.entry.audio, channel=settings.channel)
     track = speech.track(recording, model=settings.model, method=settings.method, seed=settings.seed)
     record.seconds = recording.duration
-    if not track.voiced.any():
+    if track.clipped.any():
+        lost = track.clipped.sum() / (track.clipped | track.voiced).sum()
+        remark = f"{job.entry.file} is clipped, and {max(lost, 0.01):.0%} of its speech is left unmeasured."
+        if lost > MOST_CLIPPED:
+            record.error = remark
+        else:
+            record.notes.append(remark)
+    elif not track.voiced.any():
         record.notes.append(f"{job.entry.file} has no voiced speech.")
-    elif clipped := track.clipped[track.voiced].mean():
-        record.notes.append(f"{job.entry.file} is clipped in {max(clipped, 0.01):.0%} of its voiced frames.")
     speech.write_frames(track, job.output(".csv"))
     if settings.praat:
         speech.write_formant(track, job.output(".Formant"))

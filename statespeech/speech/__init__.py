@@ -2,6 +2,7 @@
 
 from statespeech.speech.audio import AudioError, Recording
 from statespeech.speech.front_end import Frames, FrontEnd
+from statespeech.speech.live import LiveTracker
 from statespeech.speech.model import Readout, SpeechModel, Tract
 from statespeech.speech.model_files import load_model
 from statespeech.speech.periodicity import pitch
@@ -18,6 +19,7 @@ __all__ = [
     "Frames",
     "FrontEnd",
     "Interval",
+    "LiveTracker",
     "Readout",
     "Recording",
     "Selection",

@@ -1,7 +1,7 @@
 """What every front end does: turn audio into the times, observations and inputs that a filter takes."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import soxr
@@ -19,6 +19,11 @@ class Frames(NamedTuple):
     def part(self, rows: slice | np.ndarray) -> "Frames":
         """The given frames alone."""
         return Frames(self.t[rows], self.y[rows], None if self.inputs is None else self.inputs[rows], self.voiced[rows])
+
+    def then(self, later: "Frames") -> "Frames":
+        """These frames followed by those."""
+        joined: list[Any] = [None if a is None or b is None else np.concatenate([a, b]) for a, b in zip(self, later)]
+        return Frames(*joined)
 
 
 class FrontEnd(ABC):

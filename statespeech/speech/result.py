@@ -22,13 +22,15 @@ class Track:
     log_area_std: np.ndarray  #: (T, S) posterior standard deviations of the areas' natural logarithms
     length: np.ndarray  #: (T,) in cm
     length_std: np.ndarray  #: (T,) in cm
-    clipped: np.ndarray  #: (T,) bool: the recorder was overloaded
+    clipped: np.ndarray  #: (T,) bool: speech that overloaded the recorder, and so is not counted as voiced
 
     def __len__(self) -> int:
         return len(self.time)
 
     def __repr__(self) -> str:
         text = f"Track({len(self)} frames, {self.voiced.sum()} voiced"
+        if self.clipped.any():
+            text += f", {self.clipped.sum()} lost to clipping"
         if self.voiced.any():
             formants = "/".join(f"{hertz:.0f}" for hertz in np.nanmedian(self.formants[:, :3], axis=0))
             text += f", median F1-F3 {formants} Hz, length {np.nanmedian(self.length):.1f} cm"

@@ -20,7 +20,7 @@ TEXT_COLUMNS = {"file", "speaker", "tier", "word", "label", "status", "doubt_rea
 LARYNX = 0.25  # this share of the tract is narrow in every sound, so it is no constriction
 OVERHANG = 0.011  # s that an interval may pass the last frame, since alignments are rounded to frames
 # Each of these amounts gives a doubt of 1.
-WIDE_INTERVAL = 0.12  # a formant's deviation over its frequency
+WIDE_INTERVAL = 0.12  # a formant's deviation over its frequency, from 35 to 65% of the token
 JUMP = 0.15  # a formant's change in log frequency from one frame to the next
 UNUSUAL = 4.0  # robust deviations from the speaker's other tokens with that label
 FEWEST_PEERS = 5
@@ -116,7 +116,7 @@ def _status(token: Token, track: Track, measured: int, clipped: np.ndarray) -> s
 
 
 def _doubt(status: str, formants: np.ndarray, deviations: np.ndarray, path: np.ndarray) -> tuple[float, str]:
-    widths = np.fmax.reduce((deviations / formants)[:, :3], initial=0) / WIDE_INTERVAL
+    widths = np.fmax.reduce((deviations / formants)[1:-1, :3], initial=0) / WIDE_INTERVAL
     jumps = np.fmax.reduce(np.abs(np.log(path[1:, :3] / path[:-1, :3])), initial=0) / JUMP
     doubts = [(widths.max(), f"F{widths.argmax() + 1} is uncertain"), (jumps.max(), f"F{jumps.argmax() + 1} jumps")]
     if status != "ok":

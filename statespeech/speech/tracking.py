@@ -1,17 +1,16 @@
 """From a recording to formants and vocal tract shapes."""
 
-from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from statespeech.speech.audio import Audio, Recording
-from statespeech.speech.clipping import ClippingMeter
 from statespeech.speech.front_end import Frames
 from statespeech.speech.model import SpeechModel
 from statespeech.speech.model_files import load_model
 from statespeech.speech.result import Track
+from statespeech.speech.screening import Screen
 from statespeech.speech.windows import Window, windows
 
 WINDOW_SECONDS, MARGIN_SECONDS = 60, 3
@@ -44,22 +43,21 @@ def track(
     speech = load_model(model)
     method, front_end = speech.choose(method), speech.front_end
     frame_rate = front_end.rate / front_end.hop
-    meter = ClippingMeter(recording.rate / frame_rate)
-    blocks = recording.resampled(front_end.rate, meter.watch(recording.blocks()))
+    screen = Screen(recording.rate / frame_rate)
+    blocks = recording.resampled(front_end.rate, screen.watch(recording.blocks()))
     margin = max(round(MARGIN_SECONDS * frame_rate), front_end.past, front_end.ahead)
 
     def track_window(window: Window) -> Track:
-        frames = front_end.observe(window.samples, recording.rate / 2)
+        frames, clipped = screen.apply(front_end.observe(window.samples, recording.rate / 2), window.first)
         if window.first:
             frames = frames._replace(t=front_end.times(len(frames.t), window.first))
         posterior, keep = speech.infer(frames, method, seed + window.first), window.keep
-        return read_out(speech, posterior.mean[keep], posterior.cov[keep], frames.part(keep))
+        return read_out(speech, posterior.mean[keep], posterior.cov[keep], frames.part(keep), clipped[keep])
 
-    whole = Track.join(map(track_window, windows(blocks, front_end.hop, round(WINDOW_SECONDS * frame_rate), margin)))
-    return replace(whole, clipped=meter.clipped(len(whole)))
+    return Track.join(map(track_window, windows(blocks, front_end.hop, round(WINDOW_SECONDS * frame_rate), margin)))
 
 
-def read_out(speech: SpeechModel, mean: np.ndarray, cov: np.ndarray, frames: Frames) -> Track:
+def read_out(speech: SpeechModel, mean: np.ndarray, cov: np.ndarray, frames: Frames, clipped: np.ndarray) -> Track:
     """The track that a posterior (T, d), (T, d, d) implies for these frames."""
     voiced = frames.voiced.nonzero()[0]
     # With nothing voiced, the first frame still shows how many columns there are.
@@ -68,4 +66,4 @@ def read_out(speech: SpeechModel, mean: np.ndarray, cov: np.ndarray, frames: Fra
     for name, values in speech.readout(mean[rows], cov[rows], frames.part(rows))._asdict().items():
         measures[name] = np.full((len(mean), *values.shape[1:]), np.nan)
         measures[name][voiced] = values[: len(voiced)]
-    return Track(frames.t, frames.voiced, **measures, clipped=np.zeros(len(mean), bool))
+    return Track(frames.t, frames.voiced, **measures, clipped=clipped)

@@ -102,6 +102,13 @@ def test_each_bad_file_costs_only_itself_and_its_tokens_say_why(corpus, out):
     assert ["truncated" in row["status"] for row in report.tokens] == [False] * 6 + [True] * 3
 
 
+def test_a_clipped_recording_fails_alone_and_its_tokens_hold_no_false_formants(corpus, out):
+    soundfile.write(corpus / "ann/z.wav", np.clip(8 * vowel(), -1, 1), 16_000)
+    report = measure(corpus, out)
+    assert list(report.failures) == ["ann/z.wav"] and "clipped" in report.failures["ann/z.wav"]
+    assert report.tokens[6]["status"] == "clipped" and np.isnan(report.tokens[6]["F1_50"])
+
+
 def test_the_table_of_a_recording_that_has_since_broken_does_not_linger(corpus, out):
     measure(corpus, out)
     (corpus / "ann/z.wav").write_bytes(b"")

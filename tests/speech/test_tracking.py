@@ -12,8 +12,8 @@ from tests.speech.sounds import AH, EE, SAMPLE, vowel
 def test_every_method_follows_two_vowels_across_a_pause(method):
     result = speech.track(np.r_[vowel(AH), np.zeros(3200), vowel(EE)], 16_000, method=method)
     np.testing.assert_allclose(result.time, np.arange(120) / 100)
-    np.testing.assert_allclose(np.median(result.between(0.2, 0.4).formants[:, :3], axis=0), AH, rtol=0.15)
-    np.testing.assert_allclose(np.median(result.between(0.9, 1.1).formants[:, :3], axis=0), EE, rtol=0.2)
+    np.testing.assert_allclose(np.median(result.between(0.2, 0.4).formants[:, :3], axis=0), AH, rtol=0.08)
+    np.testing.assert_allclose(np.median(result.between(0.9, 1.1).formants[:, :3], axis=0), EE, rtol=0.08)
     assert not result.between(0.56, 0.64).voiced.any()
     for values in (result.formants[:, :3], result.formant_std[:, :3], result.areas, result.log_area_std, result.length):
         assert (values[result.voiced] > 0).all() and np.isnan(values[~result.voiced]).all()
@@ -37,10 +37,10 @@ def test_silence_of_any_length_has_frames_and_no_formants(length):
     assert result.formants.shape == (-(-length // 160), 4) and np.isnan(result.formants).all()
 
 
-@pytest.mark.parametrize("offset", [0, 0.002, 0.3])
+@pytest.mark.parametrize("offset", [0, 0.002, 0.05])
 def test_resampled_digital_silence_has_no_formants(offset):
-    result = speech.track(np.r_[np.zeros(44_100), vowel(rate=44_100)] + offset, 44_100)
-    assert not result.voiced[:95].any() and result.voiced[105:145].all()
+    result = speech.track(np.r_[np.zeros(44_100), vowel(rate=44_100), np.zeros(88_200)] + offset, 44_100)
+    assert not result.voiced[:95].any() and result.voiced[105:145].all() and not result.voiced[155:].any()
 
 
 def test_windows_join_into_the_track_of_the_whole(monkeypatch):
@@ -53,9 +53,18 @@ def test_windows_join_into_the_track_of_the_whole(monkeypatch):
     assert np.nanpercentile(np.abs(joined.formants / whole.formants - 1), 95) < 0.01
 
 
-def test_clipping_is_found_where_it_happened_even_if_the_level_was_lowered_later():
+def test_clipped_speech_is_left_unmeasured_even_if_the_level_was_lowered_later():
     result = speech.track(0.1 * np.clip(np.r_[vowel(), 8 * vowel()], -1, 1), 16_000)
     assert not result.clipped[:49].any() and result.clipped[52:].mean() > 0.9
+    assert result.voiced[5:45].all() and np.isnan(result.formants[result.clipped]).all()
+
+
+def test_clipping_is_placed_rightly_across_blocks_and_windows(monkeypatch):
+    monkeypatch.setattr(tracking, "WINDOW_SECONDS", 1)
+    monkeypatch.setattr("statespeech.speech.audio.BLOCK", 5003)
+    sound = np.clip(np.concatenate([gain * vowel(rate=22_050) for gain in (1, 8) * 5]), -1, 1)
+    clipped = speech.track(sound, 22_050).clipped.reshape(5, 100)
+    assert not clipped[:, 3:48].any() and clipped[:, 53:97].all()
 
 
 def test_a_users_own_dynamics_replace_the_models():
