@@ -70,8 +70,12 @@ def add_tile_product(matrix: np.ndarray, x: np.ndarray, out: np.ndarray, lane: i
             sum_d += matrix[d, k] * column
             sum_e += matrix[e, k] * column
             sum_f += matrix[f, k] * column
-        for row, result in ((top, sum_a), (b, sum_b), (c, sum_c), (d, sum_d), (e, sum_e), (f, sum_f)):
-            store(out, row, lane, result)
+        store(out, top, lane, sum_a)
+        store(out, b, lane, sum_b)
+        store(out, c, lane, sum_c)
+        store(out, d, lane, sum_d)
+        store(out, e, lane, sum_e)
+        store(out, f, lane, sum_f)
         top += 6
     for row in range(top, rows):
         result = load(out, row, lane)

@@ -4,15 +4,18 @@ Over their whole range, exp, expm1, log, log1p and tanh lie within 4 units in th
 (or within 1e-25, beside a zero). x**y is within 4 (1 + |y log x|) units. Infinities and NaN go as in NumPy.
 """
 
+import math
 from math import factorial, inf, pi
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.simd import every, libm, polynomial, reinterpret, where
+from statespeech.kernels.simd import convert, every, libm, polynomial, reinterpret, splat, where
 
 ROUNDER = 1.5 * 2.0**52  # adding it rounds to an integer, which lands in the sum's low bits
+ROUGH_ROUNDER = 1.5 * 2.0**23  # the same for float32
 # Each leading part ends in zero bits, so its product with a whole number of periods is exact.
 LN2_HIGH, LN2_LOW = float.fromhex("0x1.62e42fee00000p-1"), float.fromhex("0x1.a39ef35793c76p-33")
 PI_HIGH, PI_MIDDLE = float.fromhex("0x1.921fb54400000p+1"), float.fromhex("0x1.0b4611a600000p-33")
@@ -20,9 +23,22 @@ PI_LOW = float.fromhex("0x1.3198a2e037073p-68")
 SMALLEST, LARGEST = float(np.finfo(float).tiny), float(np.finfo(float).max)
 SQRT_HALF_BITS = int(np.float64(0.5**0.5).view(np.int64))
 
-EXP_SERIES = tuple(1 / factorial(n) for n in range(2, 14))
-SINE_SERIES = tuple((-1) ** n / factorial(2 * n + 1) for n in range(1, 11))
-ATANH_SERIES = tuple(2 / (2 * n + 1) for n in range(1, 11))
+
+def economised(taylor: Callable[[int], float], low: float, high: float, terms: int) -> tuple[float, ...]:
+    """A polynomial with this many terms that is nearly the best on an interval, from the Taylor coefficients.
+
+    The series' tail is interpolated at Chebyshev's nodes and added to the kept terms, which saves two or three.
+    """
+    nodes = (low + high) / 2 + (high - low) / 2 * np.cos(pi * (np.arange(terms) + 0.5) / terms)
+    tail = sum(taylor(n) * nodes**n for n in range(terms, terms + 8))
+    folded = np.linalg.solve(np.vander(nodes / high, increasing=True), tail) / high ** np.arange(terms)
+    return tuple(taylor(n) + float(folded[n]) for n in range(terms))
+
+
+EXP_SERIES = economised(lambda n: 1 / factorial(n + 2), -0.3466, 0.3466, 10)
+EXP2_SERIES = (1.0, *economised(lambda n: math.log(2) ** (n + 1) / factorial(n + 1), -0.5, 0.5, 6))
+SINE_SERIES = economised(lambda n: (-1) ** (n + 1) / factorial(2 * n + 3), 0, (pi / 2) ** 2, 8)
+ATANH_SERIES = economised(lambda n: 2 / (2 * n + 3), 0, 0.02944, 7)
 # The rational function of this degree in x² with the least relative error against tanh(x) / x on [0, 9].
 TANH_NUMERATOR = (1.0, 0.133839804, 0.0034989962, 2.06612647e-05, 1.34198249e-08)
 TANH_DENOMINATOR = (1.0, 0.467173019, 0.0258902068, 0.000329103858, 7.80473059e-07)
@@ -40,6 +56,8 @@ def minimum(a: Any, b: Any) -> Any:
 
 @inner
 def _slow_exp(x: Any) -> Any:
+    if every((x < -746) | (abs(x) < 708)):  # the far tails of a density are common, and must stay fast
+        return splat(0.0)
     return libm("exp", (x,))
 
 
@@ -55,24 +73,26 @@ def _split_exp(x: Any) -> Any:
 @inline
 def exp(x: Any) -> Any:
     scale, rest = _split_exp(x)
-    if every(abs(x) < 708):
-        return scale * rest + scale
-    if every((abs(x) < 708) | (x < -746)):  # far tails of a density are common, and must stay fast
-        return where(x < -746, 0.0, scale * rest + scale)
-    return _slow_exp(x)
+    usual, result = abs(x) < 708, scale * rest + scale
+    # Only the unusual lanes take the slow answer, so that no lane's bits depend on its neighbours.
+    return result if every(usual) else where(usual, result, _slow_exp(x))
 
 
 @inline
 def exp_of_negative(x: Any) -> Any:
-    """exp(x) for x ≤ 0, and zero below 1e-130: a product of two such weights never becomes a slow subnormal."""
-    scale, rest = _split_exp(x)
-    return where(x < -300, 0.0, scale * rest + scale)
+    """exp(x) for x ≤ 0 within a relative 2e-7 (1 + |x|), and zero below 1e-35. Particles' weights need no more."""
+    power_of_two = convert(x, np.float32) * (1 / math.log(2))
+    shifted = power_of_two + ROUGH_ROUNDER
+    scale = reinterpret((reinterpret(shifted, np.int32) + 127) << 23, np.float32)
+    result = scale * polynomial(power_of_two - (shifted - ROUGH_ROUNDER), EXP2_SERIES)
+    return convert(where(power_of_two < -116, 0.0, result), np.float64)
 
 
 @inline
 def expm1(x: Any) -> Any:
     scale, rest = _split_exp(x)
-    return scale * rest + (scale - 1) if every(abs(x) < 708) else libm("expm1", (x,))
+    usual, result = abs(x) < 708, scale * rest + (scale - 1)
+    return result if every(usual) else where(usual, result, _slow_exp(x) - 1)
 
 
 @inline
@@ -97,15 +117,15 @@ def _slow_log(x: Any) -> Any:
 
 @inline
 def log(x: Any) -> Any:
-    if not every((x >= SMALLEST) & (x <= LARGEST)):
-        return _slow_log(x)
     # x = 2ᵏ m with m in [√½, √2), and log m = 2 atanh(s).
     bits = reinterpret(x, np.uint64)
     biased = (bits + ((1023 << 52) - SQRT_HALF_BITS)) >> 52
     k = reinterpret(biased | (1075 << 52), np.float64) - (2.0**52 + 1023)
     excess = reinterpret(bits - ((biased - 1023) << 52), np.float64) - 1
     s = excess / (excess + 2)
-    return k * LN2_HIGH + (excess - s * (excess - s * s * polynomial(s * s, ATANH_SERIES)) + k * LN2_LOW)
+    result = k * LN2_HIGH + (excess - s * (excess - s * s * polynomial(s * s, ATANH_SERIES)) + k * LN2_LOW)
+    usual = (x >= SMALLEST) & (x <= LARGEST)
+    return result if every(usual) else where(usual, result, _slow_log(x))
 
 
 @inline
@@ -116,17 +136,8 @@ def log1p(x: Any) -> Any:
 
 @inner
 def power(x: Any, y: Any) -> Any:
-    return exp(y * log(x)) if every((x > 0) & (x < inf) & (abs(y) < inf)) else libm("pow", (x, y))
-
-
-@inline
-def _sine(x: Any, half_turns: float) -> Any:
-    """sin(x + half_turns π), for |x| < 1e6."""
-    shifted = (x * (1 / pi) + half_turns) + ROUNDER
-    k = (shifted - ROUNDER) - half_turns
-    r = x - k * PI_HIGH - k * PI_MIDDLE - k * PI_LOW
-    sine = r + r * (r * r) * polynomial(r * r, SINE_SERIES)
-    return reinterpret(reinterpret(sine, np.int64) ^ (reinterpret(shifted, np.int64) << 63), np.float64)
+    usual, result = (x > 0) & (x < inf) & (abs(y) < inf), exp(y * log(x))
+    return result if every(usual) else where(usual, result, libm("pow", (x, y)))
 
 
 @inner
@@ -135,10 +146,21 @@ def _slow_sine(x: Any, half_turns: float) -> Any:
 
 
 @inline
+def _sine(x: Any, half_turns: float) -> Any:
+    """sin(x + half_turns π), for no turn or a quarter of one."""
+    shifted = (x * (1 / pi) + half_turns) + ROUNDER
+    k = (shifted - ROUNDER) - half_turns
+    r = x - k * PI_HIGH - k * PI_MIDDLE - k * PI_LOW
+    sine = r + r * (r * r) * polynomial(r * r, SINE_SERIES)
+    result = reinterpret(reinterpret(sine, np.int64) ^ (reinterpret(shifted, np.int64) << 63), np.float64)
+    return result if every(abs(x) < 1e6) else where(abs(x) < 1e6, result, _slow_sine(x, half_turns))
+
+
+@inline
 def sin(x: Any) -> Any:
-    return _sine(x, 0.0) if every(abs(x) < 1e6) else _slow_sine(x, 0.0)
+    return _sine(x, 0.0)
 
 
 @inline
 def cos(x: Any) -> Any:
-    return _sine(x, 0.5) if every(abs(x) < 1e6) else _slow_sine(x, 0.5)
+    return _sine(x, 0.5)

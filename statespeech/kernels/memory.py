@@ -1,5 +1,7 @@
 """What kernels need from the machine and Numba does not offer: calls by address, unchecked views, atomics."""
 
+import ctypes
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -17,9 +19,15 @@ WORD = ir.IntType(64)
 yield_processor = types.ExternalFunction("SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32())
 
 
-def block(*shape: int, dtype: type = np.float64) -> np.ndarray:
+def aligned(shape: tuple[int, ...], dtype: type = np.float64) -> np.ndarray:
+    """Zeros that start on a cache line, as a vector that straddles two takes twice as long to load."""
+    raw = np.zeros(math.prod(shape) + 16, dtype)
+    return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64)
+
+
+def block(*shape: int) -> np.ndarray:
     """Zeros whose last axis is padded to whole vectors."""
-    return np.zeros((*shape[:-1], padded(shape[-1])), dtype)
+    return aligned((*shape[:-1], padded(shape[-1])))
 
 
 @intrinsic

@@ -9,7 +9,7 @@ from numba import types
 from statespeech.kernels.blocks import add_tile_product
 from statespeech.kernels.jit import address_of, inline, keyed_by_source
 from statespeech.kernels.maths import rough_tanh, tanh
-from statespeech.kernels.memory import block, page, rows_of, view
+from statespeech.kernels.memory import aligned, block, page, rows_of, view
 from statespeech.kernels.simd import LANES, lane_numbers, load, splat, store, where
 from statespeech.kernels.structs import BLOCK_TYPE, Integers, Matrices, Matrix, Struct, Vector, struct
 
@@ -34,7 +34,7 @@ def pack(weights: Sequence[np.ndarray], biases: Sequence[np.ndarray]) -> dict[st
 
 def network(packed: dict[str, np.ndarray]) -> Network:
     widest = int(packed["sizes"].max())
-    tiles, rough_tiles = np.zeros((2, widest, LANES)), np.zeros((2, widest, 2 * LANES), np.float32)
+    tiles, rough_tiles = aligned((2, widest, LANES)), aligned((2, widest, 2 * LANES), np.float32)
     return Network(tiles=tiles, rough_tiles=rough_tiles, activations=block(1, widest), **packed)
 
 

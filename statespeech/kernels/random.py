@@ -14,17 +14,17 @@ import numba
 import numpy as np
 
 from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import view
+from statespeech.kernels.maths import economised
+from statespeech.kernels.memory import block, view
 from statespeech.kernels.simd import LANES, convert, first, lane_numbers, load, polynomial, reinterpret, sqrt, store
 from statespeech.kernels.structs import Matrix, Struct, struct
 
-ROUNDS = 7
 WORD = 0xFFFFFFFF
 BATCH = 4 * LANES  # normals from one vector of counters
 SQRT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
-LOG_SERIES = tuple(-4 / (2 * n + 1) for n in range(5))
-SINE_SERIES = tuple((-1) ** n / factorial(2 * n + 1) for n in range(5))
-COSINE_SERIES = tuple((-1) ** n / factorial(2 * n) for n in range(5))
+LOG_SERIES = economised(lambda n: -2 / (2 * n + 1), 0, 0.02944, 3)
+SINE_SERIES = economised(lambda n: (-1) ** n / factorial(2 * n + 1), 0, (pi / 4) ** 2, 4)
+COSINE_SERIES = economised(lambda n: (-1) ** n / factorial(2 * n), 0, (pi / 4) ** 2, 4)
 
 
 def settle_seed(seed: int | None) -> int:
@@ -47,14 +47,18 @@ def generator_for(seed: int, purpose: str) -> np.random.Generator:
 
 
 @inline
-def philox(a: Any, b: Any, c: Any, d: Any, key: int) -> Any:
+def _round(words: Any, key: int, number: int) -> Any:
+    a, b, c, d = words
+    left, right = (a & WORD) * 0xD2511F53, (c & WORD) * 0xCD9E8D57
+    low, high = key + number * 0x9E3779B9, (key >> 32) + number * 0xBB67AE85
+    return (right >> 32) ^ (b ^ low), right, (left >> 32) ^ (d ^ high), left
+
+
+@inline
+def philox(counter: Any, key: int) -> Any:
     """Four random words from a counter of four. Each sits in the low half of a 64-bit lane, under rubbish."""
-    low, high = key & WORD, key >> 32
-    for _ in range(ROUNDS):
-        left, right = (a & WORD) * 0xD2511F53, (c & WORD) * 0xCD9E8D57
-        a, b, c, d = (right >> 32) ^ (b ^ low), right, (left >> 32) ^ (d ^ high), left
-        low, high = low + 0x9E3779B9, high + 0xBB67AE85
-    return a, b, c, d
+    words = _round(_round(_round(_round(counter, key, 0), key, 1), key, 2), key, 3)
+    return _round(_round(_round(words, key, 4), key, 5), key, 6)
 
 
 @inline
@@ -62,38 +66,44 @@ def _words(key: int, step: int, stream: int, batch: int) -> Any:
     lanes = reinterpret(lane_numbers() + 2.0**52, np.uint64) & WORD
     zero, position = lanes & 0, batch * LANES
     # The step and the position share the last word, which gives each of them 48 bits.
-    return philox(lanes + position, zero + step, zero + stream, zero + ((position >> 32) | (step >> 32 << 16)), key)
+    return philox((lanes + position, zero + step, zero + stream, zero + ((position >> 32) | (step >> 32 << 16))), key)
 
 
 @inline
-def box_muller(radial: Any, angular: Any) -> Any:
-    """Two vectors of normals from two of random 32-bit words."""
-    bits = reinterpret(convert(radial & 0x7FFFFFFF, np.float32) + 0.5, np.int32)  # 2³¹ times a uniform
+def radius_of(words: Any) -> Any:
+    """√(-log u) for the uniform u in a word's low 31 bits, with its top bit as the sign."""
+    bits = reinterpret(convert(words & 0x7FFFFFFF, np.float32) + 0.5, np.int32)
     exponent = (bits - SQRT_HALF_BITS) >> 23
     mantissa = reinterpret(bits - (exponent << 23), np.float32)
     s = (mantissa - 1) / (mantissa + 1)
-    radius = sqrt(convert(31 - exponent, np.float32) * log(2.0) + 0.5 * s * polynomial(s * s, LOG_SERIES))
-    # Turning an angle within ±π/4 by π/4 covers one quadrant, and two spare bits choose among the four.
-    angle = convert(angular, np.float32) * (pi / 2**33)
+    radius = sqrt(convert(31 - exponent, np.float32) * log(2.0) + s * polynomial(s * s, LOG_SERIES))
+    return reinterpret(reinterpret(radius, np.int32) | (words & -(2**31)), np.float32)
+
+
+@inline
+def direction_of(words: Any) -> Any:
+    """A uniform point on the right half of the circle of radius √2."""
+    # Turning an angle within ±π/4 by π/4 covers one quadrant, and the word's lowest bit mirrors it.
+    angle = convert(words, np.float32) * (pi / 2**33)
     sine, cosine = angle * polynomial(angle * angle, SINE_SERIES), polynomial(angle * angle, COSINE_SERIES)
-    across = reinterpret(radius * (cosine + sine), np.int32) ^ (radial >> 31 << 31)
-    up = reinterpret(radius * (cosine - sine), np.int32) ^ (angular << 31)
-    return reinterpret(across, np.float32), reinterpret(up, np.float32)
+    return cosine + sine, reinterpret(reinterpret(cosine - sine, np.int32) ^ (words << 31), np.float32)
 
 
 @inner
 def fill_normals(out: np.ndarray, batches: int, key: int, step: int, stream: int, first_batch: int) -> None:
     """Write batches of 32 normals along the one row of `out`."""
-    # Two short loops overlap their iterations better than one long one.
+    # Short loops overlap their iterations better than one long one, so `out` holds the bits in between.
     for i in range(batches):
         a, b, c, d = _words(key, step, stream, first_batch + i)
-        store(out, 0, BATCH * i, reinterpret((a & WORD) | (c << 32), np.float64))
-        store(out, 0, BATCH * i + LANES, reinterpret((b & WORD) | (d << 32), np.float64))
+        store(out, 0, BATCH * i, reinterpret((a & WORD) | (b << 32), np.float64))
+        store(out, 0, BATCH * i + LANES, reinterpret((c & WORD) | (d << 32), np.float64))
     for i in range(batches):
-        radial, angular = load(out, 0, BATCH * i), load(out, 0, BATCH * i + LANES)
-        across, up = box_muller(reinterpret(radial, np.int32), reinterpret(angular, np.int32))
-        store(out, 0, BATCH * i, across)
-        store(out, 0, BATCH * i + 2 * LANES, up)
+        store(out, 0, BATCH * i, reinterpret(radius_of(reinterpret(load(out, 0, BATCH * i), np.int32)), np.float64))
+    for i in range(batches):
+        radius = reinterpret(load(out, 0, BATCH * i), np.float32)
+        across, up = direction_of(reinterpret(load(out, 0, BATCH * i + LANES), np.int32))
+        store(out, 0, BATCH * i, radius * across)
+        store(out, 0, BATCH * i + 2 * LANES, radius * up)
 
 
 @inner
@@ -118,7 +128,7 @@ class Normals(Struct):
 
 def normals(key: int, most: int, ahead: int = 0) -> Normals:
     """A reader that can hand out `most` draws at a time."""
-    buffer = np.zeros((1, max(most, ahead) + 3 * BATCH))
+    buffer = block(1, max(most, ahead) + 3 * BATCH)
     return Normals(key=key, step=0, stream=0, position=0, ahead=ahead, start=0, end=0, buffer=buffer)
 
 

@@ -7,6 +7,7 @@ A scalar beside a vector is spread over its lanes. Loads and stores are unchecke
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -227,17 +228,18 @@ largest = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered("
 
 @intrinsic
 def polynomial(typer: Any, x: Any, coefficients: Any) -> Any:
-    """Σ coefficients[n] xⁿ by Estrin's scheme, whose chain of dependent steps is short."""
+    """Σ coefficients[n] xⁿ. A long one runs its even and odd terms side by side, to halve the wait between steps."""
 
     def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
-        power, flags = values[0], ("contract",)
+        def horner(terms: list[Any], at: Any) -> Any:
+            flags = ("contract",)
+            return reduce(lambda a, b: builder.fadd(builder.fmul(a, at, flags=flags), b, flags=flags), terms[::-1])
+
         terms = [_spread(context, builder, c, coefficients.dtype, x) for c in cgutils.unpack_tuple(builder, values[1])]
-        while len(terms) > 1:
-            pairs = zip(terms[::2], terms[1::2])
-            odd_one = terms[-1:] if len(terms) % 2 else []
-            terms = [builder.fadd(a, builder.fmul(b, power, flags=flags), flags=flags) for a, b in pairs] + odd_one
-            power = builder.fmul(power, power)
-        return terms[0]
+        if len(terms) > 5:
+            square = builder.fmul(values[0], values[0])
+            terms = [horner(terms[::2], square), horner(terms[1::2], square)]
+        return horner(terms, values[0])
 
     return x(x, coefficients), emit
 

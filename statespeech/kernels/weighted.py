@@ -11,8 +11,8 @@ import numpy as np
 from statespeech.kernels.blocks import BLOCK
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.maths import exp_of_negative
-from statespeech.kernels.memory import block, page
-from statespeech.kernels.simd import LANES, largest, load, splat, store, total, where
+from statespeech.kernels.memory import block, page, view
+from statespeech.kernels.simd import LANES, convert, largest, load, splat, sqrt, store, total, where
 from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
 
 MEANS, VARIANCES, COVARIANCES = range(3)  # how much a `Moments` holds
@@ -22,17 +22,21 @@ MEANS, VARIANCES, COVARIANCES = range(3)  # how much a `Moments` holds
 class Moments(Struct):
     detail: int
     parts: Matrices  # for each block, shared between threads: [mean | covariance]
-    centred: Matrix
-    weighted: Matrix
+    roots: Matrix  # of the weights
+    deviations: Matrix  # from the mean, times those roots
     mean: Vector
     cov: Matrix
 
 
 def moments(detail: int, parts: np.ndarray, lanes: int) -> Moments:
     size = parts.shape[1]
-    centred, weighted = block(2, size, lanes)
     return Moments(
-        detail=detail, parts=parts, centred=centred, weighted=weighted, mean=np.zeros(size), cov=np.zeros((size, size))
+        detail=detail,
+        parts=parts,
+        roots=block(1, lanes),
+        deviations=block(size, lanes + 1),
+        mean=np.zeros(size),
+        cov=np.zeros((size, size)),
     )
 
 
@@ -71,33 +75,39 @@ def reweight(
 def summarise(result: Moments, index: int, x: np.ndarray, weights: np.ndarray, mass: float, count: int) -> None:
     """Record the moments of block `index`, whose weights add up to `mass`."""
     part, size, scale = page(result.parts, index), len(result.mean), 1 / mass if mass > 0 else 0.0
-    centred, weighted = result.centred, result.weighted
     for i in range(size):
-        mean = part[i, 0] = scale * _long_dot(x, i, weights, 0, count)
-        for lane in range(0, count if result.detail != MEANS else 0, LANES):
-            deviation = load(x, i, lane) - mean
-            store(centred, i, lane, deviation)
-            store(weighted, i, lane, deviation * load(weights, 0, lane))
+        part[i, 0] = scale * _long_dot(x, i, weights, 0, count)
     if result.detail == COVARIANCES and size > 1:
-        _lower_products(weighted, centred, scale, part, count)
+        roots, deviations = result.roots, result.deviations
+        for lane in range(0, count, LANES):
+            store(roots, 0, lane, sqrt(convert(load(weights, 0, lane), np.float32)))  # as precise as the weights
+        for i in range(size):
+            mean = part[i, 0]
+            for lane in range(0, count, LANES):
+                store(deviations, i, lane, (load(x, i, lane) - mean) * load(roots, 0, lane))
+        _lower_products(deviations, scale, part, count)
     elif result.detail != MEANS:
         for i in range(size):
-            part[i, 1 + i] = scale * _long_dot(weighted, i, centred, i, count)
+            mean, even, odd = part[i, 0], splat(0.0), splat(0.0)
+            for lane in range(0, count, 2 * LANES):
+                a, b = load(x, i, lane) - mean, load(x, i, lane + LANES) - mean
+                even, odd = even + a * a * load(weights, 0, lane), odd + b * b * load(weights, 0, lane + LANES)
+            part[i, 1 + i] = scale * total(even + odd)
 
 
 @inner
-def _lower_products(a: np.ndarray, b: np.ndarray, scale: float, part: np.ndarray, count: int) -> None:
-    """part[i, 1 + j] = scale a[i] · b[j] for j ≤ i, two rows by two columns at a time to save loads."""
-    last = len(a) - 1
+def _lower_products(rows: np.ndarray, scale: float, part: np.ndarray, count: int) -> None:
+    """part[i, 1 + j] = scale rows[i] · rows[j] for j ≤ i, two rows by two columns at a time to save loads."""
+    last = len(rows) - 1
     for i in range(0, last + 1, 2):
         for j in range(0, i + 1, 2):
             below, right = min(i + 1, last), min(j + 1, last)
             top_left = top_right = low_left = low_right = splat(0.0)
             for lane in range(0, count, LANES):
-                top_left += load(a, i, lane) * load(b, j, lane)
-                top_right += load(a, i, lane) * load(b, right, lane)
-                low_left += load(a, below, lane) * load(b, j, lane)
-                low_right += load(a, below, lane) * load(b, right, lane)
+                top_left += load(rows, i, lane) * load(rows, j, lane)
+                top_right += load(rows, i, lane) * load(rows, right, lane)
+                low_left += load(rows, below, lane) * load(rows, j, lane)
+                low_right += load(rows, below, lane) * load(rows, right, lane)
             part[i, 1 + j], part[i, 1 + right] = scale * total(top_left), scale * total(top_right)
             part[below, 1 + j], part[below, 1 + right] = scale * total(low_left), scale * total(low_right)
 
@@ -121,11 +131,12 @@ def pool(result: Moments, shares: np.ndarray) -> None:
 
 @inner
 def assign_offspring(
-    weights: np.ndarray, index: int, scale: float, start: float, end: float, ancestors: np.ndarray
+    weights: np.ndarray, place: int, scale: float, start: float, end: float, ancestors: np.ndarray
 ) -> None:
     """Systematic resampling for one block: slot n descends from the particle whose stretch of the line holds n.
 
-    The block covers the line from `start` to `end`, and a particle's stretch is its weight times `scale`.
+    The block covers the line from `start` to `end`, and a particle's stretch is its weight times `scale`. An
+    ancestor is named by where it starts in memory, counted in doubles, which for the block's first is `place`.
     """
     first_slot, end_slot = math.ceil(start), min(math.ceil(end), len(ancestors))
     for slot in range(first_slot, end_slot):
@@ -138,7 +149,7 @@ def assign_offspring(
         slot = math.ceil(position)
         if slot >= end_slot:
             break
-        ancestors[np.uint64(slot)] = index * BLOCK + lane
+        ancestors[np.uint64(slot)] = place + lane
         position += weights[0, lane] * scale
     ancestor = 0
     for slot in range(first_slot, end_slot):
@@ -150,9 +161,10 @@ def gather(
     blocks: np.ndarray, first_block: int, ancestors: np.ndarray, index: int, out: np.ndarray, count: int
 ) -> None:
     """Copy the ancestors of block `index` into `out`. Lanes past the last particle repeat it."""
-    last = len(ancestors) - 1
-    for lane in range(count):
-        ancestor = ancestors[np.uint64(min(index * BLOCK + lane, last))]
-        source, column = page(blocks, first_block + ancestor // BLOCK), ancestor % BLOCK
-        for i in range(len(out)):
-            out[i, lane] = source[i, column]
+    first, members = index * BLOCK, min(count, len(ancestors) - index * BLOCK)
+    for i in range(len(out)):
+        source = view(blocks, (first_block * blocks.shape[1] + i) * blocks.shape[2], 1, 0)
+        for lane in range(members):
+            out[i, lane] = source[0, np.uint64(ancestors[np.uint64(first + lane)])]
+        for lane in range(members, count):
+            out[i, lane] = out[i, members - 1]

@@ -112,7 +112,8 @@ def resample(cloud: Cloud, first_block: int, end_block: int, offset: float) -> N
         end = start + stretch
         if first_block <= index < end_block:
             weights = rows_of(cloud.weights, cloud.old + index, 1)
-            assign_offspring(weights, index, stretch / cloud.masses[index], start, end, cloud.ancestors)
+            place = index * cloud.x.shape[1] * cloud.x.shape[2]
+            assign_offspring(weights, place, stretch / cloud.masses[index], start, end, cloud.ancestors)
             for lane in range(0, weights.shape[1], LANES):
                 is_member = lane_numbers() + lane < members
                 store(weights, 0, lane, where(is_member, 1.0, 0.0))

@@ -4,15 +4,17 @@ import math
 
 import numpy as np
 
+from statespeech.codegen.graph import Reads, reads_of
 from statespeech.codegen.trace import UserFunction
 from statespeech.errors import ModelError
 from statespeech.kernels.blocks import BLOCK, all_finite
-from statespeech.kernels.jit import inline, kernel
-from statespeech.kernels.memory import block, page
+from statespeech.kernels.jit import inner, kernel
+from statespeech.kernels.memory import block, page, view
 from statespeech.kernels.random import Normals, draw, generator_for, key_for, normals, seek
+from statespeech.kernels.simd import LANES, load, store
 from statespeech.kernels.structs import Matrices, Matrix, Struct, struct
 from statespeech.kernels.team import available_threads, run_together
-from statespeech.methods.faults import BAD_OBSERVATION, BAD_STATE, FINE, TOO_ROUGH, fault, raise_fault, require_memory
+from statespeech.methods.faults import BAD_NOISE, BAD_OBSERVATION, BAD_STATE, FINE, TOO_ROUGH, fault, raise_fault, require_memory
 from statespeech.model.observation import Observation, arrive, measure
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk
@@ -40,49 +42,72 @@ class Walker(Struct):
     noise: Normals
     blocks: Matrices  # all paths' states
     progress: Matrix  # for each block: where it is in its two streams, and its pace
+    waiting: Matrix  # states that are yet to be measured and written out, time after time
+    timeless: bool  # whether h and w are the same at all times, so that several times can wait together
     hx: Matrix
     backup: Matrix
 
 
-@inline
-def _observe(walker: Walker, y: np.ndarray, first_path: int, row: int, count: int) -> None:
-    observation, hx, factor = walker.observation, walker.hx, walker.observation.factor
-    z = draw(walker.noise, len(hx), count)
+@inner
+def _write(walker: Walker, paths: Paths, first_path: int, count: int, first_row: int, rows: int) -> None:
+    """Write out the waiting states of `count` paths at `rows` times, with their observations."""
+    observation, x, hx, factor = walker.observation, walker.waiting, walker.hx, walker.observation.factor
+    if len(hx):
+        measure(observation, x, hx, rows * count)
+    z, length = draw(walker.noise, rows * count, len(hx)), paths.x.shape[1]
     for path in range(count):
-        for i in range(len(hx)):
-            noise = factor[i, i] * z[i, path] if not observation.has_density else 0.0
-            for j in range(0 if observation.diagonal else i):
-                noise += factor[i, j] * z[j, path]
-            if observation.dof < math.inf:
-                noise *= y[first_path + path, row, i]
-            y[first_path + path, row, i] = hx[i, path] + noise
+        start = (first_path + path) * length + first_row
+        out_x, out_y = view(paths.x, start * len(x), rows, len(x)), view(paths.y, start * len(hx), rows, len(hx))
+        for row in range(rows):
+            lane = np.uint64(row * count + path)
+            for i in range(len(x)):
+                out_x[row, i] = x[i, lane]
+            for i in range(len(hx)):
+                noise = factor[i, i] * z[lane, i] if not observation.has_density else 0.0
+                for j in range(0 if observation.diagonal else i):
+                    noise += factor[i, j] * z[lane, j]
+                out_y[row, i] = hx[i, lane] + noise * (out_y[row, i] if observation.dof < math.inf else 1.0)
+
+
+@inner
+def _first_bad_lane(values: np.ndarray, lanes: int) -> int:
+    """Or `lanes`, if all are finite."""
+    for lane in range(0 if all_finite(values, lanes) else lanes):
+        for i in range(len(values)):
+            if not math.isfinite(values[i, lane]):
+                return lane
+    return lanes
 
 
 @kernel
 def _walk(walker: Walker, chunk: Chunk, paths: Paths, offset: int, first_block: int, end_block: int) -> int:
-    transition, observation, pace, out = walker.transition, walker.observation, walker.transition.pace, paths.x
+    transition, observation, pace, waiting = walker.transition, walker.observation, walker.transition.pace, walker.waiting
     for index in range(first_block + walker.rank, end_block, walker.team):
-        x, progress, first_path = page(walker.blocks, index), walker.progress, index * BLOCK
-        count = min(BLOCK, len(out) - first_path)
+        x, progress, count = page(walker.blocks, index), walker.progress, min(BLOCK, len(paths.x) - index * BLOCK)
         lanes = max(count, FEWEST_ADAPTIVE_LANES) if transition.adaptive else count
         seek(walker.motion, 0, index, int(progress[index, 0]))
         seek(walker.noise, 0, index, int(progress[index, 1]))
         pace.rate, pace.span = progress[index, 2], progress[index, 3]
-        for row in range(len(chunk.t)):
-            depart(transition, chunk, row)
-            if not sample(transition, x, walker.motion, lanes, walker.backup):
-                return fault(TOO_ROUGH, row)
-            if not all_finite(x, count):
-                return fault(BAD_STATE, row)
-            for path in range(count):
-                for i in range(len(x)):
-                    out[first_path + path, offset + row, i] = x[i, path]
-            if len(walker.hx):
-                arrive(observation, chunk, row)
-                measure(observation, x, walker.hx, count)
-                if not (all_finite(walker.hx, count) and observation.constant > -math.inf):
-                    return fault(BAD_OBSERVATION, row)
-                _observe(walker, paths.y, first_path, offset + row, count)
+        batch = BLOCK // count if walker.timeless else 1
+        for first_row in range(0, len(chunk.t), batch):
+            rows = min(batch, len(chunk.t) - first_row)
+            for row in range(rows):
+                depart(transition, chunk, first_row + row)
+                if not sample(transition, x, walker.motion, lanes, walker.backup):
+                    return fault(TOO_ROUGH, first_row + row)
+                for lane in range(0, count, LANES):
+                    for i in range(len(x)):
+                        store(waiting, i, row * count + lane, load(x, i, lane))
+            bad = _first_bad_lane(waiting, rows * count)
+            if bad < rows * count:
+                return fault(BAD_STATE, first_row + bad // count)
+            arrive(observation, chunk, first_row)
+            if not observation.constant > -math.inf:  # no noise at all is fine here
+                return fault(BAD_NOISE, first_row)
+            _write(walker, paths, index * BLOCK, count, offset + first_row, rows)
+            bad = _first_bad_lane(walker.hx, rows * count)
+            if bad < rows * count:
+                return fault(BAD_OBSERVATION, first_row + bad // count)
         progress[index, 0], progress[index, 1] = walker.motion.position, walker.noise.position
         progress[index, 2], progress[index, 3] = pace.rate, pace.span
     return FINE
@@ -112,12 +137,14 @@ class Simulation:
                 rank=rank,
                 team=team,
                 transition=problem.transition("exact", lanes, leg),
-                observation=problem.observation("exact", lanes, with_density=False),
-                motion=normals(key_for(problem.seed, "simulated state"), leg * problem.noises * lanes, ahead=256),
-                noise=normals(key_for(problem.seed, "simulated observation"), self.measured * lanes, ahead=256),
+                observation=problem.observation("exact", BLOCK, with_density=False),
+                motion=normals(key_for(problem.seed, "simulated state"), leg * problem.noises * lanes, ahead=512),
+                noise=normals(key_for(problem.seed, "simulated observation"), self.measured * BLOCK),
                 blocks=states,
                 progress=progress,
-                hx=block(self.measured, lanes),
+                waiting=block(problem.size, BLOCK + LANES),
+                timeless=not reads_of([*equations.h, *equations.w.flat]) & (Reads.TIME | Reads.KNOWN),
+                hx=block(self.measured, BLOCK + LANES),
                 backup=block(problem.size, lanes),
             )
             for rank in range(team)
