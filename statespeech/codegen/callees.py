@@ -9,12 +9,12 @@ from numba import types
 
 from statespeech.kernels import network
 from statespeech.kernels.jit import address_of, keyed_by_source
-from statespeech.kernels.memory import call
+from statespeech.kernels.memory import call_c
 from statespeech.kernels.network import pack
 from statespeech.kernels.structs import BLOCK_TYPE, Struct, struct
 
 DIFFERENCE = np.finfo(float).eps ** (1 / 3)  # the relative step that is best for a central difference
-CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+CALLBACK = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
 
 
 class Layers:
@@ -42,7 +42,11 @@ class Callback(Struct):
 
 @keyed_by_source
 def _call_back(callback: Callback, x: np.ndarray, out: np.ndarray, count: int) -> None:
-    call(callback.address, (x.ctypes.data, out.ctypes.data, x.shape[1], count))
+    call_c(callback.address, (x.ctypes.data, x.shape[1], out.ctypes.data, out.shape[1], count))
+
+
+def _borrow(address: int, rows: int, width: int) -> np.ndarray:
+    return np.ctypeslib.as_array((ctypes.c_double * (rows * width)).from_address(address)).reshape(rows, width)
 
 
 class Untraced:
@@ -70,13 +74,9 @@ class Untraced:
         return np.column_stack([self.evaluate(point.copy()), jacobian @ directions])
 
     def link(self, mode: str, failures: list[BaseException]) -> tuple[int, Struct]:
-        def run(x_address: int, out_address: int, width: int, count: int) -> None:
-            x, out = (
-                np.ctypeslib.as_array((ctypes.c_double * (rows * width)).from_address(address)).reshape(rows, width)[
-                    :, :count
-                ]
-                for address, rows in ((x_address, self.inputs), (out_address, self.outputs))
-            )
+        def run(x_address: int, x_width: int, out_address: int, out_width: int, count: int) -> None:
+            x = _borrow(x_address, self.inputs, x_width)[:, :count].copy()
+            out = _borrow(out_address, self.outputs, out_width)[:, :count]
             out[:] = np.nan  # an exception cannot pass through a kernel, but NaN stops it, and the driver then raises
             try:
                 if not failures:

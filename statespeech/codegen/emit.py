@@ -104,18 +104,34 @@ def _repeated(body: list[str], results: list[str]) -> tuple[list[str], list[str]
     return [*loads, "for repeat in range(program.repeats):", *_indented(body)], states
 
 
+def _are_in_order(values: Sequence[Any], name: str, count: int, call: Node | None = None) -> bool:
+    """Whether the values are the first `count` states, or results of this call."""
+    return len(values) == count and all(
+        isinstance(value, Node)
+        and (value.name, value.detail) == (name, i)
+        and (call is None or value.operands[0] is call)
+        for i, value in enumerate(values)
+    )
+
+
 def emit(outputs: Sequence[Any], linearised: bool, noises_per_repeat: int | None = None) -> Source:
     """With `noises_per_repeat`, the outputs are the next state, and the code takes `program.repeats` steps."""
     writer, rows = _Writer(outputs, linearised, noises_per_repeat), 0
     calls = [node for node in walk(outputs) if node.name == "call"]
     for index, node in enumerate(calls):
         inputs, results = len(node.operands), node.detail.outputs
-        writer.write(node.operands, "scratch", rows)
         writer.result_rows[id(node)] = rows + inputs
-        blocks = f"rows_of(scratch, {rows}, {inputs}), rows_of(scratch, {rows + inputs}, {results})"
-        writer.lines.append(f"call(links[{2 * index}], (links[{2 * index + 1}], {blocks}, count))")
+        source, target = f"rows_of(scratch, {rows}, {inputs})", f"rows_of(scratch, {rows + inputs}, {results})"
+        # A call reads x and writes `out` directly where it can. Linearised, it needs the scratch block's extra lanes.
+        if not linearised and _are_in_order(node.operands, "state", inputs):
+            source = f"rows_of(x, 0, {inputs})"
+        else:
+            writer.write(node.operands, "scratch", rows)
+        if not linearised and _are_in_order(outputs, "result", results, node):
+            target, outputs = f"rows_of(out, 0, {results})", ()
+        writer.lines.append(f"call(links[{2 * index}], (links[{2 * index + 1}], {source}, {target}, count))")
         rows += inputs + results
-    writer.write(outputs, "out", 0)
-    return Source(
-        HEADER + "\n".join(_indented(writer.lines)) + "\n", writer.data, [node.detail for node in calls], rows
-    )
+    if outputs:
+        writer.write(outputs, "out", 0)
+    text = HEADER + "\n".join(_indented(writer.lines)) + "\n"
+    return Source(text, writer.data, [node.detail for node in calls], rows)

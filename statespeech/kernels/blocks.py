@@ -53,42 +53,59 @@ def all_finite(x: np.ndarray, count: int) -> bool:
 
 
 @inline
-def add_tile_product(matrix: np.ndarray, x: np.ndarray, out: np.ndarray, lane: int) -> None:
-    """out += matrix[: len(out), : len(x)] @ x, on the one vector of columns that starts at `lane`."""
-    rows, depth, top = len(out), len(x), 0
-    while rows - top > 2:
-        # Six running sums fill the registers. Past the last row they repeat it, which is cheaper than a branch.
-        b, c = top + 1, top + 2
-        d, e, f = min(top + 3, rows - 1), min(top + 4, rows - 1), min(top + 5, rows - 1)
-        sum_a, sum_b, sum_c = load(out, top, lane), load(out, b, lane), load(out, c, lane)
-        sum_d, sum_e, sum_f = load(out, d, lane), load(out, e, lane), load(out, f, lane)
-        for k in range(depth):
-            column = load(x, k, lane)
-            sum_a += matrix[top, k] * column
-            sum_b += matrix[b, k] * column
-            sum_c += matrix[c, k] * column
-            sum_d += matrix[d, k] * column
-            sum_e += matrix[e, k] * column
-            sum_f += matrix[f, k] * column
-        store(out, top, lane, sum_a)
-        store(out, b, lane, sum_b)
-        store(out, c, lane, sum_c)
-        store(out, d, lane, sum_d)
-        store(out, e, lane, sum_e)
-        store(out, f, lane, sum_f)
-        top += 6
-    for row in range(top, rows):
-        result = load(out, row, lane)
-        for k in range(depth):
-            result += matrix[row, k] * load(x, k, lane)
-        store(out, row, lane, result)
+def _six_rows(top: int, rows: int) -> Any:
+    """Six running sums fill the registers. Past the last row they repeat it, which is cheaper than a branch."""
+    a, last = np.uint64(top), np.uint64(rows - 1)  # unsigned, as Numba tests every other index for wrapping round
+    b, c, d, e, f = np.uint64(top + 1), np.uint64(top + 2), np.uint64(top + 3), np.uint64(top + 4), np.uint64(top + 5)
+    return a, min(b, last), min(c, last), min(d, last), min(e, last), min(f, last)
+
+
+@inline
+def add_six_products(sums: Any, matrix: np.ndarray, rows: Any, x: np.ndarray, lane: int) -> Any:
+    """sums + matrix[rows, : len(x)] @ x, on the one vector of columns that starts at `lane`."""
+    a, b, c, d, e, f = sums
+    for k in range(len(x)):
+        column = load(x, k, lane)
+        a += matrix[rows[0], k] * column
+        b += matrix[rows[1], k] * column
+        c += matrix[rows[2], k] * column
+        d += matrix[rows[3], k] * column
+        e += matrix[rows[4], k] * column
+        f += matrix[rows[5], k] * column
+    return a, b, c, d, e, f
+
+
+@inline
+def store_six(out: np.ndarray, rows: Any, lane: int, vectors: Any) -> None:
+    store(out, rows[0], lane, vectors[0])
+    store(out, rows[1], lane, vectors[1])
+    store(out, rows[2], lane, vectors[2])
+    store(out, rows[3], lane, vectors[3])
+    store(out, rows[4], lane, vectors[4])
+    store(out, rows[5], lane, vectors[5])
 
 
 @inner
 def add_product(matrix: np.ndarray, x: np.ndarray, out: np.ndarray, count: int) -> None:
-    """out += matrix @ x."""
+    """out += matrix[: len(out), : len(x)] @ x."""
+    tiled = len(out) if len(out) % 6 > 2 else len(out) // 6 * 6
     for lane in range(0, count, LANES):
-        add_tile_product(matrix, x, out, lane)
+        for top in range(0, tiled, 6):
+            a, b, c, d, e, f = rows = _six_rows(top, tiled)
+            sums = (
+                load(out, a, lane),
+                load(out, b, lane),
+                load(out, c, lane),
+                load(out, d, lane),
+                load(out, e, lane),
+                load(out, f, lane),
+            )
+            store_six(out, rows, lane, add_six_products(sums, matrix, rows, x, lane))
+        for row in range(tiled, len(out)):
+            result = load(out, row, lane)
+            for k in range(len(x)):
+                result += matrix[np.uint64(row), k] * load(x, k, lane)
+            store(out, row, lane, result)
 
 
 @inner

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,28 +34,34 @@ def keyed_by_source(function: Function) -> Function:
     return function
 
 
-def with_cache(decorator: Callable[..., Any], function: Callable[..., Any], **options: Any) -> Any:
+def with_cache(function: Callable[..., Any], **options: Any) -> Any:
     if not function.__module__.startswith("statespeech.speech"):  # whose plain loops need Numba's own vectoriser
         options["pipeline_class"] = CompactCompiler
     try:
-        return decorator(cache=True, **options)(function)
+        dispatcher = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Numba found nowhere to write, so each process must compile for itself
-        return decorator(**options)(function)
+        dispatcher = numba.njit(**options)(function)
+    # Numba would compile the function again for each constant that a caller passes.
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda arguments, named: template(
+        tuple(map(numba.types.unliteral, arguments)), named
+    )
+    return dispatcher
 
 
 def kernel(function: Function) -> Function:
     """Compile, on first use, a function that Python calls. It releases the GIL and is cached on disk."""
-    return with_cache(numba.njit, keyed_by_source(function), no_cfunc_wrapper=True, **OPTIONS)
+    return with_cache(keyed_by_source(function), no_cfunc_wrapper=True, **OPTIONS)
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only kernels call. It cannot allocate."""
-    return with_cache(numba.njit, keyed_by_source(function), **INNER)
+    return with_cache(keyed_by_source(function), **INNER)
 
 
 def inline(function: Function) -> Function:
     """Like `inner`, and always merged into its caller, so that a loop around it can be vectorised."""
-    return with_cache(numba.njit, keyed_by_source(function), forceinline=True, **INNER)
+    return with_cache(keyed_by_source(function), forceinline=True, **INNER)
 
 
 _addressed: dict[tuple[Any, ...], Any] = {}  # machine code is freed with its owner, so owners stay here
@@ -63,8 +69,12 @@ _addressed: dict[tuple[Any, ...], Any] = {}  # machine code is freed with its ow
 
 def address_of(function: Callable[..., None], *arguments: Any) -> int:
     """Compile a function for the given Numba types, and return the address that `memory.call` takes."""
-    key = (function, *arguments)
+    key = (function, *map(id, arguments))  # Numba keeps one object for each type, and hashes them slowly
     if key not in _addressed:
-        compiled = with_cache(partial(numba.cfunc, numba.void(*arguments)), function, _nrt=False, **OPTIONS)
-        _addressed.setdefault(key, compiled)
-    return _addressed[key].address
+        dispatcher = with_cache(function, **INNER)
+        dispatcher.compile(arguments)
+        compiled = dispatcher.overloads[arguments]
+        _addressed.setdefault(
+            key, (compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name), dispatcher)
+        )
+    return _addressed[key][0]

@@ -5,14 +5,14 @@ Over their whole range, exp, expm1, log, log1p and tanh lie within 4 units in th
 """
 
 import math
-from math import factorial, inf, pi
 from collections.abc import Callable
+from math import factorial, inf, pi
 from typing import Any
 
 import numpy as np
 
 from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.simd import convert, every, libm, polynomial, reinterpret, splat, where
+from statespeech.kernels.simd import convert, every, libm, polynomial, reinterpret, where
 
 ROUNDER = 1.5 * 2.0**52  # adding it rounds to an integer, which lands in the sum's low bits
 ROUGH_ROUNDER = 1.5 * 2.0**23  # the same for float32
@@ -39,9 +39,9 @@ EXP_SERIES = economised(lambda n: 1 / factorial(n + 2), -0.3466, 0.3466, 10)
 EXP2_SERIES = (1.0, *economised(lambda n: math.log(2) ** (n + 1) / factorial(n + 1), -0.5, 0.5, 6))
 SINE_SERIES = economised(lambda n: (-1) ** (n + 1) / factorial(2 * n + 3), 0, (pi / 2) ** 2, 8)
 ATANH_SERIES = economised(lambda n: 2 / (2 * n + 3), 0, 0.02944, 7)
-# The rational function of this degree in x² with the least relative error against tanh(x) / x on [0, 9].
-TANH_NUMERATOR = (1.0, 0.133839804, 0.0034989962, 2.06612647e-05, 1.34198249e-08)
-TANH_DENOMINATOR = (1.0, 0.467173019, 0.0258902068, 0.000329103858, 7.80473059e-07)
+# The rational function of this degree in x² with the least relative error against tanh(x) / x on [0, 7].
+TANH_NUMERATOR = (6912.84856, 852.363163, 15.8974417, 0.027811523)
+TANH_DENOMINATOR = (6912.84856, 3156.6098, 146.442076, 1.0)
 
 
 @inline
@@ -57,7 +57,7 @@ def minimum(a: Any, b: Any) -> Any:
 @inner
 def _slow_exp(x: Any) -> Any:
     if every((x < -746) | (abs(x) < 708)):  # the far tails of a density are common, and must stay fast
-        return splat(0.0)
+        return where(x < 0, 0.0, x)
     return libm("exp", (x,))
 
 
@@ -104,10 +104,10 @@ def tanh(x: Any) -> Any:
 
 @inline
 def rough_tanh(x: Any) -> Any:
-    """tanh of float32 lanes, within 5e-7."""
-    x = where(x > 9, 9.0, x)
-    x = where(x < -9, -9.0, x)
-    return x * polynomial(x * x, TANH_NUMERATOR) / polynomial(x * x, TANH_DENOMINATOR)
+    """tanh of float32 lanes, within 3e-6."""
+    size = where(abs(x) > 7, 7.0, abs(x))
+    signed = reinterpret(reinterpret(size, np.int32) | (reinterpret(x, np.int32) & -(2**31)), np.float32)
+    return signed * polynomial(size * size, TANH_NUMERATOR) / polynomial(size * size, TANH_DENOMINATOR)
 
 
 @inner

@@ -21,7 +21,7 @@ yield_processor = types.ExternalFunction("SwitchToThread" if sys.platform == "wi
 
 def aligned(shape: tuple[int, ...], dtype: type = np.float64) -> np.ndarray:
     """Zeros that start on a cache line, as a vector that straddles two takes twice as long to load."""
-    raw = np.zeros(math.prod(shape) + 16, dtype)
+    raw: Any = np.zeros(math.prod(shape) + 16, dtype)
     return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64)
 
 
@@ -33,6 +33,21 @@ def block(*shape: int) -> np.ndarray:
 @intrinsic
 def call(typer: Any, address: Any, arguments: Any) -> Any:
     """Call the function that `jit.address_of` compiled for exactly the types in the tuple `arguments`."""
+
+    def emit(context: Any, builder: Any, called: Any, values: Any) -> None:
+        prototype = context.call_conv.get_function_type(types.none, arguments.types)
+        function, operands = (
+            builder.inttoptr(values[0], prototype.as_pointer()),
+            cgutils.unpack_tuple(builder, values[1]),
+        )
+        context.call_conv.call_function(builder, function, types.none, arguments.types, operands)
+
+    return types.void(address, arguments), emit
+
+
+@intrinsic
+def call_c(typer: Any, address: Any, arguments: Any) -> Any:
+    """Call a C function that returns nothing."""
 
     def emit(context: Any, builder: Any, called: Any, values: Any) -> None:
         operands = cgutils.unpack_tuple(builder, values[1])

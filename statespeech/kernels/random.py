@@ -12,6 +12,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numpy.random.bit_generator import ISeedSequence
 
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.maths import economised
@@ -41,9 +42,19 @@ def key_for(seed: int, purpose: str) -> int:
     return int.from_bytes(hashlib.blake2b(f"{purpose} {seed}".encode(), digest_size=8).digest(), signed=True)
 
 
+class _Entropy(ISeedSequence):
+    """A hash in place of NumPy's `SeedSequence`, which takes as long as a short run."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> np.ndarray:
+        return np.frombuffer(hashlib.shake_128(self.text.encode()).digest(8 * n_words), dtype, n_words)
+
+
 def generator_for(seed: int, purpose: str) -> np.random.Generator:
     """A NumPy generator for draws that are made outside kernels."""
-    return np.random.default_rng(key_for(seed, purpose) % 2**64)
+    return np.random.Generator(np.random.PCG64(_Entropy(f"{purpose} {seed}")))  # type: ignore[arg-type]
 
 
 @inline

@@ -22,7 +22,7 @@ INDEX = ir.IntType(32)
 
 def padded(count: int) -> int:
     """The row length that holds `count` numbers in whole vectors, of floats too."""
-    return -(-max(count, 1) // (2 * LANES)) * 2 * LANES
+    return (count + 2 * LANES - 1) & -(2 * LANES) or 2 * LANES
 
 
 class Lanes(types.Type):
@@ -149,7 +149,11 @@ def _address(context: Any, builder: Any, called: Any, values: Any, kind: Lanes) 
 def load(typer: Any, matrix: Any, row: Any, column: Any) -> Any:
     """The vector that starts at matrix[row, column]."""
     kind = Lanes(matrix.dtype)
-    return kind(matrix, row, column), lambda *call: call[1].load(_address(*call, kind), align=1)  # type: ignore
+
+    def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, called, values, kind), align=1)
+
+    return kind(matrix, row, column), emit
 
 
 @intrinsic
@@ -252,7 +256,7 @@ def libm(typer: Any, name: Any, operands: Any) -> Any:
         vectors = cgutils.unpack_tuple(builder, values[1])
         prototype = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * len(vectors))
         function, result = cgutils.get_or_insert_function(builder.module, prototype, name.literal_value), vectors[0]
-        for lane in map(INDEX, range(LANES)):
+        for lane in map(INDEX, range(result.type.count)):
             value = builder.call(function, [builder.extract_element(vector, lane) for vector in vectors])
             result = builder.insert_element(result, value, lane)
         return result

@@ -66,7 +66,11 @@ class Struct(ctypes.Structure):
         # Kernels trust these layouts without looking, so a wrong one must stop here.
         for name, (dtype, ndim) in self._arrays.items():
             array = fields[name]
-            if array.dtype != dtype or array.ndim != ndim or not array.flags.c_contiguous:
+            if (
+                (array.dtype is not dtype and array.dtype != dtype)
+                or array.ndim != ndim
+                or not array.flags.c_contiguous
+            ):
                 raise TypeError(f"{type(self).__name__}.{name} must be a contiguous {ndim}-D array of {dtype}")
         for name in self._boxed:  # ctypes would try to copy one of its own objects instead of referring to it
             fields[name] = ctypes.py_object(fields[name])

@@ -11,7 +11,7 @@ import numpy as np
 from statespeech.kernels.blocks import BLOCK
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.maths import exp_of_negative
-from statespeech.kernels.memory import block, page, view
+from statespeech.kernels.memory import page, rows_of, view
 from statespeech.kernels.simd import LANES, convert, largest, load, splat, sqrt, store, total, where
 from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
 
@@ -22,22 +22,14 @@ MEANS, VARIANCES, COVARIANCES = range(3)  # how much a `Moments` holds
 class Moments(Struct):
     detail: int
     parts: Matrices  # for each block, shared between threads: [mean | covariance]
-    roots: Matrix  # of the weights
-    deviations: Matrix  # from the mean, times those roots
+    scratch: Matrix  # a block with a row to spare
     mean: Vector
     cov: Matrix
 
 
-def moments(detail: int, parts: np.ndarray, lanes: int) -> Moments:
+def moments(detail: int, parts: np.ndarray, scratch: np.ndarray) -> Moments:
     size = parts.shape[1]
-    return Moments(
-        detail=detail,
-        parts=parts,
-        roots=block(1, lanes),
-        deviations=block(size, lanes + 1),
-        mean=np.zeros(size),
-        cov=np.zeros((size, size)),
-    )
+    return Moments(detail=detail, parts=parts, scratch=scratch, mean=np.zeros(size), cov=np.zeros((size, size)))
 
 
 @inline
@@ -78,7 +70,7 @@ def summarise(result: Moments, index: int, x: np.ndarray, weights: np.ndarray, m
     for i in range(size):
         part[i, 0] = scale * _long_dot(x, i, weights, 0, count)
     if result.detail == COVARIANCES and size > 1:
-        roots, deviations = result.roots, result.deviations
+        roots, deviations = rows_of(result.scratch, size, 1), rows_of(result.scratch, 0, size)
         for lane in range(0, count, LANES):
             store(roots, 0, lane, sqrt(convert(load(weights, 0, lane), np.float32)))  # as precise as the weights
         for i in range(size):

@@ -39,9 +39,12 @@ def clouds(start: np.ndarray, team: int) -> list[Cloud]:
     (count, size), blocks, lanes = start.shape, -(-len(start) // BLOCK), min(padded(len(start)), BLOCK)
     # Rows a power of two apart would compete for the same cache lines, hence the spare lanes.
     x, weights = block(2 * blocks, size, lanes + 1), block(2 * blocks, lanes)
-    x[:blocks, :, :lanes] = np.resize(start, (blocks, lanes, size)).transpose(0, 2, 1)
+    whole = count // lanes
+    x[:whole, :, :lanes] = start[: whole * lanes].reshape(whole, lanes, size).transpose(0, 2, 1)
+    x[whole:blocks, :, :lanes] = start[np.minimum(np.arange(lanes) + whole * lanes, count - 1)].T
     weights.reshape(-1)[:count] = 1
-    logs, masses = np.where(weights > 0, 0.0, -np.inf), weights[:blocks].sum(axis=1)
+    logs, masses = block(2 * blocks, lanes), np.minimum(count - lanes * np.arange(blocks), float(lanes))
+    logs[:blocks].reshape(-1)[count:] = -np.inf
     shared = {
         "x": x,
         "logs": logs,

@@ -65,7 +65,7 @@ class Engine(Struct):
     normals: Normals
     proposal: Proposal
     hx: Matrix
-    gain: Matrix  # each lane's log weight for this step
+    gain: Matrix  # each lane's log weight for this step; a density's program writes it, as the last row of hx
     predicted: Moments
     residuals: Moments  # before the sample is taken in: of h under a density, and otherwise of the whitened residuals
     posterior: Moments
@@ -93,7 +93,8 @@ def _pass(engine: Engine, step: int, attempt: int, proposing: bool) -> tuple[flo
             summarise(engine.predicted, index, x, old_weights, cloud.masses[index], count)
             if observation.seen:
                 measure(observation, x, engine.hx, count)
-                log_density(observation, engine.hx, engine.gain, count)
+                if not observation.has_density:
+                    log_density(observation, engine.hx, engine.gain, count)
                 summarise(engine.residuals, index, engine.hx, old_weights, cloud.masses[index], count)
             else:
                 fill(engine.gain, 0.0, count)

@@ -58,13 +58,15 @@ class ParticleRun:
                 proposal=guide.build(problem, key_for(problem.seed, "bridges"), lanes)
                 if guided
                 else Proposal(prepare=0, propose=0, tools=member),
-                hx=block(len(equations.h) + equations.has_density, lanes + 1),
-                gain=block(1, lanes),
-                predicted=moments(MEANS, parts[0], lanes),
-                residuals=moments(MEANS if equations.has_density else COVARIANCES, parts[1], lanes),
-                posterior=moments(COVARIANCES if guided or "cov" in keep else VARIANCES, parts[2], lanes),
+                hx=(rows := block(len(equations.h) + 1, lanes + 1))[: len(equations.h) + equations.has_density],
+                gain=rows[-1:],
+                predicted=moments(MEANS, parts[0], scratch),
+                residuals=moments(MEANS if equations.has_density else COVARIANCES, parts[1], scratch),
+                posterior=moments(COVARIANCES if guided or "cov" in keep else VARIANCES, parts[2], scratch),
             )
-            for member, cloud in zip(members(team), clouds(start, team))
+            for member, cloud, scratch in zip(
+                members(team), clouds(start, team), block(team, size + channels, lanes + 1)
+            )
         ]
 
     def record(self, length: int) -> ParticleRecord:

@@ -14,7 +14,16 @@ from statespeech.kernels.random import Normals, draw, generator_for, key_for, no
 from statespeech.kernels.simd import LANES, load, store
 from statespeech.kernels.structs import Matrices, Matrix, Struct, struct
 from statespeech.kernels.team import available_threads, run_together
-from statespeech.methods.faults import BAD_NOISE, BAD_OBSERVATION, BAD_STATE, FINE, TOO_ROUGH, fault, raise_fault, require_memory
+from statespeech.methods.faults import (
+    BAD_NOISE,
+    BAD_OBSERVATION,
+    BAD_STATE,
+    FINE,
+    TOO_ROUGH,
+    fault,
+    raise_fault,
+    require_memory,
+)
 from statespeech.model.observation import Observation, arrive, measure
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk
@@ -81,7 +90,12 @@ def _first_bad_lane(values: np.ndarray, lanes: int) -> int:
 
 @kernel
 def _walk(walker: Walker, chunk: Chunk, paths: Paths, offset: int, first_block: int, end_block: int) -> int:
-    transition, observation, pace, waiting = walker.transition, walker.observation, walker.transition.pace, walker.waiting
+    transition, observation, pace, waiting = (
+        walker.transition,
+        walker.observation,
+        walker.transition.pace,
+        walker.waiting,
+    )
     for index in range(first_block + walker.rank, end_block, walker.team):
         x, progress, count = page(walker.blocks, index), walker.progress, min(BLOCK, len(paths.x) - index * BLOCK)
         lanes = max(count, FEWEST_ADAPTIVE_LANES) if transition.adaptive else count
