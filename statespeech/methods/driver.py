@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from statespeech.model.series import Chunk, Series
 
+FIRST_CHUNK_WORK = 2e6  # after that, chunks are sized by the clock
 CHUNK_SECONDS = 0.1
 PATIENCE_SECONDS = 2.0  # before a progress bar appears
 
@@ -27,7 +28,7 @@ def drive(run: Run, series: Series, record: Any = None) -> Any:
     """Run through a whole series, and return the record."""
     length = len(series.t)
     record = run.record(length) if record is None else record
-    done, size, bar, began = 0, max(1, int(2e6 / run.work)), None, time.perf_counter()
+    done, size, bar, began = 0, max(1, int(FIRST_CHUNK_WORK / run.work)), None, time.perf_counter()
     try:
         while done < length:
             end, chunk_began = min(done + size, length), time.perf_counter()
