@@ -10,7 +10,7 @@ from statespeech.speech.praat import write_formant
 from statespeech.speech.result import Track
 from statespeech.speech.selection import Selection, Token
 from statespeech.speech.tables import read_tokens, write_frames, write_tokens
-from statespeech.speech.textgrids import Interval, Tier, read_textgrid
+from statespeech.speech.textgrids import Interval, Tier, read_textgrid, write_textgrid
 from statespeech.speech.tokens import measure_tokens, rank_doubtful
 from statespeech.speech.tracking import track
 
@@ -37,5 +37,6 @@ __all__ = [
     "track",
     "write_formant",
     "write_frames",
+    "write_textgrid",
     "write_tokens",
 ]

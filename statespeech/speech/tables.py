@@ -41,7 +41,7 @@ def write_tokens(tokens: Iterable[Mapping[str, Any]], path: str | PathLike[str])
     ):
         writer = csv.writer(file)
         writer.writerow(["token", *COLUMNS])
-        writer.writerows([k, *(_cell(token[name]) for name in COLUMNS)] for k, token in enumerate(tokens, 1))
+        writer.writerows([k, *(as_cell(token[name]) for name in COLUMNS)] for k, token in enumerate(tokens, 1))
 
 
 def read_tokens(path: str | PathLike[str]) -> list[dict[str, Any]]:
@@ -57,7 +57,8 @@ def read_tokens(path: str | PathLike[str]) -> list[dict[str, Any]]:
             raise ValueError(f"{path}, line {reader.line_num}: a cell is missing or is not a number.") from error
 
 
-def _cell(value: str | float) -> str:
+def as_cell(value: str | float) -> str:
+    """A value as a spreadsheet will keep it."""
     if isinstance(value, str):
         return "'" + value if NOT_KEPT_AS_TEXT.fullmatch(value) else value
     return "" if math.isnan(value) else f"{value:.12g}"

@@ -1,13 +1,17 @@
-"""Read Praat TextGrids, long or short, in UTF-8 or UTF-16."""
+"""Read Praat TextGrids, long or short, in UTF-8 or UTF-16, and write them."""
 
 import json
 import math
 import re
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
+from praatio.textgrid import IntervalTier, Textgrid
 from praatio.utilities.textgrid_io import parseTextgridStr
+
+from statespeech.speech.atomic import replacing
 
 # To Praat a file is its quoted texts and free-standing numbers, and the rest is comment.
 VALUE = re.compile(r'"(?:[^"]|"")*+"|<exists>|(?<![^\s=])[-+]?\.?\d[\d.]*(?:[eE][-+]?\d+)?(?!\S)')
@@ -43,6 +47,16 @@ def read_textgrid(path: str | PathLike[str]) -> list[Tier]:
         raise ValueError(f"Cannot read {path}: it is not in UTF-8 or UTF-16; save it again as UTF-8.") from None
     except ValueError as error:
         raise ValueError(f"Cannot read {path}: {error}.") from None
+
+
+def write_textgrid(tiers: Mapping[str, Sequence[Interval]], duration: float, path: str | PathLike[str]) -> None:
+    """Write interval tiers, by name, as a long TextGrid in UTF-8. Gaps become empty intervals."""
+    grid = Textgrid(0, duration)
+    for name, intervals in tiers.items():
+        entries = [(start, min(end, duration), label) for start, end, label in intervals]
+        grid.addTier(IntervalTier(name, entries, 0, duration))
+    with replacing(path) as partial:
+        grid.save(str(partial), "long_textgrid", includeBlankSpaces=True)
 
 
 def _parse(text: str) -> list[Tier]:

@@ -35,6 +35,16 @@ def resonances(
     return poles.imag / (2 * np.pi), -poles.real / np.pi
 
 
+def follow_resonances(areas: ArrayLike, length: ArrayLike, count: int = 4) -> tuple[np.ndarray, np.ndarray]:
+    """`resonances` of the lossy tube along a path (T, S). Starting from the last frame's poles makes it quicker.
+
+    The highest may stay with a pole that has just been passed by the next one up.
+    """
+    tubes, lengths, _ = _flatten(areas, length)
+    poles = _follow_poles(tubes, lengths, count)
+    return poles.imag / (2 * np.pi), -poles.real / np.pi
+
+
 def _flatten(areas: ArrayLike, length: ArrayLike) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
     areas, length = np.array(areas, float, ndmin=1), np.asarray(length, float)
     if (areas <= 0).any() or (length <= 0).any():
@@ -140,4 +150,19 @@ def _poles(areas: np.ndarray, lengths: np.ndarray, count: int, lossy: bool) -> n
     out = np.empty((len(areas), count), np.complex128)
     for n in range(len(areas)):
         find_poles(areas[n], lengths[n], lossy, out[n])
+    return out
+
+
+@kernel
+def _follow_poles(areas: np.ndarray, lengths: np.ndarray, count: int) -> np.ndarray:
+    out = np.empty((len(areas), count), np.complex128)
+    for n in range(len(areas)):
+        followed = n > 1
+        for k in range(count if followed else 0):
+            guess = 2 * out[n - 1, k] - out[n - 2, k]
+            out[n, k] = _polish(areas[n], lengths[n], guess, out[n, :k])
+            # A pole that lands far from its guess, or out of order, may have skipped a neighbour.
+            followed &= abs(out[n, k] - guess) < 600 and out[n, k].imag > (out[n, k - 1].imag if k else 0)
+        if not followed:
+            find_poles(areas[n], lengths[n], True, out[n])
     return out
