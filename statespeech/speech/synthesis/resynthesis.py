@@ -1,0 +1,79 @@
+"""Speak a recording again from its tracked shapes."""
+
+from os import PathLike
+
+import numpy as np
+
+from statespeech.speech.audio import Audio, Recording
+from statespeech.speech.levels import frame_power
+from statespeech.speech.model import SpeechModel
+from statespeech.speech.periodicity import pitch as find_pitch
+from statespeech.speech.synthesis.sound import (
+    FRAME,
+    HOP,
+    LONGEST_SECONDS,
+    between_frames,
+    check_pitch,
+    fade,
+    phonate,
+    poles,
+)
+from statespeech.speech.synthesis.take import Take
+from statespeech.speech.synthesis.targets import check_length
+from statespeech.speech.tracking import track
+from statespeech.speech.voice import RATE
+
+
+def resynthesise(
+    audio: Audio | Recording,
+    sample_rate: float | None = None,
+    *,
+    length: float | None = None,
+    pitch: float | None = None,
+    unvoiced: bool = True,
+    model: str | PathLike[str] | SpeechModel | None = None,
+    channel: int | str | None = None,
+    seed: int | None = None,
+) -> Take:
+    """Track a recording, and voice its shapes through the tube with its own loudness and melody.
+
+    Args:
+        length: scales the tract so that its median length is this, in cm.
+        pitch: scales the melody so that its median is this, in Hz.
+        unvoiced: copy the unvoiced sounds, which the tube cannot make, from the recording. Otherwise they are silent.
+
+    The other arguments are those of `track`.
+    """
+    if length is not None:
+        check_length(length)
+    if pitch is not None:
+        check_pitch(pitch)
+    recording = audio if isinstance(audio, Recording) else Recording(audio, sample_rate, channel)
+    if recording.duration > LONGEST_SECONDS:
+        raise recording.refusal(f"it lasts {recording.duration:.0f} s, and resynthesis takes at most {LONGEST_SECONDS}")
+    tracked, melody, original = track(recording, model=model), find_pitch(recording), recording.samples(RATE)
+    if not (tracked.voiced.any() and np.isfinite(melody).any()):
+        raise recording.refusal("it has no voiced speech")
+
+    time = np.arange(-(-len(original) // HOP) + 1) * FRAME
+    voiced = np.interp(time, tracked.time, tracked.voiced) >= 0.5
+    areas = np.column_stack([_bridged(time, tracked.time, column) for column in tracked.areas.T])
+    lengths = _bridged(time, tracked.time, tracked.length, length)
+    hertz = _bridged(time, np.arange(len(melody)) * FRAME, melody, pitch)
+    frequency, bandwidth = poles(areas, lengths)
+    voice = phonate(frequency, bandwidth, hertz, np.random.default_rng(seed))
+
+    original = np.pad(original - original.mean(), (0, len(voice) - len(original)))
+    gain = np.sqrt(frame_power(original, HOP) / frame_power(voice, HOP))
+    samples = voice * between_frames(np.r_[gain, 0] * fade(voiced))
+    if unvoiced:
+        samples += original * between_frames(1 - fade(voiced))
+    samples = samples[: round(recording.duration * RATE)] / max(np.abs(samples).max() / 0.99, 1)
+    return Take(time, voiced, frequency[:, :4], hertz, areas, lengths, samples)
+
+
+def _bridged(time: np.ndarray, known_time: np.ndarray, values: np.ndarray, median: float | None = None) -> np.ndarray:
+    """Positive values at other times, carried across their gaps, and scaled to any given median."""
+    known = np.isfinite(values)
+    scale = 1.0 if median is None else median / np.median(values[known])
+    return scale * np.exp(np.interp(time, known_time[known], np.log(values[known])))

@@ -1,0 +1,53 @@
+"""One performance of a score."""
+
+from dataclasses import dataclass
+from os import PathLike, fspath
+
+import numpy as np
+
+from statespeech.speech.atomic import replacing
+from statespeech.speech.synthesis.sound import write_wav
+from statespeech.speech.textgrids import Interval, write_textgrid
+from statespeech.speech.voice import RATE
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Take:
+    """What the tract did every 10 ms, and how that sounds."""
+
+    time: np.ndarray  #: (T,) in seconds
+    voiced: np.ndarray  #: (T,) bool; the tract goes on moving through pauses
+    formants: np.ndarray  #: (T, 4) in Hz
+    pitch: np.ndarray  #: (T,) in Hz
+    areas: np.ndarray  #: (T, S) in cm², equal sections, glottis first
+    length: np.ndarray  #: (T,) in cm
+    samples: np.ndarray  #: (n,) at `rate`
+    intervals: tuple[Interval, ...] = ()  #: the score's gestures, without its pauses
+    rate: int = RATE
+
+    def __repr__(self) -> str:
+        return f"Take({len(self.samples) / self.rate:.2f} s, length {np.median(self.length):.1f} cm)"
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """The trajectories, as one array (T,) per column."""
+        return {
+            "time": self.time,
+            "voiced": self.voiced,
+            **{f"F{k}": column for k, column in enumerate(self.formants.T, 1)},
+            "pitch": self.pitch,
+            "length_cm": self.length,
+            **{f"area_{k:02}": column for k, column in enumerate(self.areas.T, 1)},
+        }
+
+    def write_wav(self, path: str | PathLike[str]) -> None:
+        """Write the sound alone."""
+        write_wav(self.samples, path)
+
+    def save(self, stem: str | PathLike[str]) -> None:
+        """Write the sound to STEM.wav, the trajectories to STEM.csv, and any gestures to STEM.TextGrid."""
+        stem, columns = fspath(stem), self.columns()
+        self.write_wav(stem + ".wav")
+        with replacing(stem + ".csv") as partial:
+            np.savetxt(partial, np.c_[*columns.values()], "%.5g", ",", header=",".join(columns), comments="")
+        if self.intervals:
+            write_textgrid({"phones": self.intervals}, len(self.samples) / self.rate, stem + ".TextGrid")
