@@ -9,6 +9,10 @@ from statespeech.cli.compile_notice import announcing_compilation
 
 COMMANDS = (
     "track",
+    "synth",
+    "resynth",
+    "learn",
+    "recognise",
     "rebuild",
 )
 INTERRUPTED = 130

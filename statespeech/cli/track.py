@@ -4,10 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
+from statespeech.cli.options import add_channel, add_speech_model
 from statespeech.corpus import Settings, measure
 from statespeech.speech import Selection
 from statespeech.speech.model import METHODS
-from statespeech.speech.model_files import DEFAULT, KINDS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,9 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", required=True, type=Path, metavar="DIR", help="where to write; a run into the same folder resumes")
 
     add = parser.add_argument_group("tracking").add_argument
-    add("--model", help=f"{', '.join(KINDS)} or a model file (default: {DEFAULT})")
+    add_speech_model(add)
     add("--method", choices=METHODS, help="default: the model's own")
-    add("--channel", type=_channel, help="left, right, or a number from 0 (default: the one with the speech)")
+    add_channel(add)
     add("--seed", type=int, default=0, help="for the particle methods")
 
     add = parser.add_argument_group("tokens", "By default, every labelled interval of the phone tiers.").add_argument
@@ -66,9 +66,3 @@ def run(arguments: argparse.Namespace) -> int:
     )
     print(report, file=sys.stderr)
     return 1 if report.failures else 0
-
-
-def _channel(text: str) -> int | str:
-    if text not in ("left", "right") and not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not left, right or a number from 0")
-    return int(text) if text.isdecimal() else text

@@ -1,0 +1,45 @@
+"""Options and checks that several subcommands share."""
+
+import argparse
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from statespeech.speech.model_files import DEFAULT, KINDS
+
+Item = TypeVar("Item")
+
+
+def add_speech_model(add: Callable[..., Any]) -> None:
+    add("--model", help=f"{', '.join(KINDS)} or a model file (default: {DEFAULT})")
+
+
+def add_channel(add: Callable[..., Any]) -> None:
+    add("--channel", type=_channel, help="left, right, or a number from 0 (default: the one with the speech)")
+
+
+def progress(items: Iterable[Item], unit: str) -> Iterable[Item]:
+    """The items, with a progress bar if they take a while and there is a terminal."""
+    from tqdm import tqdm
+
+    return tqdm(items, unit=unit, delay=1, disable=None)
+
+
+def seed(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0")
+    return int(text)
+
+
+def protect_inputs(output: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuse an output that is a folder, or that would replace one of the inputs."""
+    if output.is_dir():
+        raise ValueError(f"{output} is a folder: give --out the name of a file.")
+    if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
+        raise ValueError(f"{output} is an input, and would be overwritten: choose another --out.")
+
+
+def _channel(text: str) -> int | str:
+    if text not in ("left", "right") and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not left, right or a number from 0")
+    return int(text) if text.isdecimal() else text

@@ -1,0 +1,53 @@
+"""Say which of the learned vowels or words each recording holds, and how probably."""
+
+import argparse
+import csv
+import sys
+from pathlib import Path
+
+from statespeech.cli.options import add_channel, progress, protect_inputs
+from statespeech.corpus.discovery import discover
+from statespeech.speech import AudioError
+from statespeech.speech.atomic import replacing
+from statespeech.speech.tables import as_cell
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("recogniser", type=Path, metavar="MODEL.npz", help="what `statespeech learn` wrote")
+    add("inputs", nargs="+", type=Path, metavar="IN", help="sound files, or folders to search")
+    add("--out", required=True, type=Path, metavar="HEARD.csv", help="gets the columns file, label and probability")
+    add_channel(add)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from statespeech.speech.recognition import Recogniser
+
+    recogniser = Recogniser.load(arguments.recogniser)
+    files = list(dict.fromkeys(file for path in arguments.inputs for file in _recordings(path)))
+    protect_inputs(arguments.out, [arguments.recogniser, *files])
+    failures = []
+    with (
+        replacing(arguments.out) as partial,
+        open(partial, "w", encoding="utf-8", errors="backslashreplace", newline="") as table,
+    ):
+        writer = csv.writer(table)
+        writer.writerow(["file", "label", "probability"])
+        for file in progress(files, "file"):
+            try:
+                heard = recogniser.recognise(file, channel=arguments.channel)
+                answer = [as_cell(heard.label), f"{heard.probability:.4f}"]
+            except AudioError as error:
+                failures.append(error)
+                answer = ["", ""]
+            writer.writerow([as_cell(file.as_posix()), *answer])
+    summary = f"Recognised {len(files) - len(failures)} of {len(files)} recordings into {arguments.out}"
+    print(*failures, summary, sep="\n", file=sys.stderr if failures else sys.stdout)
+    return 1 if failures else 0
+
+
+def _recordings(path: Path) -> list[Path]:
+    files = [path / entry.file for entry in discover([path])[0]] if path.is_dir() else [path]
+    if not files:
+        raise ValueError(f"There are no recordings in {path}.")
+    return files
