@@ -51,6 +51,8 @@ def discover(inputs: Sequence[Path], textgrids: Path | None = None) -> tuple[lis
     neighbours = [file for folder in set(beside) for file in folder.glob("*") if file.suffix.lower() == TEXTGRID]
     expected = {path: textgrids / file if textgrids else path for path, file in shown.items()}
     pairs = _pair(expected, sorted(set(grids)), neighbours)
+    if len(inputs) == 2 and len(shown) == len(grids) == 1 and grids[0] in inputs:  # named together, so a pair
+        pairs = dict(zip(shown, grids))
     names = _names(list(shown.values()))
     entries = [Entry(path, pairs.get(path), file.as_posix(), name) for (path, file), name in zip(shown.items(), names)]
     return sorted(entries, key=lambda entry: entry.file), sorted(set(grids) - set(pairs.values()))

@@ -44,7 +44,7 @@ class Track:
     def formant_interval(self, probability: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends (T, 4) of each formant's central interval, in Hz."""
         half = _quantile(probability) * self.formant_std
-        return self.formants - half, self.formants + half
+        return np.maximum(self.formants - half, 0), self.formants + half
 
     def area_interval(self, probability: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends (T, S) of each area's central interval, in cm²."""

@@ -68,7 +68,7 @@ def unmeasured(tokens: Sequence[Token], status: str, file: str = "") -> list[Row
 def rank_doubtful(rows: Sequence[Row]) -> None:
     """Compare each token with its speaker's others, then fill in `check_rank`: 1 is the first to listen to.
 
-    Only tokens with a doubt of 1 or more are ranked, vowels before other sounds.
+    Only tokens with a doubt of 1 or more are ranked, vowels first. Other sounds are often partly unvoiced by nature.
     """
     groups = defaultdict(list)
     for row in rows:
@@ -84,7 +84,9 @@ def rank_doubtful(rows: Sequence[Row]) -> None:
                     reason = f"F{score.argmax() + 1} is unusual for this speaker and label"
                     row["doubt"], row["doubt_reason"] = _verdict(score.max(), reason)
     vowels = vowels_among(row["label"] for row in rows)
-    doubtful = sorted((row for row in rows if row["doubt"] >= 1), key=lambda r: (r["label"] not in vowels, -r["doubt"]))
+    doubtful = [row for row in rows if row["doubt"] >= 1]
+    doubtful = [row for row in doubtful if row["label"] in vowels or row["doubt_reason"] != "partly unvoiced"]
+    doubtful.sort(key=lambda row: (row["label"] not in vowels, -row["doubt"]))
     for rank, row in enumerate(doubtful, 1):
         row["check_rank"] = rank
 

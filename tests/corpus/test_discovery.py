@@ -37,6 +37,12 @@ def test_a_single_file_finds_the_textgrid_beside_it(tmp_path):
     assert (pairs(entries, tmp_path), orphans) == ({"x.wav": "x.TextGrid"}, [])
 
 
+def test_one_recording_and_one_textgrid_given_together_are_a_pair(tmp_path):
+    make(tmp_path, "x.wav", "x.TextGrid", "corrected.TextGrid")
+    entries, _ = discover([tmp_path / "x.wav", tmp_path / "corrected.TextGrid"])
+    assert pairs(entries, tmp_path) == {"x.wav": "corrected.TextGrid"}
+
+
 def test_no_two_outputs_share_a_name(tmp_path):
     make(tmp_path, "a/s/x.wav", "b/s/x.wav", "a/s/x.flac", "a/s/x.wav.mp3", "tokens.wav")
     for inputs, expected in [

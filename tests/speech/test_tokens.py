@@ -46,3 +46,9 @@ def test_doubtful_tokens_are_ranked_with_their_reasons():
     ranked = sorted((row["check_rank"], k, row["doubt_reason"]) for k, row in enumerate(rows) if row["check_rank"] > 0)
     reasons = [(1, "F2 is unusual for this speaker and label"), (3, "F1 is uncertain"), (5, "F3 jumps"), (7, "clipped")]
     assert [entry[1:] for entry in ranked] == reasons
+
+
+def test_a_vowel_that_is_partly_unvoiced_is_ranked_and_a_consonant_is_not():
+    rows = measure_tokens(ramp(unvoiced=slice(50, 60)), [token(0.4, 0.56, "z"), token(0.4, 0.56, "a")])
+    rank_doubtful(rows)
+    np.testing.assert_equal([row["check_rank"] for row in rows], [np.nan, 1])
