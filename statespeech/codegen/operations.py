@@ -1,5 +1,6 @@
 """The scalar operations that can be traced, under NumPy's names. Truth values are 0.0 and 1.0."""
 
+import importlib
 from collections.abc import Callable
 from math import log, pi
 from typing import Any, NamedTuple
@@ -48,6 +49,8 @@ PRIMITIVES = {
     "floor": Primitive("floor({})"),
     "less": _test("<"),
     "less_equal": _test("<="),
+    "greater": _test(">"),
+    "greater_equal": _test(">="),
     "equal": _test("=="),
     "not_equal": _test("!="),
     "where": Primitive("where({} != 0, {}, {})"),  # differentiated by choosing, as the other side may be NaN
@@ -79,22 +82,18 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "log10": lambda a: np.log(a) / log(10),
     "logaddexp": lambda a, b: np.where(a > b, a + np.log1p(np.exp(b - a)), b + np.log1p(np.exp(a - b))),
     "expit": lambda a: np.exp(-np.logaddexp(0.0, -a)),
-    "greater": lambda a, b: b < a,
-    "greater_equal": lambda a, b: b <= a,
     "isnan": lambda a: a != a,
     "isfinite": lambda a: abs(a) < np.inf,
     "logical_not": lambda a: a == 0,
     "logical_and": lambda a, b: np.where(a, b != 0, 0.0),
     "logical_or": lambda a, b: np.where(a, 1.0, b != 0),
 }
-COMPOSITES |= {"invert": COMPOSITES["logical_not"]}
-COMPOSITES |= {f"bitwise_{name}": COMPOSITES[f"logical_{name}"] for name in ("and", "or")}
+ALIASES = {"invert": "logical_not", "bitwise_and": "logical_and", "bitwise_or": "logical_or"}
+COMPOSITES |= {alias: COMPOSITES[name] for alias, name in ALIASES.items()}
 
 
 def compute(name: str, *operands: Any) -> Any:
-    """What NumPy gives for a primitive on plain numbers."""
-    if name == "erf":
-        from scipy.special import erf
-
-        return erf(*operands)
-    return np.float64(getattr(np, name)(*(np.asarray(operand, float) for operand in operands)))
+    """What NumPy gives for an operation on plain numbers."""
+    name = ALIASES.get(name, name)
+    function = getattr(np, name, None) or getattr(importlib.import_module("scipy.special"), name)
+    return np.float64(function(*(np.asarray(operand, float) for operand in operands)))

@@ -29,10 +29,9 @@ def _is(value: Any, literal: float) -> bool:
 
 def apply(name: str, *operands: Any) -> Any:
     """One scalar operation, on symbols, numbers or both."""
+    is_plain = not any(isinstance(operand, Node) for operand in operands)
     if name in COMPOSITES:
-        return COMPOSITES[name](
-            *(value if isinstance(value, Node | int | float) else float(value) for value in operands)
-        )
+        return compute(name, *operands) if is_plain else COMPOSITES[name](*operands)
     if name not in PRIMITIVES:
         raise Untraceable(f"it uses np.{name}")
     if name == "where" and not isinstance(operands[0], Node):
@@ -44,7 +43,7 @@ def apply(name: str, *operands: Any) -> Any:
         return b
     if name == "multiply" and (_is(a, 0) or _is(b, 0)):
         return 0.0
-    if not any(isinstance(operand, Node) for operand in operands):
+    if is_plain:
         return compute(name, *operands)
     if name == "divide" and not isinstance(b, Node):
         return Symbol("multiply", (a, 1 / np.float64(b)))
