@@ -8,7 +8,9 @@ from statespeech.model.dynamics import Discrete, second_order
 from statespeech.model.mlp import MLP
 from statespeech.model.model import Model
 from statespeech.model.noise import Density, PerSample, StudentT
+from statespeech.model.regimes import Regimes
 from statespeech.model.starts import Gaussian
+from statespeech.regimes.gaussian_sum import GaussianSum
 from statespeech.results import Posterior, Trajectories
 from statespeech.streaming.online import Estimate, Online
 from statespeech.streaming.simulator import Simulator
@@ -22,6 +24,7 @@ __all__ = [
     "Discrete",
     "Estimate",
     "Gaussian",
+    "GaussianSum",
     "KushnerStratonovich",
     "Model",
     "ModelError",
@@ -29,6 +32,7 @@ __all__ = [
     "Online",
     "PerSample",
     "Posterior",
+    "Regimes",
     "Simulator",
     "StudentT",
     "Trajectories",

@@ -19,6 +19,7 @@ class Trajectories:
     y: Any  # None for a Density with no `sample`
     seed: int
     noise_per_sample: np.ndarray | None
+    regimes: Any = None  # (T,), if the model has them
 
     def __repr__(self) -> str:
         heading = f"Trajectories: x {self.x.shape}, y {None if self.y is None else self.y.shape}, seed {self.seed}"
@@ -48,6 +49,8 @@ class Posterior:
     log_mass: Any = None  # (T,): Zakai's log π̄(1), the running likelihood ratio against pure noise
     predictor: Any = None  # (T, d): how far the dynamics moved the mean over each interval
     corrector: Any = None  # (T, d): how far each sample then moved it
+    regime_probabilities: Any = None  # (T, K)
+    best_regimes: Any = None  # (T,): the most probable sequence, from `smooth`
     cost: Any = None  # analysis-by-synthesis: Richards' eq. 1 at `mean`
     converged: bool | None = None
 

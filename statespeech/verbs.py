@@ -18,10 +18,11 @@ from statespeech.errors import ModelError
 from statespeech.methods.driver import drive
 from statespeech.methods.faults import require_count
 from statespeech.methods.method import Method
-from statespeech.methods.simulation import Simulation
 from statespeech.model.model import Model
 from statespeech.model.problem import Problem
 from statespeech.model.series import check_series
+from statespeech.regimes.choice import method_for
+from statespeech.regimes.simulation import simulation
 from statespeech.results import Posterior, Trajectories
 
 KEEPABLE = ("cov", "particles")
@@ -40,12 +41,15 @@ def simulate(
     """Draw one path of the state and its observations at the times t (T,), or this many independent `paths`."""
     series = check_series(t, inputs=inputs)
     problem = Problem(model, series, step, frame, seed)
-    run = Simulation(problem, 1 if paths is None else require_count("paths", paths))
-    record = drive(run, series)
-    x, y = record.x, run.observations(record)
-    if paths is None:
-        x, y = x[0], None if y is None else y[0]
-    return Trajectories(series.t.copy(), x, y, problem.seed, problem.noise_per_sample())
+    run = simulation(problem, 1 if paths is None else require_count("paths", paths))
+    return trajectories(run, drive(run, series), series.t, 0 if paths is None else slice(None))
+
+
+def trajectories(run: Any, record: Any, t: Any, paths: int | slice, rows: int | slice = slice(None)) -> Trajectories:
+    """Some of a simulation's record."""
+    arrays = record.x, run.observations(record), getattr(record, "regimes", None)
+    x, y, regimes = (None if array is None else array[paths, rows] for array in arrays)
+    return Trajectories(t.copy()[rows], x, y, run.problem.seed, run.problem.noise_per_sample(), regimes)  # type: ignore
 
 
 def check_method(method: Any, keep: Any) -> tuple[str, ...]:
@@ -66,7 +70,7 @@ def _estimate(verb: str, model: Model, t: Any, y: Any, method: Any, keep: Any, i
     problem = Problem(model, series, *options)
     if series.y.shape[1] != problem.channels:
         raise ModelError(f"y has {series.y.shape[1]} columns, but the model observes {problem.channels} channels")
-    estimate: Callable[..., dict[str, Any]] = getattr(method, verb)
+    estimate: Callable[..., dict[str, Any]] = getattr(method_for(model, method), verb)
     return Posterior(
         series.t.copy(), method, problem.seed, problem.noise_per_sample(), **estimate(problem, series, keep)
     )

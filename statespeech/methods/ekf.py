@@ -36,7 +36,7 @@ NO_HISTORY, NO_ANCHORS = history(0, 0), np.zeros((0, 0))
 
 
 @kernel
-def _advance(kalman: Kalman, chunk: Chunk, record: Record, offset: int, past: History, anchors: Matrix) -> int:
+def advance(kalman: Kalman, chunk: Chunk, record: Record, offset: int, past: History, anchors: Matrix) -> int:
     observation, size, channels = kalman.observation, kalman.size, len(kalman.innovation)
     state, kalman.anchored = rows_of(kalman.law, channels, size), len(anchors) > 0
     for row in range(len(chunk.t)):
@@ -91,7 +91,7 @@ class KalmanRun:
         return result
 
     def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
-        raise_fault(_advance(self.kalman, chunk, record, offset, self.past, self.anchors), self.problem, chunk)
+        raise_fault(advance(self.kalman, chunk, record, offset, self.past, self.anchors), self.problem, chunk)
 
 
 @dataclass(frozen=True)

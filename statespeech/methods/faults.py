@@ -5,7 +5,7 @@ from statespeech.kernels.jit import inline
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk
 
-FINE, BAD_STATE, BAD_OBSERVATION, BAD_NOISE, TOO_ROUGH, IMPOSSIBLE = range(6)
+FINE, BAD_STATE, BAD_OBSERVATION, BAD_NOISE, TOO_ROUGH, IMPOSSIBLE, NO_REGIME = range(7)
 KINDS = 8
 CAUSES = {
     BAD_STATE: "the state blew up or became NaN by t = {t}. Check that g and v are finite wherever the state can go"
@@ -15,6 +15,7 @@ CAUSES = {
     TOO_ROUGH: "the path blew up, became NaN, or is too stiff to follow before t = {t}: no number of sub-steps was"
     " enough. Check g and v; if they jump and the state has no noise, pass step=",
     IMPOSSIBLE: "the observation at t = {t} has zero density under every particle. Check the model, or use more",
+    NO_REGIME: "the sample at t = {t} is impossible in every regime that the chain can reach",
 }
 
 

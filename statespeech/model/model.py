@@ -11,6 +11,7 @@ import numpy as np
 from statespeech.codegen.trace import CallFailed, UserFunction
 from statespeech.model.dynamics import Discrete
 from statespeech.model.equations import Equations, Part, parts_of
+from statespeech.model.regimes import Chain, Regimes
 from statespeech.model.starts import Gaussian
 
 
@@ -50,6 +51,8 @@ class Model:
     w   likewise, for m channels. A sample then stands for ΔY/Δt over a frame, so its noise is w / √frame. For noise
         of a fixed size on each sample use `PerSample`; for other laws, `StudentT` or `Density`.
     x0  a `Gaussian`, a point, or a function of `p` that returns either.
+
+    With `regimes`, a hidden Markov chain switches some of the parameters; see `Regimes`.
     """
 
     g: Any
@@ -58,12 +61,20 @@ class Model:
     w: Any
     x0: Any
     params: Mapping[str, Any] = field(default_factory=dict)
+    regimes: Regimes | None = None
     start: Gaussian = field(init=False)
+    chain: Chain = field(init=False)  # only with regimes
+    variants: tuple["Model", ...] = field(init=False)  # the ordinary model that holds in each regime
     _parts: dict[str, Part] = field(init=False)
     _equations: dict[int, Equations] = field(init=False)
 
     def __post_init__(self) -> None:
         params = MappingProxyType({name: _parameter(value) for name, value in (self.params or {}).items()})
+        if self.regimes is not None:
+            chain = Chain(self.regimes, Parameters(**params))
+            variants = tuple(self.replace(params=values, regimes=None) for values in chain.sets)
+            vars(self).update(vars(variants[0]), params=params, regimes=self.regimes, chain=chain, variants=variants)
+            return
         start = self.x0(Parameters(**params)) if callable(self.x0) else self.x0
         start = start if hasattr(start, "sample") else Gaussian(start)
         vars(self).update(params=params, start=start, _parts=parts_of(self.g, self.h, self.v, self.w), _equations={})
@@ -73,6 +84,8 @@ class Model:
 
     def equations(self, time: float = 0.0, inputs: np.ndarray | tuple[()] = ()) -> Equations:
         """The traced form of the model, for inputs as wide as this row."""
+        if self.regimes:
+            return self.variants[0].equations(time, inputs)
         if len(inputs) not in self._equations:
             example, discrete = (time, np.array(inputs, float)), isinstance(self.g, Discrete)
             p = Parameters(**self.params)
@@ -86,13 +99,15 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         params = {name: int(value) if isinstance(value, _Whole) else value for name, value in self.params.items()}
-        return Model, (self.g, self.h, self.v, self.w, self.x0, params)
+        return Model, (self.g, self.h, self.v, self.w, self.x0, params, self.regimes)
 
     def __repr__(self) -> str:
         lines = [f"Model with {len(self.start.mean)} states"]
         equations = next(reversed(self._equations.values()), None)
         if equations:
             lines[0] += f" and {equations.channels} channels"
+        if self.regimes:
+            lines[0] += f", in {len(self.variants)} regimes"
         for name in self._parts:
             lines.append(f"  {name}: {equations.routes[name] if equations else 'traced at the first run'}")
         if self.params:

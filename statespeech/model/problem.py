@@ -1,6 +1,8 @@
 """A model together with a run's options: the source of the transitions and observations that methods use."""
 
+import copy
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from statespeech.codegen.graph import FIRST_INPUT
 from statespeech.codegen.program import NO_PROGRAM
 from statespeech.errors import ModelError
 from statespeech.kernels.memory import block
-from statespeech.kernels.random import settle_seed
+from statespeech.kernels.random import key_for, settle_seed
 from statespeech.model.model import Model
 from statespeech.model.observation import Observation
 from statespeech.model.schemes import adaptive, euler, exact
@@ -39,6 +41,7 @@ class Problem:
         if not isinstance(model, Model):
             raise TypeError(f"the first argument must be a Model, not {type(model).__name__}")
         self.model, self.step, self.seed = model, _positive("step", step), settle_seed(seed)
+        self.series = series
         self.equations = equations = model.equations(series.t[0], series.inputs[0])
         self.size, self.channels = equations.size, equations.channels
         self.failures: list[BaseException] = []  # what untraced callables raised inside kernels
@@ -59,10 +62,24 @@ class Problem:
                 "for noise of a fixed size on each sample, use w=PerSample(std)"
             )
 
+    @cached_property
+    def variants(self) -> list["Problem"]:
+        """The same problem within each of the model's regimes, with random numbers of its own."""
+        variants = [copy.copy(self) for _ in self.model.variants]
+        for index, (variant, model) in enumerate(zip(variants, self.model.variants)):
+            Problem.__init__(variant, model, self.series, self.step, self.frame, key_for(self.seed, f"regime {index}"))
+            variant.failures = self.failures
+            if (variant.size, variant.channels) != (self.size, self.channels):
+                raise ModelError(
+                    f"regime {index} has {variant.size} states and {variant.channels} channels, "
+                    f"but regime 0 has {self.size} and {self.channels}"
+                )
+        return variants
+
     def noise_per_sample(self) -> np.ndarray | None:
         """Each channel's standard deviation (for `StudentT`, its scale), if it is constant."""
         w = self.equations.w
-        if self.equations.has_density or w.dtype == object:
+        if self.equations.has_density or w.dtype == object or self.model.regimes:
             return None
         return (w if w.ndim == 1 else np.sqrt(np.diag(w))) / math.sqrt(self.frame)
 
@@ -79,6 +96,8 @@ class Problem:
 
     def transition(self, mode: str, lanes: int, leg: int) -> Transition:
         """A transition for one thread's blocks of up to `lanes` columns, in one of `program.MODES`."""
+        if self.model.regimes:
+            raise ModelError("this needs a model without regimes; model.variants has one for each regime")
         equations, is_adaptive = self.equations, self.scheme is adaptive
         known = np.zeros(FIRST_INPUT + equations.inputs)
         scheme = self.scheme.build(equations, mode, lanes, known, self.failures)

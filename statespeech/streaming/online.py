@@ -15,6 +15,7 @@ from statespeech.methods.method import Method
 from statespeech.methods.record import Record
 from statespeech.model.model import Model
 from statespeech.model.series import Series
+from statespeech.regimes.choice import method_for
 from statespeech.results import Posterior
 from statespeech.streaming.lag import Rows, lag_for
 from statespeech.streaming.stream import Sequel, Stream
@@ -62,13 +63,14 @@ class Online(Stream):
     ) -> None:
         super().__init__(model, step, frame, seed)
         self.method, self.keep = method, check_method(method, keep)
+        self._method = method_for(model, method)
         self.lag = 0 if lag == 0 else require_count("lag, in samples,", lag)
         self.latest: Any = None
         self.log_likelihood = 0.0
-        self._smoother = lag_for(method, self.keep, self.lag) if self.lag else None
+        self._smoother = lag_for(self._method, self.keep, self.lag) if self.lag else None
 
     def _start(self) -> Any:
-        return self._smoother.start(self._problem) if self._smoother else self.method.start(self._problem, self.keep)
+        return self._smoother.start(self._problem) if self._smoother else self._method.start(self._problem, self.keep)
 
     def _begin(self, first: Series) -> None:
         super()._begin(first)
@@ -111,7 +113,7 @@ class Online(Stream):
         return results
 
     def _results(self, sequel: Sequel, record: Any) -> Rows:
-        results = self.method.results(self._problem, record)
+        results = self._method.results(self._problem, record)
         rows = {"t": sequel.t.copy()} | {name: values for name, values in results.items() if values is not None}
         if self.latest and "log_mass" in rows:
             rows["log_mass"] += self.latest.log_mass

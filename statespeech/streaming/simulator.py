@@ -1,13 +1,16 @@
 """A simulation that is advanced step by step, so that its inputs can depend on what it has done."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from statespeech.methods.faults import require_count
-from statespeech.methods.simulation import Simulation
 from statespeech.model.model import Model
+from statespeech.regimes.simulation import simulation
 from statespeech.results import Trajectories
 from statespeech.streaming.stream import Stream
+from statespeech.verbs import trajectories
 
 
 class Simulator(Stream):
@@ -25,16 +28,11 @@ class Simulator(Stream):
         super().__init__(model, step, frame, seed)
         self.paths = None if paths is None else require_count("paths", paths)
 
-    def _start(self) -> Simulation:
-        return Simulation(self._problem, self.paths or 1)
+    def _start(self) -> Any:
+        return simulation(self._problem, self.paths or 1)
 
     def advance(self, t: ArrayLike, inputs: ArrayLike | None = None) -> Trajectories:
         """Go on to the times t (T,), with `inputs` (T, k). For one time, no array has an axis for time."""
         sequel = self._check(t, None, inputs)
-        record, problem = self._take(sequel), self._problem
-        rows = slice(None) if np.ndim(t) else 0
-        kept = (slice(None) if self.paths else 0, rows)
-        x, y = record.x[kept], self._run.observations(record)
-        return Trajectories(
-            sequel.t.copy()[rows], x, y if y is None else y[kept], self.seed, problem.noise_per_sample()
-        )
+        paths, rows = slice(None) if self.paths else 0, slice(None) if np.ndim(t) else 0
+        return trajectories(self._run, self._take(sequel), sequel.t, paths, rows)

@@ -18,6 +18,7 @@ from statespeech.model.problem import Problem
 
 Path = tuple[str | int, ...]
 VALUES = (np.ndarray, np.random.Generator, int, float, np.number, type(None))
+ADDRESSES = ("filters",)  # of structs, which unlike those of code differ from one run to the next
 NO_PROGRESS = (Problem, Program, Member, History)
 
 
@@ -25,7 +26,7 @@ def _parts(owner: Any) -> dict[Any, Any]:
     if isinstance(owner, NO_PROGRESS):
         return {}
     if isinstance(owner, Struct):
-        return {name: getattr(owner, name) for name, *_ in owner._fields_}
+        return {name: getattr(owner, name) for name, *_ in owner._fields_ if name not in ADDRESSES}
     if isinstance(owner, list):
         return dict(enumerate(owner))
     return vars(owner) if type(owner).__module__.startswith(("statespeech.methods", "statespeech.regimes")) else {}

@@ -1,0 +1,128 @@
+"""The Gaussian method for models with regimes."""
+
+import ctypes
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from statespeech.errors import ModelError
+from statespeech.kernels.jit import address_of
+from statespeech.kernels.random import generator_for
+from statespeech.kernels.structs import BLOCK_TYPE
+from statespeech.methods.driver import drive
+from statespeech.methods.ekf import NO_ANCHORS, NO_HISTORY
+from statespeech.methods.faults import raise_fault, require_count, require_memory
+from statespeech.methods.kalman import Kalman, kalman
+from statespeech.methods.method import Method
+from statespeech.methods.record import Record, record
+from statespeech.methods.smoother import History, history, smooth_backward
+from statespeech.model.problem import Problem
+from statespeech.model.series import Chunk, Series
+from statespeech.regimes import mixture
+from statespeech.regimes.blend import Blend, hypotheses
+from statespeech.regimes.lattice import Lattice, edges
+from statespeech.regimes.mixture import Bank, Mixture
+
+
+def _bank(problem: Problem, iterations: int, smoothing: bool) -> Bank:
+    filters = [kalman(variant, iterations, smoothing) for variant in problem.variants]
+    kinds = (Kalman._numba_type_, Bank._numba_type_, BLOCK_TYPE, Record._numba_type_, types.int64, History._numba_type_)
+    return Bank(
+        step=address_of(mixture.step, *kinds),
+        filters=np.array([ctypes.addressof(one) for one in filters], np.int64),
+        owners=filters,
+        sample=Series(np.zeros(1), np.zeros((1, problem.channels)), np.zeros((1, problem.equations.inputs))).chunk(
+            0, 1
+        ),
+        fault=0,
+        no_anchors=NO_ANCHORS,
+    )
+
+
+class MixtureRun:
+    def __init__(self, problem: Problem, keep: Collection[str], components: int, iterations: int) -> None:
+        self.problem, self.keep, self.components = problem, keep, components
+        self.lattice: Lattice | None = None
+        size, count = problem.size, len(problem.variants) * components
+        require_memory(count * 3.0 * (size + 2) ** 2, f"filtering with {components:,} components", "use fewer")
+        self.work = count * (count + size * (size + problem.channels) * (1000 if problem.calls_python else 1))
+        vectors = dict(zip(("logs", "candidates", "shares", "distances", "within"), np.zeros((5, count))))
+        self.mixture = Mixture(
+            bank=_bank(problem, iterations, smoothing=False),
+            held=hypotheses(record(problem, count, ("cov",))),
+            no_history=NO_HISTORY,
+            laws=np.zeros((count, size, 1 + size)),
+            leaders=np.zeros(count, np.int64),
+            mean=np.zeros(size),
+            **vectors,
+        )
+
+    def record(self, length: int) -> Blend:
+        regimes = len(self.problem.variants)
+        return Blend(common=record(self.problem, length, self.keep, regimes), probabilities=np.empty((length, regimes)))
+
+    def advance(self, chunk: Chunk, record: Blend, offset: int) -> None:
+        chain = self.problem.model.chain
+        matrices, which = chain.transitions(chunk)
+        most = np.count_nonzero(matrices, axis=(1, 2))[which].sum() * self.components if self.lattice else 0
+        piece, evidence = edges(len(which), most), chain.log_evidence(chunk)
+        with np.errstate(divide="ignore"):
+            code = mixture.advance(self.mixture, chunk, np.log(matrices), which, evidence, record, offset, piece)
+        raise_fault(code, self.problem, chunk)
+        if self.lattice:
+            self.lattice.extend(piece)
+
+
+@dataclass(frozen=True)
+class GaussianSum(Method):
+    """Extended Kalman filters for a model with regimes.
+
+    components  How many Gaussians each regime keeps. With one, this is the interacting-multiple-model filter. With as
+                many as there are histories, it is exact for a linear model, and for a plain HMM it always is.
+    iterations  As for `EKF`.
+    histories   Under `smooth`, the state's law is averaged over this many draws of the regimes' history.
+    """
+
+    components: int = 8
+    iterations: int = 1
+    histories: int = 32
+
+    def __post_init__(self) -> None:
+        vars(self).update({name: require_count(name, value) for name, value in vars(self).items()})
+
+    def start(self, problem: Problem, keep: Collection[str]) -> MixtureRun:
+        self.require_additive_noise(problem)
+        if not problem.model.regimes:
+            raise ModelError("GaussianSum is for a model with regimes: use EKF")
+        return MixtureRun(problem, keep, self.components, self.iterations)
+
+    def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
+        run = self.start(problem, keep)
+        lattice = run.lattice = Lattice(len(problem.variants))
+        blended = drive(run, series)
+        lattice.close(run.mixture.held.weights)
+        if blended.common.std.any():  # a state that is known exactly, as in a plain HMM, is already smoothed
+            histories = lattice.draw(self.histories, generator_for(problem.seed, "histories"))
+            self._average(problem, series, keep, histories, blended.common)
+        return blended.results() | {"regime_probabilities": lattice.probabilities(), "best_regimes": lattice.best()}
+
+    def _average(
+        self, problem: Problem, series: Series, keep: Collection[str], histories: np.ndarray, result: Record
+    ) -> None:
+        """Replace the result's moments by those of the mixture of these histories' Kalman smoothers."""
+        length, size, seen = len(series.t), problem.size, 0
+        one, past, chunk = record(problem, length, keep, 3 * size**2), history(length, size), series.chunk(0, length)
+        variance, kept = np.zeros((length, size)), result.cov.shape[1]
+        result.mean[:], result.cov[:] = 0, 0
+        for regimes in histories:
+            bank = _bank(problem, self.iterations, smoothing=True)
+            raise_fault(mixture.follow(bank, chunk, regimes, np.zeros((size, 1 + size)), one, past), problem, chunk)
+            smooth_backward(past, one)
+            seen, gap = seen + 1, one.mean - result.mean  # Welford's running moments
+            result.mean += gap / seen
+            variance += one.std**2 + (1 - 1 / seen) * gap**2
+            result.cov += one.cov + (1 - 1 / seen) * gap[:, :kept, None] * gap[:, None, :kept]
+        result.std[:], result.cov[:] = np.sqrt(variance / seen), result.cov / seen
