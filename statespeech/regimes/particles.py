@@ -179,11 +179,11 @@ class CloudsRun:
         clouds, logs, key = self.clouds, np.empty(len(self.runs)), self.runs[0].engines[0].normals.key
         _choose_parents(self.held, clouds.weights, transition, key, sample.index, logs, self.parents)
         self.held.logs[:], live = logs, []
-        reached = np.flatnonzero(logs > -np.inf)
+        reached = np.flatnonzero(logs > -np.inf).tolist()
         for regime in reached if sample.index else ():
             for engine in self.runs[regime].engines:
                 _inherit(engine, particles, self.parents[regime])
-        for regime in reached.tolist():
+        for regime in reached:
             code = run_together(advance, self.runs[regime].engines, sample, clouds, regime)[0]
             if code == IMPOSSIBLE:
                 clouds.common.log_likelihoods[regime] = -np.inf

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from statespeech.errors import ModelError
+from statespeech.kernels.blocks import BLOCK
 from statespeech.methods.lineage import Lineage
 from statespeech.methods.method import Method
 from statespeech.methods.particle_filters import ParticleFilter
 from statespeech.methods.record import record
 from statespeech.methods.smoother import History, smooth_backward
 from statespeech.model.problem import Problem
+from statespeech.regimes.gaussian_sum import GaussianSum
+from statespeech.regimes.particles import Clouds
 
 Rows = dict[str, Any]  # the fields of a Posterior that have a row for each time
 
@@ -99,7 +102,8 @@ class ParticleLag(Lag):
     def take(self, run: Any, rows: Rows) -> Rows:
         cloud = run.engines[0].cloud
         self.lineage.add(rows["particles"][0], rows["weights"][0], self.parents)
-        self.parents = cloud.ancestors.copy() if cloud.resampled else None
+        block, lane = np.divmod(cloud.ancestors, cloud.x[0].size)  # they are places in memory
+        self.parents = block * BLOCK + lane if cloud.resampled else None
         unwanted = () if "particles" in self.keep else ("particles", "weights")
         return super().take(run, {name: rows[name] for name in rows if name not in unwanted})
 
@@ -119,4 +123,6 @@ def lag_for(method: Method, keep: Collection[str], lag: int) -> Lag:
         return ParticleLag(method, keep, lag)
     if "smoothing" in inspect.signature(method.start).parameters:
         return GaussianLag(method, keep, lag)
+    if isinstance(method, GaussianSum | Clouds):
+        raise ModelError("a model with regimes cannot be smoothed with a fixed lag: use lag=0, or smooth")
     raise ModelError(f"{type(method).__name__} cannot smooth with a fixed lag: use lag=0, EKF or a particle filter")
