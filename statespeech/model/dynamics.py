@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from statespeech.errors import ModelError
 
@@ -15,13 +16,12 @@ class Discrete:
     f: Any
 
 
-def second_order(a1: float, a2: float) -> Discrete:
+def second_order(a1: ArrayLike, a2: ArrayLike) -> Discrete:
     """The dynamics in Richards' eq. 1, A[t] + a1 A[t-1] + a2 A[t-2] = noise, on the state (A[t], A[t-1]).
 
-    With v = 1 on the first half of the state, v = 0 on the second, and `w=PerSample(k ** -0.5)`,
-    `AnalysisBySynthesis` minimises that equation.
+    a1 and a2 are numbers, or have one for each component of A. `speech.richards_cost` gives the rest of the equation.
     """
-    first, second = np.float64(a1), np.float64(a2)
+    first, second = np.array(a1, float)[()], np.array(a2, float)[()]
 
     def following(x: np.ndarray) -> np.ndarray:
         if len(x) % 2:

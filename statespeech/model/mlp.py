@@ -1,8 +1,6 @@
 """A multi-layer perceptron that can serve as h, or be called inside any of a model's functions."""
 
 import os
-import zipfile
-import zlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -84,15 +82,16 @@ class MLP:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "MLP":
-        try:
-            with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        with open(path, "rb") as file:
+            try:
+                archive = dict(np.lib.npyio.NpzFile(file))
                 if (version := int(archive["format_version"])) != FORMAT_VERSION:
                     raise ValueError(f"it has format version {version}, and this release reads {FORMAT_VERSION}")
                 layers = range(int(archive["layers"]))
                 weights, biases = ([archive[f"{kind}_{i}"] for i in layers] for kind in ("weights", "biases"))
                 return cls(weights, biases, archive.get("states"))
-        except (KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise ModelError(f"{path} cannot be read as an MLP: {error}") from None
+            except Exception as error:  # the zip and .npy readers raise a dozen kinds, by where the damage lies
+                raise ModelError(f"{path} cannot be read as an MLP: {error}") from None
 
     def __repr__(self) -> str:
         return f"MLP({'-'.join(map(str, self._layers.packed['sizes']))})"

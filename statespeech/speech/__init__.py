@@ -1,13 +1,16 @@
 """Vocal tract shapes and formants from recorded speech, built on the public core alone."""
 
 from statespeech.speech.audio import AudioError, Recording
+from statespeech.speech.equation_one import richards_cost
 from statespeech.speech.front_end import Frames, FrontEnd
 from statespeech.speech.live import LiveTracker
 from statespeech.speech.model import Readout, SpeechModel, Tract
 from statespeech.speech.model_files import load_model
+from statespeech.speech.own_models import train_model
 from statespeech.speech.periodicity import pitch
 from statespeech.speech.praat import write_formant
 from statespeech.speech.result import Track
+from statespeech.speech.richards import PlpFrontEnd
 from statespeech.speech.selection import Selection, Token
 from statespeech.speech.tables import read_tokens, write_frames, write_tokens
 from statespeech.speech.textgrids import Interval, Tier, read_textgrid, write_textgrid
@@ -20,6 +23,7 @@ __all__ = [
     "FrontEnd",
     "Interval",
     "LiveTracker",
+    "PlpFrontEnd",
     "Readout",
     "Recording",
     "Selection",
@@ -34,7 +38,9 @@ __all__ = [
     "rank_doubtful",
     "read_textgrid",
     "read_tokens",
+    "richards_cost",
     "track",
+    "train_model",
     "write_formant",
     "write_frames",
     "write_textgrid",

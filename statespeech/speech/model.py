@@ -15,7 +15,7 @@ METHODS = {
     "ekf": ss.EKF(),
     "kushner-stratonovich": ss.KushnerStratonovich(),
     "zakai": ss.Zakai(),
-    "analysis-by-synthesis": ss.AnalysisBySynthesis(iterations=30, tolerance=1e-3),
+    "analysis-by-synthesis": ss.AnalysisBySynthesis(iterations=30, tolerance=1e-2),
 }
 
 
@@ -28,28 +28,34 @@ class Tract(NamedTuple):
     log_area_std: np.ndarray
     length: np.ndarray  #: (N,) in cm
     length_std: np.ndarray
+    parameters: np.ndarray | None = None  #: (N, p), for a user's own model
+    parameter_std: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
 class Readout:
-    """Reads the tract from a posterior through two networks, carrying the covariance by their Jacobians."""
+    """Reads the tract from a posterior through networks, carrying the covariance by their Jacobians."""
 
-    resonances: ss.MLP  #: state -> log F1..F4 in Hz
-    shape: ss.MLP  #: state -> the log areas in cm², then the log length in cm
+    resonances: ss.MLP | None = None  #: state -> log F1..F4 in Hz; without it they are NaN
+    shape: ss.MLP | None = None  #: state -> the log areas in cm², then the log length in cm; likewise
     model_error: float = 0.0  #: the formants' relative deviation from causes that the posterior knows nothing of
+    parameters: ss.MLP | None = None  #: state -> the user's own parameters
 
     def __call__(self, mean: np.ndarray, cov: np.ndarray, frames: Frames) -> Tract:
-        formants, shape = np.exp(self.resonances(mean)), np.exp(self.shape(mean))
-        formant_spread = np.hypot(_spread(self.resonances, mean, cov), self.model_error)
-        spread = _spread(self.shape, mean, cov)
-        length = shape[:, -1]
-        return Tract(formants, formants * formant_spread, shape[:, :-1], spread[:, :-1], length, length * spread[:, -1])
+        log_formants, formant_spread = _read(self.resonances, mean, cov, 4)
+        log_shape, spread = _read(self.shape, mean, cov, 2)
+        formants, shape = np.exp(log_formants), np.exp(log_shape)
+        formant_std, length = formants * np.hypot(formant_spread, self.model_error), shape[:, -1]
+        parameters = _read(self.parameters, mean, cov, 0)
+        return Tract(formants, formant_std, shape[:, :-1], spread[:, :-1], length, length * spread[:, -1], *parameters)
 
 
-def _spread(network: ss.MLP, mean: np.ndarray, cov: np.ndarray) -> np.ndarray:
-    """√diag(J P Jᵀ)"""
+def _read(network: ss.MLP | None, mean: np.ndarray, cov: np.ndarray, unknown: int) -> tuple[np.ndarray, np.ndarray]:
+    """A network's outputs and their deviations √diag(J P Jᵀ). Without a network, `unknown` columns of NaN."""
+    if network is None:
+        return np.full((len(mean), unknown), np.nan), np.full((len(mean), unknown), np.nan)
     jacobian = network.jacobian(mean)
-    return np.sqrt(np.maximum(np.einsum("tij,tij->ti", jacobian @ cov, jacobian), 0))
+    return network(mean), np.sqrt(np.maximum(np.einsum("tij,tij->ti", jacobian @ cov, jacobian), 0))
 
 
 @dataclass(frozen=True)

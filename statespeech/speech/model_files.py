@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from importlib import import_module
@@ -64,17 +62,24 @@ def unpack(arrays: Mapping[str, np.ndarray], name: str) -> ss.MLP:
     return ss.MLP(weights, biases, states=range(len(weights[0])))
 
 
+def _arrays(path: Path) -> dict[str, np.ndarray]:
+    with open(path, "rb") as file:
+        try:
+            return dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+        except Exception as error:  # the zip and .npy readers raise a dozen kinds, by where the damage lies
+            raise ValueError(str(error) or "it is cut short") from error
+
+
 @lru_cache(maxsize=8)
 def _read(path: Path, version_on_disk: tuple[int, ...]) -> SpeechModel:
     try:
-        with open(path, "rb") as file:
-            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+        arrays = _arrays(path)
         version, kind = int(arrays.pop("format_version")), str(arrays.pop("kind"))
         if version == FORMAT_VERSION and kind in KINDS:
             return import_module(KINDS[kind][0]).build(arrays)
     except KeyError as error:
         raise ValueError(f"{path} is damaged or is not a speech model: it lacks {error}.") from error
-    except (ValueError, TypeError, IndexError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, TypeError, IndexError) as error:
         raise ValueError(f"{path} is damaged or is not a speech model: {error}") from error
     raise ValueError(
         f"{path} holds a {kind!r} model in format {version}; "

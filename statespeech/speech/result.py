@@ -23,6 +23,12 @@ class Track:
     length: np.ndarray  #: (T,) in cm
     length_std: np.ndarray  #: (T,) in cm
     clipped: np.ndarray  #: (T,) bool: speech that overloaded the recorder, and so is not counted as voiced
+    parameters: Any = None  #: (T, p) in the units that `train_model` was given; no columns for a shipped model
+    parameter_std: Any = None  #: (T, p)
+
+    def __post_init__(self) -> None:
+        if self.parameters is None:
+            vars(self).update(parameters=np.empty((len(self), 0)), parameter_std=np.empty((len(self), 0)))
 
     def __len__(self) -> int:
         return len(self.time)
@@ -31,9 +37,11 @@ class Track:
         text = f"Track({len(self)} frames, {self.voiced.sum()} voiced"
         if self.clipped.any():
             text += f", {self.clipped.sum()} lost to clipping"
-        if self.voiced.any():
+        if np.isfinite(self.formants).any():
             formants = "/".join(f"{hertz:.0f}" for hertz in np.nanmedian(self.formants[:, :3], axis=0))
-            text += f", median F1-F3 {formants} Hz, length {np.nanmedian(self.length):.1f} cm"
+            text += f", median F1-F3 {formants} Hz"
+        if np.isfinite(self.length).any():
+            text += f", length {np.nanmedian(self.length):.1f} cm"
         return text + ")"
 
     def between(self, start: float, end: float) -> Track:
@@ -62,6 +70,8 @@ class Track:
             **{f"area_{k:02}": column for k, column in enumerate(self.areas.T, 1)},
             "length_sd": self.length_std,
             **{f"log_sd_{k:02}": column for k, column in enumerate(self.log_area_std.T, 1)},
+            **{f"parameter_{k}": column for k, column in enumerate(self.parameters.T, 1)},
+            **{f"parameter_{k}_sd": column for k, column in enumerate(self.parameter_std.T, 1)},
         }
 
     def to_dataframe(self) -> Any:

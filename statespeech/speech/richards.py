@@ -1,7 +1,7 @@
-"""The model of Richards et al. (1997), with the tract's length as a fifth parameter.
+"""The model of Richards et al. (1997), and users' own models of the same form.
 
-The state is (A[t], A[t-1]). A holds the four parameters of the Distinctive Regions Model and the length, each before
-a tanh that keeps it within the networks' training range. h is a 30-30 network from A to RPS-weighted PLP cepstra.
+The state is (A[t], A[t-1]). A holds the articulatory parameters, each before a tanh that keeps it within the networks'
+training range. h is a network from A to RPS-weighted PLP cepstra.
 """
 
 from collections.abc import Mapping
@@ -11,23 +11,19 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import statespeech as ss
-from statespeech.speech import periodicity, plp, regions
+from statespeech.speech.equation_one import per_parameter, steady_start
 from statespeech.speech.front_end import Frames, FrontEnd, cut_frames
 from statespeech.speech.model import METHODS, Readout, SpeechModel
 from statespeech.speech.model_files import unpack
+from statespeech.speech.periodicity import candidates
+from statespeech.speech.plp import rps_cepstra
 
-WINDOW, FFT_SIZE = 400, 512
+WINDOW, FFT_SIZE, CEPSTRA = 400, 512, 10
 TOP_HERTZ = 4000  # every supported sample rate has this band, so all give the same answer
 PERIODIC = 0.6  # autocorrelation
 AUDIBLE = 10**-3.0  # power beside the loudest recent frame's
 
-# Eq. 1: A[t] + a₁ A[t-1] + a₂ A[t-2] is white noise with these deviations. The length changes slowly.
-A1 = np.array([-1.6, -1.6, -1.6, -1.6, -0.9995])
-A2 = np.array([0.64, 0.64, 0.64, 0.64, 0.0])
-DRIVE = np.array([0.05, 0.05, 0.05, 0.05, 0.01])
 PRIOR_STD = 0.5
-MODEL_ERROR = 0.055  # real tracts are not four-parameter tubes; set so that 90% intervals hold on real vowels
-START_LENGTHS = (-0.7, -0.2, 0.2, 0.7)
 
 
 class PlpFrontEnd(FrontEnd):
@@ -39,7 +35,7 @@ class PlpFrontEnd(FrontEnd):
         power = power_spectra(cut_frames(samples, WINDOW, self.hop))
         level = power[:, 4:].sum(axis=1)
         loudest = sliding_window_view(np.pad(level, (100, 2)), 103).max(axis=1)
-        periodic = np.pad(periodicity.candidates(samples, self.rate, self.hop)[1][:, 0] > PERIODIC, 1)
+        periodic = np.pad(candidates(samples, self.rate, self.hop)[1][:, 0] > PERIODIC, 1)
         voiced = (sliding_window_view(periodic, 3).sum(axis=1) >= 2) & (level > AUDIBLE * loudest)
         return Frames(self.times(len(power)), np.where(voiced[:, None], cepstra(power), np.nan), None, voiced)
 
@@ -52,30 +48,33 @@ def power_spectra(frames: np.ndarray) -> np.ndarray:
 
 def cepstra(power: np.ndarray) -> np.ndarray:
     """The observation (T, 10) for `power_spectra`."""
-    return plp.rps_cepstra(power, 2 * TOP_HERTZ)
+    return rps_cepstra(power, 2 * TOP_HERTZ, CEPSTRA)
 
 
 def build(arrays: Mapping[str, np.ndarray]) -> SpeechModel:
-    """The model whose networks and noise `richards_training.train` made."""
+    """The model whose networks and noise `richards_training.train` or `train_model` made."""
     h, noise = unpack(arrays, "h"), arrays["noise"]
-    transition = np.block([[np.diag(-A1), np.diag(-A2)], [np.eye(5), np.zeros((5, 5))]])
+    size = len(h.weights[0])
+    a1, a2, drive = (per_parameter(name, arrays[name], size) for name in ("a1", "a2", "drive"))
     model = ss.Model(
-        g=ss.Discrete(lambda x, t: transition @ x),
+        g=ss.second_order(a1, a2),
         h=h,
-        v=np.vstack([np.diag(DRIVE), np.zeros((5, 5))]),
+        v=np.r_[drive, np.zeros(size)],
         w=ss.PerSample(cov=noise),
-        x0=ss.Gaussian(np.zeros(10), cov=PRIOR_STD**2 * np.kron([[1, 0.99], [0.99, 1]], np.eye(5))),
+        x0=steady_start(size, PRIOR_STD),
     )
-    shapes = np.arctanh(regions.codebook(5, extent=0.8))
-    codebooks = [np.tile(np.c_[shapes, np.full(len(shapes), length)], 2) for length in START_LENGTHS]
+    readers = {name: unpack(arrays, name) for name in ("resonances", "shape", "parameters") if f"{name}.0" in arrays}
+    if not readers:
+        raise KeyError("resonances.0")
     whiten = np.linalg.inv(np.linalg.cholesky(noise)).T
+    codebooks = [(np.tile(entries, 2), h(entries) @ whiten) for entries in arrays["codebooks"]]
     return SpeechModel(
         PlpFrontEnd(),
         model,
-        Readout(unpack(arrays, "resonances"), unpack(arrays, "shape"), MODEL_ERROR),
+        Readout(**readers, model_error=float(arrays["model_error"])),
         METHODS["analysis-by-synthesis"],
         hierarchy=tuple(unpack(arrays, f"coarse{k}") for k in range(len(arrays)) if f"coarse{k}.0" in arrays),
-        starts=partial(_nearest_entries, [(entries, h(entries) @ whiten) for entries in codebooks], whiten),
+        starts=partial(_nearest_entries, codebooks, whiten),
     )
 
 

@@ -23,7 +23,7 @@ NOT_KEPT_AS_TEXT = re.compile(
 def write_frames(track: Track, path: str | PathLike[str]) -> None:
     """Write a track with a row per frame."""
     columns = track.columns()
-    formats = ["%.4f", "%d", *("%.1f" if name.startswith("F") else "%.3f" for name in list(columns)[2:])]
+    formats = ["%.4f", "%d", *({"F": "%.1f", "p": "%.6g"}.get(name[0], "%.3f") for name in list(columns)[2:])]
     measured, unmeasured = ",".join(formats) + "\n", "%.4f,0" + "," * (len(formats) - 2) + "\n"
     with replacing(path) as partial, open(partial, "w", encoding="utf-8", newline="") as file:
         file.write(",".join(columns) + "\n")

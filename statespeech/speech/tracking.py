@@ -64,6 +64,7 @@ def read_out(speech: SpeechModel, mean: np.ndarray, cov: np.ndarray, frames: Fra
     rows = voiced if len(voiced) else slice(1)
     measures = {}
     for name, values in speech.readout(mean[rows], cov[rows], frames.part(rows))._asdict().items():
-        measures[name] = np.full((len(mean), *values.shape[1:]), np.nan)
-        measures[name][voiced] = values[: len(voiced)]
+        if values is not None:
+            measures[name] = np.full((len(mean), *values.shape[1:]), np.nan)
+            measures[name][voiced] = values[: len(voiced)]
     return Track(frames.t, frames.voiced, **measures, clipped=clipped)
