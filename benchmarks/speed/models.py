@@ -1,0 +1,103 @@
+"""Models written once for both sides: each function takes NumPy or jax.numpy, and a state or a block of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+import statespeech as ss
+
+Function = Callable[[Any, Any], Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    g: Function
+    h: Function | ss.MLP
+    v: Function | list[float]  # a diagonal
+    start: list[float]
+    step: float
+    noise: float = 1.0
+    log_density: Callable[[Any, Any, Any], Any] | None = None
+
+    def model(self) -> ss.Model:
+        def plain(part: Any) -> Any:
+            return part if isinstance(part, list | ss.MLP) else lambda x, t: part(np, x)
+
+        density = self.log_density
+        w = ss.Density(lambda y, hx, t: density(np, y, hx)) if density else ss.PerSample(self.noise)
+        return ss.Model(plain(self.g), plain(self.h), plain(self.v), w, ss.Gaussian(self.start, std=0.1))
+
+    def data(self, length: int) -> tuple[np.ndarray, np.ndarray]:
+        t, model = np.arange(length) * self.step, self.model().replace(w=ss.PerSample(self.noise))
+        run = ss.simulate(model, t, step=self.step, seed=7)
+        return t, np.exp(run.x / 2) * (run.y - run.x) if self.log_density else run.y
+
+
+def _times(xp: Any, matrix: np.ndarray, x: Any) -> Any:
+    return (matrix if xp is np else xp.asarray(matrix, x.dtype)) @ x
+
+
+def network(width: int, inputs: int = 6, outputs: int = 8) -> Case:
+    rng, sizes = np.random.default_rng(width), (inputs, width, width, outputs)
+    h = ss.MLP([rng.normal(size=shape) / shape[0] ** 0.5 for shape in pairwise(sizes)], [np.zeros(n) for n in sizes[1:]])
+    return Case(f"MLP {width} wide", lambda xp, x: -2 * x, h, [2.0] * inputs, [0.0] * inputs, 0.02, noise=0.4)
+
+
+_COUPLING = np.random.default_rng(0).normal(size=(16, 16)) / 3
+
+VOLATILITY = Case(
+    "volatility",
+    lambda xp, x: -0.05 * x,
+    lambda xp, x: x,
+    [0.2],
+    [0.0],
+    1.0,
+    log_density=lambda xp, y, hx: -0.5 * (1.8378770664093453 + hx[0] + y[0] ** 2 * xp.exp(-hx[0])),
+)
+PENDULUM = Case(
+    "pendulum (sin)",
+    lambda xp, x: xp.stack([x[1], -9.81 * xp.sin(x[0]) - 0.2 * x[1]]),
+    lambda xp, x: xp.sin(x[:1]),
+    [0.0, 0.6],
+    [1.0, 0.0],
+    0.01,
+    noise=0.2,
+)
+PREDATORS = Case(
+    "predators (exp)",
+    lambda xp, x: xp.stack([1 - xp.exp(x[1]) - 0.2 * xp.exp(x[0]), xp.exp(x[0]) - 1]),
+    lambda xp, x: xp.exp(x),
+    [0.2, 0.2],
+    [0.3, 0.0],
+    0.02,
+    noise=0.5,
+)
+RATES = Case(
+    "rates (state-dependent v, where, clip)",
+    lambda xp, x: xp.where(x > 1, 2 * (1 - x), 1 - x),
+    lambda xp, x: xp.clip(x, 0.2, 3),
+    lambda xp, x: 0.4 * xp.sqrt(xp.maximum(x, 0.01)),
+    [1.0, 0.5, 2.0],
+    0.02,
+    noise=0.5,
+)
+NEURONS = Case(
+    "16 neurons (matrix product)",
+    lambda xp, x: _times(xp, _COUPLING, xp.tanh(x)) - x,
+    lambda xp, x: x[:4],
+    [0.3] * 16,
+    [0.0] * 16,
+    0.05,
+)
+WEATHER = Case(
+    "Lorenz-96, 40 states",
+    lambda xp, x: (xp.roll(x, -1, axis=0) - xp.roll(x, 2, axis=0)) * xp.roll(x, 1, axis=0) - x + 2,
+    lambda xp, x: x[::5],
+    [0.3] * 40,
+    [1.0] * 40,
+    0.01,
+)

@@ -1,0 +1,78 @@
+"""Simulation, particle filters and the EKF, beside hand-written JAX."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import statespeech as ss
+from benchmarks.speed import jax_peer
+from benchmarks.speed.models import NEURONS, PENDULUM, PREDATORS, RATES, VOLATILITY, WEATHER, Case, network
+from benchmarks.speed.race import Race
+
+EVERY = 10  # steps between kept states
+
+
+def simulation(case: Case, paths: int, kept: int, default: bool = False) -> Race:
+    def agree(theirs: Any, ours: ss.Trajectories) -> bool:
+        """On the size of the moves between kept states."""
+        moves = np.abs(np.diff(theirs, axis=0)).mean(), np.abs(np.diff(ours.x, axis=1)).mean()
+        return bool(np.isclose(*moves, rtol=0.15))
+
+    t = np.arange(kept) * EVERY * case.step
+    ours = partial(ss.simulate, case.model(), t, paths, step=None if default else case.step, seed=0)
+    name = f"simulate {paths:,} paths: {case.name}" + ", default sub-steps" * default
+    theirs = jax_peer.simulation(case, paths, kept, EVERY)
+    return Race(name, "JAX", theirs, ours, agree, None if default else 2, (paths * kept * EVERY, "step"))
+
+
+def particle_filter(case: Case, count: int, length: int, default: bool = False) -> Race:
+    def agree(theirs: Any, ours: ss.Posterior) -> bool:
+        """Within Monte Carlo error, on the means and on the likelihood."""
+        distance = np.median(np.abs(theirs[1] - ours.mean) / ours.std)
+        return distance < 12 / count**0.5 and abs(theirs[0] - ours.log_likelihood) < 0.1 + 10 * (length / count) ** 0.5
+
+    method, step = (ss.Zakai(count), None) if default else (ss.Zakai(count, "prior"), case.step)
+    t, y = case.data(length)
+    ours = partial(ss.filter, case.model(), t, y, method, step=step, seed=0)
+    flops = 2.0 * count * length * sum(weight.size for weight in getattr(case.h, "weights", ())) or None
+    name, theirs = f"{count:,} particles: {case.name}" + ", all defaults" * default, jax_peer.bootstrap_filter(case, y, count)
+    return Race(name, "JAX", theirs, ours, agree, None if default else 2, (count * length, "particle step"), flops)
+
+
+def kalman_filter(case: Case, length: int, default: bool = False) -> Race:
+    def agree(theirs: Any, ours: ss.Posterior) -> bool:
+        return np.abs((theirs[1] - ours.mean) / ours.std).mean() < (0.1 if default else 1e-8)
+
+    t, y = case.data(length)
+    ours = partial(ss.filter, case.model(), t, y, ss.EKF(), step=None if default else case.step)
+    name = f"EKF, {length:,} samples: {case.name}" + ", default sub-steps" * default
+    return Race(name, "JAX", jax_peer.extended_kalman_filter(case, y), ours, agree, None if default else 2, (length, "sample"))
+
+
+def races() -> Iterator[Race]:
+    yield simulation(PREDATORS, 1, 20_000)
+    yield simulation(PENDULUM, 100, 200)
+    for case in (PENDULUM, RATES):
+        yield simulation(case, 10_000, 30)
+    for case in (NEURONS, WEATHER):
+        yield simulation(case, 1000, 30)
+    yield simulation(PENDULUM, 10_000, 30, default=True)
+
+    for count, length in ((100, 2000), (1000, 1000), (100_000, 100), (1_000_000, 30)):
+        yield particle_filter(VOLATILITY, count, length)
+    yield particle_filter(PENDULUM, 100, 2000)
+    for case in (PENDULUM, PREDATORS, RATES):
+        yield particle_filter(case, 10_000, 200)
+    for case in (NEURONS, WEATHER, network(16), network(64)):
+        yield particle_filter(case, 2000, 200)
+    yield particle_filter(network(256), 2000, 30)
+    for case in (VOLATILITY, PENDULUM, network(16)):
+        yield particle_filter(case, 2000, 300, default=True)
+
+    for case, length in ((PENDULUM, 100), (PENDULUM, 20_000), (RATES, 20_000), (NEURONS, 3000), (WEATHER, 1000)):
+        yield kalman_filter(case, length)
+    for width in (16, 256):
+        yield kalman_filter(network(width), 1000)
+    yield kalman_filter(PENDULUM, 20_000, default=True)

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+import statespeech as ss
+
+
+def random_mlp(*sizes, states=None):
+    rng = np.random.default_rng(0)
+    weights = [rng.normal(size=(a, b)) / a**0.5 for a, b in zip(sizes, sizes[1:])]
+    return ss.MLP(weights, [rng.normal(size=size) for size in sizes[1:]], states)
+
+
+@pytest.mark.parametrize("sizes", [(9, 2), (9, 5, 2), (9, 33, 17, 8, 2)])
+def test_every_compiled_form_matches_the_formula(sizes):
+    net, start = random_mlp(*sizes), np.linspace(-1, 1, 9)
+    model = ss.Model(0, net, 0, ss.PerSample(0.0), ss.Gaussian(start, std=1))
+    run = ss.simulate(model, [0], paths=50, seed=0)
+    expected = run.x @ net.weights[0] + net.biases[0]
+    for weight, bias in zip(net.weights[1:], net.biases[1:]):
+        expected = np.tanh(expected) @ weight + bias
+    np.testing.assert_allclose([run.y, net(run.x)], [expected] * 2, atol=1e-13)
+
+    model, slopes = model.replace(w=ss.PerSample(1.0)), net.jacobian(start)
+    np.testing.assert_allclose(
+        slopes.T, (net(start + 1e-6 * np.eye(9)) - net(start - 1e-6 * np.eye(9))) / 2e-6, atol=1e-8
+    )
+    cov = ss.filter(model, [0], [[0, 0]], ss.EKF()).cov[0]
+    np.testing.assert_allclose(cov, np.linalg.inv(np.eye(9) + slopes.T @ slopes), atol=1e-13)
+    innovation = ss.filter(model.replace(x0=start), [0], [[0, 0]], ss.Zakai(20)).innovations[0]
+    np.testing.assert_allclose(innovation, -net(start), atol=2e-5)
+
+
+def test_particles_keep_double_precision_when_the_noise_is_too_fine_for_float32():
+    net = random_mlp(2, 5, 2)
+    model = ss.Model(0, net, 0, ss.PerSample(1e-9), [0.3, 0.4])
+    assert np.abs(ss.filter(model, [0], [net([0.3, 0.4])], ss.Zakai(20)).innovations).max() < 1e-14
+
+
+def test_states_picks_the_components_that_are_read():
+    net, x = random_mlp(2, 4, 3, states=[2, 0]), np.array([1.0, 2.0, 3.0])
+    np.testing.assert_allclose(
+        ss.simulate(ss.Model(0, net, 0, ss.PerSample(0), x), [0]).y[0], random_mlp(2, 4, 3)([3, 1])
+    )
+    assert net.jacobian(np.ones((5, 3))).shape == (5, 3, 3) and not net.jacobian(x)[:, 1].any()
+
+
+def test_a_saved_network_comes_back_whole_and_a_damaged_one_is_refused(tmp_path):
+    net, path = random_mlp(2, 4, 3, states=[2, 0]), tmp_path / "net"
+    net.save(path)
+    np.testing.assert_array_equal(ss.MLP.load(path)([1, 2, 3]), net([1, 2, 3]))
+    whole = path.read_bytes()
+    for damaged in (b"", whole[:-50], whole[:300] + bytes(500) + whole[800:]):
+        path.write_bytes(damaged)
+        with pytest.raises(ss.ModelError, match="cannot be read as an MLP"):
+            ss.MLP.load(path)
+    np.savez(tmp_path / "later.npz", format_version=2)
+    with pytest.raises(ss.ModelError, match="format version 2"):
+        ss.MLP.load(tmp_path / "later.npz")

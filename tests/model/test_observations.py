@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import statespeech as ss
+
+STILL = ss.Model(g=0, h=np.eye(2), v=0, w=1.0, x0=[0, 0])
+T = np.arange(20_000) * 0.01
+FACTOR = np.array([[1.0, 0.0, 2.0], [0.5, 1.0, -1.0]])
+
+
+@pytest.mark.parametrize(
+    ("w", "cov"),
+    [
+        (0.2, 4 * np.eye(2)),
+        (FACTOR, 100 * FACTOR @ FACTOR.T),
+        (lambda t: FACTOR * (t < 1e9), 100 * FACTOR @ FACTOR.T),
+        (ss.PerSample([0.2, 3]), np.diag([0.04, 9])),
+        (ss.PerSample(cov=[4, 9]), np.diag([4, 9])),
+        (ss.PerSample(cov=FACTOR @ FACTOR.T), FACTOR @ FACTOR.T),
+    ],
+)
+def test_each_form_of_noise_has_its_covariance_in_simulations_and_in_likelihoods(w, cov):
+    model = STILL.replace(w=w)
+    y = ss.simulate(model, T, seed=0).y
+    assert np.abs(np.cov(np.linalg.solve(np.linalg.cholesky(cov), y.T)) - np.eye(2)).max() < 0.04
+    y = y[:10].copy()
+    y[3, 0] = y[5] = np.nan
+    expected = stats.multivariate_normal(cov=cov).logpdf(np.delete(y, [3, 5], axis=0)).sum()
+    expected += stats.norm(scale=cov[1, 1] ** 0.5).logpdf(y[3, 1])
+    for method in (ss.EKF(), ss.Zakai(10)):
+        assert ss.filter(model, T[:10], y, method).log_likelihood == pytest.approx(expected)
+
+
+def test_each_frame_can_have_its_own_noise():
+    sizes, y = np.array([[1.0, 2.0], [3.0, 4.0]]), np.ones((2, 2))
+    post = ss.filter(STILL.replace(w=ss.PerSample(lambda t, u: u)), [0, 1], y, ss.EKF(), inputs=sizes)
+    assert post.log_likelihood == pytest.approx(stats.norm(scale=sizes).logpdf(y).sum())
+
+
+def test_deleting_a_row_and_setting_it_to_nan_agree():
+    model, t = STILL.replace(g=-np.eye(2), v=1), T[:9]
+    y = ss.simulate(model, t, seed=0).y
+    y[4] = np.nan
+    kept = np.arange(9) != 4
+    gap, cut = ss.filter(model, t, y, ss.EKF()), ss.filter(model, t[kept], y[kept], ss.EKF(), frame=0.01)
+    np.testing.assert_allclose(gap.mean[kept], cut.mean)
+    assert gap.log_likelihood == pytest.approx(cut.log_likelihood)
+
+
+def test_masked_values_are_missing():
+    y = np.ma.array([[1, 99], [2, 3]], mask=[[0, 1], [0, 0]])
+    assert np.isnan(ss.filter(STILL, [0, 1], y, ss.EKF()).innovations[0, 1])
+
+
+def test_summaries_show_the_noise_on_each_sample():
+    run = ss.simulate(STILL.replace(w=0.5), T[:5])
+    assert "noise per sample: [5. 5.]" in repr(run)
+    assert "noise per sample: [10. 10.]" in repr(ss.filter(STILL, run.t, run.y, ss.EKF()))
+
+
+def test_student_noise_is_simulated_with_its_own_tails():
+    y = ss.simulate(STILL.replace(w=ss.StudentT([1, 2], dof=3)), T, seed=0).y
+    assert stats.kstest(y[:, 1] / 2, stats.t(3).cdf).pvalue > 0.01
+
+
+def test_a_density_sees_partly_missing_rows_and_skips_empty_ones():
+    density = ss.Density(lambda y, hx, t: np.sum(np.where(np.isnan(y), -10.0, -((y - hx) ** 2))))
+    y = [[1, 2], [np.nan, 3], [np.nan, np.nan]]
+    post = ss.filter(STILL.replace(w=density), [0, 1, 2], y, ss.Zakai(10))
+    np.testing.assert_allclose(post.log_likelihoods, [-5, -19, 0])
+
+
+def test_a_density_is_simulated_only_with_its_sampler():
+    def poisson(y, hx, t):
+        return stats.poisson.logpmf(y[0], hx[0] + hx[1])
+
+    model = STILL.replace(w=ss.Density(poisson), x0=[3, 4])
+    assert ss.simulate(model, [0, 1]).y is None
+    model = model.replace(w=ss.Density(poisson, sample=lambda hx, t, rng: rng.poisson(hx.sum()), channels=1))
+    y = ss.simulate(model, T[:2000], seed=0).y
+    assert stats.ttest_1samp(y[:, 0], 7).pvalue > 0.01
+    assert ss.filter(model, T[:3], y[:3], ss.Zakai(4)).log_likelihood == pytest.approx(
+        stats.poisson.logpmf(y[:3], 7).sum()
+    )

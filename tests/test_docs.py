@@ -1,0 +1,36 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import statespeech as ss
+from statespeech import corpus, plots, speech
+
+ROOT = Path(__file__).parents[1]
+PAGES = {str(page.relative_to(ROOT)): page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
+
+
+def program(page):
+    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL))
+
+
+@pytest.mark.parametrize("name", [name for name, page in PAGES.items() if program(page)])
+def test_a_page_s_examples_run(name, tmp_path, monkeypatch):
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    (tmp_path / "examples.py").write_text(program(PAGES[name]), encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    assert runpy.run_path("examples.py")
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_a_page_s_links_lead_somewhere(name):
+    links = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", PAGES[name].read_text(encoding="utf-8"))
+    assert [link for link in links if not (PAGES[name].parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("package", [ss, speech, corpus, plots], ids=lambda package: package.__name__)
+def test_the_reference_lists_every_public_name(package):
+    reference = PAGES["docs/api.md"].read_text(encoding="utf-8")
+    assert [name for name in package.__all__ if not re.search(rf"`(\w+\.)?{name}\b", reference)] == []
