@@ -42,7 +42,11 @@ def _paths(case: Case, key: Any, count: int, steps: int) -> tuple[Any, Any, Call
         v = case.v(jnp, x) if callable(case.v) else jnp.float32(np.c_[case.v][quiet:])
         return x + case.step * case.g(jnp, x) + jnp.pad(case.step**0.5 * v * normals, ((quiet, 0), (0, 0)))
 
-    return start, jax.random.normal(rest, (steps, *shape), jnp.float32) if at_once else jax.random.split(rest, steps), step
+    return (
+        start,
+        jax.random.normal(rest, (steps, *shape), jnp.float32) if at_once else jax.random.split(rest, steps),
+        step,
+    )
 
 
 def simulation(case: Case, count: int, kept: int, every: int) -> Callable[[], Any]:

@@ -43,7 +43,9 @@ def _times(xp: Any, matrix: np.ndarray, x: Any) -> Any:
 
 def network(width: int, inputs: int = 6, outputs: int = 8) -> Case:
     rng, sizes = np.random.default_rng(width), (inputs, width, width, outputs)
-    h = ss.MLP([rng.normal(size=shape) / shape[0] ** 0.5 for shape in pairwise(sizes)], [np.zeros(n) for n in sizes[1:]])
+    h = ss.MLP(
+        [rng.normal(size=shape) / shape[0] ** 0.5 for shape in pairwise(sizes)], [np.zeros(n) for n in sizes[1:]]
+    )
     return Case(f"MLP {width} wide", lambda xp, x: -2 * x, h, [2.0] * inputs, [0.0] * inputs, 0.02, noise=0.4)
 
 

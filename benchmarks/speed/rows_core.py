@@ -37,7 +37,10 @@ def particle_filter(case: Case, count: int, length: int, default: bool = False) 
     t, y = case.data(length)
     ours = partial(ss.filter, case.model(), t, y, method, step=step, seed=0)
     flops = 2.0 * count * length * sum(weight.size for weight in getattr(case.h, "weights", ())) or None
-    name, theirs = f"{count:,} particles: {case.name}" + ", all defaults" * default, jax_peer.bootstrap_filter(case, y, count)
+    name, theirs = (
+        f"{count:,} particles: {case.name}" + ", all defaults" * default,
+        jax_peer.bootstrap_filter(case, y, count),
+    )
     return Race(name, "JAX", theirs, ours, agree, None if default else 2, (count * length, "particle step"), flops)
 
 
@@ -48,7 +51,9 @@ def kalman_filter(case: Case, length: int, default: bool = False) -> Race:
     t, y = case.data(length)
     ours = partial(ss.filter, case.model(), t, y, ss.EKF(), step=None if default else case.step)
     name = f"EKF, {length:,} samples: {case.name}" + ", default sub-steps" * default
-    return Race(name, "JAX", jax_peer.extended_kalman_filter(case, y), ours, agree, None if default else 2, (length, "sample"))
+    return Race(
+        name, "JAX", jax_peer.extended_kalman_filter(case, y), ours, agree, None if default else 2, (length, "sample")
+    )
 
 
 def races() -> Iterator[Race]:

@@ -134,6 +134,12 @@ def log1p(x: Any) -> Any:
     return log(rounded) + where((rounded > 0) & (rounded < inf), (x - (rounded - 1)) / rounded, 0.0)
 
 
+@inline
+def log_add(a: Any, b: Any) -> Any:
+    """log(exp(a) + exp(b)) for log weights, within 1e-6."""
+    return maximum(a, b) + log1p(exp_of_negative(where(a == b, 0.0, -abs(a - b))))
+
+
 @inner
 def power(x: Any, y: Any) -> Any:
     usual, result = (x > 0) & (x < inf) & (abs(y) < inf), exp(y * log(x))

@@ -10,7 +10,7 @@ import numpy as np
 
 from statespeech.kernels.blocks import BLOCK
 from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.maths import exp_of_negative
+from statespeech.kernels.maths import exp_of_negative, log_add
 from statespeech.kernels.memory import page, rows_of, view
 from statespeech.kernels.simd import LANES, convert, largest, load, splat, sqrt, store, total, where
 from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
@@ -119,6 +119,22 @@ def pool(result: Moments, shares: np.ndarray) -> None:
                 between = (parts[index, i, 0] - mean[i]) * (parts[index, j, 0] - mean[j])
                 value += shares[index] * (parts[index, i, 1 + j] + between)
             cov[i, j] = cov[j, i] = value
+
+
+@inner
+def keep_one(
+    x: np.ndarray, logs: np.ndarray, other: np.ndarray, other_logs: np.ndarray, z: np.ndarray, count: int
+) -> None:
+    """In each lane, choose between two particles by their log weights, and give the one kept in x the sum of both.
+
+    `z` has two rows of normals to choose with.
+    """
+    for lane in range(0, count, LANES):
+        both, a, b = log_add(load(logs, 0, lane), load(other_logs, 0, lane)), load(z, 0, lane), load(z, 1, lane)
+        take_other = -0.5 * (a * a + b * b) < load(other_logs, 0, lane) - both  # the left is the log of a uniform
+        store(logs, 0, lane, both)
+        for i in range(len(x)):
+            store(x, i, lane, where(take_other, load(other, i, lane), load(x, i, lane)))
 
 
 @inner

@@ -34,17 +34,13 @@ class Cloud(Struct):
     new_shares: Vector
 
 
-def clouds(start: np.ndarray, team: int) -> list[Cloud]:
-    """Equally weighted particles at `start` (count, d), as each thread sees them."""
-    (count, size), blocks, lanes = start.shape, -(-len(start) // BLOCK), min(padded(len(start)), BLOCK)
+def clouds(count: int, size: int, team: int) -> list[Cloud]:
+    """Equally weighted particles, as each thread sees them. `scatter` places them."""
+    blocks, lanes = -(-count // BLOCK), min(padded(count), BLOCK)
     # Rows a power of two apart would compete for the same cache lines, hence the spare lanes.
-    x, weights = block(2 * blocks, size, lanes + 1), block(2 * blocks, lanes)
-    whole = count // lanes
-    x[:whole, :, :lanes] = start[: whole * lanes].reshape(whole, lanes, size).transpose(0, 2, 1)
-    x[whole:blocks, :, :lanes] = start[np.minimum(np.arange(lanes) + whole * lanes, count - 1)].T
-    weights.reshape(-1)[:count] = 1
-    logs, masses = block(2 * blocks, lanes), np.minimum(count - lanes * np.arange(blocks), float(lanes))
-    logs[:blocks].reshape(-1)[count:] = -np.inf
+    x, weights, logs = block(2 * blocks, size, lanes + 1), block(2 * blocks, lanes), block(2 * blocks, lanes)
+    weights.reshape(-1)[:count], logs[:blocks].reshape(-1)[count:] = 1, -np.inf
+    masses = np.minimum(count - lanes * np.arange(blocks), float(lanes))
     shared = {
         "x": x,
         "logs": logs,
@@ -69,10 +65,25 @@ def clouds(start: np.ndarray, team: int) -> list[Cloud]:
     ]
 
 
+def scatter(cloud: Cloud, start: np.ndarray) -> None:
+    """Put the particles at `start` (count, d)."""
+    lanes = cloud.weights.shape[1]
+    whole, rest = divmod(len(start), lanes)
+    cloud.x[:whole, :, :lanes] = start[: whole * lanes].reshape(whole, lanes, start.shape[1]).transpose(0, 2, 1)
+    if rest:
+        cloud.x[whole, :, :rest], cloud.x[whole, :, rest:] = start[-rest:].T, start[-1, :, None]
+
+
 @inline
 def lanes_in(cloud: Cloud, index: int) -> int:
     """The lanes to work on in a block: its particles, rounded up with weightless copies."""
     return min(BLOCK, (cloud.count - index * BLOCK + 2 * LANES - 1) & -(2 * LANES))
+
+
+@inline
+def enough(cloud: Cloud) -> float:
+    """The effective sample size that a step should leave at least."""
+    return min(3 * math.sqrt(cloud.count), cloud.ess / 3)
 
 
 @inner

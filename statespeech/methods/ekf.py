@@ -30,6 +30,7 @@ from statespeech.methods.smoother import History, history, remember, smooth_back
 from statespeech.model.observation import arrive
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk, Series
+from statespeech.model.spares import Loan
 from statespeech.model.transition import depart
 
 NO_HISTORY, NO_ANCHORS = history(0, 0), np.zeros((0, 0))
@@ -81,7 +82,8 @@ class KalmanRun:
         anchors: Matrix = NO_ANCHORS,
     ) -> None:
         self.problem, self.keep, self.smoothing, self.anchors = problem, keep, smoothing, anchors
-        self.kalman, self.past = kalman(problem, iterations, smoothing), NO_HISTORY
+        self.loan = Loan(problem, (KalmanRun, iterations, smoothing), lambda: kalman(problem, iterations, smoothing))
+        self.kalman, self.past = self.loan.tools, NO_HISTORY
         self.work = 100 + problem.size * (problem.size + problem.channels) * (1000 if problem.calls_python else 1)
 
     def record(self, length: int) -> Record:

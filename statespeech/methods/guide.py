@@ -12,19 +12,20 @@ optimal proposal. Two things keep it safe:
 """
 
 import math
-from typing import Any
 
 import numpy as np
 from numba import types
 
 from statespeech.kernels.blocks import add_product, add_scaled, copy, fill
 from statespeech.kernels.gaussian import cholesky, condition
-from statespeech.kernels.jit import address_of, inline, inner, keyed_by_source
-from statespeech.kernels.maths import exp_of_negative, log1p
-from statespeech.kernels.memory import block, page, rows_of, view
+from statespeech.kernels.jit import address_of, inner, keyed_by_source
+from statespeech.kernels.maths import log_add
+from statespeech.kernels.memory import block, rows_of, view
 from statespeech.kernels.random import Normals, draw, normals, seek
-from statespeech.kernels.simd import LANES, load, splat, store, where
-from statespeech.kernels.structs import BLOCK_TYPE, Matrices, Matrix, Struct, Vector, struct
+from statespeech.kernels.simd import LANES, load, splat, store
+from statespeech.kernels.structs import BLOCK_TYPE, Matrix, Struct, Vector, struct
+from statespeech.kernels.weighted import keep_one
+from statespeech.methods.cloud import Cloud, enough
 from statespeech.methods.kalman import Kalman, condition_z, find_mode, kalman, unit_shift
 from statespeech.methods.particle_engine import Engine, Proposal
 from statespeech.model.observation import arrive, log_density, measure, whiten
@@ -47,8 +48,8 @@ class Guide(Struct):
     remaining: Matrix
     noise: Matrix
     parents: Matrix
-    children: Matrices
-    gains: Matrix  # each child's log weight
+    child: Matrix
+    gain: Matrix  # its log weight
     controls: Matrix
     joint: Matrix  # each lane's residuals, then its controls' conditional mean
     residuals: Matrix
@@ -65,20 +66,20 @@ class Guide(Struct):
     factor: Matrix  # of the controls' conditional law
 
 
-def build(problem: Problem, key: int, lanes: int) -> Proposal:
+def build(problem: Problem, lanes: int) -> Proposal:
     size, channels, noises = problem.size, problem.channels, problem.noises
     most_pieces = min(problem.leg(64), 8)
     latent = size + most_pieces * noises
     guide = Guide(
         kalman=kalman(problem, ITERATIONS, noises=most_pieces * noises),
-        bridge=normals(key, noises * lanes),
+        bridge=normals(0, noises * lanes),
         most_pieces=most_pieces,
         start_is_gaussian=problem.model.start.is_gaussian,
         remaining=block(noises, max(lanes, latent + 2)),
         noise=block(noises, max(lanes, latent + 2)),
         parents=block(size, lanes),
-        children=block(2, size, lanes),
-        gains=block(2, lanes),
+        child=block(size, lanes),
+        gain=block(1, lanes),
         controls=block(latent, lanes),
         joint=block(channels + latent, lanes),
         residuals=block(channels, lanes),
@@ -136,9 +137,9 @@ def _log_evidence(guide: Guide, mean_scale: float, cloud_scale: float, dof: floa
 
 
 @inner
-def _choose_width(guide: Guide, ess: float, count: int) -> float:
+def _choose_width(guide: Guide, cloud: Cloud) -> float:
     """For a Gaussian cloud, the share of particles that stay effective, E[w]² / E[w²], has a closed form."""
-    wanted, whole = math.log(min(3 * math.sqrt(count) / ess, 1 / 3)), _log_evidence(guide, 1.0, 1.0, math.inf)
+    wanted, whole = math.log(enough(cloud) / cloud.ess), _log_evidence(guide, 1.0, 1.0, math.inf)
     for width in WIDTHS:
         narrow = _log_evidence(guide, 0.0, width, math.inf)
         if 2 * whole - narrow - _log_evidence(guide, math.sqrt(2.0), math.sqrt(2 - width**2), math.inf) >= wanted:
@@ -173,7 +174,7 @@ def prepare(guide: Guide, engine: Engine, chunk: Chunk, row: int) -> None:
         for j in range(1 + latent):
             kalman.law[i, j] *= guide.trust[i]
     exact_blur = is_start and guide.start_is_gaussian
-    guide.width = 1.0 if exact_blur else _choose_width(guide, engine.cloud.ess, engine.cloud.count)
+    guide.width = 1.0 if exact_blur else _choose_width(guide, engine.cloud)
     _scale_residuals(guide, 1.0, 1.0)
     condition_z(kalman, latent, math.inf)
     for j in range(latent):
@@ -198,21 +199,18 @@ def _bear(guide: Guide, engine: Engine, child: np.ndarray, controls: np.ndarray,
     copy(guide.parents, child, count)
     if guide.width:
         add_product(guide.spread, rows_of(controls, 0, size), child, count)
+    guide.bridge.key = ~engine.normals.key
     seek(guide.bridge, engine.normals.step, engine.normals.stream, bridge_at)
     _steer(guide, engine.transition, child, rows_of(controls, size, len(controls) - size), count)
     measure(engine.observation, child, engine.hx, count)
 
 
-@inline
-def _log_add(a: Any, b: Any) -> Any:
-    larger = where(a > b, a, b)
-    return larger + log1p(exp_of_negative(-abs(a - b)))
-
-
 @inner
-def _weigh(guide: Guide, engine: Engine, which: int, controls: np.ndarray, residuals: np.ndarray, count: int) -> None:
+def _weigh(
+    guide: Guide, engine: Engine, gain: np.ndarray, controls: np.ndarray, residuals: np.ndarray, count: int
+) -> None:
     """A child's likelihood, times the prior's density of its controls over the sum of both laws' densities."""
-    gain, misfit = rows_of(guide.gains, which, 1), guide.misfit
+    misfit = guide.misfit
     log_density(engine.observation, engine.hx, gain, count)
     copy(residuals, misfit, count)
     add_product(guide.slopes, controls, misfit, count)
@@ -220,7 +218,7 @@ def _weigh(guide: Guide, engine: Engine, which: int, controls: np.ndarray, resid
         ratio = -load(guide.evidence, 0, lane)  # steered over prior, by Bayes' rule in the linearised model
         for i in range(len(misfit)):
             ratio -= 0.5 * load(misfit, i, lane) * load(misfit, i, lane)
-        store(gain, 0, lane, load(gain, 0, lane) - _log_add(ratio, splat(0.0)))
+        store(gain, 0, lane, load(gain, 0, lane) - log_add(ratio, splat(0.0)))
 
 
 @keyed_by_source
@@ -265,18 +263,8 @@ def propose(guide: Guide, engine: Engine, x: np.ndarray, count: int) -> None:
     # Both children may share their normals, as each is still a draw from its own law.
     plain, guided = draw(engine.normals, latent + 2, count), rows_of(joint, channels, latent)
     add_product(guide.factor, rows_of(plain, 0, latent), guided, count)
-    for which, child_controls in enumerate((rows_of(plain, 0, latent), guided)):
-        _bear(guide, engine, page(guide.children, which), child_controls, bridge_at, count)
-        _weigh(guide, engine, which, child_controls, residuals, count)
-    for lane in range(0, count, LANES):
-        both = _log_add(load(guide.gains, 0, lane), load(guide.gains, 1, lane))
-        a, b = load(plain, latent, lane), load(plain, latent + 1, lane)
-        take_guided = -0.5 * (a * a + b * b) < load(guide.gains, 1, lane) - both  # the left is the log of a uniform
-        store(engine.gain, 0, lane, both)
-        for i in range(size):
-            store(
-                x,
-                i,
-                lane,
-                where(take_guided, load(page(guide.children, 1), i, lane), load(page(guide.children, 0), i, lane)),
-            )
+    _bear(guide, engine, x, rows_of(plain, 0, latent), bridge_at, count)
+    _weigh(guide, engine, engine.gain, rows_of(plain, 0, latent), residuals, count)
+    _bear(guide, engine, guide.child, guided, bridge_at, count)
+    _weigh(guide, engine, guide.gain, guided, residuals, count)
+    keep_one(x, engine.gain, guide.child, guide.gain, rows_of(plain, latent, 2), count)

@@ -1,19 +1,22 @@
 """The particle filter behind both `KushnerStratonovich` and `Zakai`.
 
-Each step moves the particles by the model and weighs them by the observation. If that leaves few that count, and
-there is a proposal, the step is taken again with it. All threads run this same loop, each on its own blocks.
+Each step moves the particles by the model and weighs them by the observation. If that leaves few that count, the
+step may be taken again: with a proposal, and failing that by a search among many children of each particle. All
+threads run this same loop, each on its own blocks.
 """
 
 import math
 
-from statespeech.kernels.blocks import BLOCK, fill
+import numpy as np
+
+from statespeech.kernels.blocks import BLOCK, add_scaled, fill
 from statespeech.kernels.gaussian import cholesky, solve_lower
 from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.memory import call, page, rows_of
-from statespeech.kernels.random import Normals, seek, uniform
+from statespeech.kernels.random import Normals, draw, seek, uniform
 from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
 from statespeech.kernels.team import Member, meet, share
-from statespeech.kernels.weighted import Moments, pool, reweight, summarise
+from statespeech.kernels.weighted import Moments, keep_one, pool, reweight, summarise
 from statespeech.methods.cloud import (
     DEMAND,
     MASS,
@@ -21,6 +24,7 @@ from statespeech.methods.cloud import (
     SQUARES,
     Cloud,
     accept,
+    enough,
     fetch_parents,
     lanes_in,
     resample,
@@ -34,6 +38,9 @@ from statespeech.model.transition import ACCEPT, GIVE_UP, REPEAT, Transition, de
 
 RESAMPLE_BELOW = 0.5  # of the particles, in effective sample size
 PROPOSE_BELOW = 0.25  # of the effective sample size before the step
+CHILDREN = 32  # of each particle, in a search
+WITHIN_REACH = 20.0  # how far in log weight the model's own draws may lie below a proposal's, for a search to be of use
+PLAIN, PROPOSED, SEARCHED = range(3)
 RESAMPLING_STREAM = 2**32 - 1
 
 
@@ -64,15 +71,39 @@ class Engine(Struct):
     observation: Observation
     normals: Normals
     proposal: Proposal
+    searches: bool
     hx: Matrix
     gain: Matrix  # each lane's log weight for this step; a density's program writes it, as the last row of hx
+    scratch: Matrix
     predicted: Moments
     residuals: Moments  # before the sample is taken in: of h under a density, and otherwise of the whitened residuals
     posterior: Moments
 
 
+@inline
+def _weigh(engine: Engine, x: np.ndarray, count: int) -> None:
+    measure(engine.observation, x, engine.hx, count)
+    if not engine.observation.has_density:
+        log_density(engine.observation, engine.hx, engine.gain, count)
+
+
 @inner
-def _pass(engine: Engine, step: int, attempt: int, proposing: bool) -> tuple[float, float]:
+def _search(engine: Engine, index: int, x: np.ndarray, count: int) -> None:
+    """Draw many children of each parent from the model, and keep one by its weight, with the mean weight of all."""
+    child, total = rows_of(engine.scratch, 0, len(x)), rows_of(engine.scratch, len(x), 1)
+    fill(total, -math.inf, count)
+    for _ in range(CHILDREN):
+        fetch_parents(engine.cloud, index, child)
+        wander(engine.transition, child, engine.normals, count)
+        _weigh(engine, child, count)
+        keep_one(x, total, child, engine.gain, draw(engine.normals, 2, count), count)
+    demand(engine.transition)  # the plain pass has settled the sub-steps; this only clears the record
+    fill(engine.gain, -math.log(CHILDREN), count)
+    add_scaled(total, 1.0, engine.gain, count)
+
+
+@inner
+def _pass(engine: Engine, step: int, attempt: int, way: int) -> tuple[float, float]:
     """Make this step's particles. Returns the log of their total weight and their effective sample size."""
     cloud, observation = engine.cloud, engine.observation
     start, end = share(engine.member, len(cloud.sums))
@@ -85,16 +116,16 @@ def _pass(engine: Engine, step: int, attempt: int, proposing: bool) -> tuple[flo
         )
         fetch_parents(cloud, index, x)
         seek(engine.normals, step, index, attempt << 36)
-        if proposing:
+        if way == PROPOSED:
             call(engine.proposal.propose, (engine.proposal.tools, engine, x, count))
+        elif way == SEARCHED:
+            _search(engine, index, x, count)
         else:
             wander(engine.transition, x, engine.normals, count)
             cloud.sums[index, DEMAND] = demand(engine.transition) if engine.transition.adaptive else 0.0
             summarise(engine.predicted, index, x, old_weights, cloud.masses[index], count)
             if observation.seen:
-                measure(observation, x, engine.hx, count)
-                if not observation.has_density:
-                    log_density(observation, engine.hx, engine.gain, count)
+                _weigh(engine, x, count)
                 summarise(engine.residuals, index, engine.hx, old_weights, cloud.masses[index], count)
             else:
                 fill(engine.gain, 0.0, count)
@@ -104,6 +135,24 @@ def _pass(engine: Engine, step: int, attempt: int, proposing: bool) -> tuple[flo
         summarise(engine.posterior, index, x, weights, mass, count)
     meet(engine.member)
     return weigh_blocks(cloud)
+
+
+@inner
+def _try_again(
+    engine: Engine, chunk: Chunk, row: int, attempt: int, plain_total: float, plain_ess: float
+) -> tuple[float, float]:
+    proposal, step, log_total, ess = engine.proposal, chunk.index + row, plain_total, plain_ess
+    if proposal.prepare:
+        call(proposal.prepare, (proposal.tools, engine, chunk, row))
+        log_total, ess = _pass(engine, step, attempt, PROPOSED)
+    # One linearisation cannot serve several peaks, and there the proposal leaves far fewer particles than it expects.
+    can_search = engine.searches and engine.transition.substeps > 0 and plain_total > log_total - WITHIN_REACH
+    if can_search and ess < enough(engine.cloud) / 3:
+        searched_total, searched_ess = _pass(engine, step, attempt + 1, SEARCHED)
+        if proposal.prepare and searched_ess < ess / 3:
+            return _pass(engine, step, attempt, PROPOSED)
+        return searched_total, searched_ess
+    return log_total, ess
 
 
 @inline
@@ -184,22 +233,21 @@ def _diagnose(engine: Engine, log_total: float) -> int:
 @kernel
 def advance(engine: Engine, chunk: Chunk, record: ParticleRecord, offset: int) -> int:
     """Every thread sees the same sums, so all take the same branches and stop at the same fault."""
-    cloud, proposal = engine.cloud, engine.proposal
+    cloud = engine.cloud
     for row in range(len(chunk.t)):
         step, attempt, verdict, log_total, ess = chunk.index + row, 0, REPEAT, 0.0, 0.0
         depart(engine.transition, chunk, row)
         if not arrive(engine.observation, chunk, row):
             return fault(BAD_NOISE, row)
         while verdict == REPEAT:
-            log_total, ess = _pass(engine, step, attempt, False)
+            log_total, ess = _pass(engine, step, attempt, PLAIN)
             verdict, attempt = _review(engine), attempt + 1
         if verdict == GIVE_UP:
             return fault(TOO_ROUGH, row)
         if engine.member.rank == 0:
             _write_prediction(engine, record, offset + row)
-        if proposal.prepare and ess < PROPOSE_BELOW * cloud.ess:
-            call(proposal.prepare, (proposal.tools, engine, chunk, row))
-            log_total, ess = _pass(engine, step, attempt, True)
+        if ess < PROPOSE_BELOW * cloud.ess:
+            log_total, ess = _try_again(engine, chunk, row, attempt, log_total, ess)
         pool(engine.posterior, cloud.new_shares)
         kind = _diagnose(engine, log_total)
         if kind != FINE:

@@ -19,55 +19,64 @@ from statespeech.kernels.simd import padded
 from statespeech.kernels.team import available_threads, members, run_together
 from statespeech.kernels.weighted import COVARIANCES, MEANS, VARIANCES, moments
 from statespeech.methods import guide
-from statespeech.methods.cloud import clouds
+from statespeech.methods.cloud import clouds, scatter
 from statespeech.methods.faults import raise_fault, require_count, require_memory
 from statespeech.methods.method import Method
 from statespeech.methods.particle_engine import Engine, ParticleRecord, Proposal, advance
 from statespeech.methods.record import record
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk
+from statespeech.model.spares import Loan
 
 PROPOSALS = ("guided", "prior")
 WORK_PER_THREAD = 15_000  # particles times components; with less, threads would spend their time waiting
 
 
+def _engines(problem: Problem, count: int, team: int, detail: int, guided: bool, predicts: bool) -> list[Engine]:
+    equations, size, channels = problem.equations, problem.size, problem.channels
+    blocks, lanes, leg = -(-count // BLOCK), min(padded(count), BLOCK), problem.leg(16)
+    mode, outputs = "rough" if problem.tolerates_float32() else "exact", len(equations.h)
+    predicted, residuals, posterior = (
+        np.zeros((blocks, rows, 1 + rows)) for rows in (size * predicts, channels * (channels == outputs), size)
+    )
+    engines = []
+    for member, cloud in zip(members(team), clouds(count, size, team)):
+        hx, scratch = block(outputs + 1, lanes + 1), block(size + channels, lanes + 1)
+        steers = guided and not equations.has_density
+        engine = Engine(
+            member=member,
+            cloud=cloud,
+            transition=problem.transition(mode, lanes, leg),
+            observation=problem.observation(mode, lanes),
+            normals=normals(0, lanes * (max(leg, 8) * problem.noises + size + 2)),
+            proposal=guide.build(problem, lanes) if steers else Proposal(prepare=0, propose=0, tools=member),
+            searches=guided and problem.noises > 0,
+            hx=hx[: outputs + equations.has_density],
+            gain=hx[-1:],
+            scratch=scratch,
+            predicted=moments(MEANS, predicted, scratch),
+            residuals=moments(MEANS if equations.has_density else COVARIANCES, residuals, scratch),
+            posterior=moments(detail, posterior, scratch),
+        )
+        engines.append(engine)
+    return engines
+
+
 class ParticleRun:
     def __init__(self, problem: Problem, keep: Collection[str], count: int, guided: bool, predicts: bool) -> None:
         self.problem, self.keep, self.count, self.predicts = problem, keep, count, predicts
-        equations, size, channels = problem.equations, problem.size, problem.channels
-        require_memory(count * (4.0 * size + 6), f"filtering with {count:,} particles", "use fewer")
-        self.work = count * (size + channels) * (1000 if problem.calls_python else 1)
-        blocks, lanes, leg = -(-count // BLOCK), min(padded(count), BLOCK), problem.leg(16)
-        team = (
-            1 if problem.calls_python else max(1, min(available_threads(), self.work // WORK_PER_THREAD, blocks // 2))
+        require_memory(count * (4.0 * problem.size + 6), f"filtering with {count:,} particles", "use fewer")
+        self.work = count * (problem.size + problem.channels) * (1000 if problem.calls_python else 1)
+        team = 1 if problem.calls_python else max(1, min(self.work // WORK_PER_THREAD, count // (2 * BLOCK)))
+        detail = COVARIANCES if guided or "cov" in keep else VARIANCES
+        kind = count, min(team, available_threads()), detail, guided, predicts
+        self.loan = Loan(problem, (ParticleRun, *kind), lambda: _engines(problem, *kind))
+        self.engines: list[Engine] = self.loan.tools
+        scatter(
+            self.engines[0].cloud, problem.model.start.sample(count, generator_for(problem.seed, "first particles"))
         )
-        guided, key = guided and not equations.has_density, key_for(problem.seed, "particles")
-        mode = "rough" if problem.tolerates_float32() else "exact"
-        start = problem.model.start.sample(count, generator_for(problem.seed, "first particles"))
-        parts = [
-            np.zeros((blocks, rows, 1 + rows))
-            for rows in (size * predicts, channels * (channels == len(equations.h)), size)
-        ]
-        self.engines = [
-            Engine(
-                member=member,
-                cloud=cloud,
-                transition=problem.transition(mode, lanes, leg),
-                observation=problem.observation(mode, lanes),
-                normals=normals(key, lanes * (max(leg, 8) * problem.noises + size + 2)),
-                proposal=guide.build(problem, key_for(problem.seed, "bridges"), lanes)
-                if guided
-                else Proposal(prepare=0, propose=0, tools=member),
-                hx=(rows := block(len(equations.h) + 1, lanes + 1))[: len(equations.h) + equations.has_density],
-                gain=rows[-1:],
-                predicted=moments(MEANS, parts[0], scratch),
-                residuals=moments(MEANS if equations.has_density else COVARIANCES, parts[1], scratch),
-                posterior=moments(COVARIANCES if guided or "cov" in keep else VARIANCES, parts[2], scratch),
-            )
-            for member, cloud, scratch in zip(
-                members(team), clouds(start, team), block(team, size + channels, lanes + 1)
-            )
-        ]
+        for engine in self.engines:
+            engine.normals.key = key_for(problem.seed, "particles")
 
     def record(self, length: int) -> ParticleRecord:
         size, kept = self.problem.size, self.count if "particles" in self.keep else 0
@@ -111,7 +120,8 @@ class KushnerStratonovich(ParticleFilter):
     """The normalised law π, with the `predictor` and `corrector` terms of its mean.
 
     `proposal` is "guided", which steers particles toward an observation whenever the model alone would leave few
-    near it, or "prior", the plain bootstrap filter. A `Density` gives nothing to steer by, so it uses the prior.
+    near it, or "prior", the plain bootstrap filter. Where steering fails, and with a `Density`, it tries many
+    children of each particle instead.
     """
 
     def results(self, problem: Problem, record: ParticleRecord) -> dict[str, Any]:

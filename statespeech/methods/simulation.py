@@ -1,6 +1,7 @@
 """Sample paths of the state and of its observations: Ramsay's eqs. 3 and 4."""
 
 import math
+import time
 
 import numpy as np
 
@@ -27,10 +28,11 @@ from statespeech.methods.faults import (
 from statespeech.model.observation import Observation, arrive, measure
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk
+from statespeech.model.spares import Loan
 from statespeech.model.transition import Transition, depart, sample
 
 FEWEST_ADAPTIVE_LANES = 4  # the adaptive scheme compares lanes, so a lone path gets unseen companions
-SAMPLES_PER_CALL = 4_000_000  # of all paths together, so that Ctrl-C also works on very many paths
+SECONDS_PER_CALL = 0.1  # blocks are taken a few at a time, so that Ctrl-C also works on very many paths
 
 
 @struct
@@ -141,19 +143,26 @@ class Simulation:
 
         require_memory(2.0 * count * problem.size, f"simulating {count:,} paths", "ask for fewer")
         blocks, lanes = -(-count // BLOCK), max(min(count, BLOCK), FEWEST_ADAPTIVE_LANES)
-        states = block(blocks, problem.size, lanes + 1)
-        starts = problem.model.start.sample(blocks * lanes, self.rng)
-        states[:, :, :lanes] = starts.reshape(blocks, lanes, -1).transpose(0, 2, 1)
-        progress, leg = np.zeros((blocks, 4)), problem.leg(max(2048 // lanes, 16))
         team = 1 if blocks < 8 or problem.calls_python else min(available_threads(), blocks // 4)
-        self.walkers = [
+        self.loan = Loan(problem, (Simulation, blocks, lanes, team), lambda: self._equip(blocks, lanes, team))
+        self.walkers: list[Walker] = self.loan.tools
+        starts = problem.model.start.sample(blocks * lanes, self.rng)
+        self.walkers[0].blocks[:, :, :lanes] = starts.reshape(blocks, lanes, -1).transpose(0, 2, 1)
+        for walker in self.walkers:
+            walker.motion.key = key_for(problem.seed, "simulated state")
+            walker.noise.key = key_for(problem.seed, "simulated observation")
+
+    def _equip(self, blocks: int, lanes: int, team: int) -> list[Walker]:
+        problem, equations, leg = self.problem, self.problem.equations, self.problem.leg(max(2048 // lanes, 16))
+        states, progress = block(blocks, problem.size, lanes + 1), np.zeros((blocks, 4))
+        return [
             Walker(
                 rank=rank,
                 team=team,
                 transition=problem.transition("exact", lanes, leg),
                 observation=problem.observation("exact", BLOCK, with_density=False),
-                motion=normals(key_for(problem.seed, "simulated state"), leg * problem.noises * lanes, ahead=512),
-                noise=normals(key_for(problem.seed, "simulated observation"), self.measured * BLOCK),
+                motion=normals(0, leg * problem.noises * lanes, ahead=512),
+                noise=normals(0, self.measured * BLOCK),
                 blocks=states,
                 progress=progress,
                 waiting=block(problem.size, BLOCK + LANES),
@@ -175,10 +184,14 @@ class Simulation:
         if dof < math.inf:  # Student's t is a normal draw times this, which the kernel finds in y
             spreads = self.rng.chisquare(dof, (len(chunk.t), self.count, self.measured))
             record.y[:, rows] = np.sqrt(dof / spreads).transpose(1, 0, 2)
-        blocks, group = -(-self.count // BLOCK), max(8 * len(self.walkers), SAMPLES_PER_CALL // (BLOCK * 100))
-        for first in range(0, blocks, group):
-            codes = run_together(_walk, self.walkers, chunk, record, offset, first, min(first + group, blocks))
+        blocks, first, group = -(-self.count // BLOCK), 0, 4 * len(self.walkers)
+        if chunk.index > 1 and len(chunk.t) > 1:  # the driver has already fitted this chunk to the clock
+            group = blocks
+        while first < blocks:
+            end, began = min(first + group, blocks), time.perf_counter()
+            codes = run_together(_walk, self.walkers, chunk, record, offset, first, end)
             raise_fault(min(filter(None, codes), default=FINE), self.problem, chunk)
+            first, group = end, group * (8 if time.perf_counter() - began < SECONDS_PER_CALL / 4 else 1)
         if self.sampler:
             self._draw_samples(self.sampler, chunk, record.y[:, rows], self.samples[:, rows])
 

@@ -48,7 +48,7 @@ def normals(count, key=1, step=0, stream=0, position=0):
 def test_philox_gives_its_published_answers(counter, key, expected):
     words = np.repeat(np.array(counter, np.uint64)[:, None], 8, axis=1)
     philox_in_place(words, np.array(key, np.uint32).view(np.int64)[0])
-    assert (words.T & 0xFFFFFFFF == expected).all()
+    assert (expected == words.T & 0xFFFFFFFF).all()
 
 
 def test_box_muller_is_accurate_from_the_centre_to_the_last_word_of_the_tail():

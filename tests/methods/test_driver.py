@@ -59,6 +59,16 @@ def test_the_number_of_threads_changes_no_bit(model, monkeypatch):
     assert_same_bits(everything(model, count=12_000), alone)
 
 
+def test_a_run_is_not_affected_by_those_before_it():
+    model = PENDULUM.replace()
+    first = everything(model)
+    for _ in range(2):  # these leave their workspaces behind, one of them full of NaN
+        with pytest.raises(ss.NumericalError):
+            ss.filter(model, T, np.full((len(T), 2), 1e300), ss.EKF(2), inputs=T)
+        ss.filter(model, T, -first[1], ss.Zakai(300), inputs=T, seed=5)
+        assert_same_bits(everything(model), first)
+
+
 def pendulum_with_many(count):
     return everything(PENDULUM, count=count)
 

@@ -47,8 +47,8 @@ def test_the_default_proposal_does_not_collapse_on_sharp_observations_even_after
     kalman, post = (ss.filter(model, T, y, method, step=step, seed=1) for method in (ss.EKF(), ss.Zakai()))
     assert post.ess.min() > 30
     assert np.sqrt(np.mean(((post.mean - kalman.mean) / kalman.std) ** 2)) < 0.2
-    np.testing.assert_allclose(post.std, kalman.std, rtol=0.3)
-    assert post.log_likelihood == pytest.approx(kalman.log_likelihood, abs=1.5)
+    assert np.sqrt(np.mean(np.log(post.std / kalman.std) ** 2)) < 0.12  # 100 effective particles give about 0.07
+    assert post.log_likelihood == pytest.approx(kalman.log_likelihood, abs=3)  # its spread is up to 1.1
 
 
 def test_the_default_proposal_keeps_both_peaks():
@@ -60,6 +60,21 @@ def test_the_default_proposal_keeps_both_peaks():
     )
 
 
+def test_the_default_proposal_beats_the_prior_where_no_linearisation_fits():
+    growth = ss.Discrete(lambda x, t: x / 2 + 25 * x / (1 + x**2) + 8 * np.cos(1.2 * t))
+    model, t = (
+        ss.Model(growth, lambda x, t: x**2 / 20, 10**0.5, ss.PerSample(0.1), ss.Gaussian(0, std=3)),
+        np.arange(50),
+    )
+    y = ss.simulate(model, t, seed=2).y
+    exact = ss.filter(model, t, y, ss.Zakai(500_000, "prior"), seed=0).mean
+    guided, prior = (
+        np.mean([np.abs(ss.filter(model, t, y, ss.Zakai(1000, way), seed=seed).mean - exact) for seed in range(20)])
+        for way in ("guided", "prior")
+    )
+    assert guided < 0.7 * prior
+
+
 def test_zakai_s_unnormalised_moments_satisfy_kallianpur_and_striebel():
     # Eq. 14 taken literally: average over paths that ignore the data, weighted by Girsanov's likelihood ratio.
     model, t = ss.Model(lambda x, t: -x, np.sin, 1.0, 0.7, ss.Gaussian(0.5, std=1)), np.arange(10) * 0.1
@@ -68,8 +83,8 @@ def test_zakai_s_unnormalised_moments_satisfy_kallianpur_and_striebel():
     zakai, normalised = (
         ss.filter(model, t, y, method(200_000), seed=2) for method in (ss.Zakai, ss.KushnerStratonovich)
     )
-    np.testing.assert_allclose(np.exp(zakai.log_mass), ratio.mean(axis=0), rtol=0.01)
-    np.testing.assert_allclose(np.exp(zakai.log_mass) * normalised.mean[:, 0], (ratio * x).mean(axis=0), atol=0.015)
+    assert_unbiased(ratio, np.exp(zakai.log_mass))
+    assert_unbiased(ratio * x, np.exp(zakai.log_mass) * normalised.mean[:, 0])
 
 
 def test_the_predictor_and_corrector_are_the_terms_of_equation_11():

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -6,7 +8,7 @@ import statespeech as ss
 
 def random_mlp(*sizes, states=None):
     rng = np.random.default_rng(0)
-    weights = [rng.normal(size=(a, b)) / a**0.5 for a, b in zip(sizes, sizes[1:])]
+    weights = [rng.normal(size=(a, b)) / a**0.5 for a, b in pairwise(sizes)]
     return ss.MLP(weights, [rng.normal(size=size) for size in sizes[1:]], states)
 
 

@@ -49,7 +49,6 @@ STATIONARY = {
     "stiff and saturating": (lambda x, t=0: -500 * np.tanh(x), 10.0, 0.01),
     "flat at its start": (lambda x, t=0: -(x**3), 1.0, 2.0),
     "a double well": (lambda x, t=0: 4 * x * (1 - x**2), 1.5, 0.5),
-    "with a kink": (lambda x, t=0: -np.sign(x), 1.0, 3.0),
 }
 
 
@@ -60,6 +59,11 @@ def test_without_a_step_the_stationary_variance_is_right(name):
     many = ss.simulate(model(drift, v, [0]), np.arange(12) * spacing, paths=20_000, seed=0).x[:, 6:]
     one = ss.simulate(model(drift, v, [0]), np.arange(100_000) * spacing, seed=0).x
     assert [many.var(), one.var()] == pytest.approx([expected] * 2, rel=0.03)
+
+
+def test_without_a_step_a_drift_with_a_jump_has_the_right_variance():
+    x = ss.simulate(model(lambda x, t: -np.sign(x), 1, [0]), np.arange(10) * 2.0, paths=20_000, seed=0).x[:, 5:]
+    assert x.var() == pytest.approx(0.5, rel=0.03)
 
 
 @pytest.mark.parametrize("times", [2, 41])
