@@ -3,41 +3,53 @@
 from statespeech.errors import ModelError, NumericalError
 from statespeech.methods.analysis_by_synthesis import AnalysisBySynthesis
 from statespeech.methods.ekf import EKF
+from statespeech.methods.ensemble import Ensemble
+from statespeech.methods.grid.method import Grid
 from statespeech.methods.particle_filters import KushnerStratonovich, Zakai
+from statespeech.methods.unscented import UKF
 from statespeech.model.dynamics import Discrete, second_order
 from statespeech.model.mlp import MLP
 from statespeech.model.model import Model
 from statespeech.model.noise import Density, PerSample, StudentT
 from statespeech.model.regimes import Regimes
-from statespeech.model.starts import Gaussian
+from statespeech.model.starts import Gaussian, Independent, Mixture, Samples, Uniform
 from statespeech.regimes.gaussian_sum import GaussianSum
-from statespeech.results import Posterior, Trajectories
+from statespeech.results import Posterior, Prior, Trajectories
 from statespeech.streaming.online import Estimate, Online
 from statespeech.streaming.simulator import Simulator
-from statespeech.verbs import filter, simulate, smooth
+from statespeech.verbs import filter, forward, simulate, smooth
 
 __all__ = [
     "EKF",
     "MLP",
+    "UKF",
     "AnalysisBySynthesis",
     "Density",
     "Discrete",
+    "Ensemble",
     "Estimate",
     "Gaussian",
     "GaussianSum",
+    "Grid",
+    "Independent",
     "KushnerStratonovich",
+    "Mixture",
     "Model",
     "ModelError",
     "NumericalError",
     "Online",
     "PerSample",
     "Posterior",
+    "Prior",
     "Regimes",
+    "Samples",
     "Simulator",
     "StudentT",
     "Trajectories",
+    "Uniform",
     "Zakai",
     "filter",
+    "forward",
     "second_order",
     "simulate",
     "smooth",

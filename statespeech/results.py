@@ -1,9 +1,21 @@
 """What the verbs return. Arrays are (..., time, component), in float64."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from statespeech.diagnostics import misfits
+from statespeech.errors import ModelError
+from statespeech.methods.faults import require_count
+from statespeech.methods.functionals import Expectation, Marginal, Quantiles
+from statespeech.methods.points import PointMethod
+from statespeech.methods.recipe import Recipe, show
+
+MOST_MISFITS = 4  # in a summary
 
 
 def _noise_line(noise: np.ndarray | None) -> list[str]:
@@ -20,6 +32,12 @@ class Trajectories:
     seed: int
     noise_per_sample: np.ndarray | None
     regimes: Any = None  # (T,), if the model has them
+
+    def plot(self, states: int | Sequence[int] | None = None, axes: Any = None) -> Any:
+        """A Matplotlib figure of the states and observations, or of these states alone."""
+        from statespeech.plots.laws import draw_trajectories
+
+        return draw_trajectories(self, states, axes)
 
     def __repr__(self) -> str:
         heading = f"Trajectories: x {self.x.shape}, y {None if self.y is None else self.y.shape}, seed {self.seed}"
@@ -53,18 +71,95 @@ class Posterior:
     best_regimes: Any = None  # (T,): the most probable sequence, from `smooth`
     cost: Any = None  # analysis-by-synthesis: Richards' eq. 1 at `mean`
     converged: bool | None = None
+    expectations: dict[str, np.ndarray] = field(default_factory=dict)  # what `expect=` asked for, each (T, ...)
+    quantiles: Any = None  # what `quantiles=` asked for, (levels, T, d)
+    recipe: Recipe | None = None  # None after pickling, as a model's callables seldom survive that
+    dof: float = math.inf  # of the noise
 
     @property
     def log_likelihood(self) -> float:
         return float(self.log_likelihoods.sum())
+
+    @property
+    def misfits(self) -> list[str]:
+        """Signs that the model does not fit the data, or that the particles were too few. Empty if all is well."""
+        return misfits(self.t, self.whitened_innovations, self.dof, self.ess)
+
+    def expect(self, function: Callable[..., Any]) -> np.ndarray:
+        """πₜ(φ), the mean of φ(x, t) at each time: (T, *φ's shape). φ is plain NumPy, and may name `p` and `u`."""
+        recipe = self._recipe()
+        return self._read(Expectation.of(recipe.problem(), recipe.series, function), needs_cov=True)
+
+    def quantile(self, levels: ArrayLike) -> np.ndarray:
+        """Each component's quantiles: (T, d) for one level between 0 and 1, or (levels, T, d)."""
+        return self._read(Quantiles(len(self.t), self.mean.shape[1], levels))
+
+    def density(self, x: ArrayLike, state: int = 0) -> np.ndarray:
+        """(T, n): the marginal density of one component, at the increasing values x (n,)."""
+        return self._read(Marginal(len(self.t), self.mean.shape[1], x, state))
+
+    def sample(self, paths: int = 1, *, seed: int | None = None) -> np.ndarray:
+        """(paths, T, d): draws of the whole path. Even from a filter's result, they are given all the samples."""
+        return self._recipe().paths(require_count("paths", paths), seed, self.mean)
+
+    def plot(
+        self, truth: Any = None, states: int | Sequence[int] | None = None, density: bool = False, axes: Any = None
+    ) -> Any:
+        """A Matplotlib figure of each state's median with 50% and 95% bands, or of its whole `density`.
+
+        `truth` is (T, d) or a simulation. `axes` are your own to draw on, one for each state.
+        """
+        from statespeech.plots.laws import draw_law
+
+        return draw_law(self, truth, states, density, axes)
+
+    def _recipe(self) -> Recipe:
+        if self.recipe is None:
+            raise ModelError(
+                "this needs the model and data, which a pickled or streamed result does not hold: "
+                'call filter or smooth with expect=, quantiles= or keep=("cov", "particles")'
+            )
+        return self.recipe
+
+    def _read(self, reader: Any, needs_cov: bool = False) -> np.ndarray:
+        """A law that was not kept is made again, a few samples at a time."""
+        is_gaussian = self.regime_probabilities is None and not isinstance(self.method, PointMethod)
+        law = self.particles if not is_gaussian else self.cov if needs_cov else self.std
+        if law is None:
+            self._recipe().repeat(reader, self.mean)
+        else:
+            show([reader], vars(self))
+        return reader.values
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"recipe": None}
 
     def __repr__(self) -> str:
         lines = [f"Posterior of {self.mean.shape[1]} states at {len(self.t)} times, by {type(self.method).__name__}"]
         lines += [f"  log-likelihood: {self.log_likelihood:.10g}", *_noise_line(self.noise_per_sample)]
         if self.ess is not None:
             lines.append(f"  effective sample size: median {np.median(self.ess):.0f}, least {self.ess.min():.0f}")
+        if found := self.misfits:
+            lines += ["  the model does not seem to fit the data:", *(f"    {line}" for line in found[:MOST_MISFITS])]
+            lines += [f"    and {len(found) - MOST_MISFITS} more in .misfits"] * (len(found) > MOST_MISFITS)
         if self.cost is not None:
             lines.append(
                 f"  cost: {self.cost:.10g}" + ("" if self.converged else ", still falling: allow more iterations")
             )
         return "\n".join(lines)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prior(Posterior):
+    """The law of the state given no samples, Ramsay's pₜ, and that of the samples themselves.
+
+    Under a `Density` or with regimes, the samples' moments are unknown, and None.
+    """
+
+    y_mean: Any = None  # (T, m)
+    y_std: Any = None  # (T, m), noise included
+    y_cov: Any = None  # (T, m, m)
+
+    def __repr__(self) -> str:
+        heading = f"Prior of {self.mean.shape[1]} states at {len(self.t)} times, by {type(self.method).__name__}"
+        return "\n".join([heading, *_noise_line(self.noise_per_sample)])

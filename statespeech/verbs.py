@@ -7,25 +7,37 @@ step    Use Euler–Maruyama, with the fewest equal sub-steps no longer than thi
 frame   The time over which each sample is averaged, for a plain w. By default, the spacing of an even t.
 inputs  Known data (T, k), which callables get as `u`. Each row holds from its time until the next.
 seed    One seed gives one result, whatever the threads. Without it a fresh one is drawn, and kept in the result.
+
+Those that give a law also take:
+
+keep       The large results to store: "cov" and "particles".
+expect     Functions φ(x, t) by name, whose means at each time go in `expectations`.
+quantiles  Levels between 0 and 1, whose quantiles at each time go in `quantiles`.
 """
 
-from collections.abc import Callable, Collection
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from statespeech.errors import ModelError
 from statespeech.methods.driver import drive
 from statespeech.methods.faults import require_count
+from statespeech.methods.functionals import Expectation, Quantiles, Spread
 from statespeech.methods.method import Method
+from statespeech.methods.recipe import Recipe
 from statespeech.model.model import Model
 from statespeech.model.problem import Problem
-from statespeech.model.series import check_series
+from statespeech.model.series import Series, check_series
 from statespeech.regimes.choice import method_for
 from statespeech.regimes.simulation import simulation
-from statespeech.results import Posterior, Trajectories
+from statespeech.results import Posterior, Prior, Trajectories
 
 KEEPABLE = ("cov", "particles")
+Functions = Mapping[str, Callable[..., Any]] | None
 
 
 def simulate(
@@ -62,18 +74,83 @@ def check_method(method: Any, keep: Any) -> tuple[str, ...]:
     return keep
 
 
-def _estimate(verb: str, model: Model, t: Any, y: Any, method: Any, keep: Any, inputs: Any, *options: Any) -> Posterior:
+def _own(series: Series) -> Series:
+    """A copy, which a result can keep whatever the caller then does to the arrays."""
+    return Series(series.t.copy(), series.y.copy(), series.inputs.copy())
+
+
+def _readers(problem: Problem, series: Series, expect: Functions, quantiles: Any) -> dict[str | None, Any]:
+    """What was asked of the law: each expectation by its name, and the quantiles under None."""
+    if expect is not None and not isinstance(expect, Mapping):
+        raise TypeError('expect must map names to functions, such as {"energy": lambda x: x @ x / 2}')
+    readers: dict[str | None, Any] = {
+        name: Expectation.of(problem, series, f, name) for name, f in (expect or {}).items()
+    }
+    return readers if quantiles is None else readers | {None: Quantiles(len(series.t), problem.size, quantiles)}
+
+
+def _run(recipe: Recipe, problem: Problem, keep: Any, expect: Functions, quantiles: Any, *more: Any) -> dict[str, Any]:
+    """The fields of a result. `more` are other readers of its law."""
+    readers = _readers(problem, recipe.series, expect, quantiles)
+    return recipe.run(problem, keep, [*readers.values(), *more]) | {
+        "t": recipe.series.t.copy(),
+        "seed": problem.seed,
+        "noise_per_sample": problem.noise_per_sample(),
+        "quantiles": None if quantiles is None else readers.pop(None).values,
+        "expectations": {name: reader.values for name, reader in readers.items()},
+        "recipe": recipe,
+        "dof": problem.equations.dof,
+    }
+
+
+def _estimate(
+    verb: str, model: Model, t: Any, y: Any, method: Any, inputs: Any, options: tuple[Any, ...], keep: Any, *asked: Any
+) -> Posterior:
     keep = check_method(method, keep)
     if y is None:
         raise ModelError("y is None; a model whose w is a Density simulates observations only if it has `sample`")
-    series = check_series(t, y, inputs)
-    problem = Problem(model, series, *options)
+    series = _own(check_series(t, y, inputs))
+    step, frame, seed = options
+    problem = Problem(model, series, step, frame, seed)
     if series.y.shape[1] != problem.channels:
         raise ModelError(f"y has {series.y.shape[1]} columns, but the model observes {problem.channels} channels")
-    estimate: Callable[..., dict[str, Any]] = getattr(method_for(model, method), verb)
-    return Posterior(
-        series.t.copy(), method, problem.seed, problem.noise_per_sample(), **estimate(problem, series, keep)
-    )
+    recipe = Recipe(verb, method_for(model, method), model, series, step, frame, problem.seed)
+    return Posterior(method=method, **_run(recipe, problem, keep, *asked))
+
+
+def forward(
+    model: Model,
+    t: ArrayLike,
+    method: Method,
+    *,
+    step: float | None = None,
+    frame: float | None = None,
+    inputs: ArrayLike | None = None,
+    seed: int | None = None,
+    keep: Collection[str] = ("cov",),
+    expect: Functions = None,
+    quantiles: ArrayLike | None = None,
+) -> Prior:
+    """The law of the state (Ramsay's eq. 7) and of the samples at the times t (T,), before any are seen."""
+    keep, series = check_method(method, keep), _own(check_series(t, inputs=inputs))
+    problem = Problem(model, series, step, frame, seed)
+    series, equations = replace(series, y=np.full((len(series.t), problem.channels), np.nan)), problem.equations
+    verb = "smooth" if type(method).start is Method.start else "filter"  # with no samples the two agree
+    recipe = Recipe(verb, method_for(model, method), model, series, step, frame, problem.seed)
+    if equations.has_density or model.regimes:
+        return Prior(method=method, **_run(recipe, problem, keep, expect, quantiles))
+    signal, noise = Spread(series, equations.h, "h"), Expectation(series, equations.w, "w")
+    fields = _run(recipe, problem, keep, expect, quantiles, signal)
+    noise(slice(None), fields["mean"][:, None], np.ones((len(series.t), 1)))  # w does not read the state
+    if equations.w.ndim == 2:
+        signal.cov += noise.values / problem.frame
+    else:
+        dof, channels = equations.dof, np.arange(problem.channels)
+        signal.cov[:, channels, channels] += (
+            noise.values**2 / problem.frame * (1 / (1 - 2 / dof) if dof > 2 else math.inf)
+        )
+    y_std = np.sqrt(np.diagonal(signal.cov, axis1=1, axis2=2))
+    return Prior(method=method, **fields, y_mean=signal.values, y_std=y_std, y_cov=signal.cov)
 
 
 def filter(
@@ -87,12 +164,11 @@ def filter(
     inputs: ArrayLike | None = None,
     seed: int | None = None,
     keep: Collection[str] = ("cov",),
+    expect: Functions = None,
+    quantiles: ArrayLike | None = None,
 ) -> Posterior:
-    """The law of the state at each time, given the samples y (T, m) up to that time. NaN marks a missing value.
-
-    `keep` names the large results to store: "cov" and "particles".
-    """
-    return _estimate("filter", model, t, y, method, keep, inputs, step, frame, seed)
+    """The law of the state at each time, given the samples y (T, m) up to that time. NaN marks a missing value."""
+    return _estimate("filter", model, t, y, method, inputs, (step, frame, seed), keep, expect, quantiles)
 
 
 def smooth(
@@ -106,6 +182,8 @@ def smooth(
     inputs: ArrayLike | None = None,
     seed: int | None = None,
     keep: Collection[str] = ("cov",),
+    expect: Functions = None,
+    quantiles: ArrayLike | None = None,
 ) -> Posterior:
     """The law of the state at each time, given all the samples. The arguments are those of `filter`."""
-    return _estimate("smooth", model, t, y, method, keep, inputs, step, frame, seed)
+    return _estimate("smooth", model, t, y, method, inputs, (step, frame, seed), keep, expect, quantiles)

@@ -13,6 +13,7 @@ from statespeech.errors import ModelError, NumericalError
 from statespeech.methods.driver import drive
 from statespeech.methods.ekf import NO_ANCHORS, KalmanRun
 from statespeech.methods.faults import require_count, require_memory
+from statespeech.methods.gaussian_paths import draw_paths
 from statespeech.methods.method import Method
 from statespeech.methods.path_cost import Dynamics, Misfit, Path, blank_path, dynamics, explain
 from statespeech.methods.path_steps import learn, plan, step, take
@@ -93,6 +94,13 @@ class AnalysisBySynthesis(Method):
         best = min(minima, key=lambda minimum: minimum.cost)
         record = _kalman_smoother(problem, series, keep, best.states, best.pace)
         return record.results() | {"mean": best.states, "cost": best.cost, "converged": best.converged}
+
+    def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
+        """Draws from Laplace's approximation about the best path."""
+        run = KalmanRun(problem, (), smoothing=True, anchors=mean)
+        record = drive(run, series)
+        smooth_backward(run.past, record, means_only=True)
+        return draw_paths(run.past, count, problem.seed) + (mean - record.mean)
 
     def descend(self, problem: Problem, motion: Dynamics, misfit: Misfit, start: np.ndarray) -> Minimum:
         """Go downhill from one start under one h."""

@@ -23,14 +23,16 @@ from statespeech.methods.faults import (
     raise_fault,
     require_count,
 )
+from statespeech.methods.gaussian_paths import draw_paths
 from statespeech.methods.kalman import Kalman, find_mode, kalman, predict
 from statespeech.methods.method import Method
-from statespeech.methods.record import Record, record
+from statespeech.methods.record import Record, record, write_innovations
 from statespeech.methods.smoother import History, history, remember, smooth_backward
 from statespeech.model.observation import arrive
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk, Series
 from statespeech.model.spares import Loan
+from statespeech.model.starts import require_gaussian
 from statespeech.model.transition import depart
 
 NO_HISTORY, NO_ANCHORS = history(0, 0), np.zeros((0, 0))
@@ -59,10 +61,7 @@ def advance(kalman: Kalman, chunk: Chunk, record: Record, offset: int, past: His
             dof = math.inf if kalman.anchored else observation.dof
             gain = condition(kalman.law, channels, 1 + observation.reach, dof, kalman.work)
             record.log_likelihoods[out] = observation.constant + gain
-        for i in range(channels):
-            seen = not math.isnan(observation.y[i])
-            record.innovations[out, i] = kalman.innovation[i] if seen else math.nan
-            record.whitened_innovations[out, i] = -kalman.law[i, 0] / kalman.work.spreads[i] if seen else math.nan
+        write_innovations(record, out, observation.y, kalman.innovation, kalman.law, kalman.work)
         if not moments(state, 1 + size, record.mean[out], record.std[out], page(record.cov, out), kalman.work):
             return fault(BAD_STATE, row)
         if len(past.laws):
@@ -70,7 +69,22 @@ def advance(kalman: Kalman, chunk: Chunk, record: Record, offset: int, past: His
     return FINE
 
 
-class KalmanRun:
+class GaussianRun:
+    """What the runs of the Gaussian filters share. If `smoothing`, each record gets a `past`."""
+
+    def __init__(self, problem: Problem, keep: Collection[str], smoothing: bool) -> None:
+        require_gaussian(problem.model.start)
+        self.problem, self.keep, self.smoothing, self.past = problem, keep, smoothing, NO_HISTORY
+        self.work = 100 + problem.size * (problem.size + problem.channels) * (1000 if problem.calls_python else 1)
+
+    def record(self, length: int) -> Record:
+        size = self.problem.size
+        result = record(self.problem, length, self.keep, extra=3 * size**2 * self.smoothing)
+        self.past = history(length, size) if self.smoothing else NO_HISTORY
+        return result
+
+
+class KalmanRun(GaussianRun):
     """With `anchors` (T, d), the model is linearised along that path instead of at the filter's own estimates."""
 
     def __init__(
@@ -81,23 +95,32 @@ class KalmanRun:
         smoothing: bool = False,
         anchors: Matrix = NO_ANCHORS,
     ) -> None:
-        self.problem, self.keep, self.smoothing, self.anchors = problem, keep, smoothing, anchors
+        super().__init__(problem, keep, smoothing)
         self.loan = Loan(problem, (KalmanRun, iterations, smoothing), lambda: kalman(problem, iterations, smoothing))
-        self.kalman, self.past = self.loan.tools, NO_HISTORY
-        self.work = 100 + problem.size * (problem.size + problem.channels) * (1000 if problem.calls_python else 1)
-
-    def record(self, length: int) -> Record:
-        size = self.problem.size
-        result = record(self.problem, length, self.keep, extra=3 * size**2 * self.smoothing)
-        self.past = history(length, size) if self.smoothing else NO_HISTORY
-        return result
+        self.kalman, self.anchors = self.loan.tools, anchors
 
     def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
         raise_fault(advance(self.kalman, chunk, record, offset, self.past, self.anchors), self.problem, chunk)
 
 
+class GaussianFilter(Method):
+    def start(self, problem: Problem, keep: Collection[str], smoothing: bool = False) -> Any:
+        raise NotImplementedError
+
+    def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
+        run = self.start(problem, keep, smoothing=True)
+        result = drive(run, series)
+        smooth_backward(run.past, result)
+        return result.results()
+
+    def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
+        run = self.start(problem, (), smoothing=True)
+        drive(run, series)
+        return draw_paths(run.past, count, problem.seed)
+
+
 @dataclass(frozen=True)
-class EKF(Method):
+class EKF(GaussianFilter):
     """The extended Kalman filter, and under `smooth` its Rauch–Tung–Striebel smoother. Exact for a linear model.
 
     With more than one of `iterations`, h is linearised again, up to that many times, on the way to each sample's
@@ -112,9 +135,3 @@ class EKF(Method):
     def start(self, problem: Problem, keep: Collection[str], smoothing: bool = False) -> KalmanRun:
         self.require_additive_noise(problem)
         return KalmanRun(problem, keep, self.iterations, smoothing)
-
-    def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
-        run = self.start(problem, keep, smoothing=True)
-        result = drive(run, series)
-        smooth_backward(run.past, result)
-        return result.results()

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
 from statespeech.errors import ModelError
 from statespeech.methods.driver import drive
 from statespeech.model.problem import Problem
@@ -23,8 +25,12 @@ class Method:
         return record.results()
 
     def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
-        raise ModelError(f"{type(self).__name__} cannot smooth: use filter, or smooth with EKF or AnalysisBySynthesis")
+        raise ModelError(f"{type(self).__name__} cannot smooth: use filter, or smooth with UKF or KushnerStratonovich")
+
+    def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
+        """(count, T, d) draws of the whole path given all the samples. `mean` is that of the result that asks."""
+        raise ModelError(f"{type(self).__name__} cannot draw whole paths: use UKF or KushnerStratonovich")
 
     def require_additive_noise(self, problem: Problem) -> None:
         if problem.equations.has_density:
-            raise ModelError(f"{type(self).__name__} cannot use a Density as w: use KushnerStratonovich or Zakai")
+            raise ModelError(f"{type(self).__name__} cannot use a Density as w: use KushnerStratonovich, Zakai or Grid")

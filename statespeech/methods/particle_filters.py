@@ -4,9 +4,8 @@ By the Kallianpur–Striebel formula (eq. 15) they are one law with two normalis
 one seed they give the same moments. They differ in what else they report.
 """
 
-import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,11 +20,12 @@ from statespeech.kernels.weighted import COVARIANCES, MEANS, VARIANCES, moments
 from statespeech.methods import guide
 from statespeech.methods.cloud import clouds, scatter
 from statespeech.methods.faults import raise_fault, require_count, require_memory
-from statespeech.methods.method import Method
 from statespeech.methods.particle_engine import Engine, ParticleRecord, Proposal, advance
+from statespeech.methods.particle_smoother import smooth_particles
+from statespeech.methods.points import PointMethod, log_mass
 from statespeech.methods.record import record
 from statespeech.model.problem import Problem
-from statespeech.model.series import Chunk
+from statespeech.model.series import Chunk, Series
 from statespeech.model.spares import Loan
 
 PROPOSALS = ("guided", "prior")
@@ -94,7 +94,7 @@ class ParticleRun:
 
 
 @dataclass(frozen=True)
-class ParticleFilter(Method):
+class ParticleFilter(PointMethod):
     particles: int = 1000
     proposal: str = "guided"
 
@@ -109,10 +109,17 @@ class ParticleFilter(Method):
         )
 
     def results(self, problem: Problem, record: ParticleRecord) -> dict[str, Any]:
-        results = record.common.results() | {"ess": record.ess}
-        if problem.equations.has_density:
-            results["whitened_innovations"] = None
-        return results | ({"particles": record.particles, "weights": record.weights} if record.weights.size else {})
+        return super().results(problem, record) | {"ess": record.ess}
+
+    def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
+        """Particle n at every time is one path. The terms of the filter's equations no longer apply."""
+        run = ParticleRun(problem, (*keep, "particles"), self.particles, self.proposal == "guided", False)
+        return ParticleFilter.results(self, problem, smooth_particles(run, series))
+
+    def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
+        paths = replace(self, particles=max(count, self.particles)).smooth(problem, series, ())["particles"]
+        chosen = generator_for(problem.seed, "posterior paths").choice(paths.shape[1], count, replace=False)
+        return paths.transpose(1, 0, 2)[chosen]
 
 
 @dataclass(frozen=True)
@@ -135,7 +142,4 @@ class Zakai(ParticleFilter):
     """The unnormalised law π̄. For Gaussian noise it adds `log_mass`, log π̄(1). See `KushnerStratonovich`."""
 
     def results(self, problem: Problem, record: ParticleRecord) -> dict[str, Any]:
-        results = super().results(problem, record)
-        if not problem.equations.has_density and problem.equations.dof == math.inf:
-            results["log_mass"] = np.cumsum(record.common.log_likelihoods - record.noise_log_likelihoods)
-        return results
+        return super().results(problem, record) | log_mass(problem, record)

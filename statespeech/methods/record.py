@@ -1,10 +1,13 @@
 """What every filter writes down at each sample."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
+from statespeech.kernels.gaussian import Workspace
+from statespeech.kernels.jit import inner
 from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
 from statespeech.methods.faults import require_memory
 from statespeech.model.problem import Problem
@@ -36,3 +39,14 @@ def record(problem: Problem, length: int, keep: Collection[str], extra: int = 0)
         whitened_innovations=np.empty((length, channels)),
         log_likelihoods=np.empty(length),
     )
+
+
+@inner
+def write_innovations(
+    record: Record, row: int, y: np.ndarray, innovation: np.ndarray, residuals: np.ndarray, work: Workspace
+) -> None:
+    """`residuals` and `work` are as `condition` left them."""
+    for i in range(len(y)):
+        seen = not math.isnan(y[i])
+        record.innovations[row, i] = innovation[i] if seen else math.nan
+        record.whitened_innovations[row, i] = -residuals[i, 0] / work.spreads[i] if seen else math.nan

@@ -1,5 +1,10 @@
 """Laws for the state at the first time."""
 
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -7,7 +12,62 @@ from statespeech.errors import ModelError
 from statespeech.model.arrays import covariance_factor, frozen
 
 
-class Gaussian:
+class Law:
+    """What the methods ask of a start."""
+
+    is_gaussian = False
+    has_density = True  # whether `log_density` and `outline` may be called
+    mean: np.ndarray  # (d,)
+    factor: np.ndarray  # (d, d), lower triangular, of the covariance
+
+    def _set_moments(self, mean: np.ndarray, cov: np.ndarray) -> None:
+        matched = Gaussian(mean, cov=cov)
+        self.mean, self.factor = matched.mean, matched.factor
+
+    @property
+    def cov(self) -> np.ndarray:
+        return self.factor @ self.factor.T
+
+    @property
+    def std(self) -> np.ndarray:
+        return np.sqrt((self.factor**2).sum(axis=1))
+
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """(count, d) independent draws."""
+        raise NotImplementedError
+
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        """(n,) at the points x (n, d)."""
+        raise NotImplementedError
+
+    def outline(self, depth: float) -> np.ndarray:
+        """Points (k, d) outside whose hull the density is under exp(-depth) of its peak, or has no mass to speak of."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(mean={self.mean}, std={self.std})"
+
+
+def require_gaussian(start: Law) -> None:
+    if not start.is_gaussian:
+        raise ModelError(
+            f"this method needs a Gaussian start, not {type(start).__name__}: "
+            "use KushnerStratonovich or Grid, or settle for x0=Gaussian(start.mean, cov=start.cov)"
+        )
+
+
+def _corners(low: ArrayLike, high: ArrayLike) -> np.ndarray:
+    return np.array(list(itertools.product(*np.transpose([low, high]))))
+
+
+def _shares(name: str, weights: ArrayLike | None, count: int) -> np.ndarray:
+    shares = np.ones(count) if weights is None else frozen(f"the weights of {name}", weights)
+    if shares.shape != (count,) or (shares < 0).any() or not shares.any():
+        raise ModelError(f"{name} needs {count} weights, none negative and not all zero")
+    return shares / shares.sum()
+
+
+class Gaussian(Law):
     """A normal law with this mean (d,), and either `std` (a number or (d,)) or `cov` (d, d).
 
     With neither, or with zeros, the start is known exactly.
@@ -32,19 +92,98 @@ class Gaussian:
             raise ModelError(f"{name} must not be negative")
         else:
             self.factor = np.eye(size) * (spread if cov is None else np.sqrt(spread))
-        self.factor.flags.writeable = False  # lower triangular
-
-    @property
-    def cov(self) -> np.ndarray:
-        return self.factor @ self.factor.T
-
-    @property
-    def std(self) -> np.ndarray:
-        return np.sqrt((self.factor**2).sum(axis=1))
+        self.factor.flags.writeable = False
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """(count, d) independent draws."""
         return self.mean + rng.standard_normal((count, len(self.mean))) @ self.factor.T
 
-    def __repr__(self) -> str:
-        return f"Gaussian(mean={self.mean}, std={self.std})"
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        """For a singular law, this is the density within its support, up to a constant."""
+        scale, pivots = np.where(self.std > 0, self.std, 1.0), np.abs(np.diag(self.factor))
+        z = ((x - self.mean) / scale) @ np.linalg.pinv(self.factor / scale[:, None]).T
+        return -(z**2).sum(axis=1) / 2 - np.log(math.sqrt(2 * math.pi) * pivots[pivots > 0]).sum()
+
+    def outline(self, depth: float) -> np.ndarray:
+        reach = np.full(len(self.mean), math.sqrt(2 * depth))
+        return self.mean + _corners(-reach, reach) @ self.factor.T
+
+
+class Uniform(Law):
+    """Equally likely anywhere in the box from `low` (d,) to `high` (d,)."""
+
+    def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
+        low, high = np.atleast_1d(frozen("a Uniform's low", low), frozen("a Uniform's high", high))
+        if low.ndim != 1 or low.shape != high.shape or not (low < high).all():
+            raise ModelError(f"a Uniform needs two vectors of one length with low < high, not {low} and {high}")
+        self.low, self.high = low, high
+        self._set_moments((low + high) / 2, (high - low) ** 2 / 12)
+
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.uniform(self.low, self.high, (count, len(self.low)))
+
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        return np.where(((self.low <= x) & (x <= self.high)).all(axis=1), -np.log(self.high - self.low).sum(), -np.inf)
+
+    def outline(self, depth: float) -> np.ndarray:
+        return _corners(self.low, self.high)
+
+
+class Independent(Law):
+    """One continuous SciPy distribution for each component, such as `Independent(scipy.stats.gamma(2))`."""
+
+    def __init__(self, *components: Any) -> None:
+        if not components or not all(hasattr(part, "logpdf") and hasattr(part, "ppf") for part in components):
+            raise ModelError("Independent takes one continuous scipy.stats distribution for each component")
+        self.components = components
+        self._set_moments(*np.array([(part.mean(), part.var()) for part in components]).T)
+
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return np.column_stack([part.rvs(count, random_state=rng) for part in self.components])
+
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        return np.sum([part.logpdf(column) for part, column in zip(self.components, x.T)], axis=0)
+
+    def outline(self, depth: float) -> np.ndarray:
+        return _corners(*np.transpose([part.ppf([1e-9, 1 - 1e-9]) for part in self.components]))
+
+
+class Mixture(Law):
+    """One of the laws in `parts`, chosen with odds `weights`, which are equal by default."""
+
+    def __init__(self, parts: Sequence[Law], weights: ArrayLike | None = None) -> None:
+        parts = tuple(parts)
+        if not all(isinstance(part, Law) for part in parts) or len({len(part.mean) for part in parts}) != 1:
+            raise ModelError("a Mixture needs one or more laws of one size, such as Gaussians; for points, use Samples")
+        weights = _shares("a Mixture", weights, len(parts))
+        self.parts, self.weights = [part for part, weight in zip(parts, weights) if weight], weights[weights > 0]
+        self.has_density = all(part.has_density and np.diag(part.factor).all() for part in self.parts)
+        mean = self.weights @ [part.mean for part in self.parts]
+        spreads = [part.cov + np.outer(part.mean - mean, part.mean - mean) for part in self.parts]
+        self._set_moments(mean, np.tensordot(self.weights, spreads, 1))
+
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        counts = rng.multinomial(count, self.weights)
+        return rng.permutation(np.concatenate([part.sample(n, rng) for part, n in zip(self.parts, counts)]))
+
+    def log_density(self, x: np.ndarray) -> np.ndarray:
+        return np.logaddexp.reduce([part.log_density(x) + math.log(w) for part, w in zip(self.parts, self.weights)])
+
+    def outline(self, depth: float) -> np.ndarray:
+        return np.concatenate([part.outline(depth) for part in self.parts])
+
+
+class Samples(Law):
+    """One of the `points` (n, d), such as the last particles of another run, chosen with odds `weights` (n,)."""
+
+    has_density = False
+
+    def __init__(self, points: ArrayLike, weights: ArrayLike | None = None) -> None:
+        points = frozen("the points of Samples", points)
+        if points.ndim not in (1, 2) or not points.size:
+            raise ModelError(f"Samples needs points of shape (n, d), not {points.shape}")
+        self.points, self.weights = points.reshape(len(points), -1), _shares("Samples", weights, len(points))
+        mean = self.weights @ self.points
+        self._set_moments(mean, ((self.points - mean).T * self.weights) @ (self.points - mean))
+
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.choice(self.points, count, p=self.weights)

@@ -21,6 +21,7 @@ from statespeech.methods.record import Record, record
 from statespeech.methods.smoother import History, history, smooth_backward
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk, Series
+from statespeech.model.starts import require_gaussian
 from statespeech.regimes import mixture
 from statespeech.regimes.blend import Blend, hypotheses
 from statespeech.regimes.lattice import Lattice, edges
@@ -95,6 +96,8 @@ class GaussianSum(Method):
 
     def start(self, problem: Problem, keep: Collection[str]) -> MixtureRun:
         self.require_additive_noise(problem)
+        for variant in problem.model.variants if problem.model.regimes else [problem.model]:
+            require_gaussian(variant.start)
         if not problem.model.regimes:
             raise ModelError("GaussianSum is for a model with regimes: use EKF")
         return MixtureRun(problem, keep, self.components, self.iterations)

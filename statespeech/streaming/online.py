@@ -155,7 +155,13 @@ class Online(Stream):
 
     def _posterior(self, rows: Rows) -> Posterior:
         noise = self._problem.noise_per_sample()
-        return Posterior(method=self.method, seed=self.seed, noise_per_sample=noise, **(NOT_GIVEN | rows))
+        return Posterior(
+            method=self.method,
+            seed=self.seed,
+            noise_per_sample=noise,
+            dof=self._problem.equations.dof,
+            **(NOT_GIVEN | rows),
+        )
 
     def _require_samples(self) -> None:
         self._require_running()

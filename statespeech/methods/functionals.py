@@ -1,0 +1,170 @@
+"""Numbers read from a law at each time: Ramsay's πₜ(φ) (eqs. 5 and 9), quantiles and marginal densities.
+
+Each reader takes some rows of a result, with their points (n, count, d) and weights (n, count), and fills those rows
+of its `values`. A Gaussian law reaches the first through a quadrature rule, and has closed forms for the others.
+"""
+
+import copy
+import math
+from functools import cache
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from statespeech.codegen.graph import FIRST_INPUT, TIME, walk
+from statespeech.codegen.program import BlockFunction, Program, run
+from statespeech.codegen.trace import UserFunction
+from statespeech.errors import ModelError, NumericalError
+from statespeech.kernels.jit import kernel
+from statespeech.kernels.memory import block, page
+from statespeech.kernels.structs import Matrices, Matrix, Vector
+from statespeech.methods.points import WINDOW
+from statespeech.model.arrays import frozen
+from statespeech.model.problem import Problem
+from statespeech.model.series import Series
+
+NEGLIGIBLE = 1e-9  # φ need not be defined at points that weigh less than this in all
+_normal_quantile = np.vectorize(NormalDist().inv_cdf, [float])
+
+
+@kernel
+def _apply(program: Program, t: Vector, inputs: Matrix, x: Matrices, out: Matrices, count: int) -> None:
+    for row in range(len(t)):
+        program.known[TIME] = t[row]
+        for i in range(inputs.shape[1]):
+            program.known[FIRST_INPUT + i] = inputs[row, i]
+        run(program, page(x, row), page(x, row), page(out, row), count)
+
+
+@cache
+def _normal_rule(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points (n, size) and weights for a standard normal law. Unlike Gauss's rule, they suit a φ with jumps too."""
+    if size == 0:
+        return np.zeros((1, 0)), np.ones(1)
+    if size <= 2:  # a Fibonacci lattice under a law twice as wide, so that it also reaches the tails
+        slots = np.arange(4181)[:, None]
+        z = 2 * _normal_quantile((slots * np.array([1, 2584])[:size] % 4181 + 0.5) / 4181)
+        weights = np.exp(-(z**2).sum(axis=1) * 3 / 8)
+        return z, weights / weights.sum()
+    from scipy.stats import qmc
+
+    z = qmc.MultivariateNormalQMC(np.zeros(size), seed=0).random(2048)
+    z = np.concatenate([z, -z])
+    return z @ np.linalg.inv(np.linalg.cholesky(z.T @ z / len(z))).T, np.full(len(z), 1 / len(z))  # exact for cubics
+
+
+class Expectation:
+    """`outputs` is φ, in the symbols of a model's equations."""
+
+    def __init__(self, series: Series, outputs: np.ndarray, name: str) -> None:
+        self.series, self.name, self.function = series, name, BlockFunction(outputs.flat)
+        self.values = np.empty((len(series.t), *outputs.shape))
+
+    @classmethod
+    def of(cls, problem: Problem, series: Series, function: Any, name: str = "φ") -> "Expectation":
+        if not callable(function):
+            raise ModelError(f"{name} must be a function of the state, not {function!r}")
+        part, equations = UserFunction(name, function, ("x", "t")), copy.copy(problem.equations)
+        if problem.model.regimes and "p" in part.wants:
+            raise ModelError(f"{name} cannot name `p`, as the parameters depend on the regime")
+        equations.routes = {}  # how φ is called is no part of the model
+        return cls(series, equations.express(name, part), name)
+
+    def evaluate(self, rows: slice, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """φ at every point: (n, outputs, count)."""
+        (length, count, size), t, inputs = points.shape, self.series.t[rows], self.series.inputs[rows]
+        x, out = block(length, size, count), block(length, len(self.function.outputs), count)
+        x[:, :, :count] = points.transpose(0, 2, 1)
+        failures: list[BaseException] = []
+        program = self.function.program("exact", count, np.zeros(FIRST_INPUT + inputs.shape[1]), failures)
+        _apply(program, t, inputs, x, out, count)
+        if failures:
+            raise failures[0]
+        values = out[:, :, :count]
+        if (undefined := ~np.isfinite(values)).any():
+            lost = undefined.any(axis=1) * weights
+            if lost.sum(axis=1).max() > NEGLIGIBLE:
+                row = int(np.argmax(lost.sum(axis=1) > NEGLIGIBLE))
+                place = f"x = {points[row, lost[row].argmax()]}, where the state may be at t = {t[row]:g}"
+                raise NumericalError(f"{self.name} is not finite at {place}")
+            values[undefined] = 0.0
+        return values
+
+    def __call__(self, rows: slice, points: np.ndarray, weights: np.ndarray) -> None:
+        means = self.evaluate(rows, points, weights) @ weights[:, :, None]
+        self.values[rows] = means.reshape(self.values[rows].shape)
+
+    def from_gaussian(self, mean: np.ndarray, std: np.ndarray, cov: np.ndarray) -> None:
+        read = sorted({node.detail for node in walk(self.function.outputs) if node.name == "state"})
+        z, weights = _normal_rule(len(read))
+        length = max(1, WINDOW // (len(z) * (mean.shape[1] + len(self.function.outputs))))
+        for start in range(0, len(mean), length):
+            rows = slice(start, start + length)
+            spread = std[rows][:, read, None]
+            scale = np.where(spread > 0, spread, 1.0)
+            values, vectors = np.linalg.eigh(cov[rows][:, read][:, :, read] / scale / scale.transpose(0, 2, 1))
+            points = np.repeat(mean[rows, :, None], len(z), axis=2)
+            points[:, read] += (spread * vectors * np.sqrt(values.clip(0))[:, None]) @ z.T
+            self(rows, points.transpose(0, 2, 1), np.broadcast_to(weights, (len(points), len(z))))
+
+
+class Spread(Expectation):
+    """The mean of a vector φ, and in `cov` its covariance."""
+
+    def __init__(self, series: Series, outputs: np.ndarray, name: str) -> None:
+        super().__init__(series, outputs, name)
+        self.cov = np.empty((len(series.t), len(outputs), len(outputs)))
+
+    def __call__(self, rows: slice, points: np.ndarray, weights: np.ndarray) -> None:
+        values = self.evaluate(rows, points, weights)
+        mean = values @ weights[:, :, None]
+        deviations = (values - mean) * np.sqrt(weights[:, None])
+        self.values[rows], self.cov[rows] = mean[:, :, 0], deviations @ deviations.transpose(0, 2, 1)
+
+
+def _distribution(x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values in order, and the probability below each, counting half of its own."""
+    values, places = np.unique(x[weights > 0], return_inverse=True)
+    masses = np.bincount(places, weights[weights > 0])
+    return values, np.cumsum(masses) - masses / 2
+
+
+class Quantiles:
+    def __init__(self, length: int, size: int, levels: ArrayLike) -> None:
+        self.levels = frozen("the quantiles' levels", levels)
+        if not ((self.levels > 0) & (self.levels < 1)).all():
+            raise ModelError(f"quantiles must lie between 0 and 1, such as [0.05, 0.95], not {self.levels}")
+        self.values = np.empty((*self.levels.shape, length, size))
+
+    def __call__(self, rows: slice, points: np.ndarray, weights: np.ndarray) -> None:
+        out = self.values[..., rows, :]
+        for row, state in np.ndindex(out.shape[-2:]):
+            out[..., row, state] = np.interp(self.levels, *_distribution(points[row, :, state], weights[row])[::-1])
+
+    def from_gaussian(self, mean: np.ndarray, std: np.ndarray, cov: Any) -> None:
+        self.values[:] = mean + np.multiply.outer(_normal_quantile(self.levels), std)
+
+
+class Marginal:
+    """One component's density at `x`. From points, that is the mean density over the stretch nearest to each x."""
+
+    def __init__(self, length: int, size: int, x: ArrayLike, state: int) -> None:
+        self.x, self.state = frozen("x", x), state
+        if self.x.ndim != 1 or len(self.x) < 2 or not (np.diff(self.x) > 0).all():
+            raise ModelError("x must be two or more increasing values of one component")
+        if not -size <= state < size:
+            raise ModelError(f"there is no component {state} in a state of {size}")
+        padded = np.pad(self.x, 1, "reflect", reflect_type="odd")
+        self.edges, self.values = (padded[1:] + padded[:-1]) / 2, np.empty((length, len(self.x)))
+
+    def __call__(self, rows: slice, points: np.ndarray, weights: np.ndarray) -> None:
+        for out, x, masses in zip(self.values[rows], points[:, :, self.state], weights):
+            out[:] = np.diff(np.interp(self.edges, *_distribution(x, masses), left=0, right=1)) / np.diff(self.edges)
+
+    def from_gaussian(self, mean: np.ndarray, std: np.ndarray, cov: Any) -> None:
+        mean, std = mean[:, [self.state]], std[:, [self.state]]
+        with np.errstate(all="ignore"):
+            density = np.exp(-(((self.x - mean) / std) ** 2) / 2) / (std * math.sqrt(2 * math.pi))
+        self.values[:] = np.where(std > 0, density, np.diff(self.edges > mean) / np.diff(self.edges))

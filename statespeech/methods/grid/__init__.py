@@ -1,0 +1,1 @@
+"""The forward and Zakai equations on a lattice that follows the law."""

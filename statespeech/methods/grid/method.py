@@ -1,0 +1,199 @@
+"""The settings and runs of the grid."""
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from statespeech.errors import ModelError, NumericalError
+from statespeech.kernels.gaussian import workspace
+from statespeech.kernels.memory import block
+from statespeech.kernels.simd import LANES, padded
+from statespeech.methods.driver import drive
+from statespeech.methods.faults import raise_fault, require_count, require_memory
+from statespeech.methods.grid.sheets import CELL, HEAD, NODES, ORIGIN, REACH, SHEAR
+from statespeech.methods.grid.solver import TOO_SHALLOW, GridRecord, Solver, advance, retrace
+from statespeech.methods.grid.spreading import Spreader
+from statespeech.methods.particle_filters import KushnerStratonovich
+from statespeech.methods.points import PointMethod, Watcher, log_mass, point_record, watch
+from statespeech.model.problem import Problem
+from statespeech.model.series import Chunk, Series
+from statespeech.model.starts import Law
+
+FEWEST_POINTS = 16
+POINTS = {1: (256, 8192), 2: (64, 512)}  # for each number of states: the first and the last that are tried
+REFINEMENT = {1: 16.0, 2: 2.0}  # a sub-step is taken as Gaussian, which is right only to first order
+DEPTHS = (28.0, 84.0, 252.0)
+
+
+class TooCoarse(NumericalError):
+    def __init__(self, grid: "GridRun", time: float) -> None:
+        super().__init__(
+            f"the law at t = {time:g} has a peak or ridge too narrow for a Grid of {grid.points} points along each "
+            "state: give it more points, or use KushnerStratonovich"
+        )
+
+
+class TooShallow(NumericalError):
+    def __init__(self, grid: "GridRun", time: float) -> None:
+        super().__init__(
+            f"the observation at t = {time:g} puts the state where its predicted density is under "
+            f"exp(-{grid.solver.spreader.depth:g}) of the peak, which is off the Grid. Check the model; for outliers "
+            "use w=StudentT(...); if the law is nearly Gaussian use UKF"
+        )
+
+
+def _first_sheet(start: Law, points: int, depth: float, sheet: np.ndarray) -> float:
+    """Lay the start on a sheet, and return the mass that its nodes held."""
+    size = len(start.mean)
+    mean, cov = np.pad(start.mean, (2 - size, 0)), np.pad(start.cov, (2 - size, 0))
+    shear = cov[0, 1] / cov[0, 0] if cov[0, 0] else 0.0
+    outline = np.pad(start.outline(depth), [(0, 0), (2 - size, 0)]) - mean
+    outline[:, 1] -= shear * outline[:, 0]
+    is_free = np.array([cov[0, 0] > 0, cov[1, 1] - shear * cov[0, 1] > 1e-14 * cov[1, 1]])
+    nodes, cell = np.where(is_free, points, 1), is_free * np.ptp(outline, axis=0) / points
+    corner, skew = is_free * outline.min(axis=0) + cell / 2, np.array([[1, shear], [0, 1]])
+    x = mean + (corner + cell * np.indices(tuple(nodes)).reshape(2, -1).T) @ skew
+    masses = np.exp(start.log_density(x[:, 2 - size :]) + np.log(cell[is_free]).sum())
+    sheet[ORIGIN : ORIGIN + 2], sheet[CELL : CELL + 2], sheet[NODES : NODES + 2] = x[0], cell, nodes
+    sheet[SHEAR] = shear
+    sheet[HEAD : HEAD + len(x)] = masses / (masses.sum() or 1.0)
+    return float(masses.sum())
+
+
+class GridRun:
+    def __init__(self, problem: Problem, keep: Collection[str], points: int, depth: float, smoothing: bool) -> None:
+        size, channels, equations, start = problem.size, problem.channels, problem.equations, problem.model.start
+        self.problem, self.keep, self.points, self.smoothing = problem, keep, points, smoothing
+        self.count = points**size
+        count, request = self.count, f"a Grid of {points:,} points along each state"
+        require_memory(count * (50.0 + 2 * channels + problem.noises), request, "use fewer")
+        self.work = count * (1000 if problem.calls_python else 300)
+        width = padded(HEAD + count + LANES)
+        sheet = np.zeros((1, width))
+        mass = _first_sheet(start, points, depth, sheet[0])
+        if not start.is_gaussian and not abs(mass - 1) < 0.01:
+            raise TooCoarse(self, equations.example[0])
+        self.solver = Solver(
+            spreader=Spreader(
+                transition=problem.transition("exact", count, 1),
+                size=size,
+                depth=depth,
+                count=0,
+                blobs=block(REACH + 1, count + 1),
+                sources=np.zeros(count, np.int64),
+                moved=block(4, 2, count + 1),
+                normals=block(problem.noises, count),
+            ),
+            observation=problem.observation("exact", count),
+            work=workspace(channels, 1 + count, channels),
+            points=points,
+            refinement=REFINEMENT[size],
+            row=0,
+            sheet=sheet,
+            **{name: np.zeros((1, width)) for name in ("spare", "prior", "prior_logs", "logs", "gains")},
+            x=block(2, count),
+            hx=block(len(equations.h) + equations.has_density, count),
+            law=block(max(channels, size), 1 + count),
+            innovation=np.zeros(channels),
+        )
+
+    def record(self, length: int) -> GridRecord:
+        width = self.solver.sheet.size * self.smoothing
+        require_memory(float(length) * width, f"smoothing {length:,} samples on this Grid", "use fewer points, or UKF")
+        points = point_record(self.problem, length, self.keep, self.count)
+        return GridRecord(
+            common=points.common,
+            noise_log_likelihoods=np.zeros(length),
+            particles=points.particles,
+            weights=points.weights,
+            sheets=np.empty((length, width)),
+            substeps=np.zeros(length),
+        )
+
+    def advance(self, chunk: Chunk, record: GridRecord, offset: int) -> None:
+        self.check(advance(self.solver, chunk, record, offset), chunk)
+
+    def check(self, code: int, chunk: Chunk) -> None:
+        raise_fault(max(code, 0), self.problem, chunk)
+        if code:
+            raise (TooShallow if code == TOO_SHALLOW else TooCoarse)(self, chunk.t[self.solver.row])
+
+
+class BackwardRun:
+    """Takes a finished filter's record backward. The driver's samples count from the end."""
+
+    def __init__(self, run: GridRun, series: Series) -> None:
+        self.run, self.work, self.whole = run, run.work, series.chunk(0, len(series.t))
+        self.filtered = drive(run, series)
+        shape = int(self.filtered.substeps.max()), run.solver.sheet.size
+        require_memory(math.prod(shape), f"smoothing over {shape[0]:,} sub-steps on this Grid", "use fewer points")
+        self.between = np.empty(shape)
+
+    def record(self, length: int) -> GridRecord:
+        return self.filtered
+
+    def advance(self, chunk: Chunk, record: GridRecord, offset: int) -> None:
+        code = retrace(self.run.solver, self.whole, record, offset, offset + len(chunk.t), self.between)
+        self.run.check(code, self.whole)
+
+
+@dataclass(frozen=True)
+class Grid(PointMethod):
+    """The whole density of one or two states, with no sampling error: the reference for the other methods.
+
+    The lattice follows the law, so it needs no bounds. `points` is its number of nodes along each state. By default
+    that is 256 for one state and 64 for two, and a run that finds them too few starts again with twice as many.
+    """
+
+    points: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.points is not None:
+            vars(self)["points"] = require_count("points", self.points)
+            if self.points < FEWEST_POINTS:
+                raise ModelError(f"a Grid needs at least {FEWEST_POINTS} points, not {self.points}")
+
+    def _points(self, problem: Problem) -> tuple[int, int]:
+        if problem.size not in POINTS:
+            raise ModelError(f"Grid takes one or two states, not {problem.size}: use KushnerStratonovich or Ensemble")
+        if not problem.model.start.has_density:
+            raise ModelError("Grid needs a Gaussian start or one with a density: use KushnerStratonovich")
+        return (self.points, self.points) if self.points else POINTS[problem.size]
+
+    def start(self, problem: Problem, keep: Collection[str]) -> GridRun:
+        return GridRun(problem, keep, self._points(problem)[0], DEPTHS[0], False)
+
+    def _persist(self, problem: Problem, solve: Callable[[int, float], GridRecord]) -> dict[str, Any]:
+        (points, most), level = self._points(problem), 0
+        while True:
+            try:
+                return self.results(problem, solve(points, DEPTHS[level]))
+            except (TooCoarse, TooShallow) as error:
+                level += isinstance(error, TooShallow)
+                if level == len(DEPTHS) or (isinstance(error, TooCoarse) and points == most):
+                    raise NumericalError(*error.args) from None
+                points = min(2 * points, most)
+
+    def filter(
+        self, problem: Problem, series: Series, keep: Collection[str], watcher: Watcher | None = None
+    ) -> dict[str, Any]:
+        return self._persist(
+            problem, lambda points, depth: watch(GridRun(problem, keep, points, depth, False), series, watcher)
+        )
+
+    def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
+        keep = (*keep, "particles")
+        return self._persist(
+            problem,
+            lambda points, depth: drive(BackwardRun(GridRun(problem, keep, points, depth, True), series), series),
+        )
+
+    def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
+        """A path between lattices would pick up their spacing as noise, so the particle smoother draws these."""
+        return KushnerStratonovich(particles=10_000).paths(problem, series, count, mean)
+
+    def results(self, problem: Problem, record: GridRecord) -> dict[str, Any]:
+        return super().results(problem, record) | log_mass(problem, record)

@@ -1,0 +1,88 @@
+"""What the methods whose law is a set of weighted points share: particles, ensembles and grids."""
+
+import math
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from statespeech.kernels.structs import Matrices, Matrix, Struct, struct
+from statespeech.methods.driver import drive
+from statespeech.methods.method import Method
+from statespeech.methods.record import Record, record
+from statespeech.model.problem import Problem
+from statespeech.model.series import Chunk, Series
+
+WINDOW = 500_000  # numbers that are held at a time for a watcher
+Watcher = Callable[[slice, np.ndarray, np.ndarray], None]  # gets some rows, their points (n, count, d) and weights
+
+
+@struct
+class PointRecord(Struct):
+    common: Record
+    particles: Matrices  # (T, count, d), or empty
+    weights: Matrix
+
+
+def point_record(problem: Problem, length: int, keep: Collection[str], count: int) -> PointRecord:
+    kept = count if "particles" in keep else 0
+    return PointRecord(
+        common=record(problem, length, keep, extra=kept * (problem.size + 1)),
+        particles=np.empty((length, kept, problem.size)),
+        weights=np.empty((length, kept)),
+    )
+
+
+def window_length(count: int, size: int) -> int:
+    return max(1, WINDOW // (count * (size + 1)))
+
+
+def _window(whole: Any, rows: slice, **replaced: np.ndarray) -> Any:
+    """A record that shares some rows of another."""
+    parts = {name: getattr(whole, name) for name, *_ in whole._fields_}
+    parts = {name: _window(part, rows) if isinstance(part, Struct) else part[rows] for name, part in parts.items()}
+    return type(whole)(**parts | replaced)
+
+
+class Watched:
+    """A run that shows its points to a watcher, a few samples at a time, instead of keeping them."""
+
+    def __init__(self, run: Any, series: Series, watcher: Watcher) -> None:
+        self.run, self.series, self.watcher, self.work, self.record = run, series, watcher, run.work, run.record
+        length = min(len(series.t), window_length(run.count, run.problem.size))
+        self.points, self.weights = np.empty((length, run.count, run.problem.size)), np.empty((length, run.count))
+
+    def advance(self, chunk: Chunk, record: Any, offset: int) -> None:
+        for start in range(offset, offset + len(chunk.t), len(self.points)):
+            rows = slice(start, min(start + len(self.points), offset + len(chunk.t)))
+            points, weights = self.points[: rows.stop - start], self.weights[: rows.stop - start]
+            window = _window(record, rows, particles=points, weights=weights)
+            self.run.advance(self.series.chunk(start, rows.stop), window, 0)
+            self.watcher(rows, points, weights)
+
+
+def watch(run: Any, series: Series, watcher: Watcher | None) -> Any:
+    """Drive a run, and return its record."""
+    return drive(Watched(run, series, watcher) if watcher else run, series)
+
+
+def log_mass(problem: Problem, record: Any) -> dict[str, Any]:
+    """Zakai's log π̄(1), which needs Gaussian noise."""
+    if problem.equations.has_density or problem.equations.dof < math.inf:
+        return {}
+    return {"log_mass": np.cumsum(record.common.log_likelihoods - record.noise_log_likelihoods)}
+
+
+class PointMethod(Method):
+    """Its runs have a `count` of points, and its records `particles` and `weights`."""
+
+    def filter(
+        self, problem: Problem, series: Series, keep: Collection[str], watcher: Watcher | None = None
+    ) -> dict[str, Any]:
+        return self.results(problem, watch(self.start(problem, keep), series, watcher))
+
+    def results(self, problem: Problem, record: Any) -> dict[str, Any]:
+        results = record.common.results()
+        if problem.equations.has_density:
+            results["whitened_innovations"] = None
+        return results | ({"particles": record.particles, "weights": record.weights} if record.weights.size else {})
