@@ -92,11 +92,11 @@ class Posterior:
 
     def quantile(self, levels: ArrayLike) -> np.ndarray:
         """Each component's quantiles: (T, d) for one level between 0 and 1, or (levels, T, d)."""
-        return self._read(Quantiles(len(self.t), self.mean.shape[1], levels))
+        return self._read(Quantiles(len(self.t), self.mean.shape[1], levels, self.method.on_lattice))
 
     def density(self, x: ArrayLike, state: int = 0) -> np.ndarray:
         """(T, n): the marginal density of one component, at the increasing values x (n,)."""
-        return self._read(Marginal(len(self.t), self.mean.shape[1], x, state))
+        return self._read(Marginal(len(self.t), self.mean.shape[1], x, state, self.method.on_lattice))
 
     def sample(self, paths: int = 1, *, seed: int | None = None) -> np.ndarray:
         """(paths, T, d): draws of the whole path. Even from a filter's result, they are given all the samples."""

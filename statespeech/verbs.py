@@ -79,25 +79,19 @@ def _own(series: Series) -> Series:
     return Series(series.t.copy(), series.y.copy(), series.inputs.copy())
 
 
-def _readers(problem: Problem, series: Series, expect: Functions, quantiles: Any) -> dict[str | None, Any]:
-    """What was asked of the law: each expectation by its name, and the quantiles under None."""
+def _run(recipe: Recipe, problem: Problem, keep: Any, expect: Functions, levels: Any, *more: Any) -> dict[str, Any]:
+    """The fields of a result, with what was asked of its law. `more` are other readers of that law."""
     if expect is not None and not isinstance(expect, Mapping):
         raise TypeError('expect must map names to functions, such as {"energy": lambda x: x @ x / 2}')
-    readers: dict[str | None, Any] = {
-        name: Expectation.of(problem, series, f, name) for name, f in (expect or {}).items()
-    }
-    return readers if quantiles is None else readers | {None: Quantiles(len(series.t), problem.size, quantiles)}
-
-
-def _run(recipe: Recipe, problem: Problem, keep: Any, expect: Functions, quantiles: Any, *more: Any) -> dict[str, Any]:
-    """The fields of a result. `more` are other readers of its law."""
-    readers = _readers(problem, recipe.series, expect, quantiles)
-    return recipe.run(problem, keep, [*readers.values(), *more]) | {
-        "t": recipe.series.t.copy(),
+    series = recipe.series
+    means = {name: Expectation.of(problem, series, function, name) for name, function in (expect or {}).items()}
+    quantiles = [] if levels is None else [Quantiles(len(series.t), problem.size, levels, recipe.method.on_lattice)]
+    return recipe.run(problem, keep, [*means.values(), *quantiles, *more]) | {
+        "t": series.t.copy(),
         "seed": problem.seed,
         "noise_per_sample": problem.noise_per_sample(),
-        "quantiles": None if quantiles is None else readers.pop(None).values,
-        "expectations": {name: reader.values for name, reader in readers.items()},
+        "expectations": {name: reader.values for name, reader in means.items()},
+        "quantiles": quantiles[0].values if quantiles else None,
         "recipe": recipe,
         "dof": problem.equations.dof,
     }

@@ -124,16 +124,22 @@ class Spread(Expectation):
         self.values[rows], self.cov[rows] = mean[:, :, 0], deviations @ deviations.transpose(0, 2, 1)
 
 
-def _distribution(x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct values in order, and the probability below each, counting half of its own."""
+def _distribution(x: np.ndarray, weights: np.ndarray, on_lattice: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Values in order, and the probability below each. A point counts half of its own, and a node fills its cell."""
+    if on_lattice and (cell := abs(x[1] - x[0])):
+        x, weights = x[weights > 0], weights[weights > 0]
+        edges = np.concatenate([x - cell / 2, x + cell / 2])
+        order = np.argsort(edges)
+        heights = np.cumsum(np.concatenate([weights, -weights])[order]).clip(0) / cell
+        return edges[order], np.concatenate([[0], np.cumsum(heights[:-1] * np.diff(edges[order]))])
     values, places = np.unique(x[weights > 0], return_inverse=True)
     masses = np.bincount(places, weights[weights > 0])
     return values, np.cumsum(masses) - masses / 2
 
 
 class Quantiles:
-    def __init__(self, length: int, size: int, levels: ArrayLike) -> None:
-        self.levels = frozen("the quantiles' levels", levels)
+    def __init__(self, length: int, size: int, levels: ArrayLike, on_lattice: bool) -> None:
+        self.levels, self.on_lattice = frozen("the quantiles' levels", levels), on_lattice
         if not ((self.levels > 0) & (self.levels < 1)).all():
             raise ModelError(f"quantiles must lie between 0 and 1, such as [0.05, 0.95], not {self.levels}")
         self.values = np.empty((*self.levels.shape, length, size))
@@ -141,7 +147,8 @@ class Quantiles:
     def __call__(self, rows: slice, points: np.ndarray, weights: np.ndarray) -> None:
         out = self.values[..., rows, :]
         for row, state in np.ndindex(out.shape[-2:]):
-            out[..., row, state] = np.interp(self.levels, *_distribution(points[row, :, state], weights[row])[::-1])
+            values, below = _distribution(points[row, :, state], weights[row], self.on_lattice)
+            out[..., row, state] = np.interp(self.levels, below, values)
 
     def from_gaussian(self, mean: np.ndarray, std: np.ndarray, cov: Any) -> None:
         self.values[:] = mean + np.multiply.outer(_normal_quantile(self.levels), std)
@@ -150,8 +157,8 @@ class Quantiles:
 class Marginal:
     """One component's density at `x`. From points, that is the mean density over the stretch nearest to each x."""
 
-    def __init__(self, length: int, size: int, x: ArrayLike, state: int) -> None:
-        self.x, self.state = frozen("x", x), state
+    def __init__(self, length: int, size: int, x: ArrayLike, state: int, on_lattice: bool) -> None:
+        self.x, self.state, self.on_lattice = frozen("x", x), state, on_lattice
         if self.x.ndim != 1 or len(self.x) < 2 or not (np.diff(self.x) > 0).all():
             raise ModelError("x must be two or more increasing values of one component")
         if not -size <= state < size:
@@ -161,7 +168,8 @@ class Marginal:
 
     def __call__(self, rows: slice, points: np.ndarray, weights: np.ndarray) -> None:
         for out, x, masses in zip(self.values[rows], points[:, :, self.state], weights):
-            out[:] = np.diff(np.interp(self.edges, *_distribution(x, masses), left=0, right=1)) / np.diff(self.edges)
+            below = np.interp(self.edges, *_distribution(x, masses, self.on_lattice), left=0, right=1)
+            out[:] = np.diff(below).clip(0) / np.diff(self.edges)
 
     def from_gaussian(self, mean: np.ndarray, std: np.ndarray, cov: Any) -> None:
         mean, std = mean[:, [self.state]], std[:, [self.state]]

@@ -14,6 +14,8 @@ from statespeech.model.series import Series
 class Method:
     """Immutable settings. `filter` and `smooth` return the fields of a `Posterior`."""
 
+    on_lattice = False  # whether its law is masses on evenly spaced nodes, each of which stands for a cell
+
     def start(self, problem: Problem, keep: Collection[str]) -> Any:
         """A `driver.Run` that filters, whose records have a method `results`."""
         raise ModelError(f"{type(self).__name__} needs all the data at once: use smooth, or filter with EKF")

@@ -81,8 +81,8 @@ def _whiten(x: np.ndarray, mean: np.ndarray, factor: np.ndarray, count: int) -> 
 def _gather_pairs(retrace: Retrace, record: ParticleRecord, row: int, particles: np.ndarray) -> None:
     children, parents, pairs = page(record.particles, row), page(record.particles, row - 1), retrace.pairs
     size = children.shape[1]
-    for lane in range(retrace.count):
-        child = np.uint64(particles[lane])
+    for lane in range(pairs.shape[1]):  # the spare lanes repeat the last path, which keeps them finite
+        child = np.uint64(particles[np.uint64(min(lane, retrace.count - 1))])
         parent = np.uint64(retrace.parents[child])
         for i in range(size):
             pairs[i, lane], pairs[size + i, lane] = children[child, i], parents[parent, i]

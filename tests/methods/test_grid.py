@@ -48,17 +48,16 @@ def test_a_squared_observation_leaves_two_equal_peaks():
 def test_the_forward_equation_reaches_the_stationary_law():
     x = np.linspace(-4, 4, 4001)
     density = np.exp(2 * (x**2 / 2 - x**4 / 4) / 0.25)
-    prior = ss.forward(double_well(), [0, 10], ss.Grid())
+    prior = ss.forward(double_well(), np.arange(11), ss.Grid())
     assert prior.std[-1, 0] ** 2 == pytest.approx(np.average(x**2, weights=density), rel=1e-3)
 
 
 @pytest.mark.parametrize("verb", [ss.filter, ss.smooth])
 def test_particles_agree_with_the_grid_while_a_later_sample_decides_between_peaks(verb):
     model = double_well(h=lambda x: np.array([x[0] ** 2, x[0]]), w=ss.PerSample([0.3, 0.5]))
-    truth = ss.simulate(model, np.arange(40) * 0.1, seed=2)
-    y = truth.y.copy()
+    t, y = np.arange(40) * 0.1, np.ones((40, 2))
     y[:25, 1] = np.nan
-    grid, particles = (verb(model, truth.t, y, method, seed=0) for method in (ss.Grid(), ss.Zakai(50_000)))
+    grid, particles = (verb(model, t, y, method, seed=0) for method in (ss.Grid(), ss.Zakai(50_000)))
     assert (grid.std[15, 0] > 0.7) == (verb is ss.filter)
     assert max(gaps(particles, grid)) < 0.05
     assert particles.log_likelihood == pytest.approx(grid.log_likelihood, abs=0.1)

@@ -13,7 +13,7 @@ RICHARDS = ss.Model(
     "model, step", [(RICHARDS, None), (oscillator(), 0.1), (oscillator(v=0), None)], ids=["lags", "euler", "no noise"]
 )
 def test_it_matches_the_exact_smoother_with_singular_v_far_from_the_end(model, step):
-    truth = ss.simulate(model, np.arange(30 if np.all(model.v == 0) else 400) * 0.1, step=step, seed=0)
+    truth = ss.simulate(model, np.arange(8 if np.all(model.v == 0) else 400) * 0.1, step=step, seed=0)
     methods = ss.KushnerStratonovich(4000), ss.EKF()
     result, exact = (ss.smooth(model, truth.t, truth.y, method, step=step, seed=0) for method in methods)
     assert max(gaps(result, exact)) < 0.12

@@ -15,7 +15,7 @@ from statespeech.methods.driver import drive
 from statespeech.methods.faults import raise_fault, require_count, require_memory
 from statespeech.methods.grid.sheets import CELL, HEAD, NODES, ORIGIN, REACH, SHEAR
 from statespeech.methods.grid.solver import TOO_SHALLOW, GridRecord, Solver, advance, retrace
-from statespeech.methods.grid.spreading import Spreader
+from statespeech.methods.grid.spreading import PROBES, Spreader
 from statespeech.methods.particle_filters import KushnerStratonovich
 from statespeech.methods.points import PointMethod, Watcher, log_mass, point_record, watch
 from statespeech.model.problem import Problem
@@ -25,24 +25,23 @@ from statespeech.model.starts import Law
 FEWEST_POINTS = 16
 POINTS = {1: (256, 8192), 2: (64, 512)}  # for each number of states: the first and the last that are tried
 REFINEMENT = {1: 16.0, 2: 2.0}  # a sub-step is taken as Gaussian, which is right only to first order
-DEPTHS = (28.0, 84.0, 252.0)
+DEPTHS = (28.0, 84.0, 252.0)  # masses under exp(-depth) of the peak are dropped
+TOO_NARROW = (
+    "the law at t = {:g} has a peak or ridge too narrow for a Grid of {} points along each state: give it more points, "
+    "or use KushnerStratonovich"
+)
+OFF_THE_GRID = (
+    "{} puts the state so far into the tail of its predicted law that it is off the Grid. Check the model; for "
+    "outliers use w=StudentT(...); if the law is nearly Gaussian use UKF"
+)
 
 
 class TooCoarse(NumericalError):
-    def __init__(self, grid: "GridRun", time: float) -> None:
-        super().__init__(
-            f"the law at t = {time:g} has a peak or ridge too narrow for a Grid of {grid.points} points along each "
-            "state: give it more points, or use KushnerStratonovich"
-        )
+    """More points would mend it."""
 
 
 class TooShallow(NumericalError):
-    def __init__(self, grid: "GridRun", time: float) -> None:
-        super().__init__(
-            f"the observation at t = {time:g} puts the state where its predicted density is under "
-            f"exp(-{grid.solver.spreader.depth:g}) of the peak, which is off the Grid. Check the model; for outliers "
-            "use w=StudentT(...); if the law is nearly Gaussian use UKF"
-        )
+    """Keeping more of the tails would mend it."""
 
 
 def _first_sheet(start: Law, points: int, depth: float, sheet: np.ndarray) -> float:
@@ -75,10 +74,11 @@ class GridRun:
         sheet = np.zeros((1, width))
         mass = _first_sheet(start, points, depth, sheet[0])
         if not start.is_gaussian and not abs(mass - 1) < 0.01:
-            raise TooCoarse(self, equations.example[0])
+            raise TooCoarse(TOO_NARROW.format(problem.series.t[0], points))
         self.solver = Solver(
             spreader=Spreader(
                 transition=problem.transition("exact", count, 1),
+                probe=problem.transition("exact", PROBES, 1),
                 size=size,
                 depth=depth,
                 count=0,
@@ -86,6 +86,7 @@ class GridRun:
                 sources=np.zeros(count, np.int64),
                 moved=block(4, 2, count + 1),
                 normals=block(problem.noises, count),
+                kicks=np.resize([1.0, -1.0, -1.0], (problem.noises, PROBES)),
             ),
             observation=problem.observation("exact", count),
             work=workspace(channels, 1 + count, channels),
@@ -98,6 +99,9 @@ class GridRun:
             hx=block(len(equations.h) + equations.has_density, count),
             law=block(max(channels, size), 1 + count),
             innovation=np.zeros(channels),
+            predicted=np.zeros((2, size)),
+            pull=np.zeros(size),
+            most_pull=0.0,
         )
 
     def record(self, length: int) -> GridRecord:
@@ -118,8 +122,11 @@ class GridRun:
 
     def check(self, code: int, chunk: Chunk) -> None:
         raise_fault(max(code, 0), self.problem, chunk)
+        time = chunk.t[self.solver.row]
+        if code == TOO_SHALLOW:
+            raise TooShallow(OFF_THE_GRID.format(f"the observation at t = {time:g}"))
         if code:
-            raise (TooShallow if code == TOO_SHALLOW else TooCoarse)(self, chunk.t[self.solver.row])
+            raise TooCoarse(TOO_NARROW.format(time, self.points))
 
 
 class BackwardRun:
@@ -149,6 +156,7 @@ class Grid(PointMethod):
     """
 
     points: int | None = None
+    on_lattice = True
 
     def __post_init__(self) -> None:
         if self.points is not None:
@@ -166,30 +174,35 @@ class Grid(PointMethod):
     def start(self, problem: Problem, keep: Collection[str]) -> GridRun:
         return GridRun(problem, keep, self._points(problem)[0], DEPTHS[0], False)
 
-    def _persist(self, problem: Problem, solve: Callable[[int, float], GridRecord]) -> dict[str, Any]:
-        (points, most), level = self._points(problem), 0
-        while True:
+    def _persist(
+        self, problem: Problem, keep: Collection[str], smoothing: bool, solve: Callable[[GridRun], GridRecord]
+    ) -> dict[str, Any]:
+        """Start again, finer or deeper, until a run has no doubts or agrees with a shallower one."""
+        (points, most), level, doubted = self._points(problem), 0, None
+        while level < len(DEPTHS):
             try:
-                return self.results(problem, solve(points, DEPTHS[level]))
-            except (TooCoarse, TooShallow) as error:
-                level += isinstance(error, TooShallow)
-                if level == len(DEPTHS) or (isinstance(error, TooCoarse) and points == most):
+                record = solve(run := GridRun(problem, keep, points, DEPTHS[level], smoothing))
+                mean, std = record.common.mean, record.common.std
+                if run.solver.most_pull < math.sqrt(2 * DEPTHS[level]) - 3 or (
+                    doubted is not None and (np.abs(mean - doubted) <= 0.01 * std + 1e-12 * np.abs(mean)).all()
+                ):
+                    return self.results(problem, record)
+                level, doubted, cause = level + 1, mean, OFF_THE_GRID.format("a run of observations")
+            except TooShallow as error:
+                level, cause = level + 1, str(error)
+            except TooCoarse as error:
+                if points == most:
                     raise NumericalError(*error.args) from None
-                points = min(2 * points, most)
+            points = min(2 * points, most)
+        raise NumericalError(cause)
 
     def filter(
         self, problem: Problem, series: Series, keep: Collection[str], watcher: Watcher | None = None
     ) -> dict[str, Any]:
-        return self._persist(
-            problem, lambda points, depth: watch(GridRun(problem, keep, points, depth, False), series, watcher)
-        )
+        return self._persist(problem, keep, False, lambda run: watch(run, series, watcher))
 
     def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
-        keep = (*keep, "particles")
-        return self._persist(
-            problem,
-            lambda points, depth: drive(BackwardRun(GridRun(problem, keep, points, depth, True), series), series),
-        )
+        return self._persist(problem, (*keep, "particles"), True, lambda run: drive(BackwardRun(run, series), series))
 
     def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
         """A path between lattices would pick up their spacing as noise, so the particle smoother draws these."""

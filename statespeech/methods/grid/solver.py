@@ -31,7 +31,7 @@ from statespeech.methods.grid.sheets import (
     trim,
     volume,
 )
-from statespeech.methods.grid.spreading import Spreader, collect, move_blobs, spread
+from statespeech.methods.grid.spreading import Spreader, collect, move_blobs, probe, spread
 from statespeech.methods.record import Record, write_innovations
 from statespeech.model.observation import Observation, arrive, log_density, measure, whiten
 from statespeech.model.series import Chunk
@@ -70,12 +70,17 @@ class Solver(Struct):
     hx: Matrix
     law: Matrix
     innovation: Vector
+    predicted: Matrix  # the mean and the deviations before the sample
+    pull: Vector  # how far the recent samples have moved each mean, in units that make it standard normal
+    most_pull: float
 
 
 @inner
 def _substep(solver: Solver, sheet: np.ndarray, substep: int, out: np.ndarray) -> int:
     spreader = solver.spreader
     collect(spreader, sheet)
+    if spreader.probe.adaptive:
+        probe(spreader, substep)
     move_blobs(spreader, substep)
     if not all_finite(rows_of(spreader.blobs, 0, Q11 + 1), spreader.count):
         return BAD_STATE
@@ -89,13 +94,15 @@ def _substep(solver: Solver, sheet: np.ndarray, substep: int, out: np.ndarray) -
 @inner
 def _predict(solver: Solver) -> int:
     """Take the sheet through the planned interval, into `prior`."""
-    transition, width = solver.spreader.transition, solver.sheet.shape[1]
+    transition, bulk, width = solver.spreader.transition, solver.spreader.probe, solver.sheet.shape[1]
     while True:
         copy(solver.sheet, solver.prior, width)
-        kind = FINE
+        plan_like(bulk, transition)
+        kind, verdict = FINE, ACCEPT
         for substep in range(transition.substeps):
             kind = kind or _substep(solver, solver.prior, substep, solver.prior)
-        verdict = review(transition, solver.refinement * demand(transition)) if transition.adaptive else ACCEPT
+        if transition.adaptive:
+            verdict = review(transition, max(demand(transition), solver.refinement * demand(bulk)))
         if verdict != REPEAT:
             return kind if verdict == ACCEPT else TOO_ROUGH
 
@@ -184,8 +191,27 @@ def _correct(solver: Solver) -> tuple[int, float]:
 
 
 @inner
+def _moments(solver: Solver, sheet: np.ndarray, mean: np.ndarray, std: np.ndarray, cov: np.ndarray) -> None:
+    law = rows_of(solver.law, 0, len(mean))
+    place_nodes(sheet, solver.x)
+    _as_law(rows_of(solver.x, 2 - len(mean), len(mean)), sheet, law)
+    moments(law, 1 + nodes_in(sheet), mean, std, cov, solver.work)
+
+
+@inner
+def _track_pull(solver: Solver, mean: np.ndarray, std: np.ndarray) -> None:
+    """A run of samples that pull one way can drag the law into tails that were cut off long before."""
+    for i in range(len(mean)):
+        if solver.predicted[1, i] > 1e-12 * abs(mean[i]):
+            pull = min(std[i], solver.predicted[1, i]) * solver.pull[i] + mean[i] - solver.predicted[0, i]
+            solver.pull[i] = pull / solver.predicted[1, i]
+            solver.most_pull = max(solver.most_pull, abs(solver.pull[i]))
+
+
+@inner
 def _write_prediction(solver: Solver, record: GridRecord, out: int) -> None:
     observation, residuals = solver.observation, rows_of(solver.law, 0, len(solver.innovation))
+    _moments(solver, solver.prior, solver.predicted[0], solver.predicted[1], rows_of(solver.x, 0, 0))
     fill(residuals, math.nan, 1)
     if len(solver.hx) - observation.has_density == len(residuals):
         _as_law(solver.hx, solver.prior, residuals)
@@ -206,10 +232,8 @@ def _write_prediction(solver: Solver, record: GridRecord, out: int) -> None:
 @inner
 def _write_law(solver: Solver, sheet: np.ndarray, record: GridRecord, out: int) -> None:
     size, count, common = solver.spreader.size, nodes_in(sheet), record.common
-    x, law = rows_of(solver.x, 2 - size, size), rows_of(solver.law, 0, size)
-    place_nodes(sheet, solver.x)
-    _as_law(x, sheet, law)
-    moments(law, 1 + count, common.mean[out], common.std[out], page(common.cov, out), solver.work)
+    x = rows_of(solver.x, 2 - size, size)
+    _moments(solver, sheet, common.mean[out], common.std[out], page(common.cov, out))
     for n in range(record.weights.shape[1]):
         record.weights[out, n] = sheet[0, HEAD + n] if n < count else 0.0
         for i in range(size):
@@ -222,6 +246,7 @@ def advance(solver: Solver, chunk: Chunk, record: GridRecord, offset: int) -> in
     for row in range(len(chunk.t)):
         out, solver.row, log_likelihood = offset + row, row, 0.0
         depart(transition, chunk, row)
+        depart(solver.spreader.probe, chunk, row)
         kind = _predict(solver)
         if kind == FINE and not arrive(observation, chunk, row):
             kind = BAD_NOISE
@@ -237,6 +262,7 @@ def advance(solver: Solver, chunk: Chunk, record: GridRecord, offset: int) -> in
             return kind if kind < 0 else fault(kind, row)
         record.common.log_likelihoods[out] = log_likelihood
         _write_law(solver, solver.sheet, record, out)
+        _track_pull(solver, record.common.mean[out], record.common.std[out])
         if record.sheets.shape[1]:
             copy(solver.sheet, rows_of(record.sheets, out, 1), width)
             record.substeps[out] = transition.substeps

@@ -39,10 +39,13 @@ from statespeech.model.transition import Transition, move
 NARROWEST = 1.3  # variance, in cells², that a lattice samples without ripples
 RADIUS = math.sqrt(3)  # of the three-point Gauss–Hermite rule over each noise
 
+PROBES = 16
+
 
 @struct
 class Spreader(Struct):
     transition: Transition
+    probe: Transition  # measures the sub-steps that the bulk of the law needs, which the tails would hide
     size: int
     depth: float  # masses under exp(-depth) of the peak are negligible
     count: int  # of blobs
@@ -50,6 +53,7 @@ class Spreader(Struct):
     sources: Integers  # each blob's node
     moved: Matrices  # the nodes without noise, and with one noise up and down
     normals: Matrix
+    kicks: Matrix  # the probes' noises
 
 
 @inner
@@ -66,6 +70,17 @@ def collect(spreader: Spreader, sheet: np.ndarray) -> None:
             count += 1
     fill(rows_of(blobs, Q00, 3), 0.0, count)
     spreader.count = count
+
+
+@inner
+def probe(spreader: Spreader, substep: int) -> None:
+    """Move a few nodes, at even steps through the collected mass."""
+    blobs, x, n, below = spreader.blobs, page(spreader.moved, 0), 0, 0.0
+    for lane in range(PROBES):
+        while n < spreader.count - 1 and below + blobs[MASS, n] < (lane + 0.5) / PROBES:
+            n, below = n + 1, below + blobs[MASS, n]
+        x[X0, lane], x[X1, lane] = blobs[X0, n], blobs[X1, n]
+    move(spreader.probe, rows_of(x, 2 - spreader.size, spreader.size), spreader.kicks, PROBES, substep, 1)
 
 
 @inner
