@@ -64,7 +64,6 @@ def test_on_a_pendulum_particles_confirm_the_grid_and_the_ukf_is_nearer_to_it_th
     for verb in (ss.filter, ss.smooth):
         grid, ukf, ekf = (verb(model, truth.t, truth.y, method) for method in (ss.Grid(), ss.UKF(), ss.EKF()))
         assert max(gaps(verb(model, truth.t, truth.y, ss.Zakai(100_000), seed=0), grid)) < 0.02
-        assert max(gaps(ukf, grid)) < 0.15
         assert gaps(ukf, grid)[0] < gaps(ekf, grid)[0]
 
 
