@@ -25,6 +25,7 @@ from statespeech.methods.smoother import History, remember
 from statespeech.model.observation import Observation, arrive, measure, whiten
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk
+from statespeech.model.spares import Loan
 from statespeech.model.transition import ACCEPT, REPEAT, Transition, demand, depart, move, review
 
 NOISES_PER_LEG = 12
@@ -166,41 +167,46 @@ def _advance(ukf: Unscented, chunk: Chunk, record: Record, offset: int, past: Hi
     return FINE
 
 
+def _unscented(problem: Problem, weights: tuple[float, float, float], smoothing: bool) -> Unscented:
+    size, channels, start = problem.size, problem.channels, problem.model.start
+    (radius, own, shared), rows = weights, size * (1 + smoothing)
+    crossed = problem.noises if reads_of(problem.equations.v.flat) & Reads.STATE else 0
+    leg = 1 if crossed else problem.leg(NOISES_PER_LEG)
+    noises = leg * problem.noises
+    lanes, columns = 1 + 2 * (size + noises + crossed * size), 1 + rows + size + noises + crossed * size
+    law, normals = block(channels + rows, columns), block(noises, lanes)
+    law[channels : channels + size, 0], law[channels : channels + size, 1 : 1 + size] = start.mean, start.factor
+    for k in range(noises):
+        normals[k, 1 + 2 * (size + k)], normals[k, 2 + 2 * (size + k)] = radius, -radius
+    for k in range(crossed):
+        normals[k, 1 + 2 * (size + noises + k * size) :][: 2 * size] = radius
+    observation = problem.observation("exact", lanes)
+    observation.linearised = True  # h is read at points, but what is whitened is a law
+    return Unscented(
+        transition=problem.transition("exact", lanes, leg),
+        observation=observation,
+        work=workspace(channels + rows, columns, channels),
+        size=size,
+        radius=radius,
+        own=own,
+        shared=shared,
+        crossed=crossed,
+        law=law,
+        backup=block(rows, columns),
+        points=block(size, lanes),
+        normals=normals,
+        hx=block(channels, lanes),
+        innovation=np.zeros(channels),
+    )
+
+
 class UnscentedRun(GaussianRun):
     def __init__(
         self, problem: Problem, keep: Collection[str], weights: tuple[float, float, float], smoothing: bool
     ) -> None:
         super().__init__(problem, keep, smoothing)
-        size, channels, start = problem.size, problem.channels, problem.model.start
-        (radius, own, shared), rows = weights, size * (1 + smoothing)
-        crossed = problem.noises if reads_of(problem.equations.v.flat) & Reads.STATE else 0
-        leg = 1 if crossed else problem.leg(NOISES_PER_LEG)
-        noises = leg * problem.noises
-        lanes, columns = 1 + 2 * (size + noises + crossed * size), 1 + rows + size + noises + crossed * size
-        law, normals = block(channels + rows, columns), block(noises, lanes)
-        law[channels : channels + size, 0], law[channels : channels + size, 1 : 1 + size] = start.mean, start.factor
-        for k in range(noises):
-            normals[k, 1 + 2 * (size + k)], normals[k, 2 + 2 * (size + k)] = radius, -radius
-        for k in range(crossed):
-            normals[k, 1 + 2 * (size + noises + k * size) :][: 2 * size] = radius
-        observation = problem.observation("exact", lanes)
-        observation.linearised = True  # h is read at points, but what is whitened is a law
-        self.ukf = Unscented(
-            transition=problem.transition("exact", lanes, leg),
-            observation=observation,
-            work=workspace(channels + rows, columns, channels),
-            size=size,
-            radius=radius,
-            own=own,
-            shared=shared,
-            crossed=crossed,
-            law=law,
-            backup=block(rows, columns),
-            points=block(size, lanes),
-            normals=normals,
-            hx=block(channels, lanes),
-            innovation=np.zeros(channels),
-        )
+        self.loan = Loan(problem, (UnscentedRun, weights, smoothing), lambda: _unscented(problem, weights, smoothing))
+        self.ukf = self.loan.tools
 
     def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
         raise_fault(_advance(self.ukf, chunk, record, offset, self.past), self.problem, chunk)

@@ -13,8 +13,9 @@ from statespeech.kernels.memory import block
 from statespeech.kernels.simd import LANES, padded
 from statespeech.methods.driver import drive
 from statespeech.methods.faults import raise_fault, require_count, require_memory
+from statespeech.methods.grid.adjoint import retrace
 from statespeech.methods.grid.sheets import CELL, HEAD, NODES, ORIGIN, REACH, SHEAR
-from statespeech.methods.grid.solver import TOO_SHALLOW, GridRecord, Solver, advance, retrace
+from statespeech.methods.grid.solver import TOO_SHALLOW, GridRecord, Solver, advance
 from statespeech.methods.grid.spreading import PROBES, Spreader
 from statespeech.methods.particle_filters import KushnerStratonovich
 from statespeech.methods.points import PointMethod, Watcher, log_mass, point_record, watch

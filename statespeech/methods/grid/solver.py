@@ -1,4 +1,4 @@
-"""The grid's filter, which splits the Zakai equation into the forward equation and Bayes' rule, and its smoother."""
+"""The grid's filter, which splits the Zakai equation into the forward equation and Bayes' rule."""
 
 import math
 
@@ -76,7 +76,7 @@ class Solver(Struct):
 
 
 @inner
-def _substep(solver: Solver, sheet: np.ndarray, substep: int, out: np.ndarray) -> int:
+def take_substep(solver: Solver, sheet: np.ndarray, substep: int, out: np.ndarray) -> int:
     spreader = solver.spreader
     collect(spreader, sheet)
     if spreader.probe.adaptive:
@@ -100,7 +100,7 @@ def _predict(solver: Solver) -> int:
         plan_like(bulk, transition)
         kind, verdict = FINE, ACCEPT
         for substep in range(transition.substeps):
-            kind = kind or _substep(solver, solver.prior, substep, solver.prior)
+            kind = kind or take_substep(solver, solver.prior, substep, solver.prior)
         if transition.adaptive:
             verdict = review(transition, max(demand(transition), solver.refinement * demand(bulk)))
         if verdict != REPEAT:
@@ -124,7 +124,7 @@ def _as_law(values: np.ndarray, sheet: np.ndarray, law: np.ndarray) -> None:
 
 
 @inner
-def _measure(solver: Solver, sheet: np.ndarray) -> None:
+def measure_nodes(solver: Solver, sheet: np.ndarray) -> None:
     size = solver.spreader.size
     place_nodes(sheet, solver.x)
     measure(solver.observation, rows_of(solver.x, 2 - size, size), solver.hx, nodes_in(sheet))
@@ -152,7 +152,7 @@ def _refit(solver: Solver) -> None:
         blobs[Q00, n], blobs[Q01, n] = across**2 / 16, shear * across**2 / 16
         blobs[Q11, n], blobs[REACH, n] = (along**2 + (shear * across) ** 2) / 16, 4.0
     fit(blobs, spreader.count, solver.points, sheet)
-    _measure(solver, sheet)
+    measure_nodes(solver, sheet)
     shrinkage = math.log(volume(sheet) / volume(solver.prior))
     for n in range(nodes_in(sheet)):
         solver.logs[0, n] = interpolate(solver.prior, solver.prior_logs, solver.x[X0, n], solver.x[X1, n]) + shrinkage
@@ -230,7 +230,7 @@ def _write_prediction(solver: Solver, record: GridRecord, out: int) -> None:
 
 
 @inner
-def _write_law(solver: Solver, sheet: np.ndarray, record: GridRecord, out: int) -> None:
+def write_law(solver: Solver, sheet: np.ndarray, record: GridRecord, out: int) -> None:
     size, count, common = solver.spreader.size, nodes_in(sheet), record.common
     x = rows_of(solver.x, 2 - size, size)
     _moments(solver, sheet, common.mean[out], common.std[out], page(common.cov, out))
@@ -252,7 +252,7 @@ def advance(solver: Solver, chunk: Chunk, record: GridRecord, offset: int) -> in
             kind = BAD_NOISE
         if kind == FINE:
             copy(solver.prior, solver.sheet, width)
-            _measure(solver, solver.prior)
+            measure_nodes(solver, solver.prior)
             _write_prediction(solver, record, out)
             if observation.seen:
                 kind, log_likelihood = _correct(solver)
@@ -261,61 +261,9 @@ def advance(solver: Solver, chunk: Chunk, record: GridRecord, offset: int) -> in
         if kind != FINE:
             return kind if kind < 0 else fault(kind, row)
         record.common.log_likelihoods[out] = log_likelihood
-        _write_law(solver, solver.sheet, record, out)
+        write_law(solver, solver.sheet, record, out)
         _track_pull(solver, record.common.mean[out], record.common.std[out])
         if record.sheets.shape[1]:
             copy(solver.sheet, rows_of(record.sheets, out, 1), width)
             record.substeps[out] = transition.substeps
-    return FINE
-
-
-@inner
-def _weigh_future(solver: Solver, sheet: np.ndarray, future: np.ndarray) -> None:
-    """Multiply the later samples' likelihood at a filtered sheet's nodes by that of the current sample."""
-    count, gains = nodes_in(sheet), solver.gains
-    _measure(solver, sheet)
-    log_density(solver.observation, solver.hx, gains, count)
-    for n in range(count):
-        is_held = sheet[0, HEAD + n] > 0 and future[0, HEAD + n] > 0
-        solver.logs[0, n] = math.log(future[0, HEAD + n]) if is_held else -math.inf
-        gains[0, n] = gains[0, n] if is_held and solver.observation.seen else 0.0
-    exponentiate(solver.logs, gains, 1.0, future)
-
-
-@kernel
-def retrace(solver: Solver, chunk: Chunk, record: GridRecord, first: int, end: int, between: Matrix) -> int:
-    """Smooth from `first` samples before the last up to `end` before it, with room `between` for the sub-steps.
-
-    `solver.sheet` holds the likelihood of the later samples, which the adjoint equation carries back.
-    """
-    spreader, future, spare, width = solver.spreader, solver.sheet, solver.spare, solver.sheet.shape[1]
-    transition, last = spreader.transition, len(chunk.t) - 1
-    for row in range(last - first, last - end, -1):
-        filtered, solver.row = rows_of(record.sheets, row, 1), row
-        copy(filtered, spare, width)
-        for n in range(HEAD, HEAD + nodes_in(filtered)):
-            future[0, n] = 1.0 if row == last else future[0, n]
-            spare[0, n] *= future[0, n]
-        mass, _ = trim(spare, spreader.depth + 4)
-        if not (mass > 0 and roughness(spare) < ROUGHEST):
-            return UNRESOLVED
-        _write_law(solver, spare, record, row)
-        if row == 0:
-            break
-        arrive(solver.observation, chunk, row)
-        _weigh_future(solver, filtered, future)
-        depart(transition, chunk, row)
-        transition.substeps = int(record.substeps[row])
-        plan_like(transition, transition)
-        copy(rows_of(record.sheets, row - 1, 1), rows_of(between, 0, 1), width)
-        for substep in range(transition.substeps - 1):
-            _substep(solver, rows_of(between, substep, 1), substep, rows_of(between, substep + 1, 1))
-        for substep in range(transition.substeps - 1, -1, -1):
-            collect(spreader, rows_of(between, substep, 1))
-            move_blobs(spreader, substep)
-            fill(spare, 0.0, width)
-            spread(spreader, future, spare, True)
-            copy(spare, future, width)
-            copy(rows_of(between, substep, 1), future, HEAD)
-        demand(transition)  # clears what the adaptive scheme recorded
     return FINE
