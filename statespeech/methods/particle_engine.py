@@ -12,8 +12,9 @@ import numpy as np
 from statespeech.kernels.blocks import BLOCK, add_scaled, fill
 from statespeech.kernels.gaussian import cholesky, solve_lower
 from statespeech.kernels.jit import inline, inner, kernel
-from statespeech.kernels.memory import call, page, rows_of
+from statespeech.kernels.memory import call, page, rows_of, view
 from statespeech.kernels.random import Normals, draw, seek, uniform
+from statespeech.kernels.simd import LANES, load, store
 from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
 from statespeech.kernels.team import Member, meet, share
 from statespeech.kernels.weighted import Moments, keep_one, pool, reweight, summarise
@@ -196,6 +197,17 @@ def _write_prediction(engine: Engine, record: ParticleRecord, out: int) -> None:
 
 
 @inner
+def write_columns(x: np.ndarray, scale: float, out: np.ndarray) -> None:
+    """out = scale xᵀ, for as many lanes as `out` has rows."""
+    whole = len(out) & -LANES if out.shape[1] == 1 else 0
+    for lane in range(0, whole, LANES):
+        store(out, 0, lane, scale * load(x, 0, lane))
+    for i in range(out.shape[1]):
+        for lane in range(np.uint64(whole), np.uint64(len(out))):
+            out[lane, i] = scale * x[i, lane]
+
+
+@inner
 def _write_posterior(engine: Engine, record: ParticleRecord, out: int) -> None:
     cloud, posterior, common = engine.cloud, engine.posterior, record.common
     if engine.member.rank == 0:
@@ -207,10 +219,10 @@ def _write_posterior(engine: Engine, record: ParticleRecord, out: int) -> None:
     start, end = share(engine.member, len(cloud.sums) if record.weights.size else 0)
     for index in range(start, end):
         scale = cloud.shares[index] / cloud.masses[index] if cloud.masses[index] else 0.0
-        for lane in range(min(BLOCK, cloud.count - index * BLOCK)):
-            record.weights[out, index * BLOCK + lane] = scale * cloud.weights[cloud.old + index, lane]
-            for i in range(cloud.x.shape[1]):
-                record.particles[out, index * BLOCK + lane, i] = cloud.x[cloud.old + index, i, lane]
+        members, first = min(BLOCK, cloud.count - index * BLOCK), out * cloud.count + index * BLOCK
+        x, size = page(cloud.x, cloud.old + index), cloud.x.shape[1]
+        write_columns(rows_of(cloud.weights, cloud.old + index, 1), scale, view(record.weights, first, members, 1))
+        write_columns(x, 1.0, view(record.particles, first * size, members, size))
 
 
 @inner

@@ -12,39 +12,45 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels.blocks import add_product, add_scaled, copy, fill
+from statespeech.kernels.blocks import add_product, copy
 from statespeech.kernels.gaussian import cholesky
 from statespeech.kernels.jit import inline, inner, kernel
-from statespeech.kernels.memory import block, page, rows_of
+from statespeech.kernels.maths import log
+from statespeech.kernels.memory import block, page, rows_of, view
 from statespeech.kernels.random import Normals, draw, key_for, normals, seek, uniform
-from statespeech.kernels.simd import LANES, lane_numbers, load, padded, splat, store, where
+from statespeech.kernels.simd import LANES, lane_numbers, load, padded, reinterpret, splat, store, where
 from statespeech.kernels.structs import Integers, Matrices, Matrix, Struct, Vector, struct
 from statespeech.kernels.weighted import COVARIANCES, Moments, moments, pool, summarise
 from statespeech.methods.driver import drive
-from statespeech.methods.particle_engine import RESAMPLE_BELOW, RESAMPLING_STREAM, ParticleRecord
+from statespeech.methods.particle_engine import RESAMPLE_BELOW, RESAMPLING_STREAM, ParticleRecord, write_columns
 from statespeech.model.series import Chunk, Series
 
-ROUNDS = 16  # of Metropolis steps at each sample
+ROUNDS = 10  # of Metropolis steps at each sample
 SINGULAR = 1e-6  # a component that the earlier ones fix to this share of its spread is taken to have no freedom
 
 
 @struct
 class Retrace(Struct):
+    """A slot is a place in the cloud as the filter handed it on to the next sample, resampled or not."""
+
     count: int
     resampling_key: int
+    here: int  # where the current sample's occupants start
+    before: int
     normals: Normals
-    parents: Integers  # of each particle at the current sample
-    offered: Integers  # particles drawn by weight, to which paths may move
-    chosen: Integers  # each path's particle
-    evenly: Matrix  # equal weights, and zeros for the spare lanes
+    occupants: Integers  # the particle in each slot: for an even sample, for an odd one, and without resampling
+    chosen: Integers  # each path's slot
+    shifts: Integers
+    weights: Matrix  # of the slots, with zeros for the spare lanes
+    evenly: Matrix  # of the paths, likewise
     whole: Vector  # the one block's share of the weight
     paths: Matrix
     current: Matrix  # the paths before a step back
     whitened: Matrix  # the paths, in the units of the children's spread
-    pairs: Matrix  # the offered particles: children over parents
-    centres: Matrix  # of the offered children's kernels, whitened, and twice over so that any shift can be loaded
-    thresholds: Matrix  # minus twice the logarithms of uniforms, likewise
-    search: Matrix  # each path's squared distance from its kernel, and its place among the offered or -1
+    pairs: Matrix  # for each slot, its particle over that one's parent
+    offers: Matrix  # each slot's kernel: its whitened centre and its handicap, twice over so that any shift can be read
+    thresholds: Matrix  # minus the logarithms of uniforms, in the units of the distances, likewise
+    own: Matrix  # the offer in each path's slot
     pair_moments: Moments
     path_moments: Moments
     factors: Matrices  # blocks of the pairs' lower factor: children, parents on children, and the parents' rest
@@ -60,39 +66,65 @@ def _systematic(weights: np.ndarray, offset: float, out: np.ndarray) -> None:
         slot = math.ceil(position)
         if slot >= count:
             break
-        out[slot] = particle
+        out[np.uint64(slot)] = particle
         position += weights[particle] * count
-    for slot in range(1, count):
-        out[slot] = max(out[slot], out[slot - 1])
+    latest = 0
+    for slot in range(count):
+        latest = out[slot] = max(latest, out[slot])
 
 
 @inner
-def _whiten(x: np.ndarray, mean: np.ndarray, factor: np.ndarray, count: int) -> None:
+def _whiten(x: np.ndarray, mean: np.ndarray, factor: np.ndarray, size: float, out: np.ndarray, count: int) -> None:
+    """out = size × factor⁻¹ (x - mean), with zero wherever the factor's diagonal is."""
     for i in range(len(x)):
         scale = 1 / factor[i, i] if factor[i, i] else 0.0
         for lane in range(0, count, LANES):
-            rest = load(x, i, lane) - mean[i]
+            rest = (load(x, i, lane) - mean[i]) * size
             for j in range(i):
-                rest -= factor[i, j] * load(x, j, lane)
-            store(x, i, lane, rest * scale)
+                rest -= factor[i, j] * load(out, j, lane)
+            store(out, i, lane, rest * scale)
 
 
-@inline
-def _gather_pairs(retrace: Retrace, record: ParticleRecord, row: int, particles: np.ndarray) -> None:
+@inner
+def _fill_slots(retrace: Retrace, record: ParticleRecord, row: int) -> int:
+    """Repeat the filter's resampling at this sample, and return where its occupants start. The last always has one."""
+    count, start = retrace.count, row % 2 * retrace.count
+    if not (record.ess[row] < RESAMPLE_BELOW * count or row == len(record.ess) - 1):
+        return 2 * count
+    offset = uniform(retrace.resampling_key, row, RESAMPLING_STREAM, 0)
+    _systematic(record.weights[row], offset, retrace.occupants[start : start + count])
+    return start
+
+
+@inner
+def _gather_pairs(retrace: Retrace, record: ParticleRecord, row: int) -> None:
     children, parents, pairs = page(record.particles, row), page(record.particles, row - 1), retrace.pairs
-    size = children.shape[1]
-    for lane in range(pairs.shape[1]):  # the spare lanes repeat the last path, which keeps them finite
-        child = np.uint64(particles[np.uint64(min(lane, retrace.count - 1))])
-        parent = np.uint64(retrace.parents[child])
-        for i in range(size):
-            pairs[i, lane], pairs[size + i, lane] = children[child, i], parents[parent, i]
+    size, here, before = children.shape[1], retrace.occupants[retrace.here :], retrace.occupants[retrace.before :]
+    for i in range(size):
+        above, below = rows_of(pairs, i, 1), rows_of(pairs, size + i, 1)
+        for slot in range(retrace.count):
+            child = np.uint64(here[slot])
+            above[0, slot], below[0, slot] = children[child, i], parents[np.uint64(before[child]), i]
+        for slot in range(retrace.count, pairs.shape[1]):
+            above[0, slot], below[0, slot] = above[0, 0], below[0, 0]
+
+
+@inner
+def _gather_chosen(retrace: Retrace, rows: np.ndarray, out: np.ndarray) -> None:
+    chosen = retrace.chosen
+    for i in range(len(out)):
+        source, target = rows_of(rows, i, 1), rows_of(out, i, 1)
+        for path in range(retrace.count):
+            target[0, path] = source[0, np.uint64(chosen[path])]
+        for path in range(retrace.count, out.shape[1]):
+            out[i, path] = out[i, 0]
 
 
 @inner
 def _factorise(retrace: Retrace) -> float:
     """Find the pairs' law, and return the kernel's width in its standard deviations."""
     summary, size, freedom = retrace.pair_moments, len(retrace.paths), 0
-    summarise(summary, 0, retrace.pairs, retrace.evenly, retrace.count, retrace.evenly.shape[1])
+    summarise(summary, 0, retrace.pairs, retrace.weights, 1.0, retrace.evenly.shape[1])
     pool(summary, retrace.whole)
     cholesky(summary.cov, summary.cov)
     for j in range(size):
@@ -112,115 +144,112 @@ def _factorise(retrace: Retrace) -> float:
 @inner
 def _repeat(rows: np.ndarray, count: int) -> None:
     for i in range(len(rows)):
-        for lane in range(count + LANES):
-            rows[i, count + lane] = rows[i, lane]
+        for lane in range(0, count + LANES, min(count, LANES)):
+            store(rows, i, count + lane, load(rows, i, lane))
+
+
+@inline
+def _distance(whitened: np.ndarray, lane: int, offers: np.ndarray, slot: int) -> Any:
+    """-2 width² times the log odds of these slots for these paths."""
+    distance = load(offers, len(whitened), slot)
+    for i in range(len(whitened)):
+        miss = load(whitened, i, lane) - load(offers, i, slot)
+        distance += miss * miss
+    return distance
 
 
 @inner
 def _search(retrace: Retrace, row: int, width: float) -> None:
-    """Metropolis steps, in which path n is offered the particle in slot n + shift, for a random shift."""
-    count, whitened, centres, thresholds = retrace.count, retrace.whitened, retrace.centres, retrace.thresholds
-    search, z = retrace.search, draw(retrace.normals, 2, count)
+    """Metropolis steps, in which path n is offered slot n + shift, for random shifts."""
+    count, whitened, offers, thresholds = retrace.count, retrace.whitened, retrace.offers, retrace.thresholds
+    chosen = view(retrace.chosen, 0, 1, count)
+    own, shifts, z = retrace.own, retrace.shifts, draw(retrace.normals, 2, count)
     for lane in range(0, count, LANES):
         a, b = load(z, 0, lane), load(z, 1, lane)
         store(thresholds, 0, lane, (a * a + b * b) * width**2)
     _repeat(thresholds, count)
-    for attempt in range(ROUNDS):
-        shift = int(count * uniform(retrace.normals.key, row, 1, 2 * attempt))
-        luck = int(count * uniform(retrace.normals.key, row, 1, 2 * attempt + 1))
-        for lane in range(0, count, LANES):
-            distance, current = splat(0.0), load(search, 0, lane)
-            for i in range(len(whitened)):
-                miss = load(whitened, i, lane) - load(centres, i, lane + shift)
-                distance += miss * miss
-            moves = distance < current + load(thresholds, 0, lane + luck)
-            store(search, 0, lane, where(moves, distance, current))
-            store(search, 1, lane, where(moves, lane_numbers() + (lane + shift), load(search, 1, lane)))
-    for path in range(count):
-        slot = int(search[1, path])
-        other = retrace.offered[np.uint64(max(slot - count if slot >= count else slot, 0))]
-        retrace.chosen[path] = other if slot >= 0 else retrace.chosen[path]
-
-
-@inner
-def _miss(retrace: Retrace, record: ParticleRecord, row: int, shrink: float) -> None:
-    """Gather the chosen pairs, and replace each child by its path's whitened offset from its kernel's centre."""
-    _gather_pairs(retrace, record, row, retrace.chosen)
-    children = rows_of(retrace.pairs, 0, len(retrace.paths))
-    _whiten(children, retrace.pair_moments.mean, page(retrace.factors, 0), retrace.count)
-    for i in range(len(children)):
-        for lane in range(0, retrace.count, LANES):
-            store(children, i, lane, load(retrace.whitened, i, lane) - shrink * load(children, i, lane))
+    _repeat(offers, count)
+    _gather_chosen(retrace, offers, own)
+    for i in range(len(shifts)):
+        shifts[i] = int(count * uniform(retrace.normals.key, row, 1, i))
+    for lane in range(0, count, LANES):
+        current, taken = _distance(whitened, lane, own, lane), splat(-1.0)
+        for attempt in range(ROUNDS):
+            distance = _distance(whitened, lane, offers, lane + shifts[attempt])
+            moves = distance - load(thresholds, 0, lane + shifts[np.uint64(ROUNDS + attempt)]) < current
+            current, taken = where(moves, distance, current), where(moves, splat(float(shifts[attempt])), taken)
+        slots = taken + lane_numbers() + lane
+        slots = reinterpret(where(slots < count, slots, slots - count) + 2.0**52, np.int64) & (2**52 - 1)
+        store(chosen, 0, lane, where(taken < 0, load(chosen, 0, lane), slots))
 
 
 @inner
 def _step_back(retrace: Retrace, record: ParticleRecord, row: int) -> None:
     """Move the paths from this sample to the one before."""
     count, paths, size, mean = retrace.count, retrace.paths, len(retrace.paths), retrace.pair_moments.mean
-    misses, parents = rows_of(retrace.pairs, 0, size), rows_of(retrace.pairs, size, size)
-    if record.ess[row - 1] < RESAMPLE_BELOW * count:
-        offset = uniform(retrace.resampling_key, row - 1, RESAMPLING_STREAM, 0)
-        _systematic(record.weights[row - 1], offset, retrace.parents)
-    else:
-        for particle in range(count):
-            retrace.parents[particle] = particle
-    _gather_pairs(retrace, record, row, retrace.offered)
+    factor, slopes, rest = page(retrace.factors, 0), page(retrace.factors, 1), page(retrace.factors, 2)
+    offers, parents = retrace.offers, rows_of(retrace.pairs, size, size)
+    _gather_pairs(retrace, record, row)
     width = _factorise(retrace)
     shrink = math.sqrt(1 - width**2)
-    _whiten(misses, mean, page(retrace.factors, 0), count)
-    fill(retrace.centres, 0.0, count)
-    add_scaled(misses, shrink, retrace.centres, count)
-    _repeat(retrace.centres, count)
-    copy(paths, retrace.whitened, count)
-    _whiten(retrace.whitened, mean, page(retrace.factors, 0), count)
-
-    _miss(retrace, record, row, shrink)
+    _whiten(rows_of(retrace.pairs, 0, size), mean, factor, shrink, offers, count)
+    _whiten(paths, mean, factor, 1.0, retrace.whitened, count)
     for lane in range(0, count, LANES):
-        distance = splat(0.0)
-        for i in range(size):
-            distance += load(misses, i, lane) * load(misses, i, lane)
-        store(retrace.search, 0, lane, distance)
-        store(retrace.search, 1, lane, splat(-1.0))
+        store(offers, size, lane, -2 * width**2 * log(load(retrace.weights, 0, lane) + 1e-300))
     seek(retrace.normals, row, 0, 0)
     _search(retrace, row, width)
-    _miss(retrace, record, row, shrink)
 
+    # Each kernel's mean for the parent is a line in the child: find its intercept, then follow it to the path.
     for i in range(size):
         for lane in range(0, count, LANES):
-            store(paths, i, lane, mean[size + i] + shrink * (load(parents, i, lane) - mean[size + i]))
+            intercept = mean[size + i] + shrink * (load(parents, i, lane) - mean[size + i])
+            for j in range(size):
+                intercept -= slopes[i, j] * load(offers, j, lane)
+            store(parents, i, lane, intercept)
         for j in range(size):
-            retrace.factors[2, i, j] *= width
-    add_product(page(retrace.factors, 1), misses, paths, count)
-    add_product(page(retrace.factors, 2), draw(retrace.normals, size, count), paths, count)
-    for path in range(count):
-        retrace.chosen[path] = retrace.parents[np.uint64(retrace.chosen[path])]
+            rest[i, j] *= width
+    _gather_chosen(retrace, parents, paths)
+    add_product(slopes, retrace.whitened, paths, count)
+    add_product(rest, draw(retrace.normals, size, count), paths, count)
+
+
+@inner
+def _write_paths(retrace: Retrace, x: np.ndarray, record: ParticleRecord, row: int) -> None:
+    summary, common, points = retrace.path_moments, record.common, page(record.particles, row)
+    summarise(summary, 0, x, retrace.evenly, 1.0, retrace.evenly.shape[1])
+    pool(summary, retrace.whole)
+    for i in range(len(x)):
+        common.mean[row, i], common.std[row, i] = summary.mean[i], math.sqrt(summary.cov[i, i])
+        for j in range(common.cov.shape[1]):
+            common.cov[row, i, j] = summary.cov[i, j]
+    write_columns(x, 1.0, points)
 
 
 @kernel
 def _retrace(retrace: Retrace, record: ParticleRecord, first: int, end: int) -> None:
     """Replace the particles by paths, from `first` samples before the last up to `end` samples before it."""
-    count, paths, summary, common = retrace.count, retrace.paths, retrace.path_moments, record.common
-    last, current = len(record.ess) - 1, retrace.current
-    for row in range(last - first, last - end, -1):
-        points = page(record.particles, row)
-        _systematic(record.weights[row], uniform(retrace.normals.key, row, 2, 0), retrace.offered)
-        for path in range(count if row == last else 0):
-            retrace.chosen[path] = retrace.offered[path]
-            for i in range(len(paths)):
-                paths[i, path] = points[retrace.offered[path], i]
-        summarise(summary, 0, paths, retrace.evenly, count, retrace.evenly.shape[1])
-        pool(summary, retrace.whole)
-        for i in range(len(paths)):
-            common.mean[row, i], common.std[row, i] = summary.mean[i], math.sqrt(summary.cov[i, i])
-            for j in range(common.cov.shape[1]):
-                common.cov[row, i, j] = summary.cov[i, j]
-        copy(paths, current, count)
-        if row:
-            _step_back(retrace, record, row)
+    count, paths, last = retrace.count, retrace.paths, len(record.ess) - 1
+    if first == 0:
+        retrace.here = _fill_slots(retrace, record, last)
         for path in range(count):
-            record.weights[row, path] = 1 / count
             for i in range(len(paths)):
-                points[path, i] = current[i, path]
+                paths[i, path] = record.particles[last, retrace.occupants[retrace.here + path], i]
+    for row in range(last - first, last - end, -1):
+        weights = view(record.weights, row * count, count, 1)
+        if retrace.here < 2 * count:
+            copy(retrace.evenly, retrace.weights, count)
+        else:
+            write_columns(rows_of(record.weights, row, 1), 1.0, view(retrace.weights, 0, count, 1))
+        write_columns(retrace.evenly, 1.0, weights)
+        copy(paths, retrace.current, count)
+        if row:
+            retrace.before = _fill_slots(retrace, record, row - 1)
+            _step_back(retrace, record, row)
+            here, chosen = retrace.occupants[retrace.here :], retrace.chosen
+            for path in range(count if retrace.here < 2 * count else 0):  # particle n was born in slot n
+                chosen[path] = here[np.uint64(chosen[path])]
+            retrace.here = retrace.before
+        _write_paths(retrace, retrace.current, record, row)
 
 
 class BackwardRun:
@@ -230,23 +259,26 @@ class BackwardRun:
         self.filtered = filtered
         count, size, self.work = run.count, run.problem.size, 4 * run.work
         evenly, scratch, lanes = block(1, count), block(2 * size + 1, count), padded(count)
-        evenly[0, :count] = 1
+        evenly[0, :count] = 1 / count
         self.retrace = Retrace(
             count=count,
             resampling_key=run.engines[0].normals.key,
             normals=normals(key_for(run.problem.seed, "backward paths"), max(size, 2) * count),
-            parents=np.zeros(count, np.int64),
-            offered=np.zeros(count, np.int64),
-            chosen=np.zeros(count, np.int64),
+            here=0,
+            before=0,
+            occupants=np.tile(np.arange(count, dtype=np.int64), 3),
+            chosen=np.arange(lanes, dtype=np.int64),
+            shifts=np.zeros(2 * ROUNDS, np.int64),
+            weights=block(1, count),
             evenly=evenly,
             whole=np.ones(1),
             paths=block(size, count),
             current=block(size, count),
             whitened=block(size, count),
             pairs=block(2 * size, count),
-            centres=block(size, 2 * lanes + LANES),
-            thresholds=block(1, 2 * lanes + LANES),
-            search=block(2, count),
+            offers=block(size + 1, 2 * (lanes + LANES)),
+            thresholds=block(1, 2 * (lanes + LANES)),
+            own=block(size + 1, count),
             pair_moments=moments(COVARIANCES, np.zeros((1, 2 * size, 1 + 2 * size)), scratch),
             path_moments=moments(COVARIANCES, np.zeros((1, size, 1 + size)), scratch),
             factors=np.zeros((3, size, size)),
