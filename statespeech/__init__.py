@@ -1,6 +1,7 @@
 """Stochastic state-space filtering, with speech as its flagship use."""
 
 from statespeech.errors import ModelError, NumericalError
+from statespeech.fitting.fit import Fit, FitWarning, fit
 from statespeech.methods.analysis_by_synthesis import AnalysisBySynthesis
 from statespeech.methods.ekf import EKF
 from statespeech.methods.ensemble import Ensemble
@@ -28,6 +29,8 @@ __all__ = [
     "Discrete",
     "Ensemble",
     "Estimate",
+    "Fit",
+    "FitWarning",
     "Gaussian",
     "GaussianSum",
     "Grid",
@@ -49,6 +52,7 @@ __all__ = [
     "Uniform",
     "Zakai",
     "filter",
+    "fit",
     "forward",
     "second_order",
     "simulate",

@@ -112,6 +112,8 @@ def _check(
         with suppress(CallFailed):  # the point is outside the function's domain
             expected.append(function({**_at(point, arguments), "p": p}))
             found.append(evaluate(outputs.flat, point).reshape(outputs.shape))
+    if all(a.shape == b.shape and a.tolist() == b.tolist() for a, b in zip(found, expected)):
+        return
     # At an equilibrium an output is only rounding, so the other points give its scale.
     scale = np.abs(np.nan_to_num(expected, posinf=0, neginf=0)).max(axis=0, initial=0)
     if np.shape(found) != np.shape(expected) or not np.isclose(found, expected, 0, 1e-7 * scale, equal_nan=True).all():

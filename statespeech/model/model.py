@@ -38,6 +38,15 @@ class _Whole(np.float64):
         return int(self)
 
 
+def parameters(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    return MappingProxyType({name: _parameter(value) for name, value in values.items()})
+
+
+def start_of(x0: Any, params: Mapping[str, Any]) -> Any:
+    start = x0(Parameters(**params)) if callable(x0) else x0
+    return start if hasattr(start, "sample") else Gaussian(start)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """dX = g dt + v dV,  dY = h dt + w dW,  with X distributed as `x0` at the first time.
@@ -69,14 +78,13 @@ class Model:
     _equations: dict[int, Equations] = field(init=False)
 
     def __post_init__(self) -> None:
-        params = MappingProxyType({name: _parameter(value) for name, value in (self.params or {}).items()})
+        params = parameters(self.params or {})
         if self.regimes is not None:
             chain = Chain(self.regimes, Parameters(**params))
             variants = tuple(self.replace(params=values, regimes=None) for values in chain.sets)
             vars(self).update(vars(variants[0]), params=params, regimes=self.regimes, chain=chain, variants=variants)
             return
-        start = self.x0(Parameters(**params)) if callable(self.x0) else self.x0
-        start = start if hasattr(start, "sample") else Gaussian(start)
+        start = start_of(self.x0, params)
         vars(self).update(params=params, start=start, _parts=parts_of(self.g, self.h, self.v, self.w), _equations={})
         if not any(isinstance(part, UserFunction) and "u" in part.wants for part in self._parts.values()):
             with suppress(CallFailed):  # t = 0 may lie outside a function's domain; a run will try its own times
@@ -96,6 +104,12 @@ class Model:
         """A copy with other parts. `params` may hold only the values that change."""
         changes["params"] = {**self.params, **changes.get("params", {})}
         return replace(self, **changes)
+
+    def _copy(self, **fields: Any) -> "Model":
+        """A copy that differs in just these fields, with nothing checked or traced."""
+        copy = object.__new__(Model)
+        vars(copy).update(vars(self), **fields)
+        return copy
 
     def __reduce__(self) -> tuple[Any, ...]:
         params = {name: int(value) if isinstance(value, _Whole) else value for name, value in self.params.items()}

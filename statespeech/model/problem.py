@@ -30,6 +30,8 @@ def _positive(name: str, value: Any) -> float | None:
 class Problem:
     """`series` gives the data's shape and spacing; a run may go on beyond it."""
 
+    rate = 0.0  # if set, the adaptive scheme takes this many sub-steps in unit time, whatever it meets
+
     def __init__(
         self,
         model: Model,
@@ -106,9 +108,9 @@ class Problem:
             scheme=scheme,
             known=known,
             linearised=mode == "linearised",
-            adaptive=is_adaptive,
+            adaptive=is_adaptive and not self.rate,
             noises=self.noises,
-            longest_step=self.step or math.inf,
+            longest_step=1 / self.rate if is_adaptive and self.rate else self.step or math.inf,
             # Noise that must pass through the drift takes a few sub-steps to spread rightly.
             fewest_substeps=4 if is_adaptive and equations.is_singular else 1,
             leg=leg,

@@ -25,7 +25,7 @@ def _memory(part: Any, is_inside: bool = False) -> Iterator[np.ndarray]:
             yield from _memory(item)
     elif isinstance(part, Struct) and not isinstance(part, Program):
         if not is_inside:
-            yield np.ctypeslib.as_array((ctypes.c_ubyte * ctypes.sizeof(part)).from_buffer(part))
+            yield np.frombuffer((ctypes.c_ubyte * ctypes.sizeof(part)).from_buffer(part), np.uint8)
         for name, stored, *_ in part._fields_:
             yield from _memory(getattr(part, name), is_inside=stored is not ctypes.py_object)
 
@@ -39,7 +39,7 @@ class Loan:
     def __init__(self, problem: Problem, kind: Hashable, build: Callable[[], Any]) -> None:
         self.shelf: list[Any] | None = None
         kinds = _shelves.setdefault(problem.model, {})
-        kind = kind, id(problem.equations), problem.step, problem.frame
+        kind = kind, id(problem.equations), problem.step, problem.rate, problem.frame
         try:
             self.tools, self.originals = kinds[kind].pop()
         except (KeyError, IndexError):

@@ -11,11 +11,11 @@ from statespeech.errors import ModelError
 from statespeech.kernels.jit import source_digest
 from statespeech.kernels.random import settle_seed
 from statespeech.methods.driver import drive
+from statespeech.methods.snapshot import progress, restore
 from statespeech.model.model import Model
 from statespeech.model.noise import Density, PerSample, StudentT
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk, Series, check_series
-from statespeech.streaming.snapshot import progress, restore
 
 PLACE = ("t", "y", "inputs", "index", "time_before", "inputs_before", "first_span")
 

@@ -32,27 +32,28 @@ def _parts(owner: Any) -> dict[Any, Any]:
     return vars(owner) if type(owner).__module__.startswith(("statespeech.methods", "statespeech.regimes")) else {}
 
 
-def _values(owner: Any, path: Path = ()) -> Iterator[tuple[Path, Any, Any]]:
+def numbers_in(owner: Any, path: Path = ()) -> Iterator[tuple[Path, Any, Any]]:
+    """The path, owner and value of every number and array in a run."""
     for name, part in _parts(owner).items():
         if isinstance(part, VALUES):
             yield (*path, name), owner, part
         else:
-            yield from _values(part, (*path, name))
+            yield from numbers_in(part, (*path, name))
 
 
 def progress(run: Any, fresh: Any) -> dict[Path, Any]:
     """What has changed in `run`, beside one that was started in the same way. It shares the run's memory."""
-    at_start = {path: value for path, _, value in _values(fresh)}
+    at_start = {path: value for path, _, value in numbers_in(fresh)}
     return {
         path: value
-        for path, _, value in _values(run)
+        for path, _, value in numbers_in(run)
         if isinstance(value, np.random.Generator) or not np.array_equal(value, at_start.get(path, value))
     }
 
 
 def restore(fresh: Any, changes: dict[Path, Any]) -> None:
     """Bring a newly started run to where another had got."""
-    for path, owner, old in list(_values(fresh)):
+    for path, owner, old in list(numbers_in(fresh)):
         # Threads all hold the same progress, so any more than were saved take the first one's.
         for saved in (path, _with_first_thread(path)):
             if saved in changes:

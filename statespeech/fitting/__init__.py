@@ -1,0 +1,1 @@
+"""Maximum-likelihood estimation of a model's parameters."""

@@ -1,0 +1,51 @@
+"""The log-likelihood as a function of the free parameters alone: the sub-steps and random numbers are held fixed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from statespeech.fitting.family import Family
+from statespeech.kernels.random import key_for
+from statespeech.methods.driver import drive
+from statespeech.methods.method import Method
+from statespeech.methods.snapshot import numbers_in
+from statespeech.model.problem import Problem
+from statespeech.model.schemes import adaptive
+
+MARGIN = 1.25  # more sub-steps than the model needed, so that nearby parameters are served too
+
+
+class Likelihood:
+    def __init__(self, family: Family, method: Method, step: Any, frame: Any, seed: int) -> None:
+        self.family, self.method = family, method
+        model, count = family.at(family.free.start), len(family.data)
+        self.seeds = [seed, *(key_for(seed, f"series {index}") for index in range(1, count))]
+        self.problems = [Problem(model, series, step, frame, seed) for series in family.data]
+        self.records: list[Any] = [None] * count
+        self.rate, self.evaluations = 0.0, 0
+
+    def _runs(self, values: np.ndarray, draw: int, rate: float) -> Iterator[tuple[Any, np.ndarray]]:
+        model = self.family.at(values)
+        self.evaluations += 1
+        for index, (problem, seed) in enumerate(zip(self.problems, self.seeds)):
+            if model is not problem.model:
+                problem = Problem(model, problem.series, problem.step, problem.frame, seed)
+            problem.rate, problem.seed = rate, key_for(seed, f"draw {draw}") if draw else seed
+            run = self.method.start(problem, ())
+            record = self.records[index] = drive(run, problem.series, self.records[index])
+            yield run, self.method.results(problem, record)["log_likelihoods"]
+
+    def terms(self, values: np.ndarray, draw: int = 0) -> np.ndarray:
+        """Each sample's log-likelihood, one series after another. Each `draw` has its own random numbers."""
+        return np.concatenate([terms for _, terms in self._runs(values, draw, self.rate)])
+
+    def settle_substeps(self, values: np.ndarray) -> bool:
+        """Let the model choose its sub-steps at these values, and hold them. Returns whether it needed more."""
+        if not self.family.model.regimes and self.problems[0].scheme is not adaptive:
+            return False
+        runs = self._runs(values, 0, 0.0)
+        needed = max((rate for run, _ in runs for path, _, rate in numbers_in(run) if path[-1] == "highest"), default=0)
+        needs_more = needed > self.rate
+        self.rate = MARGIN * needed if needs_more else self.rate
+        return needs_more

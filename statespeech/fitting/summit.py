@@ -1,0 +1,116 @@
+"""The top and its curvature, from a quadratic that is fitted to points around it.
+
+For a smooth likelihood the points are few and close, and this is Newton's method. A particle filter's likelihood jumps
+a little whenever resampling picks another parent, so its points are many and lie a few standard errors out.
+"""
+
+import math
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from statespeech.fitting.ascent import Ascent
+from statespeech.fitting.landscape import Landscape, Point, whitener
+
+ROUNDS = 8
+FEWEST_NOISY_POINTS = 72
+
+
+class Summit(NamedTuple):
+    point: Point
+    cov: np.ndarray  # of the coordinates
+    loose: np.ndarray  # those that the data do not determine
+    converged: bool
+    is_plain: bool = False  # whether the curvature is about what the scores foretold, as it is for a model that fits
+
+
+class Quadratic(NamedTuple):
+    """In coordinates where the curvature is diagonal."""
+
+    axes: np.ndarray
+    slopes: np.ndarray
+    curvatures: np.ndarray
+    slope_error: float
+    curvature_error: float
+
+
+def _design(size: int, noisy: bool) -> np.ndarray:
+    """Points on or within the unit sphere, in opposite pairs, that determine a quadratic."""
+    axes = np.eye(size)
+    pairs = [(a + sign * b) / math.sqrt(2) for a, b in combinations(axes, 2) for sign in ((1, -1) if noisy else (1,))]
+    points = np.array([*axes, *pairs])
+    if noisy:
+        shells = -(-FEWEST_NOISY_POINTS // (2 * len(points)))
+        points = np.concatenate([points * radius for radius in np.linspace(1, 0.8, shells)])
+        points = np.concatenate([points, 0.05 * axes, 0.1 * axes])
+    return np.concatenate([points, -points])
+
+
+def _quadratic(landscape: Landscape, point: Point, basis: np.ndarray) -> Quadratic | None:
+    """Over the points `basis` away. None if the model cannot run at them all."""
+    size = basis.shape[1]
+    design = _design(size, bool(landscape.noise))
+    heights = np.array([0.0] + [landscape.at(point.place + basis @ shift).height - point.height for shift in design])
+    if not np.isfinite(heights).all():
+        return None
+    design, (rows, columns) = np.vstack([np.zeros(size), design]), np.triu_indices(size)
+    features = np.column_stack([np.ones(len(design)), design, design[:, rows] * design[:, columns]])
+    inverse = np.linalg.inv(features.T @ features)
+    weights = inverse @ (features.T @ heights)
+    upper = np.zeros((size, size))
+    upper[rows, columns] = weights[1 + size :]
+    curvatures, axes = np.linalg.eigh(-upper - upper.T)
+    scatter = 1e-14 * abs(point.height)
+    if landscape.noise:
+        scatter = math.sqrt(((heights - features @ weights) ** 2).sum() / (len(heights) - len(weights)))
+    errors = scatter * np.sqrt(np.diag(inverse))
+    return Quadratic(basis @ axes, axes.T @ weights[1 : 1 + size], curvatures, errors[1], 2 * errors[1 + size])
+
+
+def _within_reach(landscape: Landscape, basis: np.ndarray) -> np.ndarray:
+    """Shorten the basis where a logarithmic coordinate would move too far for a quadratic to hold."""
+    moves = basis[landscape.bounded] / (1.5 if landscape.noise else 0.05)
+    squares, axes = np.linalg.eigh(moves.T @ moves)
+    return basis @ axes / np.sqrt(np.maximum(squares, 1))
+
+
+def survey(landscape: Landscape, ascent: Ascent, rounds: int = ROUNDS) -> Summit:
+    point, information, noisy = ascent.point, np.diag(ascent.information), bool(landscape.noise)
+    inside = np.isnan(ascent.limits)
+    active = inside & (information > np.where(landscape.bounded, 1e-8, 0))
+    basis, nulls = whitener(ascent.information, active)
+    loose = inside & ((nulls**2).sum(axis=1) > 1e-6)
+    if not basis.size:
+        return Summit(point, np.zeros_like(ascent.information), loose, True)
+
+    radius = min(max(math.sqrt(4 * landscape.noise), 1.5), 4) if noisy else 0.03
+    basis, summit = radius * basis, Summit(point, np.full_like(ascent.information, np.nan), loose, False)
+    for attempt in range(rounds):
+        basis = _within_reach(landscape, basis)
+        if not (fitted := _quadratic(landscape, point, basis)):
+            basis = basis / 3
+            continue
+        axes, slopes, curvatures, slope_error, curvature_error = fitted
+        firm = curvatures > 3 * curvature_error
+        shift = slopes / np.where(firm, curvatures, np.abs(curvatures) + 3 * curvature_error)
+        reach = (1.0 if noisy else 1 / radius) / max(np.linalg.norm(shift), 1e-300)
+        trial = landscape.at(point.place + axes @ shift * min(reach, 1))
+        if trial.height > point.height - 5 * landscape.noise:
+            point = trial
+
+        # The estimate is also uncertain by as much as noise in the slopes can move it.
+        spread = axes[:, firm] * np.sqrt(1 / curvatures[firm] + (slope_error / curvatures[firm]) ** 2)
+        flat = (axes[:, ~firm] ** 2).sum(axis=1) > (0.1 if noisy else 1e-3) * (axes**2).sum(axis=1)
+        allowed = np.sqrt(np.abs(curvatures)) * (0.3 if noisy else 0.03) + 3 * slope_error
+        is_top = bool((np.abs(slopes) <= allowed).all() and curvatures[0] > -4 * curvature_error)
+        is_plain = is_top and not attempt and not loose.any() and 1 / 3 < curvatures[0] / radius**2 < 3
+        summit = Summit(point, spread @ spread.T, loose | flat, is_top, is_plain)
+        if is_top and not noisy:
+            break
+        stretch = np.clip(radius / np.sqrt(np.maximum(curvatures, 1e-300)), 0.3, 2)
+        basis = axes * stretch
+        is_sized = np.abs(np.log(np.linalg.svd(np.linalg.pinv(axes) @ _within_reach(landscape, basis))[1])).max() < 0.5
+        if is_top and attempt and is_sized:
+            break
+    return summit
