@@ -55,22 +55,26 @@ def _jax_fitter() -> Callable[[np.ndarray], np.ndarray]:
     def cost(logs: Any, y: Any) -> Any:
         k, c, push, noise = jnp.exp(logs)
 
-        def sample(law: Any, value: Any) -> Any:
+        def substep(law: Any, _: None) -> Any:
             angle, speed, a, b, d = law  # the covariance is [[a, b], [b, d]]
+            pull, kept = -step * k * jnp.cos(angle), 1 - step * c
+            following = [
+                angle + step * speed,
+                kept * speed - step * k * jnp.sin(angle),
+                a + 2 * step * b + step**2 * d,
+                pull * (a + step * b) + kept * (b + step * d),
+                pull**2 * a + 2 * pull * kept * b + kept**2 * d + step * push**2,
+            ]
+            return tuple(following), None
+
+        def sample(law: Any, value: Any) -> Any:
+            angle, speed, a, b, d = law
             slope, miss = jnp.cos(angle), value - jnp.sin(angle)
             variance = slope**2 * a + noise**2
             first, second = slope * a / variance, slope * b / variance
-            angle, speed = angle + first * miss, speed + second * miss
             a, b, d = a - first**2 * variance, b - first * second * variance, d - second**2 * variance
-            for _ in range(SUBSTEPS):
-                pull, kept = -step * k * jnp.cos(angle), 1 - step * c
-                angle, speed = angle + step * speed, kept * speed - step * k * jnp.sin(angle)
-                a, b, d = (
-                    a + 2 * step * b + step**2 * d,
-                    pull * (a + step * b) + kept * (b + step * d),
-                    pull**2 * a + 2 * pull * kept * b + kept**2 * d + step * push**2,
-                )
-            return (angle, speed, a, b, d), (jnp.log(variance) + miss**2 / variance) / 2
+            law = jax.lax.scan(substep, (angle + first * miss, speed + second * miss, a, b, d), length=SUBSTEPS)[0]
+            return law, (jnp.log(variance) + miss**2 / variance) / 2
 
         return jax.lax.scan(sample, (1.0, 0.0, 0.04, 0.0, 0.04), y)[1].sum()
 

@@ -1,6 +1,5 @@
 """Fixed-lag smoothers: each holds a filter's results back, and revises them by the samples that follow."""
 
-import inspect
 from collections.abc import Collection
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from statespeech.errors import ModelError
 from statespeech.kernels.blocks import BLOCK
+from statespeech.methods.ekf import GaussianFilter
 from statespeech.methods.lineage import Lineage
 from statespeech.methods.method import Method
 from statespeech.methods.particle_filters import ParticleFilter
@@ -121,8 +121,8 @@ class ParticleLag(Lag):
 def lag_for(method: Method, keep: Collection[str], lag: int) -> Lag:
     if isinstance(method, ParticleFilter):
         return ParticleLag(method, keep, lag)
-    if "smoothing" in inspect.signature(method.start).parameters:
+    if isinstance(method, GaussianFilter):
         return GaussianLag(method, keep, lag)
     if isinstance(method, GaussianSum | Clouds):
         raise ModelError("a model with regimes cannot be smoothed with a fixed lag: use lag=0, or smooth")
-    raise ModelError(f"{type(method).__name__} cannot smooth with a fixed lag: use lag=0, EKF or a particle filter")
+    raise ModelError(f"{type(method).__name__} cannot smooth with a fixed lag: use lag=0, EKF, UKF or a particle filter")

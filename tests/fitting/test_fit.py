@@ -236,3 +236,10 @@ def test_a_likelihood_without_a_top_is_not_called_a_fit():
 def test_bad_arguments_are_refused_by_name(changes, message):
     with pytest.raises(ss.ModelError, match=message):
         ss.fit(RIVER, **{"t": YEARS, "y": FLOW, "free": ["level"]} | changes)
+
+
+@pytest.mark.parametrize(("method", "error"), [(ss.UKF(), 0.01), (ss.Grid(), 0.05), (ss.Ensemble(), 0.5)])
+def test_any_method_that_filters_can_fit(method, error):
+    model = RIVER.replace(x0=ss.Gaussian(1100, 100))
+    exact, found = (ss.fit(model, YEARS, FLOW, one, free=list(NILE), seed=0) for one in (ss.EKF(), method))
+    assert np.abs(errors_in_standard_errors(found, exact.params)).max() < error

@@ -17,7 +17,7 @@ PENDULUM = ss.Model(
     x0=ss.Gaussian([1.0, 0.0], std=0.2),
 )
 WALK = ss.Model(g=0.0, h=[[1.0]], v=1.0, w=ss.PerSample(0.7), x0=ss.Gaussian(0.0, std=1.0))
-METHODS = [ss.EKF(), ss.EKF(iterations=3), ss.KushnerStratonovich(600), ss.Zakai(600, "prior")]
+METHODS = [ss.EKF(), ss.EKF(iterations=3), ss.KushnerStratonovich(600), ss.Zakai(600, "prior"), ss.UKF()]
 T = 3 + 0.1 * np.arange(60)
 INPUTS = np.cos(T)[:, None]
 
@@ -81,15 +81,16 @@ def test_a_stream_resumes_in_another_process_with_other_threads(tmp_path, monkey
     assert float(subprocess.check_output([sys.executable, "-c", script, tmp_path / "stream"])) == expected
 
 
-def test_a_lagged_estimate_is_the_smoother_of_the_samples_so_far(y):
-    online = stream(ss.EKF(), lag=5)
+@pytest.mark.parametrize("method", [ss.EKF(), ss.UKF()])
+def test_a_lagged_estimate_is_the_smoother_of_the_samples_so_far(method, y):
+    online = stream(method, lag=5)
     for k, sample in enumerate(zip(T, y, INPUTS)):
         estimate = online.update(*sample)
         assert online.latest.t == T[k]
         if k < 5:
             assert estimate is None
         else:
-            smoothed = batch(ss.smooth, ss.EKF(), y, k + 1)
+            smoothed = batch(ss.smooth, method, y, k + 1)
             assert estimate.t == T[k - 5]
             np.testing.assert_allclose(estimate.mean, smoothed.mean[k - 5], 1e-10)
             np.testing.assert_allclose(estimate.cov, smoothed.cov[k - 5], 1e-10)
@@ -197,3 +198,15 @@ def test_held_inputs_close_a_feedback_loop_without_delay():
     np.testing.assert_array_equal(samples, ss.simulate(PENDULUM, T, inputs=controls, frame=0.1, seed=4).y)
     replayed = ss.filter(PENDULUM, T, samples, ss.EKF(), inputs=controls, frame=0.1)
     np.testing.assert_array_equal(online.latest.mean, replayed.mean[-1])
+
+
+@pytest.mark.parametrize("method", [ss.Ensemble(), ss.Grid()])
+def test_the_other_methods_stream_pickle_and_forecast(method):
+    model, t = WALK.replace(g=lambda x: x - x**3), np.arange(12.0) / 4
+    y = ss.simulate(model, t, seed=0).y
+    y[9:] = np.nan
+    whole, online = ss.filter(model, t, y, method, seed=1), ss.Online(model, method, seed=1)
+    for k in range(9):
+        online = pickle.loads(pickle.dumps(online))
+        np.testing.assert_array_equal(online.update(t[k], y[k]).std, whole.std[k])
+    np.testing.assert_array_equal(online.forecast(t[9:]).std, whole.std[9:])
