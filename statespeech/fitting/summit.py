@@ -94,7 +94,7 @@ def survey(landscape: Landscape, ascent: Ascent, rounds: int = ROUNDS) -> Summit
         axes, slopes, curvatures, slope_error, curvature_error = fitted
         firm = curvatures > 3 * curvature_error
         shift = slopes / np.where(firm, curvatures, np.abs(curvatures) + 3 * curvature_error)
-        reach = (1.0 if noisy else 1 / radius) / max(np.linalg.norm(shift), 1e-300)
+        reach = (1.0 if noisy else 1 / radius) / max(math.hypot(*shift), 1e-300)
         trial = landscape.at(point.place + axes @ shift * min(reach, 1))
         if trial.height > point.height - 5 * landscape.noise:
             point = trial

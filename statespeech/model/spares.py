@@ -25,7 +25,7 @@ def _memory(part: Any, is_inside: bool = False) -> Iterator[np.ndarray]:
             yield from _memory(item)
     elif isinstance(part, Struct) and not isinstance(part, Program):
         if not is_inside:
-            yield np.frombuffer((ctypes.c_ubyte * ctypes.sizeof(part)).from_buffer(part), np.uint8)
+            yield np.asarray((ctypes.c_ubyte * ctypes.sizeof(part)).from_buffer(part))
         for name, stored, *_ in part._fields_:
             yield from _memory(getattr(part, name), is_inside=stored is not ctypes.py_object)
 

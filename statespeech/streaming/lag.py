@@ -125,4 +125,4 @@ def lag_for(method: Method, keep: Collection[str], lag: int) -> Lag:
         return GaussianLag(method, keep, lag)
     if isinstance(method, GaussianSum | Clouds):
         raise ModelError("a model with regimes cannot be smoothed with a fixed lag: use lag=0, or smooth")
-    raise ModelError(f"{type(method).__name__} cannot smooth with a fixed lag: use lag=0, EKF, UKF or a particle filter")
+    raise ModelError(f"{type(method).__name__} cannot smooth with a fixed lag: use EKF, UKF or a particle filter")

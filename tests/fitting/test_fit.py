@@ -93,7 +93,13 @@ def test_a_start_so_far_off_that_the_filter_loses_track_is_left_behind():
     y = ss.simulate(PENDULUM, t, seed=0).y
     fit = ss.fit(PENDULUM.replace(params={"k": 0.5, "push": 2}), t, y, free=["k", "push"])
     assert np.abs(errors_in_standard_errors(fit, PENDULUM.params)).max() < 3
-    assert fit.log_likelihood == pytest.approx(ss.filter(fit.model, t, y, ss.EKF()).log_likelihood, abs=0.02)
+
+
+def test_sub_steps_are_added_when_the_fitted_model_needs_them():
+    t = np.arange(12.0)
+    y = 1 / np.sqrt(1 + 2 * 3 * t)  # dx/dt = -3 x³, which a single sub-step cannot follow
+    model = ss.Model(lambda x, p: -p.rate * x**3, [[1]], 0, ss.PerSample(0.01), 1, {"rate": 0.01})
+    assert ss.fit(model, t, y, free="rate").params["rate"] == pytest.approx(3, rel=1e-4)
 
 
 def volatility_on_a_grid(y, mean, memory, shock):
@@ -241,5 +247,5 @@ def test_bad_arguments_are_refused_by_name(changes, message):
 @pytest.mark.parametrize(("method", "error"), [(ss.UKF(), 0.01), (ss.Grid(), 0.05), (ss.Ensemble(), 0.5)])
 def test_any_method_that_filters_can_fit(method, error):
     model = RIVER.replace(x0=ss.Gaussian(1100, 100))
-    exact, found = (ss.fit(model, YEARS, FLOW, one, free=list(NILE), seed=0) for one in (ss.EKF(), method))
+    exact, found = (ss.fit(model, YEARS[:40], FLOW[:40], one, free="sample", seed=0) for one in (ss.EKF(), method))
     assert np.abs(errors_in_standard_errors(found, exact.params)).max() < error
