@@ -12,6 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", required=True, type=Path, metavar="OUT.wav")
     add("--length", type=float, metavar="CM", help="the tract's median length (default: as tracked)")
     add("--pitch", type=float, metavar="HZ", help="the median pitch (default: as recorded)")
+    add("--draw", action="store_true", help="follow a path drawn from the posterior; each --seed gives another")
     add("--voiced-only", action="store_true", help="silence the unvoiced sounds, which are otherwise copied")
     add("--seed", type=seed, default=0)
     add_speech_model(add)
@@ -28,6 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.audio,
         length=arguments.length,
         pitch=arguments.pitch,
+        draw=arguments.draw,
         unvoiced=not arguments.voiced_only,
         model=arguments.model,
         channel=arguments.channel,

@@ -1,12 +1,16 @@
 """Speak a recording again from its tracked shapes."""
 
 from os import PathLike
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 from statespeech.speech.audio import Audio, Recording
+from statespeech.speech.front_end import Frames
 from statespeech.speech.levels import frame_power
 from statespeech.speech.model import SpeechModel
+from statespeech.speech.model_files import load_model
 from statespeech.speech.periodicity import pitch as find_pitch
 from statespeech.speech.synthesis.sound import (
     FRAME,
@@ -30,6 +34,7 @@ def resynthesise(
     *,
     length: float | None = None,
     pitch: float | None = None,
+    draw: bool = False,
     unvoiced: bool = True,
     model: str | PathLike[str] | SpeechModel | None = None,
     channel: int | str | None = None,
@@ -40,6 +45,7 @@ def resynthesise(
     Args:
         length: scales the tract so that its median length is this, in cm.
         pitch: scales the melody so that its median is this, in Hz.
+        draw: follow a path drawn from the posterior, and not its mean.
         unvoiced: copy the unvoiced sounds, which the tube cannot make, from the recording. Otherwise they are silent.
 
     The other arguments are those of `track`.
@@ -51,7 +57,9 @@ def resynthesise(
     recording = audio if isinstance(audio, Recording) else Recording(audio, sample_rate, channel)
     if recording.duration > LONGEST_SECONDS:
         raise recording.refusal(f"it lasts {recording.duration:.0f} s, and resynthesis takes at most {LONGEST_SECONDS}")
-    tracked, melody, original = track(recording, model=model), find_pitch(recording), recording.samples(RATE)
+    rng, speech = np.random.default_rng(seed), load_model(model)
+    tracked = track(recording, model=_drawing(speech) if draw else speech, seed=int(rng.integers(2**62)))
+    melody, original = find_pitch(recording), recording.samples(RATE)
     if not (tracked.voiced.any() and np.isfinite(melody).any()):
         raise recording.refusal("it has no voiced speech")
 
@@ -61,7 +69,7 @@ def resynthesise(
     lengths = _bridged(time, tracked.time, tracked.length, length)
     hertz = _bridged(time, np.arange(len(melody)) * FRAME, melody, pitch)
     frequency, bandwidth = poles(areas, lengths)
-    voice = phonate(frequency, bandwidth, hertz, np.random.default_rng(seed))
+    voice = phonate(frequency, bandwidth, hertz, rng)
 
     original = np.pad(original - original.mean(), (0, len(voice) - len(original)))
     gain = np.sqrt(frame_power(original, HOP) / frame_power(voice, HOP))
@@ -70,6 +78,17 @@ def resynthesise(
         samples += original * between_frames(1 - fade(voiced))
     samples = samples[: round(recording.duration * RATE)] / max(np.abs(samples).max() / 0.99, 1)
     return Take(time, voiced, frequency[:, :4], hertz, areas, lengths, samples)
+
+
+def _drawing(speech: SpeechModel) -> SpeechModel:
+    """The same model, which reports a path drawn from its posterior in place of the mean."""
+
+    class Drawing(SpeechModel):
+        def infer(self, frames: Frames, method: Any, seed: int) -> Any:
+            posterior = speech.infer(frames, method, seed)
+            return SimpleNamespace(mean=posterior.sample(paths=1, seed=seed)[0], cov=posterior.cov)
+
+    return Drawing(speech.front_end, speech.model, speech.readout, speech.method)
 
 
 def _bridged(time: np.ndarray, known_time: np.ndarray, values: np.ndarray, median: float | None = None) -> np.ndarray:

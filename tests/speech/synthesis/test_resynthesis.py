@@ -33,6 +33,14 @@ def test_a_sentence_spoken_again_tracks_like_the_original():
     assert np.nanmedian(np.abs(ratio[:, :3] - 1)) < 0.03
 
 
+def test_drawn_paths_scatter_about_the_track_as_its_error_bars_say():
+    tracked = track(SAMPLE)
+    drawn = np.array([resynthesise(SAMPLE, draw=True, seed=seed).formants[:-1] for seed in range(12)])
+    scores = ((drawn - tracked.formants) / tracked.formant_std)[:, tracked.voiced, :3]
+    assert 0.25 < np.median(scores.std(axis=0)) < 1.3  # the bars also allow for errors that the model leaves out
+    assert np.median(np.abs(scores.mean(axis=0))) < 0.5
+
+
 def test_unvoiced_sounds_are_copied_or_left_silent():
     hiss = np.diff(np.random.default_rng(0).normal(0, 0.02, 8001))
     copied, silent = (
