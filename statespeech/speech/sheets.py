@@ -41,14 +41,21 @@ def read_sheet(path: str | PathLike[str], required: Sequence[str], optional: Seq
         for number, (place, line) in enumerate(lines):
             header = [name.lower() for name in line]
             if set(required) <= set(header):
-                for name in (*required, *optional):
-                    if header.count(name) > 1:
-                        raise ValueError(f"{place}: there are two columns named {name!r}.")
+                _check_header(place, header, [*required, *optional])
                 rows = [_row(place, header, cells) for place, cells in lines[number + 1 :] if any(cells)]
                 if not rows:
                     raise ValueError(f"{path} has no rows under its header.")
                 return rows
     raise ValueError(f"{path} needs a header line that names the columns {', '.join(required)}.")
+
+
+def _check_header(place: str, header: list[str], names: list[str]) -> None:
+    """Other columns are ignored, so one that was meant, such as "pitch (Hz)", must not pass for one of them."""
+    for name in names:
+        if header.count(name) > 1:
+            raise ValueError(f"{place}: there are two columns named {name!r}.")
+        if name not in header and (like := [other for other in header if other.startswith(name)]):
+            raise ValueError(f"{place}: name the column {like[0]!r} just {name!r}, or something unlike it.")
 
 
 def _row(place: str, header: list[str], cells: list[str]) -> Row:

@@ -10,7 +10,7 @@ from tests.speech.sounds import AH, EE, vowel
 def test_learn_then_recognise_keeps_labels_as_text_and_a_bad_file_costs_only_itself(tmp_path, capsys):
     (tmp_path / "new").mkdir()
     sounds = {
-        "a": vowel(AH),
+        "á": vowel(AH),
         "i": vowel(EE),
         "new/1": vowel(EE, pitch=130),
         "new/2": np.zeros(4000),
@@ -18,7 +18,7 @@ def test_learn_then_recognise_keeps_labels_as_text_and_a_bad_file_costs_only_its
     }
     for name, samples in sounds.items():
         soundfile.write(tmp_path / f"{name}.wav", samples, 16_000)
-    (tmp_path / "labels.csv").write_text("file,label\na.wav,=a\n.\\i.wav,iː\n", encoding="utf-8")
+    (tmp_path / "labels.csv").write_text("file,label\na\u0301.wav,=a\n.\\i.wav,iː\n", encoding="utf-8")
     assert main(["learn", f"{tmp_path}/labels.csv", "--out", f"{tmp_path}/model.npz"]) == 0
     assert main(["recognise", f"{tmp_path}/model.npz", f"{tmp_path}/new", "--out", f"{tmp_path}/heard.csv"]) == 1
     with open(tmp_path / "heard.csv", encoding="utf-8") as file:

@@ -40,6 +40,12 @@ def test_a_faulty_table_is_refused_with_its_cause(tmp_path, text, cause):
         read(tmp_path, text)
 
 
+def test_an_optional_column_under_a_near_name_is_not_silently_ignored(tmp_path):
+    (tmp_path / "sheet.csv").write_text("label,Pitch (Hz)\na,100")
+    with pytest.raises(ValueError, match="just 'pitch'"):
+        read_sheet(tmp_path / "sheet.csv", ("label",), ("pitch",))
+
+
 def test_another_encoding_is_named_as_the_cause(tmp_path):
     with pytest.raises(ValueError, match="not in UTF-8"):
         read(tmp_path, "label,duration\né,1\n", "cp1252")

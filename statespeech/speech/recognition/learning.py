@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -65,9 +66,9 @@ def read_labels(path: str | PathLike[str]) -> list[tuple[Path, str]]:
         name, label = row.text("file"), row.text("label")
         if not (name and label):
             raise ValueError(f"{row.place}: the {'label' if name else 'file'} is missing.")
-        places = [
-            folder / spelling for spelling in (name, name.replace("\\", "/")) for folder in (Path(path).parent, Path())
-        ]
+        # The table may have been written on another system, with its own slashes and its own form of accented letters.
+        spellings = [name, *(normalize(form, name.replace("\\", "/")) for form in ("NFC", "NFD"))]
+        places = [folder / spelling for folder in (Path(path).parent, Path()) for spelling in spellings]
         if (file := next(filter(Path.is_file, places), None)) is None:
             raise ValueError(f"{row.place}: there is no file {places[0]}.")
         examples.append((file, label))

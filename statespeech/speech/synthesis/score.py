@@ -1,5 +1,6 @@
 """A score: what to say, and when."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
@@ -10,6 +11,7 @@ from statespeech.speech.synthesis.sound import LONGEST_SECONDS, check_pitch
 from statespeech.speech.synthesis.targets import GLIDES, PAUSE, english_name
 
 VOWEL_SECONDS, GLIDE_SECONDS = 0.22, 0.1
+WORD = re.compile(r"^(.+?)(?::(-?[\d.]+))?(?::(-?[\d.]+))?$")  # a label may have colons of its own, as in X-SAMPA
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,8 @@ def gestures_of(score: Score) -> list[Gesture]:
 def read_score(path: str | PathLike[str]) -> list[Gesture]:
     """A score from a CSV file with the columns label, duration (in seconds) and perhaps pitch (in Hz)."""
     gestures = []
-    for row in read_sheet(path, ("label", "duration"), ("pitch",)):
-        duration, pitch = row.number("duration"), row.number("pitch")
+    for row in read_sheet(path, ("label", "duration"), ("pitch", "f0")):
+        duration, pitch = row.number("duration"), row.number("pitch" if "pitch" in row.cells else "f0")
         try:
             gestures.append(Gesture(row.text("label"), duration, pitch))
         except ValueError as error:
@@ -67,7 +69,7 @@ def read_score(path: str | PathLike[str]) -> list[Gesture]:
 
 
 def _parse(word: str) -> Gesture:
-    label, *numbers = word.split(":", 2)
+    label, *numbers = WORD.findall(word)[0]
     try:
         return Gesture(label, *(float(number) if number else None for number in numbers))
     except ValueError as error:

@@ -89,7 +89,7 @@ IPA = dict(zip("i ɪ ɛ æ ɑ ɔ ʊ u ʌ ə ɝ eɪ oʊ aɪ aʊ ɔɪ w j ɹ l".sp
 
 def english_name(label: str) -> str:
     """The key in `ENGLISH` of a label in IPA, or in ARPAbet of either case, with any mark of stress or length."""
-    return "AX" if label.upper() == "AH0" else IPA.get(label.strip("ˈˌː"), label.upper().rstrip("012"))
+    return "AX" if label.upper() == "AH0" else IPA.get(label.strip("ˈˌː:"), label.upper().rstrip("012"))
 
 
 def read_targets(path: str | PathLike[str]) -> dict[str, list[Target]]:

@@ -82,6 +82,11 @@ def test_tracking_recovers_the_formants_within_its_intervals():
     assert np.mean(inside) > 0.85
 
 
+def test_a_label_may_end_in_a_colon():
+    speaker = Speaker(targets={"e": Target((550, 1800)), "e:": Target((380, 2100))})
+    assert speaker.say("e:0.1 e::0.3:140 e:").intervals == ((0, 0.1, "e"), (0.1, 0.4, "e:"), (0.4, 0.62, "e:"))
+
+
 def test_ipa_and_arpabet_with_stress_name_the_same_targets():
     takes = [Speaker().say(score, seed=0).samples for score in ("W AY1 ah0 iy", "w aɪ ə ˈiː")]
     np.testing.assert_array_equal(*takes)
@@ -93,7 +98,7 @@ def test_ipa_and_arpabet_with_stress_name_the_same_targets():
         (lambda: synthesise("AA K"), "no target 'K'"),
         (lambda: synthesise("sil"), "nothing to say"),
         (lambda: synthesise("AA:250"), "0.01 to 20 seconds"),
-        (lambda: synthesise("AA:nan"), "0.01 to 20 seconds"),
+        (lambda: synthesise([("AA", np.nan)]), "0.01 to 20 seconds"),
         (lambda: synthesise("AA:0.2:5"), "pitch must be"),
         (lambda: synthesise("AA:20 " * 31), "over the limit"),
         (lambda: Speaker(175), "7 to 25 cm"),
