@@ -13,6 +13,7 @@ COMMANDS = (
     "resynth",
     "learn",
     "recognise",
+    "decode",
     "rebuild",
 )
 INTERRUPTED = 130

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from statespeech.cli import main
+from statespeech.speech import AudioError, read_textgrid
+from statespeech.speech.recognition import decode
+from statespeech.speech.synthesis import Speaker, Target
+from tests.speech.sounds import AH, EE, SAMPLE, vowel
+
+SCORE = "sil L AE R UW L AA sil AA W AY sil:0.1 ER"
+
+
+def times(intervals):
+    return [(each.start, each.end) for each in intervals]
+
+
+@pytest.mark.parametrize("length", [17.5, 14.5])
+@pytest.mark.parametrize("known", [None, SCORE])
+def test_a_take_gives_back_its_score_with_its_times_and_pauses(length, known):
+    take = Speaker(length).say(SCORE, seed=0)
+    decoding = decode(take.samples, take.rate, sequence=known)
+    assert decoding.labels == [each.label for each in take.intervals]
+    np.testing.assert_allclose(times(decoding.intervals), times(take.intervals), atol=0.035)
+
+
+def test_vowels_from_another_synthesiser_are_decoded_with_the_users_targets():
+    sound = np.r_[vowel(AH, 0.3), vowel(EE, 0.2), vowel(AH, 0.2)]
+    decoding = decode(sound, 16_000, targets={"a": Target(AH), "i": Target(EE)})
+    assert decoding.labels == ["a", "i", "a"]
+    np.testing.assert_allclose(times(decoding.intervals), [(0, 0.3), (0.3, 0.5), (0.5, 0.7)], atol=0.03)
+
+
+def test_aligning_places_every_label_in_order_however_badly_it_fits():
+    sequence = ["IY", "UW", "OY", "OY", "W", "W", "R"]
+    decoding = decode(vowel(AH), 16_000, sequence=sequence)
+    assert decoding.labels == sequence
+    assert (np.diff(np.ravel(times(decoding.intervals))) >= 0).all()
+
+
+def test_the_command_aligns_the_sample_and_never_replaces_a_textgrid(tmp_path, capsys):
+    said = read_textgrid(SAMPLE.with_suffix(".TextGrid"))[1].intervals
+    labels, out = [each.label for each in said], tmp_path / "roy.TextGrid"
+    command = ["decode", str(SAMPLE), "--sequence", " ".join(labels), "--out", str(out)]
+    assert main(command) == 0
+    found = read_textgrid(out)[0].intervals
+    assert [each.label for each in found] == labels
+    assert np.median(np.abs(np.subtract(times(found), times(said)))) < 0.035
+    assert main(command) == 2
+    assert "exists" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("samples", "options", "cause"),
+    [
+        (np.zeros(8000), {}, "no voiced speech"),
+        (vowel(seconds=0.2), {"sequence": "AA IY " * 20}, "too little voiced speech"),
+        (np.zeros(31 * 16_000), {"sequence": "AA"}, "over the limit of 30"),
+    ],
+)
+def test_what_cannot_be_decoded_is_refused_with_its_cause(samples, options, cause):
+    with pytest.raises(AudioError, match=cause):
+        decode(samples, 16_000, **options)
