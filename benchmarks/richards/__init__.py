@@ -1,0 +1,1 @@
+"""The experiments of Richards, Bridle, Hunt and Mason (1997)."""
