@@ -42,11 +42,12 @@ def main() -> None:
     from benchmarks.richards.report import PAGE, table
 
     roy, real = sentences.read(sentences.ROY), sentences.read_all(arguments.data)
-    nets = networks.train(arguments.networks)
+    sized = {layers: networks.train(layers, networks.STEPS, arguments.networks) for layers in networks.LAYERS}
+    nets = sized | {(30, 30): networks.train((30, 30), networks.FINAL_STEPS, arguments.networks)}
     searched = [codebook(15).path(sentence.y, FIRST_ORDER, reach=7) for sentence in real]
     sections = [
         landscape.section(roy),
-        networks.section(nets),
+        networks.section(sized, nets[30, 30]),
         starts.section([nets[layers].h for layers in [(), (10, 10), (30, 30)]], roy, real, searched),
         true_fit.section(nets, real, searched),
         race.section(nets[30, 30].h, [sentence.y for sentence in real if "arctic" in sentence.name]),

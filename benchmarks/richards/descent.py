@@ -57,7 +57,7 @@ class _SynthesiserMisfit:
         self.y, self.weight = y, k**0.5
 
     def __call__(self, path: Path) -> None:
-        cepstra, slopes = perturbed(path.states)
+        cepstra, slopes = perturbed(path.states[:, :4])
         path.residuals[:, 0], path.residuals[:, 1:] = self.weight * (cepstra - self.y), self.weight * slopes
         path.misfit = float(np.sum(path.residuals[:, 0] ** 2))
 
@@ -66,4 +66,5 @@ def gauss_newton_on_synthesiser(cost: Cost, h: ss.MLP, y: np.ndarray, x: np.ndar
     """The package's optimiser with the synthesiser in place of h. It gives no error bars."""
     series = check_series(np.arange(len(y)), y)
     problem, method = Problem(model_of(cost, h), series, seed=0), ss.AnalysisBySynthesis(iterations=iterations)
-    return method.descend(problem, dynamics(problem, series), _SynthesiserMisfit(y, cost.k), x).states
+    misfit, start = _SynthesiserMisfit(y, cost.k), np.tile(x, problem.size // 4)
+    return method.descend(problem, dynamics(problem, series), misfit, start).states[:, :4]

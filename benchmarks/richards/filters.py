@@ -127,7 +127,8 @@ def section() -> Section:
             "random voice. The error is the rms of the log areas, where guessing a uniform tube gives "
             f"{rms(shapes[..., :-1] - model.readout.shape(np.zeros(10))[:-1]):.2f}, and coverage is that of their 90% "
             "intervals. The first two methods use the whole sentence and the others only its past. The particle "
-            f"filters have {PARTICLES:,} particles and share one engine, so one seed gives both the same estimates.",
+            f"filters have {PARTICLES:,} particles and share one engine, so one seed gives both the same estimates. "
+            "Audio breaks the model's assumption of fresh noise in each frame, since a voice's quirks persist.",
             table(["Method", "Error", "Coverage", "µs a frame", "Error on audio", "Coverage on audio"], rows),
             _two_peaks(model),
             "![A posterior with two peaks](richards/peaks.png)",

@@ -7,7 +7,7 @@ from benchmarks.richards.codebook import codebook
 from benchmarks.richards.cost import rms
 from benchmarks.richards.report import Section, figure, table, verdict
 from benchmarks.richards.sentences import Sentence
-from benchmarks.richards.synthesiser import Synthesiser
+from benchmarks.richards.synthesiser import LEAST_BANDWIDTH, Synthesiser
 
 R_TIME = 1.28  # seconds into the sample, in "Roy"
 BINS = 4097  # fine enough for the narrow resonances of the tube without losses
@@ -45,8 +45,9 @@ def section(roy: Sentence) -> Section:
         [(claim, verdict(bends[1] < bends[0] and counts[1] < counts[0], bends[1] < bends[0]), found)],
         [
             'The target is the [r] of "Roy", and the slice passes through its best codebook entry. Dots mark local '
-            "minima. Both tubes radiate at the lips. Curvature is the rms second difference of the cepstra along the "
-            "codebook's axes.",
+            "minima. Both tubes radiate at the lips, and the one without losses has "
+            f"{LEAST_BANDWIDTH} Hz added to its bandwidths so that the spectrum can be sampled. Curvature is the rms "
+            "second difference of the cepstra along the codebook's axes.",
             "![The cost of an r over two parameters](richards/figure2.png)",
             table(["Tube", "Minima in the slice", "Minima in the codebook", "Curvature"], rows),
         ],

@@ -9,11 +9,13 @@ import statespeech as ss
 from benchmarks.richards.codebook import codebook
 from benchmarks.richards.cost import rms
 from benchmarks.richards.report import Section, figure, table, verdict
+from statespeech.speech.training import fit_mlp
 
 #: each net of two layers, and the net of one layer with about as many weights
 PAIRS = {(10, 10): (17,), (15, 15): (31,), (20, 20): (48,), (30, 30): (92,)}
 LAYERS = [(), (10,), (17,), (24,), (31,), (48,), (92,), *PAIRS]
 STEPS = 30_000
+FINAL_STEPS = 200_000  # for the one network whose accuracy limits the fit
 
 
 class Trained(NamedTuple):
@@ -27,27 +29,22 @@ def name(layers: tuple[int, ...]) -> str:
     return "-".join(map(str, layers)) or "linear"
 
 
-def train(cache: Path | None) -> dict[tuple[int, ...], Trained]:
-    book, trained = codebook(15), {}
+def train(layers: tuple[int, ...], steps: int, cache: Path | None) -> Trained:
+    book = codebook(15)
     held_out, kept = np.split(np.random.default_rng(0).permutation(len(book.states)), [len(book.states) // 10])
-    for layers in LAYERS:
-        if cache and (path := cache / f"{name(layers)}.npz").exists():
-            net = ss.MLP.load(path)
-        else:
-            from statespeech.speech.training import fit_mlp
-
-            net = fit_mlp(book.parameters[kept], book.cepstra[kept], layers, steps=STEPS)
-            if cache:
-                cache.mkdir(parents=True, exist_ok=True)
-                net.save(path)
-        errors = net(book.parameters) - book.cepstra
-        h = ss.MLP([np.eye(4), *net.weights], [np.zeros(4), *net.biases], states=range(4))
-        count = sum(array.size for array in net.weights + net.biases)
-        trained[layers] = Trained(h, count, rms(errors[kept]), rms(errors[held_out]))
-    return trained
+    if cache and (path := cache / f"{name(layers)}-{steps}.npz").exists():
+        net = ss.MLP.load(path)
+    else:
+        net = fit_mlp(book.parameters[kept], book.cepstra[kept], layers, steps=steps)
+        if cache:
+            cache.mkdir(parents=True, exist_ok=True)
+            net.save(path)
+    errors = net(book.parameters) - book.cepstra
+    h = ss.MLP([np.eye(4), *net.weights], [np.zeros(4), *net.biases], states=range(4))
+    return Trained(h, sum(array.size for array in net.weights + net.biases), rms(errors[kept]), rms(errors[held_out]))
 
 
-def section(nets: dict[tuple[int, ...], Trained]) -> Section:
+def section(nets: dict[tuple[int, ...], Trained], final: Trained) -> Section:
     with figure("figure3.png", 5.2, 2.9) as drawing:
         axes = drawing.subplots()
         for depth, label in enumerate(["linear", "one hidden layer", "two hidden layers"]):
@@ -79,7 +76,8 @@ def section(nets: dict[tuple[int, ...], Trained]) -> Section:
         [
             f"Each network takes {STEPS:,} Adam steps on the 50,625-entry codebook, with 10% held out. The single "
             "layers go beyond the paper's 30 units so that each two-layer network has a rival of its own size. The "
-            f"cepstra's own deviation is {rms(cepstra - cepstra.mean(axis=0)):.2f}; the paper's is 0.38.",
+            f"cepstra's own deviation is {rms(cepstra - cepstra.mean(axis=0)):.2f}; the paper's is 0.38. The "
+            f"later experiments use a 30-30 network of {FINAL_STEPS:,} steps, with {final.validation:.3f} held out.",
             "![Error against the number of weights](richards/figure3.png)",
             table(
                 ["Network", *map(name, nets)],

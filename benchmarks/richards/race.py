@@ -16,16 +16,17 @@ from benchmarks.richards.report import Section, figure, table, verdict
 ITERATIONS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 50)
 #: the levels and the reach of each codebook search
 STARTS = [(5, 2), (7, 2)]
-CODEBOOKS = [(7, 2), (9, 3), (11, 3), (15, 3), (15, 4), (15, 5), (17, 5), (19, 5), (21, 6), (23, 6), (25, 7), (27, 8)]
-#: step sizes and momenta; larger steps oscillate
-PLAIN = [(0.04, 0.0), (0.06, 0.0)]
-HEAVY = [(0.04, 0.9), (0.06, 0.9), (0.04, 0.8), (0.06, 0.8), (0.04, 0.95)]
+CODEBOOKS = [(7, 2), (9, 3), (11, 3), (15, 3), (15, 4), (15, 5), (19, 5), (23, 6), (25, 6), (25, 7), (27, 7), (29, 8)]
+#: step sizes and momenta
+PLAIN = [(0.06, 0.0), (0.04, 0.0)]
+HEAVY = [(0.06, 0.9), (0.06, 0.95), (0.04, 0.9), (0.06, 0.8), (0.04, 0.8)]
 MOST_STEPS = 1500
 NEAR = 0.005
 OURS = "30-30 net, `AnalysisBySynthesis`"
 CODEBOOK = "Codebook, dynamic programming"
 IN_THE_LOOP = "Synthesiser, gradient descent"
 MOMENTUM = "Synthesiser, descent with momentum"
+SAME_OPTIMISER = "Synthesiser, our optimiser"
 
 
 class Run(NamedTuple):
@@ -96,7 +97,7 @@ def measure(race: Race) -> tuple[dict[str, list[Run]], float]:
         runs[CODEBOOK] = [race.search(*setting) for setting in CODEBOOKS]
     runs[IN_THE_LOOP] = list(race.descents(descent.synthesiser_pull, PLAIN, goal))
     runs[MOMENTUM] = list(race.descents(descent.synthesiser_pull, HEAVY, goal))
-    runs["Synthesiser, our optimiser"] = race.iterate(partial(descent.gauss_newton_on_synthesiser, race.cost))
+    runs[SAME_OPTIMISER] = race.iterate(partial(descent.gauss_newton_on_synthesiser, race.cost))
     runs["30-30 net, gradient descent (eq. 2)"] = list(race.descents(through_network, PLAIN, goal))
     runs["30-30 net, descent with momentum"] = list(race.descents(through_network, HEAVY, goal))
     return runs, goal
@@ -133,7 +134,7 @@ def _draw(results: dict[str, tuple[dict[str, list[Run]], float]]) -> None:
                 ylabel="true cost a frame",
                 ylim=(0.97 * goal, 1.2 * goal),
             )
-        drawing.legend(loc="outside lower center", ncols=3)
+        drawing.legend(loc="outside lower center", ncols=3, fontsize=8)
 
 
 def section(h: ss.MLP, sentences: list[np.ndarray]) -> Section:
@@ -153,15 +154,27 @@ def section(h: ss.MLP, sentences: list[np.ndarray]) -> Section:
     shapes = codebook(7).parameters
     tuned, general = (timed(partial(f, shapes), 3)[0] / len(shapes) for f in (SYNTHESISER, synthesiser.reference))
 
-    def claim(rival: str, name: str, remark: str = "") -> tuple[str, str, str]:
+    def claim(rival: str, name: str, found: str) -> tuple[str, str, str]:
         ratios = [one[name][0] for one in columns if name in one]
-        found = f"{_times(max(ratios[1:]))} at our final fit, {_times(loose[name][0])} at the 50,625-entry codebook's"
-        return f"100× faster than {rival}", verdict(min(ratios) >= 100, max(ratios) >= 100), found + remark
+        return f"100× faster than {rival}", verdict(min(ratios) >= 100, max(ratios) >= 100), found
 
-    with_momentum = f"; at most {_times(max(one[MOMENTUM][0] for one in (first, second)))} if its descent has momentum"
+    claims = [
+        claim(
+            "a codebook",
+            CODEBOOK,
+            f"{_times(first[CODEBOOK][0])} to our final fit; {_times(loose[CODEBOOK][0])} to that of 50,625 entries",
+        ),
+        claim(
+            "the synthesiser in the loop",
+            IN_THE_LOOP,
+            f"{_times(second[IN_THE_LOOP][0])} to our final fit of eq. 1, or {_times(second[MOMENTUM][0])} if its "
+            f"descent has momentum; {_times(first[IN_THE_LOOP][0])} with first-order dynamics",
+        ),
+    ]
+    network_alone = [one[SAME_OPTIMISER][0] for one in columns]
     return Section(
         "Speed at equal fit",
-        [claim("a codebook", CODEBOOK), claim("the synthesiser in the loop", IN_THE_LOOP, with_momentum)],
+        claims,
         [
             "Each cell is a method's time over ours to reach a true cost on the CMU ARCTIC sentences, then its time "
             f"for each frame at the quickest of the settings tried. Our final fit means within {NEAR:.1%} of it. A "
@@ -170,6 +183,8 @@ def section(h: ss.MLP, sentences: list[np.ndarray]) -> Section:
             "error bars included.",
             table(["Method", "To the 50,625-entry codebook's fit", "To our final fit", "The same, second-order"], rows),
             "![True cost against time for each method](richards/speed.png)",
+            f"With the same optimiser on both sides, the network alone gains {_times(min(network_alone))} to "
+            f"{_times(max(network_alone))}.",
             f"The rivals are far stronger than a direct port. Their synthesiser takes {tuned:.1f} µs a shape, where "
             f"the package's general compiled tube takes {general:.0f} µs. The codebook's search uses its grid to cut "
             "levels⁸ comparisons a frame to fewer than 4 levels⁵. The tests check that search against brute force, "

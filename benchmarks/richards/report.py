@@ -36,4 +36,5 @@ def figure(name: str, width: float, height: float) -> Iterator[Figure]:
         yield drawing
         FIGURES.mkdir(exist_ok=True)
         drawing.savefig(FIGURES / name)
-    Image.open(FIGURES / name).convert("RGB").quantize(96).save(FIGURES / name, optimize=True)
+    picture = Image.open(FIGURES / name).convert("RGB")
+    picture.quantize(48, Image.Quantize.MAXCOVERAGE).save(FIGURES / name, optimize=True)

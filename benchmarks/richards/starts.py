@@ -24,7 +24,7 @@ def _spectrograms(name: str, roy: Sentence, paths: dict[str, np.ndarray | None])
             cepstra = roy.y if x is None else SYNTHESISER(np.tanh(x))
             levels[frames] = plp.log_spectrum(cepstra, 2 * TOP_HERTZ, 600 * np.sinh(bark / 6))
             extent = (0, len(levels) / 100, 0, bark[-1])
-            axes.imshow(levels.T, "gray_r", vmin=-18, vmax=18, origin="lower", aspect="auto", extent=extent)
+            axes.imshow(levels.T, "gray_r", vmin=-24, vmax=24, origin="lower", aspect="auto", extent=extent)
             axes.set_yticks(plp.bark(np.array([500, 1000, 2000, 3000])), ["0.5", "1", "2", "3"])
             axes.set_title(title if x is None else f"{title}: {rms(misfit(x, roy.y)):.3f}")
         drawing.supxlabel("seconds", fontsize=9)
@@ -76,7 +76,8 @@ def section(hierarchy: list[ss.MLP], roy: Sentence, sentences: list[Sentence], s
         ],
         [
             'PLP spectrograms of "Why were you away a year, Roy?" ([a synthetic voice](sample/README.md)) and of the '
-            "true synthesiser's output for each path, with its rms cepstral error.",
+            "true synthesiser's output for each path, with its error. The codebooks' own paths pay only the "
+            "first-order cost, which lets them fit more closely.",
             "![Starts from codebooks](richards/figure4.png)",
             "![The stages of the hierarchy](richards/figure5.png)",
             f"Over the {len(sentences)} real recordings, every start ends with the 30-30 net. It finds the best "

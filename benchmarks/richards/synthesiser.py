@@ -13,6 +13,7 @@ from statespeech.speech.richards import CEPSTRA, TOP_HERTZ
 LENGTH = 17.5  # cm
 BINS = 129  # those of the front end
 BLOCK = 128
+LEAST_BANDWIDTH = 3  # Hz, without losses: narrower peaks would fall between frequencies, and add false minima
 compiled = numba.njit(cache=True, fastmath=True, error_model="numpy")
 
 
@@ -28,12 +29,12 @@ def reference(parameters: np.ndarray) -> np.ndarray:
 
 
 class Synthesiser:
-    """Cepstra (N, 10) of parameters (N, 4). Without `lossy`, only radiation from the lips damps the tube."""
+    """Cepstra (N, 10) of parameters (N, 4). Without `lossy`, the walls and the air take no energy."""
 
     def __init__(self, lossy: bool = True, bins: int = BINS) -> None:
         hertz = np.linspace(0, TOP_HERTZ, bins)
         self.weights = (plp._band_weights(2 * TOP_HERTZ, bins) * _source(hertz)[:, None])[:, 1:-1].astype("f")
-        s = 2j * np.pi * np.maximum(hertz, 1e-6)[:, None]
+        s = 2j * np.pi * np.maximum(hertz, 1e-6)[:, None] + (not lossy) * np.pi * LEAST_BANDWIDTH
         alpha = lossy * np.sqrt(s * tube.VISCOSITY)
         beta = lossy * s * tube.CLOSED_RESONANCE**2 / ((s + tube.WALL_DAMPING) * s + tube.WALL_STIFFNESS) + alpha
         gamma = np.sqrt((alpha + s) / (beta + s))

@@ -16,7 +16,7 @@ from statespeech.methods.faults import require_count, require_memory
 from statespeech.methods.gaussian_paths import draw_paths
 from statespeech.methods.method import Method
 from statespeech.methods.path_cost import Dynamics, Misfit, Path, blank_path, dynamics, explain
-from statespeech.methods.path_steps import learn, plan, step, take
+from statespeech.methods.path_steps import learn, plan, rounding_shift, step, take
 from statespeech.methods.record import Record
 from statespeech.methods.smoother import smooth_backward
 from statespeech.model.arrays import frozen
@@ -27,6 +27,7 @@ from statespeech.model.series import Series
 
 SHORTEST_STEP = 1e-6  # as a share of the Gauss–Newton step
 ROUNDING = 1e-14  # of the cost
+UNSTABLE = "If an unstable or chaotic state has no noise, give it a little in v, or use EKF"
 
 
 class Minimum(NamedTuple):
@@ -126,7 +127,7 @@ class AnalysisBySynthesis(Method):
                 share = share / 2 if share > SHORTEST_STEP and share * gain > negligible else 0.0
                 found = attempt(share)
             if found == math.inf:
-                raise NumericalError("the model is not finite on the paths that it can make near this start")
+                raise NumericalError(f"the paths that the model can make near this start are not finite. {UNSTABLE}")
             learn(rules, path, trial)
             path, trial, converged = trial, path, gain <= negligible or share == 0
             if converged and (iteration or abs(trial.cost - found) <= negligible):
@@ -136,6 +137,8 @@ class AnalysisBySynthesis(Method):
                 explain(problem, motion, path)
             elif iteration == 0:
                 motion.defects[:] = 0
+        if not rounding_shift(rules, motion, path) < 0.1:
+            raise NumericalError(f"the path depends on its first state too finely for double precision. {UNSTABLE}")
         return Minimum(path.cost, path.states, converged, motion.kalman.transition.pace.rate)
 
 

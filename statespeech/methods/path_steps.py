@@ -149,3 +149,13 @@ def learn(step: Step, path: Path, trial: Path) -> None:
             # A state that hardly moved says little about its own curvature, so the others' motion tempers it.
             curvature = information[i] * bend * change / (information[i] * change**2 + 0.1 * stride)
             step.damping[row, i] = max(step.damping[row, i] / 2, curvature)
+
+
+def rounding_shift(step: Step, dynamics: Dynamics, path: Path) -> float:
+    """How far the rounding of the first state can move the later residuals, in standard deviations."""
+    rank = dynamics.ranks[0]
+    if rank == 0:
+        return 0.0
+    spreads = np.abs(dynamics.slopes[0, :rank]).max(axis=0)
+    sizes = (np.abs(path.states[0]) + np.abs(dynamics.start[:, 0]))[spreads > 0] / spreads[spreads > 0]
+    return float(np.finfo(float).eps * sizes.max() * np.abs(step.rules[0, :rank, :rank].diagonal()).max())

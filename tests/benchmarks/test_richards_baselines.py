@@ -1,5 +1,7 @@
 """The rivals in the reproduction of Richards et al. must be right, or the race would mean nothing."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 
@@ -50,3 +52,13 @@ def test_the_codebook_search_finds_the_cheapest_of_all_paths(levels, reach, rng)
     for misfit in misfits:
         totals = np.min(totals[:, None] + steps, axis=0) + misfit
     assert FIRST_ORDER.true(book.path(y, FIRST_ORDER, reach), y) == pytest.approx(totals.min(), rel=1e-4)
+
+
+@pytest.mark.parametrize("cost", [FIRST_ORDER, SECOND_ORDER])
+def test_both_optimisers_of_the_synthesiser_reach_one_minimum(cost):
+    truth = 0.4 * np.sin(np.arange(15)[:, None] * [0.1, 0.2, 0.15, 0.05])
+    y, start = SYNTHESISER(np.tanh(truth)), truth + 0.05
+    unused = ss.MLP([np.ones((4, 10))], [np.zeros(10)], states=range(4))
+    quick = descent.gauss_newton_on_synthesiser(cost, unused, y, start, iterations=20)
+    *_, slow = islice(descent.descend(descent.synthesiser_pull, cost, y, start, 0.04, 0.95), 3000)
+    np.testing.assert_allclose(quick, slow, atol=2e-3)

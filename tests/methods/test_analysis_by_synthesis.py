@@ -164,6 +164,16 @@ def test_steps_into_where_h_is_not_finite_are_shortened_and_such_starts_dropped(
         ss.smooth(model, T, y, ABS(starts=[[-1.0]]))
 
 
+@pytest.mark.parametrize("length", [150, 3000])
+def test_growth_past_double_precision_with_no_noise_is_refused_and_a_little_noise_mends_it(length):
+    t, start = np.arange(length), ss.Gaussian([1.0], std=1)
+    model = ss.Model(g=ss.Discrete(1.5 * np.eye(1)), h=np.eye(1), v=0.0, w=ss.PerSample(1.0), x0=start)
+    with pytest.raises(ss.NumericalError, match="give it a little"):
+        ss.smooth(model, t, np.sin(t), ABS())
+    post, exact = (ss.smooth(model.replace(v=1e-6), t, np.sin(t), method) for method in (ABS(), ss.EKF()))
+    np.testing.assert_allclose(post.mean, exact.mean, atol=1e-8)
+
+
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
 def test_an_untraceable_h_gives_the_same_path_in_any_units(unit):
     y = np.linspace(0, 0.8, 25)
