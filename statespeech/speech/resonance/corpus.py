@@ -19,6 +19,9 @@ def speak(script: Script, rng: np.random.Generator) -> np.ndarray:
     """The sound (N, samples) at the lips, with vowels of about unit power."""
     count, points = script.pitch.shape
     pulses, opening = voice.glottal_source(script.pitch, (points - 1) * POINT, rng)
+    period = np.cumsum(np.diff(opening > 0.02, prepend=False) & (opening > 0.02), axis=1)
+    dropped = np.take_along_axis((rng.random((count, period.max() + 1)) < 0.6) * np.float32(0.93), period, axis=1)
+    pulses *= 1 - dropped * _per_sample(script.creak)  # creak is irregular: most pulses all but fail
     noise, voicing = white_noise(rng, pulses.shape), _per_sample(script.voice)
     breath = (opening + np.float32(0.3)) * log_uniform(rng, 0.004, 0.2, (count, 1))
     # Turbulence is weak at low frequencies, and in many voices drowns the harmonics from F3 up.
@@ -56,11 +59,16 @@ def record(sound: np.ndarray, bandwidth: float, rng: np.random.Generator) -> np.
     """The sound as a file of this bandwidth in Hz might hold it: with noise, hum, other voices, filters, clipping."""
     count, samples = sound.shape
     hertz, draw = fft.rfftfreq(samples, 1 / RATE).astype(np.float32), _Draws(rng, count)
-    neighbour = np.roll(sound, 1, axis=0) * (draw.sometimes(0.05) * draw.spread(0.01, 0.1))
-    slope = np.log((hertz + draw.spread(30, 1000)) / (hertz + draw.spread(800, 2e4))) * draw.uniform(-1.3, 0.2)
-    background = unit_power(np.exp(slope + draw.colour(len(hertz), 2.5, 16)))
+    neighbour = np.roll(sound, 1, axis=0) * (draw.sometimes(0.05) * draw.spread(0.01, 0.1) * sound.std(axis=1)[:, None])
+    slope = np.log((hertz + draw.spread(30, 1000)) / (hertz + draw.spread(800, 2e4))) * draw.uniform(-1.6, 0.2)
+    background = np.exp(slope + draw.colour(len(hertz), 3.0, 16))
+    for _ in range(3):  # the resonances of a room, a fan or a motor, from broad humps to whines
+        centre = draw.spread(100, 3000)
+        peak = 1 / (1 + np.abs(hertz - centre) / (centre * draw.spread(0.002, 0.2)))
+        background *= 1 + peak * (draw.sometimes(0.3) * draw.spread(1, 15))
+    background = unit_power(background)
     hum = np.exp(60 * (np.cos(hertz * np.float32(2 * np.pi / rng.uniform(50, 120))) - 1).clip(-0.5))
-    background += hum * (300 / (hertz + 100)) ** 2 * (draw.sometimes(0.08) * draw.uniform(0, 60))
+    background += hum * (300 / (hertz + 100)) ** draw.uniform(1, 2.5) * (draw.sometimes(0.12) * draw.spread(2, 40))
     signal_to_noise = np.where(draw.sometimes(0.38), draw.uniform(7, 28), draw.uniform(28, 65))
     background *= np.exp(-NEPERS * signal_to_noise) * np.float32((samples / 2) ** 0.5)
     noise = white_noise(rng, (count, 2 * len(hertz))).view(np.complex64) * background
@@ -125,6 +133,7 @@ def _side_branches(script: Script, rng: np.random.Generator) -> np.ndarray:
         0,
     )
     width = np.array((90, 150, 130, 170, 220, 300, 500)) * scale * np.exp(rng.normal(0, 0.35, (count, 1, 7)))
+    gap += script.breathiness[:, ::4, None] * rng.normal(0, 0.1, (count, 1, 7)) * (0, 0, 1, 1, 0.5, 0, 0)
     sharpness = np.exp(
         coupling * rng.normal((0, 0, 0, 0, 0, -0.1, -0.8), (0.25, 0.25, 0.25, 0.25, 0.3, 0.5, 0.5), (count, 1, 7))
     )

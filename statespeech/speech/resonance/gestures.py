@@ -30,7 +30,9 @@ VOWELS = np.array(
         (330, 1400, 2250, 3250, 1),  # ʉ
         (630, 1220, 2520, 3450, 2),  # ʌ
         (490, 1480, 2480, 3450, 2),  # ə
-        (460, 1360, 1680, 3150, 2.5),  # ɝ
+        (460, 1380, 1680, 3150, 3),  # ɝ
+        (600, 1320, 1800, 3250, 1),  # ɑ˞
+        (470, 1680, 2080, 3350, 0.7),  # ɛ˞
         (285, 1820, 2180, 3250, 1),  # y
         (410, 1550, 2250, 3300, 1),  # ø
         (330, 1300, 2420, 3400, 0.5),  # ɯ
@@ -54,6 +56,7 @@ MANNERS = np.array(
         (0.07, -99, -99, -99, 0, 0),  # pause
     ]
 )
+PAUSE = len(MANNERS) - 1
 
 
 class Script(NamedTuple):
@@ -63,10 +66,12 @@ class Script(NamedTuple):
     frequency: np.ndarray  #: (N, points, POLES) in Hz
     bandwidth: np.ndarray
     pitch: np.ndarray
+    breathiness: np.ndarray  #: 0 to 1; the open glottis lets the windpipe's resonances in
     voice: np.ndarray  #: amplitudes, about 1 in a vowel
     aspiration: np.ndarray
     frication: np.ndarray
     nasality: np.ndarray  #: 0 to 1
+    creak: np.ndarray  #: 0 to 1
     voiced: np.ndarray  #: 1 where there are formants to measure, and 0 elsewhere
 
 
@@ -76,7 +81,8 @@ def random_script(rng: np.random.Generator, count: int, seconds: float) -> Scrip
     scale = np.interp(rng.random(count), [0, 0.04, 0.34, 0.39, 0.65, 0.92, 1], [0.86, 0.94, 1.06, 1.11, 1.23, 1.4, 1.6])
     manner = rng.choice(len(MANNERS), (count, SEGMENTS), p=MANNERS[:, 0]) * (rng.random((count, 1)) > 0.25)
     manner[:, 1:] *= (manner[:, :-1] == 0) | (rng.random((count, SEGMENTS - 1)) < 0.6)
-    manner[rng.random(count) < 0.02] = len(MANNERS) - 1
+    manner[rng.random(count) < 0.04] = PAUSE
+    manner[np.arange(SEGMENTS) < rng.integers(2, 5, (count, 1)) * (rng.random((count, 1)) < 0.1)] = PAUSE
     levels, nasality, closure = MANNERS[manner, 1:4], MANNERS[manner, 4], MANNERS[manner, 5]
     tempo = log_uniform(rng, 0.07, 0.3, (count, 1))
     spans = np.maximum(tempo * np.exp(rng.normal(0, 0.35, manner.shape)), 0.045)
@@ -118,10 +124,12 @@ def random_script(rng: np.random.Generator, count: int, seconds: float) -> Scrip
     widths[..., 3:] *= 1 + np.clip((2100 - targets[..., 2:3]) / 400, 0, 1) * rng.uniform(0, 2.5, lost[..., 3:].shape)
     widths += np.maximum(scaled - 6800, 0) * 2  # or a pole would meet its own alias
     widths[..., 1:] *= 1 + nasality[..., None] * rng.uniform(0, 2, widths[..., 1:].shape)
-    nasality = np.maximum(nasality, rng.random(manner.shape) ** 6 * 0.7)
+    nasality = np.maximum(nasality, rng.random(manner.shape) ** 8 * 0.7)
     gains = 10 ** ((levels + rng.normal(0, (4, 6, 7), levels.shape)) / 20)
-    sources = follow(np.dstack([gains, nasality, levels[..., 0] > -15]), sudden).transpose(2, 0, 1)
-    return Script(scale, frequency, follow(widths, eased), _pitch(rng, scale, len(time)), *sources)
+    creak = (rng.random(manner.shape) < 0.3) & (rng.random((count, 1)) < 0.15)
+    sources = follow(np.dstack([gains, nasality, creak, levels[..., 0] > -15]), sudden).transpose(2, 0, 1)
+    breathiness = follow(((levels[..., 0] < -50) | (rng.random(manner.shape) < 0.05))[..., None], eased)[..., 0]
+    return Script(scale, frequency, follow(widths, eased), _pitch(rng, scale, len(time)), breathiness, *sources)
 
 
 def _targets(rng: np.random.Generator, closure: np.ndarray, steady: np.ndarray) -> np.ndarray:
@@ -129,6 +137,7 @@ def _targets(rng: np.random.Generator, closure: np.ndarray, steady: np.ndarray) 
     count, shape = len(closure), closure.shape
     vowels = VOWELS[rng.choice(len(VOWELS), shape, p=VOWELS[:, 4] / VOWELS[:, 4].sum()), :4]
     vowels = vowels * np.exp(rng.normal(0, (0.08, 0.07, 0.04, 0.04), vowels.shape))
+    vowels[..., 1:3] *= np.exp(rng.normal(-0.02, 0.06, (*shape, 1)) * (vowels[..., 2:3] < 1900))  # /r/ varies more
     tubes = _tube_resonances()
     low = np.where(rng.random((*shape, 1)) < 0.2, tubes[rng.integers(len(tubes), size=shape)], vowels)
     low += np.where(steady, 1 - rng.random(shape) ** 3 * 0.6, 0)[..., None] * (low[:, :1] - low)

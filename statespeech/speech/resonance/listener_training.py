@@ -15,12 +15,13 @@ SECONDS = 0.8  # in each utterance
 GROUP = 32  # utterances synthesised at once, and in each step of the locator's training
 STEPS_PER_CALL = 20
 REUSE = 3  # times that the locator sees each recording, on average
-PLAIN_SHARE = 0.45  # the rest of a label comes from weighted prediction, which harmonics pull less
+# The share of each formant's label from plain prediction. The rest is from weighted, which harmonics pull less.
+PLAIN_SHARE = np.array([0.45, 0.6, 0.6, 0.6], np.float32)
 POOL = 16_384  # recent recordings from which its batches are drawn
 
 
 def train_locator(rng: np.random.Generator, steps: int) -> dict[str, np.ndarray]:
-    return _descend(_locator_loss, _initial(locator.SIZES, rng), _locator_batches(rng, steps), steps, 0.02)
+    return _descend(_locator_loss, _initial(locator.SIZES, rng), _locator_batches(rng, steps), steps, 0.016)
 
 
 def train_refiner(rng: np.random.Generator, first: locator.Layers, steps: int) -> dict[str, np.ndarray]:
@@ -59,9 +60,7 @@ def _visible_shift(sound: np.ndarray, poles_hz: np.ndarray, voiced: np.ndarray) 
     hertz, widths = poles.measure(samples, seen, spectra.RATE / 2, near)
     shift = hertz - near[..., None]
     own = np.abs(shift) <= np.abs(hertz[..., None] - near[:, None, None]).min(axis=-1)
-    trust = (own & (np.abs(shift) < 350) & (widths < 900) & (hertz > 190)) * np.array(
-        [PLAIN_SHARE, 1 - PLAIN_SHARE], "f"
-    )
+    trust = (own & (np.abs(shift) < 350) & (widths < 900) & (hertz > 190)) * np.c_[PLAIN_SHARE, 1 - PLAIN_SHARE]
     moved, trusted = (
         ndimage.convolve1d(x.sum(axis=-1).reshape(poles_hz.shape) * voiced[..., None], [1, 2, 2, 2, 1], axis=1)
         for x in (trust * shift, trust)

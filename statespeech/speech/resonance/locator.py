@@ -21,6 +21,9 @@ WIDTH = 128
 GRID = 48  # points for each formant, evenly spaced in log frequency
 LOWEST = np.log([150, 450, 1100, 2000], dtype=np.float32)
 SPACING = (np.log([1500, 4000, 5000, 6500], dtype=np.float32) - LOWEST) / (GRID - 1)
+BANDS = BINS // 8
+# The first convolution reads three adjacent bands of the spectrum and of its envelope.
+_PATCHES = (np.arange(BANDS - 2)[:, None, None] + np.arange(3)[:, None] + [0, BANDS]).ravel()
 #: The inputs and outputs of each layer.
 SIZES = {
     "peaks": (48, 32),
@@ -67,8 +70,8 @@ def network(layers: Layers, shape: Any, level: Any, stride: int, xp: ModuleType)
         return xp.concatenate(parts, axis=-2)
 
     frames = level.shape
-    bands = shape.reshape(*frames, 2, BINS // 8, 8).swapaxes(-2, -3).reshape(*frames, BINS // 8, 16)
-    peaks = rectified(layers, "peaks", join(bands[..., :-2, :], bands[..., 1:-1, :], bands[..., 2:, :]), xp)
+    patches = xp.take(shape.reshape(*frames, 2 * BANDS, 8), _PATCHES, axis=-2).reshape(*frames, BANDS - 2, 48)
+    peaks = rectified(layers, "peaks", patches, xp)
     pairs = peaks.reshape(*frames, 11, -1)
     groups = rectified(layers, "groups", join(pairs[..., :-1, :], pairs[..., 1:, :]), xp)
     onset = xp.tanh((level - join(level[..., :stride], level[..., :-stride])) / 4)

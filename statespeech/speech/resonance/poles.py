@@ -111,18 +111,26 @@ def _reweighted(
 
 @kernel
 def _newton(predictor: np.ndarray, real: np.ndarray, imag: np.ndarray) -> None:
+    work = np.empty((4, real.shape[1]), np.float32)
+    p, q, dp, dq = work[0], work[1], work[2], work[3]  # the polynomial is p + jq, and its slope dp + j dq
     for k in range(len(real)):
+        x, y = real[k], imag[k]
         for _ in range(7):
-            for t in range(real.shape[1]):
-                x, y = real[k, t], imag[k, t]
-                p, q, dp, dq = np.float32(1), np.float32(0), np.float32(0), np.float32(0)
-                for i in range(1, ORDER + 1):
-                    dp, dq = dp * x - dq * y + p, dp * y + dq * x + q
-                    p, q = p * x - q * y + predictor[i, t], p * y + q * x
+            for t in range(len(x)):
+                p[t], q[t], dp[t], dq[t] = 1, 0, 0, 0
+            for i in range(1, ORDER + 1):
+                a = predictor[i]
+                for t in range(len(x)):
+                    dp[t], dq[t] = dp[t] * x[t] - dq[t] * y[t] + p[t], dp[t] * y[t] + dq[t] * x[t] + q[t]
+                for t in range(len(x)):
+                    p[t], q[t] = p[t] * x[t] - q[t] * y[t] + a[t], p[t] * y[t] + q[t] * x[t]
+            for t in range(len(x)):
                 # Steps are limited to about 100 Hz, lest they leap to a distant pole.
-                slope = dp * dp + dq * dq
-                scale = np.float32(1) / (max(slope, np.float32(25) * np.sqrt(slope * (p * p + q * q))) + TINY)
-                real[k, t], imag[k, t] = x - (p * dp + q * dq) * scale, y - (q * dp - p * dq) * scale
+                slope = dp[t] * dp[t] + dq[t] * dq[t]
+                limit = np.float32(25) * np.sqrt(slope * (p[t] * p[t] + q[t] * q[t]))
+                scale = np.float32(1) / (max(slope, limit) + TINY)
+                x[t] -= (p[t] * dp[t] + q[t] * dq[t]) * scale
+                y[t] -= (q[t] * dp[t] - p[t] * dq[t]) * scale
 
 
 @kernel

@@ -6,7 +6,7 @@ from statespeech.speech.resonance.listener_training import train_locator, train_
 from statespeech.speech.resonance.shapes import MEASURED
 from statespeech.speech.resonance.tract_training import train_tract
 
-LOCATOR_STEPS, REFINER_STEPS, TRACT_STEPS = 3000, 3000, 40_000
+LOCATOR_STEPS, REFINER_STEPS, TRACT_STEPS = 13_000, 8000, 40_000
 
 
 def train(seed: int = 0, effort: float = 1.0) -> dict[str, np.ndarray]:
