@@ -57,7 +57,7 @@ def _visible_shift(sound: np.ndarray, poles_hz: np.ndarray, voiced: np.ndarray) 
     """
     samples, near = spectra.emphasise(sound).ravel(), poles_hz.reshape(-1, 4)
     seen = spectra.analyse(cut_frames(samples, spectra.WIDTH, spectra.HOP), spectra.RATE / 2)
-    hertz, widths = poles.measure(samples, seen, spectra.RATE / 2, near)
+    hertz, widths, _ = poles.measure(samples, seen, spectra.RATE / 2, near)
     shift = hertz - near[..., None]
     own = np.abs(shift) <= np.abs(hertz[..., None] - near[:, None, None]).min(axis=-1)
     trust = (own & (np.abs(shift) < 350) & (widths < 900) & (hertz > 190)) * np.c_[PLAIN_SHARE, 1 - PLAIN_SHARE]
@@ -86,7 +86,7 @@ def _locator_batches(rng: np.random.Generator, steps: int) -> Iterator[tuple[np.
 
 def _locator_loss(layers: Any, shape: Any, level: Any, labels: Any) -> Any:
     jnp = jax.numpy
-    outputs = locator.network(layers, shape.astype("float32"), level, 1, jnp)
+    outputs = locator.decide(layers, locator.describe(layers, shape.astype("float32"), jnp), level, 1, jnp)
     voiced, weight, pitch, scale = jnp.moveaxis(labels[..., 4:8], -1, 0)
     position = jnp.clip((jnp.log(labels[..., :4]) - locator.LOWEST) / locator.SPACING, 0, locator.GRID - 1)
     wanted = jax.nn.softmax(-2 * (jnp.arange(locator.GRID) - position[..., None]) ** 2)
@@ -103,7 +103,7 @@ def _refiner_rows(rng: np.random.Generator, first: locator.Layers, groups: int) 
         for samples, label in zip(audio, labels):
             seen = spectra.analyse(cut_frames(samples, spectra.WIDTH, spectra.HOP), bandwidth)
             located = locator.locate(first, seen)
-            features, offsets = refiner.evidence(samples, seen, bandwidth, located)
+            features, offsets = refiner.evidence(seen, located, poles.measure(samples, seen, bandwidth, located.hertz))
             kept = (label[:, 4:5] > 0.3) & (
                 rng.random(located.hertz.shape) < (0.3 + 0.7 * label[:, 8:]) * (0.7, 0.7, 0.7, 0.3)
             )

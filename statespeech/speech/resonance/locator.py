@@ -18,6 +18,7 @@ Layers = Mapping[str, Any]
 STRIDE = 2  # frames between those that are mixed, so training can skip the rest
 AHEAD, PAST = STRIDE, 34 * STRIDE
 WIDTH = 128
+CACHED = 64  # frames whose convolutions fit in the cache
 GRID = 48  # points for each formant, evenly spaced in log frequency
 LOWEST = np.log([150, 450, 1100, 2000], dtype=np.float32)
 SPACING = (np.log([1500, 4000, 5000, 6500], dtype=np.float32) - LOWEST) / (GRID - 1)
@@ -47,7 +48,8 @@ class Located(NamedTuple):
 
 
 def locate(layers: Layers, spectra: Spectra) -> Located:
-    outputs = network(layers, spectra.shape, spectra.level, STRIDE, np)
+    pieces = [describe(layers, spectra.shape[k : k + CACHED], np) for k in range(0, len(spectra.shape), CACHED)]
+    outputs = decide(layers, np.concatenate(pieces), spectra.level, STRIDE, np)
     scores = np.ascontiguousarray(outputs[:, : 4 * GRID].reshape(-1, GRID).T)
     mass = np.exp(np.maximum(scores - scores.max(axis=0), -30))
     below = np.tri(GRID, k=-1, dtype=np.float32) @ mass
@@ -58,24 +60,29 @@ def locate(layers: Layers, spectra: Spectra) -> Located:
     )
 
 
-def network(layers: Layers, shape: Any, level: Any, stride: int, xp: ModuleType) -> Any:
-    """Scores for each grid point, then voicing, pitch and tract size, from (..., T, 2, BINS) and (..., T)."""
+def describe(layers: Layers, shape: Any, xp: ModuleType) -> Any:
+    """What each frame says by itself: (..., WIDTH) from (..., 2, BINS)."""
+    frames = shape.shape[:-2]
+    patches = xp.take(shape.reshape(*frames, 2 * BANDS, 8), _PATCHES, axis=-2).reshape(*frames, BANDS - 2, 48)
+    pairs = rectified(layers, "peaks", patches, xp).reshape(*frames, BANDS // 2 - 1, -1)
+    groups = rectified(layers, "groups", xp.concatenate([pairs[..., :-1, :], pairs[..., 1:, :]], axis=-1), xp)
+    return linear(layers, "frame", groups.reshape(*frames, -1))
+
+
+def decide(layers: Layers, described: Any, level: Any, stride: int, xp: ModuleType) -> Any:
+    """Scores for each grid point, then voicing, pitch and tract size, from (..., T, WIDTH) and (..., T)."""
 
     def join(*parts: Any) -> Any:
         return xp.concatenate(parts, axis=-1)
 
     def earlier(x: Any, steps: int) -> Any:
-        blank = xp.zeros_like(x[..., : abs(steps) * stride, :])
-        parts = [blank, x[..., : -steps * stride, :]] if steps > 0 else [x[..., -steps * stride :, :], blank]
+        gap = blank[..., : abs(steps) * stride, :]
+        parts = [gap, x[..., : -steps * stride, :]] if steps > 0 else [x[..., -steps * stride :, :], gap]
         return xp.concatenate(parts, axis=-2)
 
-    frames = level.shape
-    patches = xp.take(shape.reshape(*frames, 2 * BANDS, 8), _PATCHES, axis=-2).reshape(*frames, BANDS - 2, 48)
-    peaks = rectified(layers, "peaks", patches, xp)
-    pairs = peaks.reshape(*frames, 11, -1)
-    groups = rectified(layers, "groups", join(pairs[..., :-1, :], pairs[..., 1:, :]), xp)
+    blank = xp.zeros_like(described[..., : 8 * stride, :])
     onset = xp.tanh((level - join(level[..., :stride], level[..., :-stride])) / 4)
-    state = linear(layers, "frame", groups.reshape(*frames, -1)) + onset[..., None] * layers["onset"][0]
+    state = described + onset[..., None] * layers["onset"][0]
     for k in range(4):
         if k < 2:
             context = earlier(state, 1), earlier(state, 2 if k else -1)

@@ -5,7 +5,6 @@ network that gives the lossy tube's log resonances, and each frame's noise comes
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,24 +16,32 @@ from statespeech.speech.resonance import shapes
 from statespeech.speech.resonance.listener import Listener
 
 TIME_CONSTANTS = np.array([0.2, 0.2, 0.2, 0.2, 10.0])  # seconds
+STATES = len(TIME_CONSTANTS)
+LASTING = 0.5  # the share of a frame's error variance that its neighbours have too, so that no smoothing removes it
 
 
-@dataclass(frozen=True)
 class TractReadout:
-    """Formants and shapes at the posterior mean, with their deviations."""
+    """Formants and shapes at the posterior mean, with their deviations.
 
-    resonances: ss.MLP
-    shape: ss.MLP
-    unheard: np.ndarray  #: the deviation of each part of the shape that no formants would remove
+    `unheard` is the deviation of each part of the shape that even exact formants would leave.
+    """
+
+    def __init__(self, resonances: ss.MLP, shape: ss.MLP, unheard: np.ndarray) -> None:
+        self.resonances, self.shape, self.unheard = resonances, shape, unheard
+        # The slopes at the origin serve everywhere: h is nearly linear, and `unheard` outweighs the shape's part.
+        slopes = np.vstack([network.jacobian(np.zeros(STATES)) for network in (resonances, shape)]).T
+        self._to_variances = (slopes[:, None] * slopes).reshape(STATES**2, -1)
 
     def __call__(self, mean: np.ndarray, cov: np.ndarray, frames: Frames) -> Tract:
+        if frames.inputs is None:
+            raise ValueError("This model needs each frame's four deviations as the front end's `inputs`.")
         formants, (areas, length) = np.exp(self.resonances(mean)), shapes.tract(self.shape(mean))
-        # The shape's slopes at the origin serve everywhere, as the state's share of the deviation is the smaller.
-        slopes = self.shape.jacobian(np.zeros(5)).T
-        heard = cov[:, :5, :5].reshape(-1, 25) @ (slopes[:, None] * slopes).reshape(25, -1)
-        spread = np.sqrt(heard + self.unheard**2)
+        formants[np.isnan(frames.y)] = np.nan
+        variances = cov[:, :STATES, :STATES].reshape(-1, STATES**2) @ self._to_variances
+        formant_std = formants * np.sqrt((1 - LASTING) * variances[:, :4] + LASTING * frames.inputs[:, :4] ** 2)
+        spread = np.sqrt(variances[:, 4:] + self.unheard**2)
         log_area_std = spread[:, :-1] * (1 - areas / shapes.LARGEST_AREA)
-        return Tract(formants, formants * frames.inputs, areas, log_area_std, length, length * spread[:, -1])
+        return Tract(formants, formant_std, areas, log_area_std, length, length * spread[:, -1])
 
 
 def build(arrays: Mapping[str, np.ndarray]) -> SpeechModel:
@@ -45,6 +52,6 @@ def build(arrays: Mapping[str, np.ndarray]) -> SpeechModel:
         h=h,
         v=np.sqrt(2 / TIME_CONSTANTS),
         w=ss.PerSample(lambda t, u: u[:4]),
-        x0=ss.Gaussian(np.zeros(5), std=1.0),
+        x0=ss.Gaussian(np.zeros(STATES), std=1.0),
     )
     return SpeechModel(Listener(arrays), model, TractReadout(h, unpack(arrays, "shape"), arrays["unheard"]), ss.EKF())

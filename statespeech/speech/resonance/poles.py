@@ -1,34 +1,47 @@
 """Poles of two linear predictors near given frequencies: the precise measurements among which the networks choose."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from statespeech.kernels.jit import kernel
+from statespeech.kernels.jit import inner, kernel
 from statespeech.speech.front_end import cut_frames
 from statespeech.speech.resonance.spectra import BIN_HZ, BINS, HOP, ORDER, RATE, TINY, Spectra, noise_floor
 
 LANES = 64  # frames fitted side by side, so that the inner loops vectorise
+SPAN = 8  # samples over which the prediction error is summed to weigh one
+SOFTENING = np.float32(0.1 * SPAN)  # the summed error that halves a sample's weight
 
 
-def measure(
-    emphasised: np.ndarray, spectra: Spectra, bandwidth: float, near: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Frequencies and bandwidths (T, K, 2) beside `near` (T, K): of the envelope's peak, and of the weighted pole."""
+class Poles(NamedTuple):
+    """For each of K frequencies in T frames: the envelope's peak beside it, then the weighted predictor's pole."""
+
+    hertz: np.ndarray  #: (T, K, 2)
+    widths: np.ndarray  #: (T, K, 2) bandwidths in Hz
+    ringing: np.ndarray  #: (T,) 0 to 1: the share of the time in which the sound is the tract's free ringing
+
+
+def measure(emphasised: np.ndarray, spectra: Spectra, bandwidth: float, near: np.ndarray) -> Poles:
+    """The poles beside the frequencies `near` (T, K)."""
     hertz, widths = np.empty((2, *near.shape, 2), np.float32)
+    weighted, ringing = weighted_predictor(emphasised, spectra, bandwidth)
     hertz[..., 0], widths[..., 0] = nearest_poles(spectra.predictor, near)
-    hertz[..., 1], widths[..., 1] = nearest_poles(weighted_predictor(emphasised, spectra, bandwidth), near)
+    hertz[..., 1], widths[..., 1] = nearest_poles(weighted, near)
     _climb(spectra.shape, hertz)
-    return hertz, widths
+    return Poles(hertz, widths, ringing)
 
 
-def weighted_predictor(emphasised: np.ndarray, spectra: Spectra, bandwidth: float) -> np.ndarray:
+def weighted_predictor(emphasised: np.ndarray, spectra: Spectra, bandwidth: float) -> tuple[np.ndarray, np.ndarray]:
     """Linear prediction (T, ORDER + 1) that discounts the samples which plain prediction explains worst.
 
     Those are the glottal pulses. What is left is the tract ringing freely, whose poles are not drawn to harmonics.
+    Also gives each frame's mean weight (T,).
     """
-    blocks = cut_frames(emphasised, HOP + 2 * (ORDER + 4), HOP)[:, : HOP + ORDER + 8]
-    out = np.empty_like(spectra.predictor)
-    _reweighted(np.ascontiguousarray(blocks), spectra.predictor, spectra.residual + TINY, noise_floor(bandwidth), out)
-    return out
+    blocks = cut_frames(emphasised, HOP + 2 * (ORDER + SPAN // 2), HOP)[:, : HOP + ORDER + SPAN]
+    blocks = blocks * (1 / np.sqrt(spectra.residual + TINY)).astype(np.float32)[:, None]
+    predictor, mean_weight = np.empty_like(spectra.predictor), np.empty(len(blocks), np.float32)
+    _reweighted(blocks, spectra.predictor, noise_floor(bandwidth), predictor, mean_weight)
+    return predictor, mean_weight
 
 
 def nearest_poles(predictor: np.ndarray, hertz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -42,71 +55,93 @@ def nearest_poles(predictor: np.ndarray, hertz: np.ndarray) -> tuple[np.ndarray,
 
 @kernel
 def _reweighted(
-    blocks: np.ndarray, plain: np.ndarray, residual: np.ndarray, floor: np.ndarray, out: np.ndarray
+    blocks: np.ndarray, plain: np.ndarray, floor: np.ndarray, predictor: np.ndarray, mean_weight: np.ndarray
 ) -> None:
-    size, count = ORDER + 1, len(blocks)
-    x, a = np.empty((blocks.shape[1], LANES), np.float32), np.empty((size, LANES), np.float32)
-    error, weighted = np.empty((HOP + 8, LANES), np.float32), np.empty((HOP, LANES), np.float32)
-    weight, total = np.empty((HOP, LANES), np.float32), np.empty(LANES, np.float32)
-    cov = np.zeros((size, size, LANES))
-    for first in range(-1, count - 1, LANES - 2):  # the outer two lanes only serve as neighbours
+    x, a = np.empty((blocks.shape[1], LANES), np.float32), np.empty((ORDER + 1, LANES), np.float32)
+    weight, weighted = np.empty((HOP + SPAN, LANES), np.float32), np.empty((HOP, LANES), np.float32)
+    cov, total = np.zeros((ORDER + 1, ORDER + 1, LANES)), np.empty(LANES, np.float32)
+    for first in range(-1, len(blocks) - 1, LANES - 2):  # the outer two lanes only serve as neighbours
         for v in range(LANES):
-            t = min(max(first + v, 0), count - 1)
-            scale = np.float32(1 / np.sqrt(residual[t]))
+            t = min(max(first + v, 0), len(blocks) - 1)
             for n in range(len(x)):
-                x[n, v] = blocks[t, n] * scale
-            for i in range(size):
+                x[n, v] = blocks[t, n]
+            for i in range(ORDER + 1):
                 a[i, v] = plain[t, i]
-        for n in range(HOP + 8):
-            for v in range(LANES):
-                e = np.float32(0)
-                for i in range(ORDER + 1):
-                    e += a[i, v] * x[n + ORDER - i, v]
-                error[n, v] = e * e
-        for n in range(HOP):
-            for v in range(LANES):
-                e = np.float32(0.8)
-                for i in range(8):
-                    e += error[n + i, v]
-                weight[n, v] = np.float32(1) / e
-        for i in range(size):
-            for n in range(HOP):
-                for v in range(LANES):
-                    weighted[n, v] = weight[n, v] * x[n + 4 + ORDER - i, v]
-            for j in range(i + 1):
-                for v in range(LANES):
-                    total[v] = 0
-                past = x[4 + ORDER - j :]
-                for n in range(0, HOP, 8):
-                    for v in range(LANES):
-                        e = total[v]
-                        for m in range(8):
-                            e += weighted[n + m, v] * past[n + m, v]
-                        total[v] = e
-                # Lags are stored in reverse, so that eliminating them in order leaves the present sample for last.
-                for v in range(1, LANES - 1):
-                    cov[ORDER - j, ORDER - i, v] = total[v] + 0.5 * (total[v - 1] + total[v + 1])
-        for v in range(LANES):
-            total[v] = cov[ORDER, ORDER, v] + cov[0, 0, v] + 1e-6
-        for i in range(size):
-            for j in range(i + 1):
-                for v in range(LANES):
-                    cov[i, j, v] += 0.5 * floor[i - j] * total[v]
-        for k in range(ORDER):
-            for i in range(k + 1, size):
-                for v in range(LANES):
-                    cov[k, i, v] = cov[i, k, v] / cov[k, k, v]
-                for j in range(k + 1, i + 1):
-                    for v in range(LANES):
-                        cov[i, j, v] -= cov[k, i, v] * cov[j, k, v]
-        for v in range(1, min(LANES - 1, count - first)):
-            row = out[first + v]
+        _weigh(x, a, weight, total)
+        used = min(LANES - 1, len(blocks) - first)
+        for v in range(1, used):
+            mean_weight[first + v] = total[v] * SOFTENING / HOP
+        _covariance(x, weight, weighted, total, cov)
+        _eliminate(cov, floor, total)
+        for v in range(1, used):
+            row = predictor[first + v]
             row[0] = 1
             for k in range(ORDER - 1, -1, -1):
                 value = 0.0
-                for i in range(k + 1, size):
+                for i in range(k + 1, ORDER + 1):
                     value -= cov[k, i, v] * row[ORDER - i]
                 row[ORDER - k] = value
+
+
+@inner
+def _weigh(x: np.ndarray, a: np.ndarray, weight: np.ndarray, total: np.ndarray) -> None:
+    """Each sample's weight, the reciprocal of the plain predictor's squared error around it, and their total."""
+    for n in range(HOP + SPAN):
+        for v in range(LANES):
+            error = np.float32(0)
+            for i in range(ORDER + 1):
+                error += a[i, v] * x[n + ORDER - i, v]
+            weight[n, v] = error * error
+    total[:] = 0
+    for n in range(HOP):
+        row = weight[n]
+        for v in range(LANES):
+            row[v] += SOFTENING
+        for i in range(1, SPAN):
+            later = weight[n + i]
+            for v in range(LANES):
+                row[v] += later[v]
+        for v in range(LANES):
+            row[v] = np.float32(1) / row[v]
+            total[v] += row[v]
+
+
+@inner
+def _covariance(x: np.ndarray, weight: np.ndarray, weighted: np.ndarray, total: np.ndarray, cov: np.ndarray) -> None:
+    """The lower triangle of the weighted covariance of the samples, oldest first, with half of each neighbour's."""
+    for i in range(ORDER + 1):
+        for n in range(HOP):
+            for v in range(LANES):
+                weighted[n, v] = weight[n, v] * x[n + SPAN // 2 + i, v]
+        for j in range(i, ORDER + 1):
+            total[:] = 0
+            other = x[SPAN // 2 + j :]
+            for n in range(0, HOP, 8):
+                for v in range(LANES):
+                    running = total[v]
+                    for m in range(8):
+                        running += weighted[n + m, v] * other[n + m, v]
+                    total[v] = running
+            for v in range(1, LANES - 1):
+                cov[j, i, v] = total[v] + 0.5 * (total[v - 1] + total[v + 1])
+
+
+@inner
+def _eliminate(cov: np.ndarray, floor: np.ndarray, power: np.ndarray) -> None:
+    """Add the noise floor, then factor as L D Lᵀ, leaving Lᵀ in the upper triangle."""
+    for v in range(LANES):
+        power[v] = cov[ORDER, ORDER, v] + cov[0, 0, v] + 1e-6
+    for i in range(ORDER + 1):
+        for j in range(i + 1):
+            for v in range(LANES):
+                cov[i, j, v] += 0.5 * floor[i - j] * power[v]
+    for k in range(ORDER):
+        for i in range(k + 1, ORDER + 1):
+            for v in range(LANES):
+                cov[k, i, v] = cov[i, k, v] / cov[k, k, v]
+            for j in range(k + 1, i + 1):
+                for v in range(LANES):
+                    cov[i, j, v] -= cov[k, i, v] * cov[j, k, v]
 
 
 @kernel

@@ -11,7 +11,7 @@ import numpy as np
 
 from statespeech.kernels.jit import inline, kernel
 from statespeech.speech.resonance.locator import Layers, Located, linear, rectified
-from statespeech.speech.resonance.poles import measure
+from statespeech.speech.resonance.poles import Poles
 from statespeech.speech.resonance.spectra import BIN_HZ, BINS, Spectra
 
 PAST, AHEAD = 4, 2
@@ -22,14 +22,12 @@ FEATURES = 2 * CANDIDATES + TAPS + 3 * PATCH + 23
 SIZES = {"first": (FEATURES, 96), "second": (96, 64), "answer": (64, CANDIDATES + 2)}
 
 
-def evidence(
-    emphasised: np.ndarray, spectra: Spectra, bandwidth: float, located: Located
-) -> tuple[np.ndarray, np.ndarray]:
+def evidence(spectra: Spectra, located: Located, poles: Poles) -> tuple[np.ndarray, np.ndarray]:
     """The network's inputs (T, 4, FEATURES), and each candidate's distance from the rough value in Hz."""
     count = len(located.hertz)
     hertz, widths = np.empty((2, count, 4, 3), np.float32)
     hertz[..., 0], widths[..., 0] = located.hertz, located.hertz * located.spread
-    hertz[..., 1:], widths[..., 1:] = measure(emphasised, spectra, bandwidth, located.hertz)
+    hertz[..., 1:], widths[..., 1:] = poles.hertz, poles.widths
     widths = np.log(widths * np.float32(0.01) + np.float32(0.1))
     frame = np.stack([spectra.level, located.voicing, located.pitch], axis=1)
     features, offsets = np.empty((count, 4, FEATURES), np.float32), np.empty((count, 4, CANDIDATES), np.float32)

@@ -17,6 +17,7 @@ from statespeech.speech.training import fit_mlp, jax, minimise
 
 SIZE_SPREAD = 0.13  # deviation of log length between speakers
 TOLERANCE = np.array([0.03, 0.02, 0.02, 0.04])  # how closely a shape should have the log formants that it stands for
+H_LAYERS = (40, 40)
 DETAIL = 0.3  # deviation of openness from features finer than the modes
 
 
@@ -32,16 +33,14 @@ def train_tract(rng: np.random.Generator, table: np.ndarray, steps: int) -> dict
 
     script = gestures.random_script(rng, 1 + steps // 16, 0.8)
     spoken = np.log(script.frequency[:, ::10, :4] * (17.5 / shapes.TYPICAL_LENGTH / script.scale[:, None, None]))
-    spoken = spoken.reshape(-1, 4) + rng.normal(0, 0.05, (spoken.size // 4, 1))
+    spoken = spoken.reshape(-1, 4) + rng.normal(0, 0.08, (spoken.size // 4, 1))
     wanted = np.vstack([spoken, centre + 1.6 * rng.standard_normal((steps // 2, 4)) @ root])
     parameters = (wanted - centre) @ np.linalg.inv(root)
     layers = _fit_inverse(forward, parameters, wanted, rng, steps // 2)
 
     unheard = weights - _apply(layers, (usual - centre) @ np.linalg.inv(root), np)
     shape = _with_size(layers, mean, modes)
-    states = np.c_[parameters, rng.normal(0, 1.3, len(parameters))]
-    states = np.vstack([states, 2.5 * rng.standard_normal((steps // 4, 5))])
-    h = fit_mlp(states, _log_formants(shape(states)), (32, 32), steps=steps, seed=seed)
+    h = _fit_resonances(shape, parameters, rng, steps)
     deviation = np.hypot((unheard @ modes).std(axis=0), np.r_[np.full(shapes.SECTIONS, DETAIL), 0])
     return {"unheard": deviation, **pack("shape", shape.weights, shape.biases), **pack("h", h.weights, h.biases)}
 
@@ -63,6 +62,17 @@ def _fit_inverse(
 
     layers = [(rng.normal(0, 0.4 / np.sqrt(n), (n, m)), np.zeros(m)) for n, m in ((4, 32), (32, shapes.MODES))]
     return minimise(cost, layers, (parameters, wanted), steps=steps, learning_rate=1e-2, seed=int(rng.integers(2**31)))
+
+
+def _fit_resonances(shape: ss.MLP, parameters: np.ndarray, rng: np.random.Generator, steps: int) -> ss.MLP:
+    """Fit h around these parameters. The worst case matters, so a rough fit first shows which states to repeat."""
+    around = np.tile(parameters, (2, 1))
+    states = np.c_[around + rng.normal(0, 0.5, around.shape), rng.normal(0, 1.4, len(around))]
+    formants = _log_formants(shape(states))
+    rough = fit_mlp(states, formants, H_LAYERS, steps=steps // 4, seed=int(rng.integers(2**31)))
+    misfit = np.abs(rough(states) - formants)[:, :3].max(axis=1)
+    rows = np.repeat(np.arange(len(states)), np.clip(misfit // 0.004, 1, 8).astype(int))
+    return fit_mlp(states[rows], formants[rows], H_LAYERS, steps=2 * steps, seed=int(rng.integers(2**31)))
 
 
 def _apply(layers: Any, x: Any, xp: Any) -> Any:

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from scipy import linalg
+
+from statespeech.speech.front_end import cut_frames
+from statespeech.speech.resonance import poles, spectra
+from tests.speech.sounds import AH, vowel
+
+
+def analysed(sound):
+    samples = spectra.emphasise(sound.astype(np.float32))
+    return samples, spectra.analyse(cut_frames(samples, spectra.WIDTH, spectra.HOP), 8000)
+
+
+def noisy_vowel(seconds):
+    sound = vowel(seconds=seconds)
+    return sound + 0.003 * np.random.default_rng(0).normal(size=len(sound))
+
+
+def test_the_plain_predictor_solves_the_normal_equations():
+    samples, seen = analysed(noisy_vowel(0.3))
+    frame = samples[1600 - 256 : 1600 + 256] * np.sin(np.pi * np.arange(512) / 512) ** 2
+    r = np.correlate(frame, frame, "full")[511:530]
+    r[0] *= 1.0001
+    np.testing.assert_allclose(seen.predictor[10, 1:], -linalg.solve_toeplitz(r[:-1], r[1:]), atol=2e-3)
+
+
+@pytest.mark.parametrize("frame", [5, 61, 62, 70])
+def test_the_weighted_predictor_is_weighted_least_squares(frame):
+    samples, seen = analysed(noisy_vowel(0.8))
+    normal = np.zeros((19, 19))
+    for neighbour, share in ((frame - 1, 0.5), (frame, 1), (frame + 1, 0.5)):
+        rows = samples[160 * neighbour + np.arange(-84, 84)[:, None] - np.arange(19)] / seen.residual[neighbour] ** 0.5
+        weights = 1 / (0.8 + np.convolve((rows @ seen.predictor[neighbour]) ** 2, np.ones(8), "valid")[:160])
+        normal += share * rows[4:164].T @ (weights[:, None] * rows[4:164])
+    normal += 0.5e-4 * (normal[0, 0] + normal[-1, -1]) * np.eye(19)
+    predictor, _ = poles.weighted_predictor(samples, seen, 8000)
+    np.testing.assert_allclose(predictor[frame, 1:], -np.linalg.solve(normal[1:, 1:], normal[1:, 0]), atol=5e-3)
+
+
+def test_newtons_method_finds_the_root_beside_its_start():
+    hertz, widths = np.arange(500.0, 8000, 900), np.linspace(50, 300, 9)
+    roots = np.exp((2j * hertz - widths) * np.pi / 16_000)
+    found = poles.nearest_poles(np.poly(np.r_[roots, roots.conj()])[None], hertz[None] + 120)
+    np.testing.assert_allclose(np.squeeze(found), [hertz, widths], atol=1)
+
+
+def test_harmonics_pull_the_weighted_pole_less_than_the_plain_peak():
+    errors = []
+    for pitch in (200, 250, 320, 400):
+        samples, seen = analysed(vowel(pitch=pitch))
+        errors.append(poles.measure(samples, seen, 8000, np.tile(AH, (50, 1))).hertz[25, 0] - AH[0])
+    plain, weighted = np.abs(errors).mean(axis=0)
+    assert weighted < 0.7 * plain
