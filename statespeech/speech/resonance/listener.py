@@ -8,16 +8,14 @@ from statespeech.speech.resonance import locator, poles, refiner, spectra
 
 BLOCK = 1024  # frames analysed at once, which keeps the working arrays in cache
 LOWEST_F1 = 225.0  # Hz; a closed tract resonates just below this
-VOICED = -1.0  # log odds of a voice
-AUDIBLE = np.log(1e-5)  # power beside the loudest recent frame's
-VAGUE = 0.9  # the sum of the spreads of log F1 and F2 that says no more than the prior does
+F1_BINS = slice(5, 40)  # where a voice is loudest, and a hiss is not
 
-# A formant's deviation has two parts, whose constants were set on real vowels and on synthetic glides. One grows
-# with the error that the refiner expects. The other is what it cannot know: how far the peak in a real voice lies
-# from the resonance. That part fades as the sound becomes the free ringing of an all-pole tract.
-EXPECTED_GAIN, EXPECTED_POWER = 1.6, 0.9
-UNSEEN = np.array([18.0, 30.0, 26.0, 40.0])  # Hz
-RINGING, UNSEEN_SHARE = (0.32, 0.76), (1.0, 0.1)
+# A formant's deviation has two parts, whose constants were set on real vowels and on synthetic glides. One is the
+# error that the refiner expects. The other is what it cannot know: how far the peak in a real voice lies from the
+# resonance. That part grows with the peak's width, and fades as the sound becomes an all-pole tract's free ringing.
+EXPECTED_GAIN = 1.1
+UNSEEN, UNSEEN_WIDTH = np.array([25.0, 27.5, 23.5, 35.0]), 150.0  # Hz, for peaks of this width
+RINGING, UNSEEN_SHARE = (0.45, 0.68), (1.0, 0.16)
 
 
 class Listener(FrontEnd):
@@ -48,16 +46,23 @@ class Listener(FrontEnd):
         located = locator.locate(self.layers, seen)
         measured = poles.measure(emphasised, seen, bandwidth, located.hertz)
         correction, log_error = refiner.network(self.layers, *refiner.evidence(seen, located, measured), np)
-        share = np.interp(_averaged(measured.ringing, 5), RINGING, UNSEEN_SHARE)
-        deviation = np.hypot(EXPECTED_GAIN * np.exp(EXPECTED_POWER * log_error), UNSEEN * share[:, None])
-        return located.hertz + correction, deviation, _voiced(seen.level, located)
+        deviation = np.hypot(EXPECTED_GAIN * np.exp(log_error), _unseen(measured))
+        return located.hertz + correction, deviation, _voiced(seen, located)
 
 
-def _voiced(level: np.ndarray, located: locator.Located) -> np.ndarray:
-    loudest = ndimage.maximum_filter1d(level, 69, origin=30, mode="nearest")  # from 64 frames back to 4 ahead
-    audible = (level > loudest + AUDIBLE) & (level > np.log(2 * spectra.TINY))
-    telling = _averaged(located.spread[:, 0] + located.spread[:, 1], 3) < VAGUE
-    return audible & telling & (_averaged(located.voicing, 3) > VOICED)
+def _unseen(measured: poles.Poles) -> np.ndarray:
+    share = np.interp(_averaged(measured.ringing, 5), RINGING, UNSEEN_SHARE)
+    return UNSEEN * share[:, None] * ((measured.widths[..., 0] + 10) / UNSEEN_WIDTH) ** 0.27
+
+
+def _voiced(seen: spectra.Spectra, located: locator.Located) -> np.ndarray:
+    """Whether the locator's log odds of a voice outweigh the signs that this is only the background."""
+    level = _averaged(seen.level + 4 * seen.shape[:, 0, F1_BINS].max(axis=1), 3)  # log power
+    recent = {"size": 69, "origin": 31, "mode": "nearest"}  # from 65 frames back to 3 ahead
+    vague = 8 * _averaged(located.spread[:, 1], 3)
+    steady = 0.8 * np.maximum(5 - (level - ndimage.minimum_filter1d(level, **recent)), 0)
+    faint = np.maximum(ndimage.maximum_filter1d(level, **recent) - level - 6, 0)
+    return (_averaged(located.voicing, 3) + 4 > vague + steady + faint) & (seen.level > np.log(2 * spectra.TINY))
 
 
 def _averaged(values: np.ndarray, frames: int) -> np.ndarray:
