@@ -4,18 +4,17 @@ import numpy as np
 from scipy import ndimage
 
 from statespeech.speech.front_end import Frames, FrontEnd, cut_frames
-from statespeech.speech.resonance import locator, poles, refiner, spectra
+from statespeech.speech.resonance import locator, poles, refiner, spectra, voicing
 
 BLOCK = 1024  # frames analysed at once, which keeps the working arrays in cache
 LOWEST_F1 = 225.0  # Hz; a closed tract resonates just below this
-F1_BINS = slice(5, 40)  # where a voice is loudest, and a hiss is not
 
 # A formant's deviation has two parts, whose constants were set on real vowels and on synthetic glides. One is the
 # error that the refiner expects. The other is what it cannot know: how far the peak in a real voice lies from the
 # resonance. That part grows with the peak's width, and fades as the sound becomes an all-pole tract's free ringing.
-EXPECTED_GAIN = 1.1
-UNSEEN, UNSEEN_WIDTH = np.array([25.0, 27.5, 23.5, 35.0]), 150.0  # Hz, for peaks of this width
-RINGING, UNSEEN_SHARE = (0.45, 0.68), (1.0, 0.16)
+EXPECTED_GAIN = 1.05
+UNSEEN, UNSEEN_WIDTH = np.array([24.0, 26.5, 23.0, 35.0]), 150.0  # Hz, for peaks of this width
+RINGING, UNSEEN_SHARE = (0.45, 0.68), (1.0, 0.17)
 
 
 class Listener(FrontEnd):
@@ -47,23 +46,9 @@ class Listener(FrontEnd):
         measured = poles.measure(emphasised, seen, bandwidth, located.hertz)
         correction, log_error = refiner.network(self.layers, *refiner.evidence(seen, located, measured), np)
         deviation = np.hypot(EXPECTED_GAIN * np.exp(log_error), _unseen(measured))
-        return located.hertz + correction, deviation, _voiced(seen, located)
+        return located.hertz + correction, deviation, voicing.voiced(seen, located)
 
 
 def _unseen(measured: poles.Poles) -> np.ndarray:
-    share = np.interp(_averaged(measured.ringing, 5), RINGING, UNSEEN_SHARE)
+    share = np.interp(ndimage.uniform_filter1d(measured.ringing, 5, mode="nearest"), RINGING, UNSEEN_SHARE)
     return UNSEEN * share[:, None] * ((measured.widths[..., 0] + 10) / UNSEEN_WIDTH) ** 0.27
-
-
-def _voiced(seen: spectra.Spectra, located: locator.Located) -> np.ndarray:
-    """Whether the locator's log odds of a voice outweigh the signs that this is only the background."""
-    level = _averaged(seen.level + 4 * seen.shape[:, 0, F1_BINS].max(axis=1), 3)  # log power
-    recent = {"size": 69, "origin": 31, "mode": "nearest"}  # from 65 frames back to 3 ahead
-    vague = 8 * _averaged(located.spread[:, 1], 3)
-    steady = 0.8 * np.maximum(5 - (level - ndimage.minimum_filter1d(level, **recent)), 0)
-    faint = np.maximum(ndimage.maximum_filter1d(level, **recent) - level - 6, 0)
-    return (_averaged(located.voicing, 3) + 4 > vague + steady + faint) & (seen.level > np.log(2 * spectra.TINY))
-
-
-def _averaged(values: np.ndarray, frames: int) -> np.ndarray:
-    return ndimage.uniform_filter1d(values, frames, mode="nearest")

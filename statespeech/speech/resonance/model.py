@@ -54,4 +54,6 @@ def build(arrays: Mapping[str, np.ndarray]) -> SpeechModel:
         w=ss.PerSample(lambda t, u: u[:4]),
         x0=ss.Gaussian(np.zeros(STATES), std=1.0),
     )
-    return SpeechModel(Listener(arrays), model, TractReadout(h, unpack(arrays, "shape"), arrays["unheard"]), ss.EKF())
+    readout = TractReadout(h, unpack(arrays, "shape"), arrays["unheard"])
+    # h bends where two formants meet, and there a single linearisation can run away.
+    return SpeechModel(Listener(arrays), model, readout, ss.EKF(iterations=2))

@@ -29,7 +29,7 @@ def medians(samples, rate=16_000):
         lambda x: (x + 0.3, 16_000),
         lambda x: (signal.resample_poly(x, 3, 1), 48_000),
         lambda x: (signal.resample_poly(x, 441, 320), 22_050),
-        lambda x: (np.r_[np.zeros(12_345), x], 16_000),
+        lambda x: (np.r_[np.zeros(77 * 160), x], 16_000),
     ],
     ids=["louder", "quieter", "offset", "48 kHz", "22.05 kHz", "leading silence"],
 )
@@ -37,11 +37,22 @@ def test_how_a_sentence_was_saved_does_not_move_its_formants(sentence, change):
     np.testing.assert_allclose(medians(*change(sentence)), medians(sentence), rtol=0.01)
 
 
+def test_where_the_frames_fall_hardly_matters(sentence):
+    early, late = speech.track(sentence, 16_000), speech.track(np.r_[np.zeros(1680), sentence], 16_000)
+    between = (late.formants[10:-1] + late.formants[11:])[: len(early) - 1] / 2
+    assert (np.nanmedian(np.abs(between / early.formants[: len(between)] - 1), axis=0) < 0.01).all()
+
+
 @pytest.mark.parametrize("pole", [0, 0.9, 0.995], ids=["white", "dull", "rumble"])
 @pytest.mark.parametrize("rate", [8000, 16_000, 44_100])
 def test_noise_has_no_formants(pole, rate):
     noise = signal.lfilter([0.01], [1, -pole], np.random.default_rng(0).normal(size=5 * rate))
     assert np.isnan(speech.track(noise, rate).formants).all()
+
+
+def test_bursts_of_white_noise_have_no_formants():
+    loudness = np.tile(np.repeat([0, 0.1, 1e-4, 0.2], 4100), 8)
+    assert not speech.track(loudness * np.random.default_rng(0).normal(size=len(loudness)), 16_000).voiced.any()
 
 
 @pytest.mark.parametrize("padding", [0, 4000])

@@ -1,4 +1,5 @@
 import numpy as np
+import parselmouth
 import pytest
 
 import statespeech as ss
@@ -24,13 +25,15 @@ def errors_and_margins(tokens):
 
 
 @pytest.mark.parametrize(("speaker", "scale", "pitch"), [("m", 1.0, 120), ("w", 1.17, 210), ("g", 1.3, 250)])
-def test_fast_glides_from_praats_synthesiser_are_followed(speaker, scale, pitch):
+def test_fast_glides_from_praats_synthesiser_are_followed_better_than_by_praat(speaker, scale, pitch):
     token = sets.glide(speaker, np.tile(MAN * scale, (2, 1)), pitch, np.random.default_rng(0))
     errors, margins = errors_and_margins([token])
-    assert errors.mean() < 15 and (errors < margins).mean() > 0.85
+    burg = parselmouth.Sound(token.samples, token.rate).to_formant_burg(time_step=0.01, maximum_formant=5000 * scale)
+    praats = np.array([[burg.get_value_at_time(k, time) for k in (1, 2, 3)] for time in token.times])
+    assert errors.mean() < 0.8 * np.abs(praats - token.formants).mean() and (errors < margins).mean() > 0.85
 
 
-@pytest.mark.parametrize(("condition", "limit"), [("clean", 34), ("noise", 49), ("telephone", 38)])
+@pytest.mark.parametrize(("condition", "limit"), [("clean", 32), ("noise", 42), ("telephone", 36)])
 def test_real_vowels_are_measured_with_honest_intervals(data, condition, limit):
     rng = np.random.default_rng(0)
     errors, margins = errors_and_margins([sets.degraded(word, condition, rng) for word in sets.vowels(data, every=3)])
@@ -62,6 +65,12 @@ def test_every_method_gives_the_same_formants_and_shapes_that_resonate_at_them(m
     resonances, _ = tube.resonances(track.areas, track.length, count=3)
     np.testing.assert_allclose(resonances, track.formants[:, :3], rtol=0.03)
     assert np.nanmedian(np.abs(track.formants / default.formants - 1)) < 0.01
+
+
+def test_the_smoother_recovers_after_f2_and_f3_meet(data):
+    track = speech.track(data / "hillenbrand" / "wav" / "m09er.wav")
+    np.testing.assert_allclose(tube.resonances(track.areas, track.length, count=3)[0], track.formants[:, :3], rtol=0.03)
+    assert np.nanmax(track.formants[:, 3]) < 4000
 
 
 def test_particles_do_not_collapse_on_the_sharp_observations():

@@ -1,0 +1,37 @@
+"""Which frames hold a voice: the locator's log odds, less the signs that the sound is only noise or background.
+
+The locator cannot know how loud the speaker is before they speak, and takes any sudden sound for a voice. The
+constants here were set on connected speech, against Praat's pitch, and on bursts of noise.
+"""
+
+import numpy as np
+from scipy import ndimage
+
+from statespeech.speech.resonance.locator import Located
+from statespeech.speech.resonance.spectra import BINS, TINY, WIDTH, Spectra
+
+LEAST_ODDS = -3.0
+LOW, HARMONICS, HIGH = slice(5, 40), slice(3, 64), slice(64, 112)  # bins: F1's range, up to 2 kHz, and 2 to 3.5 kHz
+_RECENT = {"size": 69, "origin": 31, "mode": "nearest"}  # from 65 frames back to 3 ahead
+_EMPHASIS = (np.log(np.sin(np.pi * np.arange(BINS).clip(1) / WIDTH)) / 2).astype(np.float32)  # in `Spectra.shape`
+_PERIODS = np.cos(np.outer(np.arange(BINS)[HARMONICS], np.arange(30, 260, 2)) * (2 * np.pi / WIDTH), dtype=np.float32)
+
+
+def voiced(seen: Spectra, located: Located) -> np.ndarray:
+    """(T,) bool. Levels here are natural logarithms of power."""
+    spectrum, envelope = seen.shape[:, 0], seen.shape[:, 1] - _EMPHASIS
+    flattened = np.exp(2 * (spectrum - seen.shape[:, 1])[:, HARMONICS] + envelope[:, HARMONICS])
+    measures = [
+        located.voicing,
+        located.spread[:, 1] + located.spread[:, 2],
+        (flattened @ _PERIODS).max(axis=1) / flattened.sum(axis=1),
+        4 * (envelope[:, LOW].max(axis=1) - envelope[:, HIGH].mean(axis=1)),
+        seen.level + 4 * spectrum[:, LOW].max(axis=1),
+    ]
+    odds, spread, periodicity, tilt, level = ndimage.uniform_filter1d(np.array(measures), 3, mode="nearest")
+    # Creak is aperiodic and a vowel in noise is vague, but only noise is both.
+    noisy = 80 * np.maximum(spread - 0.15, 0) * np.clip((0.2 - periodicity) / 0.06, 0, 1)
+    hissing = 12 * np.clip(2.2 - tilt, 0, 1) * (spread > 0.15)
+    steady = 0.8 * np.maximum(5 - (level - ndimage.minimum_filter1d(level, **_RECENT)), 0)
+    faint = np.maximum(ndimage.maximum_filter1d(level, **_RECENT) - level - 6, 0)
+    return (odds - noisy - hissing - steady - faint > LEAST_ODDS) & (seen.level > np.log(2 * TINY))
