@@ -19,7 +19,7 @@ def speak(script: Script, rng: np.random.Generator) -> np.ndarray:
     """The sound (N, samples) at the lips, with vowels of about unit power."""
     count, points = script.pitch.shape
     pulses, opening = voice.glottal_source(script.pitch, (points - 1) * POINT, rng)
-    period = np.cumsum(np.diff(opening > 0.02, prepend=False) & (opening > 0.02), axis=1)
+    period = np.cumsum(np.diff(opening > 0.02, prepend=False) & (opening > 0.02), axis=1, dtype=np.intp)
     dropped = np.take_along_axis((rng.random((count, period.max() + 1)) < 0.6) * np.float32(0.93), period, axis=1)
     pulses *= 1 - dropped * _per_sample(script.creak)  # creak is irregular: most pulses all but fail
     noise, voicing = white_noise(rng, pulses.shape), _per_sample(script.voice)

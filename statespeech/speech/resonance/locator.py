@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statespeech.speech.resonance.spectra import BINS, Spectra
+from statespeech.speech.resonance.spectra import BINS, SILENT, Spectra
 
 Layers = Mapping[str, Any]
 
@@ -83,7 +83,9 @@ def decide(layers: Layers, described: Any, level: Any, stride: int, xp: ModuleTy
     blank = xp.zeros_like(described[..., : 8 * stride, :])
     onset = xp.tanh((level - join(level[..., :stride], level[..., :-stride])) / 4)
     state = described + onset[..., None] * layers["onset"][0]
+    heard = (level[..., None] > SILENT).astype(state.dtype)  # digital silence counts as lying outside the recording
     for k in range(4):
+        state = state * heard
         if k < 2:
             context = earlier(state, 1), earlier(state, 2 if k else -1)
         else:

@@ -15,6 +15,7 @@ BIN_HZ = RATE / WIDTH
 BINS = 192  # up to 6 kHz, so that no resampler's edge is seen
 ORDER = 18
 TINY = np.float32(1e-30)
+SILENT = float(np.log(2 * TINY))  # digital silence has a level below this
 
 _WINDOW = np.hanning(WIDTH + 1)[:-1].astype(np.float32)
 _LAGS = np.outer(np.arange(WIDTH // 2 + 1), np.arange(ORDER + 1)) * (2 * np.pi / WIDTH)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from statespeech.speech.resonance.locator import Located
-from statespeech.speech.resonance.spectra import BINS, TINY, WIDTH, Spectra
+from statespeech.speech.resonance.spectra import BINS, SILENT, WIDTH, Spectra
 
 LEAST_ODDS = -3.0
 LOW, HARMONICS, HIGH = slice(5, 40), slice(3, 64), slice(64, 112)  # bins: F1's range, up to 2 kHz, and 2 to 3.5 kHz
@@ -32,6 +32,9 @@ def voiced(seen: Spectra, located: Located) -> np.ndarray:
     # Creak is aperiodic and a vowel in noise is vague, but only noise is both.
     noisy = 80 * np.maximum(spread - 0.15, 0) * np.clip((0.2 - periodicity) / 0.06, 0, 1)
     hissing = 12 * np.clip(2.2 - tilt, 0, 1) * (spread > 0.15)
-    steady = 0.8 * np.maximum(5 - (level - ndimage.minimum_filter1d(level, **_RECENT)), 0)
+    # Digital silence, and the frames that overlap its end, say nothing of the background.
+    after_silence = ndimage.minimum_filter1d(seen.level, 7, origin=2, mode="nearest") <= SILENT
+    background = ndimage.minimum_filter1d(np.where(after_silence, np.inf, level), **_RECENT)
+    steady = 0.8 * np.clip(5 - (level - background), 0, 5)
     faint = np.maximum(ndimage.maximum_filter1d(level, **_RECENT) - level - 6, 0)
-    return (odds - noisy - hissing - steady - faint > LEAST_ODDS) & (seen.level > np.log(2 * TINY))
+    return (odds - noisy - hissing - steady - faint > LEAST_ODDS) & (seen.level > SILENT)
