@@ -158,7 +158,7 @@ TEXT = """\
 # Accuracy
 
 How well `track` measures formants and shapes with its [default model](default-model.md), given nothing but the
-samples. `python -m benchmarks.accuracy DATA` writes this page; it needs the `benchmark` extra, and a folder with the
+samples. `python -m benchmarks.accuracy DATA` writes this page; it needs the `bench` extra, and a folder with the
 data named below. No network was fitted to a recording. The vowels below did guide the design and set a few
 constants of the error bars, so expect somewhat larger errors on other speech.
 

@@ -31,10 +31,11 @@ def voiced(seen: Spectra, located: Located) -> np.ndarray:
     odds, spread, periodicity, tilt, level = ndimage.uniform_filter1d(np.array(measures), 3, mode="nearest")
     # Creak is aperiodic and a vowel in noise is vague, but only noise is both.
     noisy = 80 * np.maximum(spread - 0.15, 0) * np.clip((0.2 - periodicity) / 0.06, 0, 1)
+    breathy = 3.5 * np.clip((0.3 - periodicity) / 0.12, 0, 1)
     hissing = 12 * np.clip(2.2 - tilt, 0, 1) * (spread > 0.15)
     # Digital silence, and the frames that overlap its end, say nothing of the background.
     after_silence = ndimage.minimum_filter1d(seen.level, 7, origin=2, mode="nearest") <= SILENT
     background = ndimage.minimum_filter1d(np.where(after_silence, np.inf, level), **_RECENT)
-    steady = 0.8 * np.clip(5 - (level - background), 0, 5)
+    steady = 0.6 * np.clip(5 - (level - background), 0, 5)
     faint = np.maximum(ndimage.maximum_filter1d(level, **_RECENT) - level - 6, 0)
-    return (odds - noisy - hissing - steady - faint > LEAST_ODDS) & (seen.level > SILENT)
+    return (odds - noisy - breathy - hissing - steady - faint > LEAST_ODDS) & (seen.level > SILENT)
