@@ -22,7 +22,7 @@ from statespeech.speech.textgrids import Interval, write_textgrid
 from statespeech.speech.tracking import track
 
 LONGEST_DECODED, LONGEST_ALIGNED = 600, 30  # seconds
-MOST_LABELS = 200
+MOST_LABELS = 60  # the time for each frame grows with the square of the regimes
 SHORTEST_PAUSE, SHORTEST_SPEECH = 0.055, 0.035  # seconds
 SPREAD = np.array([0.06, 0.05, 0.04])  # of the formants about their targets
 LENIENCE = 2.0  # widens the spread when the labels are known, since they then need not be told apart
