@@ -86,6 +86,12 @@ def test_the_lattice_follows_degenerate_and_sharp_laws(changes):
     assert grid.log_likelihood == pytest.approx(exact.log_likelihood, abs=0.01)
 
 
+def test_the_smoother_zooms_in_where_later_samples_narrow_a_diffuse_start():
+    model = oscillator(x0=ss.Gaussian([0, 0], 10.0))
+    truth = ss.simulate(model, np.arange(10) * 0.1, seed=0)
+    assert max(gaps(*(ss.smooth(model, truth.t, truth.y, method) for method in (ss.Grid(64), ss.EKF())))) < 2e-3
+
+
 @pytest.mark.parametrize("v, jump", [(1.0, 12.0), (0.02, 3.0)], ids=["at once", "by degrees"])
 def test_data_that_pull_the_law_into_its_far_tail_are_followed(v, jump):
     model = ss.Model(g=0, h=lambda x: x, v=v, w=ss.PerSample(1.0 if v < 1 else 0.3), x0=ss.Gaussian(0.0, 0.2))

@@ -11,17 +11,30 @@ from statespeech.kernels.structs import Matrix
 from statespeech.methods.faults import FINE
 from statespeech.methods.grid.sheets import (
     HEAD,
+    NODES,
     ROUGHEST,
     exponentiate,
     nodes_in,
     roughness,
     trim,
 )
-from statespeech.methods.grid.solver import UNRESOLVED, GridRecord, Solver, measure_nodes, take_substep, write_law
+from statespeech.methods.grid.solver import (
+    UNRESOLVED,
+    GridRecord,
+    Solver,
+    measure_nodes,
+    refit,
+    take_logs,
+    take_substep,
+    write_law,
+)
 from statespeech.methods.grid.spreading import collect, move_blobs, spread
 from statespeech.model.observation import arrive, log_density
 from statespeech.model.series import Chunk
 from statespeech.model.transition import demand, depart, plan_like
+
+FUTURE, LATER, FIRST_SUBSTEP = range(3)  # the sheets in `room`
+MOST_ZOOMS = 6
 
 
 @inner
@@ -37,40 +50,76 @@ def _weigh_future(solver: Solver, sheet: np.ndarray, future: np.ndarray) -> None
     exponentiate(solver.logs, gains, 1.0, future)
 
 
-@kernel
-def retrace(solver: Solver, chunk: Chunk, record: GridRecord, first: int, end: int, between: Matrix) -> int:
-    """Smooth from `first` samples before the last up to `end` before it, with room `between` for the sub-steps.
+@inner
+def _carry_back(solver: Solver, filtered: np.ndarray, room: np.ndarray) -> None:
+    """Take the likelihood in LATER back over the planned interval, to the nodes of `filtered`, in FUTURE."""
+    spreader, spare, width = solver.spreader, solver.spare, room.shape[1]
+    future, substeps = rows_of(room, FUTURE, 1), spreader.transition.substeps
+    copy(filtered, rows_of(room, FIRST_SUBSTEP, 1), width)
+    for substep in range(substeps - 1):
+        place = FIRST_SUBSTEP + substep
+        take_substep(solver, rows_of(room, place, 1), substep, rows_of(room, place + 1, 1))
+    copy(rows_of(room, LATER, 1), future, width)
+    for substep in range(substeps - 1, -1, -1):
+        sheet = rows_of(room, FIRST_SUBSTEP + substep, 1)
+        collect(spreader, sheet)
+        move_blobs(spreader, substep)
+        fill(spare, 0.0, width)
+        spread(spreader, future, spare, True)
+        copy(spare, future, width)
+        copy(sheet, future, HEAD)
+    demand(spreader.transition)  # clears what the adaptive scheme recorded
 
-    `solver.sheet` holds the likelihood of the later samples.
-    """
-    spreader, future, spare, width = solver.spreader, solver.sheet, solver.spare, solver.sheet.shape[1]
-    transition, last = spreader.transition, len(chunk.t) - 1
+
+@inner
+def _mass_on_edges(sheet: np.ndarray) -> float:
+    rows, columns, mass = int(sheet[0, NODES]), int(sheet[0, NODES + 1]), 0.0
+    for i in range(rows):
+        for j in range(columns):
+            is_edge = (rows > 1 and i % (rows - 1) == 0) or (columns > 1 and j % (columns - 1) == 0)
+            mass += sheet[0, HEAD + i * columns + j] * is_edge
+    return mass
+
+
+@inner
+def _smooth(solver: Solver, filtered: np.ndarray, room: np.ndarray) -> bool:
+    """Leave the smoothed law in `solver.sheet`. If it is too narrow for the filter's lattice, that zooms in on it."""
+    sheet, width = solver.sheet, room.shape[1]
+    copy(filtered, solver.prior, width)
+    for zooms in range(MOST_ZOOMS):
+        _carry_back(solver, filtered, room)
+        copy(filtered, sheet, width)
+        for n in range(HEAD, HEAD + nodes_in(sheet)):
+            sheet[0, n] *= room[FUTURE, n]
+        if not trim(sheet, solver.spreader.depth + 4)[0] > 0:
+            return False
+        if roughness(sheet) < ROUGHEST and (zooms == 0 or _mass_on_edges(sheet) < 1e-6):
+            return True
+        take_logs(solver)
+        refit(solver)
+        copy(sheet, filtered, width)
+        fill(solver.gains, 0.0, width)
+        exponentiate(solver.logs, solver.gains, 1.0, filtered)
+    return False
+
+
+@kernel
+def retrace(solver: Solver, chunk: Chunk, record: GridRecord, first: int, end: int, room: Matrix) -> int:
+    """Smooth from `first` samples before the last up to `end` before it."""
+    transition, last, width = solver.spreader.transition, len(chunk.t) - 1, room.shape[1]
     for row in range(last - first, last - end, -1):
-        filtered, solver.row = rows_of(record.sheets, row, 1), row
-        copy(filtered, spare, width)
-        for n in range(HEAD, HEAD + nodes_in(filtered)):
-            future[0, n] = 1.0 if row == last else future[0, n]
-            spare[0, n] *= future[0, n]
-        mass, _ = trim(spare, spreader.depth + 4)
-        if not (mass > 0 and roughness(spare) < ROUGHEST):
-            return UNRESOLVED
-        write_law(solver, spare, record, row)
-        if row == 0:
-            break
+        filtered, later, solver.row = rows_of(record.sheets, row, 1), rows_of(room, LATER, 1), row
+        if row == last:
+            fill(later, 1.0, width)
+            copy(filtered, later, HEAD)
+        else:
+            depart(transition, chunk, row + 1)
+            transition.substeps = int(record.substeps[row + 1])
+            plan_like(transition, transition)
+            if not _smooth(solver, filtered, room):
+                return UNRESOLVED
+            write_law(solver, solver.sheet, record, row)
+            copy(rows_of(room, FUTURE, 1), later, width)
         arrive(solver.observation, chunk, row)
-        _weigh_future(solver, filtered, future)
-        depart(transition, chunk, row)
-        transition.substeps = int(record.substeps[row])
-        plan_like(transition, transition)
-        copy(rows_of(record.sheets, row - 1, 1), rows_of(between, 0, 1), width)
-        for substep in range(transition.substeps - 1):
-            take_substep(solver, rows_of(between, substep, 1), substep, rows_of(between, substep + 1, 1))
-        for substep in range(transition.substeps - 1, -1, -1):
-            collect(spreader, rows_of(between, substep, 1))
-            move_blobs(spreader, substep)
-            fill(spare, 0.0, width)
-            spread(spreader, future, spare, True)
-            copy(spare, future, width)
-            copy(rows_of(between, substep, 1), future, HEAD)
-        demand(transition)  # clears what the adaptive scheme recorded
+        _weigh_future(solver, filtered, later)
     return FINE

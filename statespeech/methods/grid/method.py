@@ -13,7 +13,7 @@ from statespeech.kernels.memory import block
 from statespeech.kernels.simd import LANES, padded
 from statespeech.methods.driver import drive
 from statespeech.methods.faults import raise_fault, require_count, require_memory
-from statespeech.methods.grid.adjoint import retrace
+from statespeech.methods.grid.adjoint import FIRST_SUBSTEP, retrace
 from statespeech.methods.grid.sheets import CELL, HEAD, NODES, ORIGIN, REACH, SHEAR
 from statespeech.methods.grid.solver import TOO_SHALLOW, GridRecord, Solver, advance
 from statespeech.methods.grid.spreading import PROBES, Spreader
@@ -24,7 +24,7 @@ from statespeech.model.series import Chunk, Series
 from statespeech.model.starts import Law
 
 FEWEST_POINTS = 16
-POINTS = {1: (256, 8192), 2: (64, 512)}  # for each number of states: the first and the last that are tried
+POINTS = {1: (256, 8192), 2: (64, 256)}  # for each number of states: the first and the last that are tried
 REFINEMENT = {1: 16.0, 2: 2.0}  # a sub-step is taken as Gaussian, which is right only to first order
 DEPTHS = (28.0, 84.0, 252.0)  # masses under exp(-depth) of the peak are dropped
 TOO_NARROW = (
@@ -136,15 +136,15 @@ class BackwardRun:
     def __init__(self, run: GridRun, series: Series) -> None:
         self.run, self.work, self.whole = run, run.work, series.chunk(0, len(series.t))
         self.filtered = drive(run, series)
-        shape = int(self.filtered.substeps.max()), run.solver.sheet.size
+        shape = FIRST_SUBSTEP + int(self.filtered.substeps.max()), run.solver.sheet.size
         require_memory(math.prod(shape), f"smoothing over {shape[0]:,} sub-steps on this Grid", "use fewer points")
-        self.between = np.empty(shape)
+        self.room = np.empty(shape)
 
     def record(self, length: int) -> GridRecord:
         return self.filtered
 
     def advance(self, chunk: Chunk, record: GridRecord, offset: int) -> None:
-        code = retrace(self.run.solver, self.whole, record, offset, offset + len(chunk.t), self.between)
+        code = retrace(self.run.solver, self.whole, record, offset, offset + len(chunk.t), self.room)
         self.run.check(code, self.whole)
 
 

@@ -143,7 +143,14 @@ def _weigh(solver: Solver, count: int) -> bool:
 
 
 @inner
-def _refit(solver: Solver) -> None:
+def take_logs(solver: Solver) -> None:
+    prior = solver.prior
+    for n in range(nodes_in(prior)):
+        solver.logs[0, n] = solver.prior_logs[0, n] = math.log(prior[0, HEAD + n]) if prior[0, HEAD + n] else -math.inf
+
+
+@inner
+def refit(solver: Solver) -> None:
     """Lay the sheet's lattice over its own masses, and find the prediction's there."""
     spreader, sheet, blobs = solver.spreader, solver.sheet, solver.spreader.blobs
     across, along, shear = sheet[0, CELL], sheet[0, CELL + 1], sheet[0, SHEAR]
@@ -166,8 +173,7 @@ def _correct(solver: Solver) -> tuple[int, float]:
     wider posterior, until the power can be one.
     """
     sheet, prior, depth, reached = solver.sheet, solver.prior, solver.spreader.depth, 0.0
-    for n in range(nodes_in(prior)):
-        solver.logs[0, n] = solver.prior_logs[0, n] = math.log(prior[0, HEAD + n]) if prior[0, HEAD + n] else -math.inf
+    take_logs(solver)
     while True:
         if not _weigh(solver, nodes_in(sheet)):
             return BAD_OBSERVATION, 0.0
@@ -182,7 +188,7 @@ def _correct(solver: Solver) -> tuple[int, float]:
         if reached == 1:
             break
         reached = power
-        _refit(solver)
+        refit(solver)
     mass, _ = trim(sheet, depth + 4)
     fringe, edge = 0.0, math.log(peak_of(prior, HEAD, nodes_in(prior)) * volume(sheet) / volume(prior)) - depth + 3
     for n in range(nodes_in(sheet)):
