@@ -1,0 +1,107 @@
+"""What one row of timings cannot show: waiting for the compiler, overhead, memory, and a second core.
+
+Each figure comes from a new process, so that it meets the caches as a user's would.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+SAMPLE = Path(__file__).parents[2] / "docs" / "sample" / "roy.wav"
+PRELUDE = """
+import time, timeit, numpy as np, statespeech as ss
+from benchmarks.speed.models import PENDULUM, VOLATILITY
+def best(job, repeat=5):
+    job()
+    return min(timeit.repeat(job, number=1, repeat=repeat))
+"""
+NEW_MODEL = """
+t, y = PENDULUM.data(100)
+ss.filter(PENDULUM.model(), t, y, ss.EKF())
+began = time.perf_counter()
+model = ss.Model(lambda x, t: np.array([x[1], np.tanh(x[0]) - x[1] ** 3]), lambda x, t: np.exp(x[:1]), [0.1, 1], 1, [0, 0])
+ss.filter(model, t, y, ss.EKF())
+print(time.perf_counter() - began)
+"""
+OVERHEAD = """
+(t, y), model = PENDULUM.data(1000), PENDULUM.model()
+job = lambda n: {call}
+short, long = (best(lambda: job(n), 200) for n in (100, 1000))
+print(short - (long - short) / 9)
+"""
+CALLS = {
+    "simulate": "ss.simulate(model, t[:n])",
+    "EKF": "ss.filter(model, t[:n], y[:n], ss.EKF())",
+    "100 particles": "ss.filter(model, t[:n], y[:n], ss.Zakai(100), seed=0)",
+}
+LARGE = {
+    "filter": "(t, y), model = VOLATILITY.data(200), VOLATILITY.model()\n"
+    "print(best(lambda: ss.filter(model, t, y, ss.Zakai(100_000), seed=0)))",
+    "simulation": "model = PENDULUM.model()\n"
+    "print(best(lambda: ss.simulate(model, np.arange(20.0), 100_000, step=0.02, seed=0)))",
+}
+LONG_AUDIO = """
+import resource
+from statespeech import speech
+speech.track({sample!r})
+began = time.perf_counter()
+speech.track({path!r})
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+"""
+
+
+def _python(cores: set[int], *arguments: str, **environment: str) -> str:
+    command = ["taskset", "-c", ",".join(map(str, cores)), sys.executable, *arguments]
+    return subprocess.run(command, env=os.environ | environment, check=True, capture_output=True, text=True).stdout
+
+
+def _figures(cores: set[int], program: str, **environment: str) -> list[float]:
+    return [float(word) for word in _python(cores, "-c", PRELUDE + program, **environment).split()]
+
+
+def _repeated_sample(path: Path, seconds: int) -> str:
+    samples, rate = soundfile.read(SAMPLE)
+    piece = np.resize(soxr.resample(samples, rate, 48_000), 3 * 48_000)
+    with soundfile.SoundFile(path, "w", 48_000, 1) as file:
+        for _ in range(seconds // 3):
+            file.write(piece)
+    return str(path)
+
+
+def measure(cores: set[int]) -> Iterator[tuple[str, str, str]]:
+    """What was measured, the figure, and its target."""
+    one = {min(cores)}
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        short, empty = _repeated_sample(work / "short.wav", 3), {"STATESPEECH_CACHE": str(work / "models")}
+        for run, target in (("First", "under 30 s"), ("Second", "under 2 s")):
+            began = time.perf_counter()
+            command = "-m", "statespeech", "track", short, "--out", str(work / run)
+            _python(cores, *command, NUMBA_CACHE_DIR=str(work / "kernels"), **empty)
+            yield f"{run} `statespeech track` of a 3 s file, in all", f"{time.perf_counter() - began:.1f} s", target
+        for state, target in (("new", "under 1.5 s"), ("from the cache", "under 0.2 s")):
+            yield (
+                f"A small model, {state}, to its first result",
+                f"{_figures(one, NEW_MODEL, **empty)[0]:.2f} s",
+                target,
+            )
+        for name, call in CALLS.items():
+            overhead = _figures(one, OVERHEAD.format(call=call))[0]
+            yield f"Overhead of a call on 100 steps: {name}", f"{overhead * 1e3:.2f} ms", "under 0.2 ms"
+        for name, program in LARGE.items() if len(cores) > 1 else ():
+            gain = _figures(one, program)[0] / _figures(set(sorted(cores)[:2]), program)[0]
+            yield f"Two cores against one: a {name} of 100,000", f"{gain:.2f}x", "1.7x"
+        (tenth, _), (hour, memory) = (
+            _figures(one, LONG_AUDIO.format(sample=short, path=_repeated_sample(work / "long.wav", seconds)))
+            for seconds in (360, 3600)
+        )
+        yield "Peak memory to track an hour at 48 kHz", f"{memory:.2f} GB", "under 1 GB"
+        yield "Time for that hour, over that for a tenth of it", f"{hour / tenth:.1f}x", "10x"
