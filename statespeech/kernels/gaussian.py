@@ -12,7 +12,7 @@ import numpy as np
 from statespeech.kernels.blocks import dot, within
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.memory import block
-from statespeech.kernels.simd import LANES, lane_numbers, load, splat, store, total, where
+from statespeech.kernels.simd import LANES, every, lane_numbers, load, splat, store, total, where
 from statespeech.kernels.structs import Matrix, Struct, Vector, struct
 
 ROUNDING = 1e-14  # a variance this far below the terms that it came from is taken as zero
@@ -46,13 +46,45 @@ def _isolate(law: np.ndarray, row: int, start: int, columns: int, vectors: np.nd
 
 @inline
 def _update_below(
-    law: np.ndarray, top: int, columns: int, vectors: np.ndarray, products: np.ndarray, slot: int
+    law: np.ndarray, top: int, start: int, end: int, vectors: np.ndarray, products: np.ndarray, slot: int
 ) -> None:
-    """row -= (row · vectors[0]) vectors[1], for the rows under `top`. The products are kept in products[slot]."""
-    for row in range(top + 1, len(law)):
-        product = products[slot, row] = dot(law, row, vectors, 0, columns)
-        for lane in range(0, columns, LANES):
-            store(law, row, lane, load(law, row, lane) - product * load(vectors, 1, lane))
+    """row -= (row · vectors[0]) vectors[1], for the rows under `top` and the columns from `start` up to `end`.
+
+    The products are kept in products[slot].
+    """
+    row = np.uint64(top + 1)
+    while row + 2 < len(law):  # three rows share their loads, and their sums do not wait for each other
+        second, third = row + np.uint64(1), row + np.uint64(2)
+        sum_a = sum_b = sum_c = splat(0.0)
+        for lane in range(start, end, LANES):
+            probe = load(vectors, 0, lane)
+            sum_a += load(law, row, lane) * probe
+            sum_b += load(law, second, lane) * probe
+            sum_c += load(law, third, lane) * probe
+        a, b, c = total(sum_a), total(sum_b), total(sum_c)
+        products[slot, row], products[slot, second], products[slot, third] = a, b, c
+        for lane in range(start, end, LANES):
+            direction = load(vectors, 1, lane)
+            store(law, row, lane, load(law, row, lane) - a * direction)
+            store(law, second, lane, load(law, second, lane) - b * direction)
+            store(law, third, lane, load(law, third, lane) - c * direction)
+        row += np.uint64(3)
+    for rest in range(np.int64(row), len(law)):
+        sum_a = splat(0.0)
+        for lane in range(start, end, LANES):
+            sum_a += load(law, rest, lane) * load(vectors, 0, lane)
+        a = products[slot, rest] = total(sum_a)
+        for lane in range(start, end, LANES):
+            store(law, rest, lane, load(law, rest, lane) - a * load(vectors, 1, lane))
+
+
+@inline
+def _extent(matrix: np.ndarray, row: int, columns: int) -> int:
+    """Where a row's last vector that is not all zeros ends. Triangular factors and diagonal noises leave many."""
+    end = (columns + LANES - 1) & -LANES
+    while end > LANES and every(load(matrix, row, end - LANES) == 0):
+        end -= LANES
+    return end
 
 
 @inner
@@ -64,14 +96,15 @@ def triangularise(law: np.ndarray, rows: int, columns: int, work: Workspace) -> 
         length = math.copysign(math.sqrt(_isolate(law, row, row + 1, columns, vectors)), corner)
         if length == 0:
             continue
-        scale = 1 / (length * (length + corner))
-        for lane in range(0, columns, LANES):
+        scale, start = 1 / (length * (length + corner)), (row + 1) & -LANES
+        end = _extent(vectors, 0, columns)
+        for lane in range(start, end, LANES):
             column = lane_numbers() + lane
             mirror = load(vectors, 0, lane) + where(column == pivot, length, 0.0)
             store(vectors, 0, lane, mirror)
             store(vectors, 1, lane, mirror * scale)
             store(law, row, lane, where(column < pivot, load(law, row, lane), where(column == pivot, -length, 0.0)))
-        _update_below(law, row, columns, vectors, work.gains, 0)
+        _update_below(law, row, start, end, vectors, work.gains, 0)
 
 
 @inline
@@ -101,7 +134,7 @@ def condition(law: np.ndarray, channels: int, columns: int, dof: float, work: Wo
         gain, shrink = 1 / (noise + variance), 1 / (spread * (spread + math.sqrt(noise)))
         for lane in range(0, columns, LANES):
             store(vectors, 1, lane, where(lane_numbers() + lane == 0, residual * gain, load(vectors, 0, lane) * shrink))
-        _update_below(law, channel, columns, vectors, gains, channel)
+        _update_below(law, channel, 0, _extent(vectors, 0, columns), vectors, gains, channel)
         for row in range(channel + 1, len(law)):
             gains[channel, row] *= gain
         spread = work.spreads[channel] = math.sqrt(1 + variance)
@@ -128,8 +161,9 @@ def moments(law: np.ndarray, columns: int, mean: np.ndarray, std: np.ndarray, co
         finite &= math.isfinite(law[i, 0] + variance)
         if len(cov):
             cov[i, i] = variance
+            end = _extent(work.vectors, 0, columns)
             for j in range(i):
-                cov[i, j] = cov[j, i] = dot(law, j, work.vectors, 0, columns)
+                cov[i, j] = cov[j, i] = dot(law, j, work.vectors, 0, end)
     return finite
 
 

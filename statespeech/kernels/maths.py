@@ -80,8 +80,9 @@ def exp(x: Any) -> Any:
 
 @inline
 def exp_of_negative(x: Any) -> Any:
-    """exp(x) for x ≤ 0 within a relative 2e-7 (1 + |x|), and zero below 1e-35. Particles' weights need no more."""
+    """exp(min(x, 0)) within a relative 2e-7 (1 + |x|), and zero below 1e-35. Particles' weights need no more."""
     power_of_two = convert(x, np.float32) * (1 / math.log(2))
+    power_of_two = where(power_of_two > 0, 0.0, power_of_two)
     shifted = power_of_two + ROUGH_ROUNDER
     scale = reinterpret((reinterpret(shifted, np.int32) + 127) << 23, np.float32)
     result = scale * polynomial(power_of_two - (shifted - ROUGH_ROUNDER), EXP2_SERIES)

@@ -16,6 +16,7 @@ from statespeech.kernels.simd import LANES, convert, largest, load, splat, sqrt,
 from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
 
 MEANS, VARIANCES, COVARIANCES = range(3)  # how much a `Moments` holds
+NEGLIGIBLE = 1e-25  # as a share of the total weight
 
 
 @struct
@@ -43,20 +44,22 @@ def _long_dot(a: np.ndarray, a_row: int, b: np.ndarray, b_row: int, count: int) 
 
 @inner
 def reweight(
-    old: np.ndarray, shift: float, gain: np.ndarray, logs: np.ndarray, weights: np.ndarray, count: int
+    old: np.ndarray, scale: float, gain: np.ndarray, weights: np.ndarray, count: int
 ) -> tuple[float, float, float]:
-    """logs = old + shift + gain, and weights = exp(logs - peak). Returns the peak, Σ weights and Σ weights²."""
+    """weights = old scale exp(gain - peak). Returns the peak, Σ weights and Σ weights².
+
+    `scale` normalises the old weights. Those that are then negligible have no say in the peak, and cannot grow.
+    """
     even = odd = splat(-1e300)
+    least = NEGLIGIBLE / scale if scale > 0 else math.inf
     for lane in range(0, count, 2 * LANES):
-        a = load(old, 0, lane) + shift + load(gain, 0, lane)
-        b = load(old, 0, lane + LANES) + shift + load(gain, 0, lane + LANES)
-        store(logs, 0, lane, a)
-        store(logs, 0, lane + LANES, b)
+        a = where(load(old, 0, lane) > least, load(gain, 0, lane), -math.inf)
+        b = where(load(old, 0, lane + LANES) > least, load(gain, 0, lane + LANES), -math.inf)
         even, odd = where(a > even, a, even), where(b > odd, b, odd)
     peak = largest(where(even > odd, even, odd))
     mass = squares = splat(0.0)
     for lane in range(0, count, LANES):
-        weight = exp_of_negative(load(logs, 0, lane) - peak)
+        weight = load(old, 0, lane) * scale * exp_of_negative(load(gain, 0, lane) - peak)
         store(weights, 0, lane, weight)
         mass += weight
         squares += weight * weight
@@ -72,12 +75,12 @@ def summarise(result: Moments, index: int, x: np.ndarray, weights: np.ndarray, m
     if result.detail == COVARIANCES and size > 1:
         roots, deviations = rows_of(result.scratch, size, 1), rows_of(result.scratch, 0, size)
         for lane in range(0, count, LANES):
-            store(roots, 0, lane, sqrt(convert(load(weights, 0, lane), np.float32)))  # as precise as the weights
+            store(roots, 0, lane, sqrt(convert(load(weights, 0, lane) * scale, np.float32)))  # 4x as fast
         for i in range(size):
             mean = part[i, 0]
             for lane in range(0, count, LANES):
                 store(deviations, i, lane, (load(x, i, lane) - mean) * load(roots, 0, lane))
-        _lower_products(deviations, scale, part, count)
+        _lower_products(deviations, part, count)
     elif result.detail != MEANS:
         for i in range(size):
             mean, even, odd = part[i, 0], splat(0.0), splat(0.0)
@@ -88,8 +91,8 @@ def summarise(result: Moments, index: int, x: np.ndarray, weights: np.ndarray, m
 
 
 @inner
-def _lower_products(rows: np.ndarray, scale: float, part: np.ndarray, count: int) -> None:
-    """part[i, 1 + j] = scale rows[i] · rows[j] for j ≤ i, two rows by two columns at a time to save loads."""
+def _lower_products(rows: np.ndarray, part: np.ndarray, count: int) -> None:
+    """part[i, 1 + j] = rows[i] · rows[j] for j ≤ i, two rows by two columns at a time to save loads."""
     last = len(rows) - 1
     for i in range(0, last + 1, 2):
         for j in range(0, i + 1, 2):
@@ -100,8 +103,8 @@ def _lower_products(rows: np.ndarray, scale: float, part: np.ndarray, count: int
                 top_right += load(rows, i, lane) * load(rows, right, lane)
                 low_left += load(rows, below, lane) * load(rows, j, lane)
                 low_right += load(rows, below, lane) * load(rows, right, lane)
-            part[i, 1 + j], part[i, 1 + right] = scale * total(top_left), scale * total(top_right)
-            part[below, 1 + j], part[below, 1 + right] = scale * total(low_left), scale * total(low_right)
+            part[i, 1 + j], part[i, 1 + right] = total(top_left), total(top_right)
+            part[below, 1 + j], part[below, 1 + right] = total(low_left), total(low_right)
 
 
 @inner

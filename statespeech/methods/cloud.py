@@ -9,25 +9,23 @@ from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.memory import block, page, rows_of
 from statespeech.kernels.simd import LANES, lane_numbers, padded, store, where
 from statespeech.kernels.structs import Integers, Matrices, Matrix, Struct, Vector, struct
-from statespeech.kernels.weighted import assign_offspring, gather
+from statespeech.kernels.weighted import NEGLIGIBLE, assign_offspring, gather
 
 PEAK, MASS, SQUARES, DEMAND = range(4)
 
 
 @struct
 class Cloud(Struct):
-    """One thread's view. The first five arrays are shared; every thread works out the same values for the rest."""
+    """One thread's view. The first four arrays are shared; every thread works out the same values for the rest."""
 
     x: Matrices  # the blocks of one step, then those of the other
-    logs: Matrix  # log weights, a row for each block
-    weights: Matrix  # exp(logs - the block's peak)
-    sums: Matrix  # for each new block: its PEAK, MASS and SQUARES of weights, and its DEMAND for sub-steps
+    weights: Matrix  # a row for each block, in its own units
+    sums: Matrix  # for each new block: the PEAK of its log gains, the MASS and SQUARES of its weights, and its DEMAND
     ancestors: Integers
     count: int
     old: int  # where the last step's blocks start
     new: int
     resampled: bool  # if so, the parents are x[ancestors]
-    log_total: float  # of the last step's weights
     ess: float
     masses: Vector  # of the last step's blocks, in their own units
     shares: Vector  # each of those blocks' share of the total weight
@@ -38,12 +36,11 @@ def clouds(count: int, size: int, team: int) -> list[Cloud]:
     """Equally weighted particles, as each thread sees them. `scatter` places them."""
     blocks, lanes = -(-count // BLOCK), min(padded(count), BLOCK)
     # Rows a power of two apart would compete for the same cache lines, hence the spare lanes.
-    x, weights, logs = block(2 * blocks, size, lanes + 1), block(2 * blocks, lanes), block(2 * blocks, lanes)
-    weights.reshape(-1)[:count], logs[:blocks].reshape(-1)[count:] = 1, -np.inf
+    x, weights = block(2 * blocks, size, lanes + 1), block(2 * blocks, lanes)
+    weights.reshape(-1)[:count] = 1
     masses = np.minimum(count - lanes * np.arange(blocks), float(lanes))
     shared = {
         "x": x,
-        "logs": logs,
         "weights": weights,
         "sums": np.zeros((blocks, 4)),
         "ancestors": np.zeros(count, np.int64),
@@ -54,7 +51,6 @@ def clouds(count: int, size: int, team: int) -> list[Cloud]:
             old=0,
             new=blocks,
             resampled=False,
-            log_total=math.log(count),
             ess=count,
             masses=masses.copy(),
             shares=masses / count,
@@ -86,11 +82,23 @@ def enough(cloud: Cloud) -> float:
     return min(3 * math.sqrt(cloud.count), cloud.ess / 3)
 
 
+@inline
+def make_room(cloud: Cloud, may_repeat: bool) -> None:
+    """Choose where the new blocks go: over the old ones if nothing will read those again, which spares the cache."""
+    cloud.new = len(cloud.sums) - cloud.old if may_repeat or cloud.resampled else cloud.old
+
+
+@inline
+def normaliser(cloud: Cloud, index: int) -> float:
+    """What turns the weights in one of the last step's blocks into shares of the total."""
+    return cloud.shares[index] / cloud.masses[index] if cloud.shares[index] > NEGLIGIBLE else 0.0
+
+
 @inner
 def fetch_parents(cloud: Cloud, index: int, out: np.ndarray) -> None:
     if cloud.resampled:
         gather(cloud.x, cloud.old, cloud.ancestors, index, out, lanes_in(cloud, index))
-    else:
+    elif cloud.new != cloud.old:
         copy(page(cloud.x, cloud.old + index), out, lanes_in(cloud, index))
 
 
@@ -110,9 +118,9 @@ def weigh_blocks(cloud: Cloud) -> tuple[float, float]:
 
 
 @inner
-def accept(cloud: Cloud, log_total: float, ess: float) -> None:
+def accept(cloud: Cloud, ess: float) -> None:
     """Make the new step the last one."""
-    cloud.old, cloud.new, cloud.resampled, cloud.log_total, cloud.ess = cloud.new, cloud.old, False, log_total, ess
+    cloud.old, cloud.resampled, cloud.ess = cloud.new, False, ess
     for index in range(len(cloud.sums)):
         cloud.masses[index], cloud.shares[index] = cloud.sums[index, MASS], cloud.new_shares[index]
 
@@ -129,8 +137,6 @@ def resample(cloud: Cloud, first_block: int, end_block: int, offset: float) -> N
             place = index * cloud.x.shape[1] * cloud.x.shape[2]
             assign_offspring(weights, place, stretch / cloud.masses[index], start, end, cloud.ancestors)
             for lane in range(0, weights.shape[1], LANES):
-                is_member = lane_numbers() + lane < members
-                store(weights, 0, lane, where(is_member, 1.0, 0.0))
-                store(cloud.logs, cloud.old + index, lane, where(is_member, 0.0, -math.inf))
+                store(weights, 0, lane, where(lane_numbers() + lane < members, 1.0, 0.0))
         start, cloud.masses[index], cloud.shares[index] = end, members, members / cloud.count
-    cloud.resampled, cloud.log_total, cloud.ess = True, math.log(cloud.count), cloud.count
+    cloud.resampled, cloud.ess = True, cloud.count

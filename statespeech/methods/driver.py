@@ -9,14 +9,12 @@ from typing import Any, Protocol
 
 from statespeech.model.series import Chunk, Series
 
-FIRST_CHUNK_WORK = 2e6  # after that, chunks are sized by the clock
+FIRST_CHUNK = 2  # samples, which show how long an interval takes; later chunks are sized by the clock
 CHUNK_SECONDS = 0.1
 PATIENCE_SECONDS = 2.0  # before a progress bar appears
 
 
 class Run(Protocol):
-    work: int  # roughly how many numbers each sample touches
-
     def record(self, length: int) -> Any:
         """Room for the results of this many samples."""
 
@@ -28,13 +26,13 @@ def drive(run: Run, series: Series, record: Any = None) -> Any:
     """Run through a whole series, and return the record."""
     length = len(series.t)
     record = run.record(length) if record is None else record
-    done, size, bar, began = 0, max(1, int(FIRST_CHUNK_WORK / run.work)), None, time.perf_counter()
+    done, size, bar, began = 0, FIRST_CHUNK, None, time.perf_counter()
     try:
         while done < length:
             end, chunk_began = min(done + size, length), time.perf_counter()
             run.advance(series.chunk(done, end), record, done)
             now = time.perf_counter()
-            size = max(1, int(size * min(CHUNK_SECONDS / (now - chunk_began + 1e-9), 8)))
+            size = max(1, int(size * min(CHUNK_SECONDS / (now - chunk_began + 1e-9), 8 if done else 256)))
             if bar is not None:
                 bar.update(end - done)
             elif done and end < length and now - began > PATIENCE_SECONDS:

@@ -28,6 +28,8 @@ from statespeech.methods.cloud import (
     enough,
     fetch_parents,
     lanes_in,
+    make_room,
+    normaliser,
     resample,
     weigh_blocks,
 )
@@ -111,10 +113,8 @@ def _pass(engine: Engine, step: int, attempt: int, way: int) -> tuple[float, flo
     meet(engine.member)  # everyone has finished with the last pass's sums
     for index in range(start, end):
         x, count = page(cloud.x, cloud.new + index), lanes_in(cloud, index)
-        old_weights, weights = (
-            rows_of(cloud.weights, cloud.old + index, 1),
-            rows_of(cloud.weights, cloud.new + index, 1),
-        )
+        old_weights = rows_of(cloud.weights, cloud.old + index, 1)
+        weights = rows_of(cloud.weights, cloud.new + index, 1)
         fetch_parents(cloud, index, x)
         seek(engine.normals, step, index, attempt << 36)
         if way == PROPOSED:
@@ -130,8 +130,7 @@ def _pass(engine: Engine, step: int, attempt: int, way: int) -> tuple[float, flo
                 summarise(engine.residuals, index, engine.hx, old_weights, cloud.masses[index], count)
             else:
                 fill(engine.gain, 0.0, count)
-        old_logs, logs = rows_of(cloud.logs, cloud.old + index, 1), rows_of(cloud.logs, cloud.new + index, 1)
-        peak, mass, squares = reweight(old_logs, -cloud.log_total, engine.gain, logs, weights, count)
+        peak, mass, squares = reweight(old_weights, normaliser(cloud, index), engine.gain, weights, count)
         cloud.sums[index, PEAK], cloud.sums[index, MASS], cloud.sums[index, SQUARES] = peak, mass, squares
         summarise(engine.posterior, index, x, weights, mass, count)
     meet(engine.member)
@@ -208,17 +207,17 @@ def write_columns(x: np.ndarray, scale: float, out: np.ndarray) -> None:
 
 
 @inner
-def _write_posterior(engine: Engine, record: ParticleRecord, out: int) -> None:
+def _write_posterior(engine: Engine, record: ParticleRecord, out: int, log_total: float) -> None:
     cloud, posterior, common = engine.cloud, engine.posterior, record.common
     if engine.member.rank == 0:
-        common.log_likelihoods[out], record.ess[out] = cloud.log_total if engine.observation.seen else 0.0, cloud.ess
+        common.log_likelihoods[out], record.ess[out] = log_total if engine.observation.seen else 0.0, cloud.ess
         for i in range(len(posterior.mean)):
             common.mean[out, i], common.std[out, i] = posterior.mean[i], math.sqrt(posterior.cov[i, i])
             for j in range(common.cov.shape[1]):
                 common.cov[out, i, j] = posterior.cov[i, j]
     start, end = share(engine.member, len(cloud.sums) if record.weights.size else 0)
     for index in range(start, end):
-        scale = cloud.shares[index] / cloud.masses[index] if cloud.masses[index] else 0.0
+        scale = normaliser(cloud, index)
         members, first = min(BLOCK, cloud.count - index * BLOCK), out * cloud.count + index * BLOCK
         x, size = page(cloud.x, cloud.old + index), cloud.x.shape[1]
         write_columns(rows_of(cloud.weights, cloud.old + index, 1), scale, view(record.weights, first, members, 1))
@@ -251,6 +250,7 @@ def advance(engine: Engine, chunk: Chunk, record: ParticleRecord, offset: int) -
         depart(engine.transition, chunk, row)
         if not arrive(engine.observation, chunk, row):
             return fault(BAD_NOISE, row)
+        make_room(cloud, engine.transition.adaptive or engine.searches or engine.proposal.prepare != 0)
         while verdict == REPEAT:
             log_total, ess = _pass(engine, step, attempt, PLAIN)
             verdict, attempt = _review(engine), attempt + 1
@@ -264,8 +264,8 @@ def advance(engine: Engine, chunk: Chunk, record: ParticleRecord, offset: int) -
         kind = _diagnose(engine, log_total)
         if kind != FINE:
             return fault(kind, row)
-        accept(cloud, log_total, ess)
-        _write_posterior(engine, record, offset + row)
+        accept(cloud, ess)
+        _write_posterior(engine, record, offset + row, log_total)
         if ess < RESAMPLE_BELOW * cloud.count:
             start, end = share(engine.member, len(cloud.sums))
             resample(cloud, start, end, uniform(engine.normals.key, step, RESAMPLING_STREAM, 0))

@@ -134,7 +134,6 @@ class Simulation:
 
     def __init__(self, problem: Problem, count: int) -> None:
         self.problem, self.count, equations = problem, count, problem.equations
-        self.work = count * (problem.size + problem.channels + 20)
         self.sampler = None
         if equations.has_density and equations.law.sample:
             self.sampler = UserFunction("the Density's sample", equations.law.sample, ("hx", "t", "rng"))
@@ -184,8 +183,8 @@ class Simulation:
         if dof < math.inf:  # Student's t is a normal draw times this, which the kernel finds in y
             spreads = self.rng.chisquare(dof, (len(chunk.t), self.count, self.measured))
             record.y[:, rows] = np.sqrt(dof / spreads).transpose(1, 0, 2)
-        blocks, first, group = -(-self.count // BLOCK), 0, 4 * len(self.walkers)
-        if chunk.index > 1 and len(chunk.t) > 1:  # the driver has already fitted this chunk to the clock
+        blocks, first, group = -(-self.count // BLOCK), 0, len(self.walkers)
+        if chunk.index and len(chunk.t) > 1:  # the driver has already fitted this chunk to the clock
             group = blocks
         while first < blocks:
             end, began = min(first + group, blocks), time.perf_counter()

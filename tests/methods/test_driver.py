@@ -44,9 +44,9 @@ def assert_same_bits(ours, theirs):
 
 @pytest.mark.parametrize(("model", "step"), [(PENDULUM, None), (PENDULUM, 0.01), (LINEAR, None)])
 def test_a_run_in_chunks_equals_the_whole_run_bit_for_bit(model, step, monkeypatch):
-    monkeypatch.setattr(driver, "FIRST_CHUNK_WORK", 1e18)
+    monkeypatch.setattr(driver, "FIRST_CHUNK", len(T))
     whole = everything(model, step)
-    monkeypatch.setattr(driver, "FIRST_CHUNK_WORK", 1000)
+    monkeypatch.setattr(driver, "FIRST_CHUNK", 7)
     monkeypatch.setattr(driver, "CHUNK_SECONDS", 0)
     assert_same_bits(everything(model, step), whole)
 
@@ -96,7 +96,7 @@ def test_a_filter_s_memory_does_not_grow_with_particles_times_steps():
     assert peak(500) < 1.2 * peak(5)
 
 
-@pytest.mark.parametrize(("times", "paths"), [(10_000, 300), (2, 100_000)], ids=["many times", "many paths"])
+@pytest.mark.parametrize(("times", "paths"), [(10_000, 300), (2, 3_000_000)], ids=["many times", "many paths"])
 def test_an_interrupt_stops_a_run_that_would_take_hours(times, paths):
     t = np.linspace(0, 1000, times)
     ss.simulate(PENDULUM, t[:2] / 1000, paths=2, step=0.01)  # compiles
@@ -104,6 +104,6 @@ def test_an_interrupt_stops_a_run_that_would_take_hours(times, paths):
     try:
         with pytest.raises(KeyboardInterrupt):
             signal.setitimer(signal.ITIMER_REAL, 0.3)
-            ss.simulate(PENDULUM, t, paths=paths, step=1e-6 if times > 2 else 1e-3)
+            ss.simulate(PENDULUM, t, paths=paths, step=1e-6 if times > 2 else 2e-3)
     finally:
         signal.signal(signal.SIGALRM, previous)
