@@ -75,7 +75,6 @@ class GaussianRun:
     def __init__(self, problem: Problem, keep: Collection[str], smoothing: bool) -> None:
         require_gaussian(problem.model.start)
         self.problem, self.keep, self.smoothing, self.past = problem, keep, smoothing, NO_HISTORY
-        self.work = 100 + problem.size * (problem.size + problem.channels) * (1000 if problem.calls_python else 1)
 
     def record(self, length: int) -> Record:
         size = self.problem.size

@@ -111,7 +111,6 @@ class EnsembleRun:
         self.problem, self.keep, self.count = problem, keep, count
         size, channels = problem.size, problem.channels
         require_memory(count * (10.0 * size + 2 * channels), f"filtering with {count:,} members", "use fewer")
-        self.work = count * (size + channels) * (1000 if problem.calls_python else 1 + channels // 4)
         x, mode = block(size, count), "rough" if problem.tolerates_float32() else "exact"
         x[:, :count] = problem.model.start.sample(count, generator_for(problem.seed, "first members")).T
         observation = problem.observation(mode, count)

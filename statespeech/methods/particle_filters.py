@@ -66,8 +66,8 @@ class ParticleRun:
     def __init__(self, problem: Problem, keep: Collection[str], count: int, guided: bool, predicts: bool) -> None:
         self.problem, self.keep, self.count, self.predicts = problem, keep, count, predicts
         require_memory(count * (4.0 * problem.size + 6), f"filtering with {count:,} particles", "use fewer")
-        self.work = count * (problem.size + problem.channels) * (1000 if problem.calls_python else 1)
-        team = 1 if problem.calls_python else max(1, min(self.work // WORK_PER_THREAD, count // (2 * BLOCK)))
+        work = count * (problem.size + problem.channels)
+        team = 1 if problem.calls_python else max(1, min(work // WORK_PER_THREAD, count // (2 * BLOCK)))
         detail = COVARIANCES if guided or "cov" in keep else VARIANCES
         kind = count, min(team, available_threads()), detail, guided, predicts
         self.loan = Loan(problem, (ParticleRun, *kind), lambda: _engines(problem, *kind))

@@ -257,7 +257,7 @@ class BackwardRun:
 
     def __init__(self, run: Any, filtered: ParticleRecord) -> None:
         self.filtered = filtered
-        count, size, self.work = run.count, run.problem.size, 4 * run.work
+        count, size = run.count, run.problem.size
         evenly, scratch, lanes = block(1, count), block(2 * size + 1, count), padded(count)
         evenly[0, :count] = 1 / count
         self.retrace = Retrace(

@@ -48,7 +48,7 @@ class Watched:
     """A run that shows its points to a watcher, a few samples at a time, instead of keeping them."""
 
     def __init__(self, run: Any, series: Series, watcher: Watcher) -> None:
-        self.run, self.series, self.watcher, self.work, self.record = run, series, watcher, run.work, run.record
+        self.run, self.series, self.watcher, self.record = run, series, watcher, run.record
         length = min(len(series.t), window_length(run.count, run.problem.size))
         self.points, self.weights = np.empty((length, run.count, run.problem.size)), np.empty((length, run.count))
 

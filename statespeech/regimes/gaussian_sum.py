@@ -49,7 +49,6 @@ class MixtureRun:
         self.lattice: Lattice | None = None
         size, count = problem.size, len(problem.variants) * components
         require_memory(count * 3.0 * (size + 2) ** 2, f"filtering with {components:,} components", "use fewer")
-        self.work = count * (count + size * (size + problem.channels) * (1000 if problem.calls_python else 1))
         vectors = dict(zip(("logs", "candidates", "shares", "distances", "within"), np.zeros((5, count))))
         self.mixture = Mixture(
             bank=_bank(problem, iterations, smoothing=False),

@@ -140,7 +140,7 @@ class CloudsRun:
         self.clouds = self.runs[0].record(regimes)  # a row for each regime
         for name in ParticleRecord._arrays:
             getattr(self.clouds, name).fill(0)
-        self.held, self.work = hypotheses(self.clouds.common), regimes * (self.runs[0].work + 20_000)
+        self.held = hypotheses(self.clouds.common)
         self.parents = np.zeros((regimes, method.particles), np.int64)
         self.descent: Descent | None = None
 

@@ -43,7 +43,6 @@ class SwitchingSimulation:
     def __init__(self, problem: Problem, count: int) -> None:
         self.problem, self.count = problem, count
         self.runs = [Simulation(variant, count) for variant in problem.variants]
-        self.work = self.runs[0].work * min(count, len(self.runs))
         self.rng = generator_for(problem.seed, "simulated regimes")
         self.regimes, self.x = np.zeros(count, np.int64), np.zeros((count, problem.size))
 

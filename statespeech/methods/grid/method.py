@@ -70,7 +70,6 @@ class GridRun:
         self.count = points**size
         count, request = self.count, f"a Grid of {points:,} points along each state"
         require_memory(count * (50.0 + 2 * channels + problem.noises), request, "use fewer")
-        self.work = count * (1000 if problem.calls_python else 300)
         width = padded(HEAD + count + LANES)
         sheet = np.zeros((1, width))
         mass = _first_sheet(start, points, depth, sheet[0])
@@ -134,7 +133,7 @@ class BackwardRun:
     """Takes a finished filter's record backward. The driver's samples count from the end."""
 
     def __init__(self, run: GridRun, series: Series) -> None:
-        self.run, self.work, self.whole = run, run.work, series.chunk(0, len(series.t))
+        self.run, self.whole = run, series.chunk(0, len(series.t))
         self.filtered = drive(run, series)
         shape = FIRST_SUBSTEP + int(self.filtered.substeps.max()), run.solver.sheet.size
         require_memory(math.prod(shape), f"smoothing over {shape[0]:,} sub-steps on this Grid", "use fewer points")
