@@ -27,7 +27,8 @@ NEW_MODEL = """
 t, y = PENDULUM.data(100)
 ss.filter(PENDULUM.model(), t, y, ss.EKF())
 began = time.perf_counter()
-model = ss.Model(lambda x, t: np.array([x[1], np.tanh(x[0]) - x[1] ** 3]), lambda x, t: np.exp(x[:1]), [0.1, 1], 1, [0, 0])
+g, h = lambda x, t: np.array([x[1], np.tanh(x[0]) - x[1] ** 3]), lambda x, t: np.exp(x[:1])
+model = ss.Model(g, h, [0.1, 1], 1, [0, 0])
 ss.filter(model, t, y, ss.EKF())
 print(time.perf_counter() - began)
 """

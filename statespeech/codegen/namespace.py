@@ -15,7 +15,7 @@ import numpy as np
 from statespeech.codegen.symbols import apply, is_symbolic, lift, symbolic
 
 MATH_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "pow": "power"}
-MATH_NAMES |= {"asinh": "arcsinh", "atanh": "arctanh", "radians": "deg2rad", "degrees": "rad2deg"}
+MATH_NAMES |= {"asinh": "arcsinh", "atanh": "arctanh", "radians": "deg2rad", "degrees": "rad2deg", "lgamma": "gammaln"}
 
 
 def _collect(make: Callable[..., Any], values: Any, dtype: Any = None, **options: Any) -> Any:

@@ -21,6 +21,11 @@ def _test(symbol: str) -> Primitive:
     return Primitive(f"where({{}} {symbol} {{}}, 1.0, 0.0)")
 
 
+def _digamma(a: Any) -> Any:
+    """The C library has none, so this is a central difference, good to about 1e-9."""
+    return ((a * (1 + 1e-5)).gammaln() - (a * (1 - 1e-5)).gammaln()) / (2e-5 * a)
+
+
 PRIMITIVES = {
     "add": Primitive("{} + {}", lambda y, a, b: (1, 1)),
     "subtract": Primitive("{} - {}", lambda y, a, b: (1, -1)),
@@ -46,6 +51,8 @@ PRIMITIVES = {
     "arcsinh": _libm("asinh", lambda y, a: (1 / np.sqrt(1 + a * a),)),
     "cbrt": _libm("cbrt", lambda y, a: (1 / (3 * y * y),)),
     "erf": _libm("erf", lambda y, a: (2 / pi**0.5 * np.exp(-a * a),)),
+    "erfc": _libm("erfc", lambda y, a: (-2 / pi**0.5 * np.exp(-a * a),)),
+    "gammaln": _libm("lgamma", lambda y, a: (_digamma(a),)),
     "floor": Primitive("floor({})"),
     "less": _test("<"),
     "less_equal": _test("<="),
@@ -82,6 +89,9 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "log10": lambda a: np.log(a) / log(10),
     "logaddexp": lambda a, b: np.where(a > b, a + np.log1p(np.exp(b - a)), b + np.log1p(np.exp(a - b))),
     "expit": lambda a: np.exp(-np.logaddexp(0.0, -a)),
+    "logit": lambda a: np.log(a / (1 - a)),
+    "ndtr": lambda a: (a * -(0.5**0.5)).erfc() / 2,
+    "xlogy": lambda a, b: np.where(a == 0, 0.0, a * np.log(b)),
     "isnan": lambda a: a != a,
     "isfinite": lambda a: abs(a) < np.inf,
     "logical_not": lambda a: a == 0,

@@ -22,7 +22,8 @@ BINARY = "power arctan2 hypot logaddexp maximum minimum remainder floor_divide h
 def every_ufunc(x, t):
     values = [getattr(np, name)(x[0]) for name in UNARY.split()]
     values += [getattr(np, name)(x[2], x[1]) for name in BINARY.split()]
-    return np.array([*values, special.erf(x[1]), special.expit(x[1]), x[2] ** -2, x[2] ** 1.5, 2 ** x[0]])
+    values += [getattr(special, name)(x[0]) for name in ("erf", "erfc", "expit", "logit", "ndtr", "gammaln")]
+    return np.array([*values, special.xlogy(x[0], x[2]), x[2] ** -2, x[2] ** 1.5, 2 ** x[0]])
 
 
 def written_in_place(x, t):

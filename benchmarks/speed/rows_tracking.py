@@ -1,0 +1,39 @@
+"""Tracking speech, beside Praat's Burg tracker at its default settings and the same 10 ms step."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import parselmouth
+import soundfile
+import soxr
+
+from benchmarks.speed.limits import SAMPLE
+from benchmarks.speed.race import Race
+from statespeech import speech
+
+
+def praat(samples: np.ndarray, rate: int) -> Any:
+    return parselmouth.Sound(samples, rate).to_formant_burg(time_step=0.01)
+
+
+def agree(formant: Any, track: speech.Track) -> bool:
+    theirs = [formant.get_value_at_time(2, time) for time in track.time[track.voiced][:200]]
+    return np.nanmedian(np.abs(theirs / track.formants[track.voiced][:200, 1] - 1)) < 0.1
+
+
+def race(seconds: float, rate: int, target: float | None = None, **options: str) -> Race:
+    samples, own_rate = soundfile.read(SAMPLE)
+    samples = np.resize(soxr.resample(samples, own_rate, rate), round(seconds * rate))
+    name = ", ".join([f"track {seconds:g} s at {rate / 1000:g} kHz", *options.values()])
+    ours = partial(speech.track, samples, rate, **options)
+    return Race(name, "Praat", partial(praat, samples, rate), ours, agree, target, (seconds, "s of audio"))
+
+
+def races() -> Iterator[Race]:
+    for seconds, rate in ((0.6, 16_000), (3, 16_000), (60, 16_000), (60, 48_000)):
+        yield race(seconds, rate, target=2)
+    for method in ("analysis-by-synthesis", "kushner-stratonovich"):
+        yield race(3, 16_000, method=method)
+    yield race(3, 16_000, model="richards")
