@@ -85,7 +85,7 @@ def _two_peaks(model: speech.SpeechModel, draws: int = 300) -> str:
     frames, weights = speech.Frames(np.zeros(1), first.y[draw], None, np.ones(1, bool)), weigh(first.y[draw, 0])
     cloud = ss.filter(model.model, frames.t, frames.y, ss.Zakai(20_000), keep="particles", seed=1)
     centres, truth = (EDGES[1:] + EDGES[:-1]) / 2, first.x[draw, 0]
-    with figure("peaks.png", 7.6, 2.8) as drawing:
+    with figure("peaks.png", 7.6, 2.8, colours=256) as drawing:
         joint, alone = drawing.subplots(1, 2, width_ratios=(2, 3))
         joint.hist2d(prior[:, state], prior[:, other], [EDGES, EDGES], weights=weights, cmap="gray_r")
         alone.fill_between(centres, marginal(bins[state], weights), color="0.8", label="exact")

@@ -103,12 +103,23 @@ def measure(race: Race) -> tuple[dict[str, list[Run]], float]:
     return runs, goal
 
 
-def ratio(runs: list[Run], ours: list[Run], goal: float) -> tuple[float, str]:
-    """A method's time over ours, with its details. If it never meets the goal, the race is to its own best fit."""
-    reached = max(goal, min(run.cost for run in runs))
-    theirs, mine = (min(run for run in group if run.cost <= reached) for group in (runs, ours))
-    short = f"; stops {reached / goal * (1 + NEAR) - 1:.1%} above" if reached > goal else ""
-    return theirs.microseconds / mine.microseconds, f"{theirs.microseconds:,.0f} µs: {theirs.setting}{short}"
+class Ratio(NamedTuple):
+    value: float
+    text: str
+    details: str
+
+
+def ratio(runs: list[Run], ours: list[Run], goal: float) -> Ratio:
+    """A method's time over ours. If it never meets the goal, the time that it was given is a lower bound."""
+    mine, met = min(run for run in ours if run.cost <= goal), [run for run in runs if run.cost <= goal]
+    if met:
+        value = min(met).microseconds / mine.microseconds
+        return Ratio(value, _times(value), f"{min(met).microseconds:,.0f} µs: {min(met).setting}")
+    best = min(runs, key=lambda run: run.cost)
+    value, excess = best.microseconds / mine.microseconds, best.cost / goal - 1
+    return Ratio(
+        value, f"over {_times(value)}", f"still {excess:.1%} short after {best.microseconds:,.0f} µs: {best.setting}"
+    )
 
 
 def _times(value: float) -> str:
@@ -148,43 +159,41 @@ def section(h: ss.MLP, sentences: list[np.ndarray]) -> Section:
         for runs, goal in [(first_runs, papers_fit), *results.values()]
     ]
     rows = [
-        [name, *(f"**{_times(one[name][0])}** ({one[name][1]})" if name in one else "" for one in columns)]
+        [name, *(f"**{one[name].text}** ({one[name].details})" if name in one else "" for one in columns)]
         for name in first
     ]
     shapes = codebook(7).parameters
     tuned, general = (timed(partial(f, shapes), 3)[0] / len(shapes) for f in (SYNTHESISER, synthesiser.reference))
 
     def claim(rival: str, name: str, found: str) -> tuple[str, str, str]:
-        ratios = [one[name][0] for one in columns if name in one]
+        ratios = [one[name].value for one in columns if name in one]
         return f"100× faster than {rival}", verdict(min(ratios) >= 100, max(ratios) >= 100), found
 
     claims = [
         claim(
             "a codebook",
             CODEBOOK,
-            f"{_times(first[CODEBOOK][0])} to our final fit; {_times(loose[CODEBOOK][0])} to that of 50,625 entries",
+            f"{first[CODEBOOK].text} to our final fit; {loose[CODEBOOK].text} to that of 50,625 entries",
         ),
         claim(
             "the synthesiser in the loop",
             IN_THE_LOOP,
-            f"{_times(second[IN_THE_LOOP][0])} to our final fit of eq. 1, or {_times(second[MOMENTUM][0])} if its "
-            f"descent has momentum; {_times(first[IN_THE_LOOP][0])} with first-order dynamics",
+            f"{second[IN_THE_LOOP].text} to our final fit of eq. 1, or {second[MOMENTUM].text} if its "
+            f"descent has momentum; {first[IN_THE_LOOP].text} with first-order dynamics",
         ),
     ]
-    network_alone = [one[SAME_OPTIMISER][0] for one in columns]
+    network_alone = [one[SAME_OPTIMISER].value for one in columns]
     return Section(
         "Speed at equal fit",
         claims,
         [
             "Each cell is a method's time over ours to reach a true cost on the CMU ARCTIC sentences, then its time "
-            f"for each frame at the quickest of the settings tried. Our final fit means within {NEAR:.1%} of it. A "
-            "method that stops short races us to its own best cost. Every descent starts from a codebook of 5⁴ or 7⁴ "
-            "entries, whose search is timed; training and building codebooks are not. Ours is the public `smooth`, "
-            "error bars included.",
+            f"for each frame at the quickest of the settings tried. Our final fit means within {NEAR:.1%} of it. "
+            "Every descent starts from a codebook of 5⁴ or 7⁴ entries, whose search is timed; training and building "
+            "codebooks are not. Ours is the public `smooth`, error bars included.",
             table(["Method", "To the 50,625-entry codebook's fit", "To our final fit", "The same, second-order"], rows),
             "![True cost against time for each method](richards/speed.png)",
-            f"With the same optimiser on both sides, the network alone gains {_times(min(network_alone))} to "
-            f"{_times(max(network_alone))}.",
+            f"With the same optimiser on both sides, the network alone gains at most {_times(max(network_alone))}.",
             f"The rivals are far stronger than a direct port. Their synthesiser takes {tuned:.1f} µs a shape, where "
             f"the package's general compiled tube takes {general:.0f} µs. The codebook's search uses its grid to cut "
             "levels⁸ comparisons a frame to fewer than 4 levels⁵. The tests check that search against brute force, "

@@ -29,7 +29,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 
 @contextmanager
-def figure(name: str, width: float, height: float) -> Iterator[Figure]:
+def figure(name: str, width: float, height: float, colours: int = 48) -> Iterator[Figure]:
     """A figure that is saved beside the page, with a palette so that it is small."""
     with rc_context({"font.size": 9, "axes.titlesize": 9, "legend.frameon": False}):
         drawing = Figure((width, height), dpi=90, layout="constrained")
@@ -37,4 +37,4 @@ def figure(name: str, width: float, height: float) -> Iterator[Figure]:
         FIGURES.mkdir(exist_ok=True)
         drawing.savefig(FIGURES / name)
     picture = Image.open(FIGURES / name).convert("RGB")
-    picture.quantize(48, Image.Quantize.MAXCOVERAGE).save(FIGURES / name, optimize=True)
+    picture.quantize(colours, Image.Quantize.MAXCOVERAGE).save(FIGURES / name, optimize=True)
