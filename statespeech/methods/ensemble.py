@@ -35,6 +35,7 @@ from statespeech.methods.record import write_innovations
 from statespeech.model.observation import Observation, arrive, measure, whiten
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk
+from statespeech.model.starts import Samples, require_gaussian
 from statespeech.model.transition import Transition, depart, sample
 
 
@@ -133,6 +134,9 @@ class EnsembleRun:
         return point_record(self.problem, length, self.keep, self.count)
 
     def advance(self, chunk: Chunk, record: PointRecord, offset: int) -> None:
+        # The update is a Gaussian one, but an ensemble that the user hands over is theirs to vouch for.
+        if not isinstance(self.problem.model.start, Samples) and not np.isnan(chunk.y).all():
+            require_gaussian(self.problem.model.start)
         raise_fault(_advance(self.members, chunk, record, offset), self.problem, chunk)
 
 

@@ -38,10 +38,10 @@ def test_a_mixture_is_updated_by_bayes_rule(method, tolerance):
     assert (result.mean[0, 0], result.log_likelihood) == pytest.approx((mean, np.log(odds.sum())), abs=tolerance)
 
 
-@pytest.mark.parametrize("method", [ss.EKF(), ss.UKF(), ss.AnalysisBySynthesis()], ids=repr)
+@pytest.mark.parametrize("method", [ss.EKF(), ss.UKF(), ss.AnalysisBySynthesis(), ss.Ensemble()], ids=repr)
 def test_gaussian_methods_refuse_other_starts_and_name_methods_that_take_them(method):
     with pytest.raises(ss.ModelError, match=r"Mixture.*KushnerStratonovich"):
-        ss.smooth(still(PEAKS), [0, 1], [0, 0], method)
+        (ss.filter if isinstance(method, ss.Ensemble) else ss.smooth)(still(PEAKS), [0, 1], [0, 0], method)
 
 
 @pytest.mark.parametrize(
