@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -126,3 +127,16 @@ def test_a_run_in_pieces_with_a_pickle_between_equals_the_whole(method):
     first = online.update(TRUTH.t[:7], TRUTH.y[:7])
     rest = pickle.loads(pickle.dumps(online)).update(TRUTH.t[7:], TRUTH.y[7:])
     assert_array_equal(np.concatenate([first.mean, rest.mean]), run(method).mean)
+
+
+def test_a_long_run_shows_its_progress(monkeypatch):
+    from statespeech.methods import driver
+
+    bar = mock.Mock()
+    monkeypatch.setattr("tqdm.tqdm", bar)
+    monkeypatch.setattr(driver, "PATIENCE_SECONDS", 0.0)
+    monkeypatch.setattr(driver, "CHUNK_SECONDS", 0.0)
+    ss.forward(MODEL, np.arange(100) * 0.1, ss.EKF())
+    shown = bar.call_args.kwargs["initial"] + sum(call.args[0] for call in bar.return_value.update.call_args_list)
+    assert shown == bar.call_args.kwargs["total"] == 100
+    bar.return_value.close.assert_called_once()
