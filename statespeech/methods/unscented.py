@@ -127,13 +127,17 @@ def _predict(ukf: Unscented) -> bool:
 def _observe(ukf: Unscented, free: int) -> int:
     """Fill the residuals' rows, and return how many columns the law now has."""
     observation, channels = ukf.observation, len(ukf.innovation)
-    residuals, columns = rows_of(ukf.law, 0, channels), ukf.size if ukf.shared else observation.reach
+    residuals, columns = rows_of(ukf.law, 0, channels), observation.reach
     _place_points(ukf, rows_of(ukf.law, channels, ukf.size), columns, 1 + 2 * columns)
     measure(observation, ukf.points, ukf.hx, 1 + 2 * columns)
     fill(residuals, 0.0, residuals.shape[1])
     _difference(ukf, ukf.hx, residuals, columns, 0, free)
+    unread = ukf.size - columns if ukf.shared else 0  # their second-order columns are all alike, so one stands for all
     for i in range(channels):
         ukf.innovation[i] = observation.y[i] - residuals[i, 0]
+        if unread:
+            residuals[i, free + columns] = math.sqrt(unread) * ukf.shared * (residuals[i, 0] - ukf.hx[i, 0])
+    columns += unread > 0
     whiten(observation, residuals, free + columns)
     return free + columns
 

@@ -15,7 +15,8 @@ def sight(x):
 
 
 @pytest.mark.parametrize("alpha, beta, kappa", [(1.0, 0.0, 1.0), (0.3, 2.0, 0.0)])
-def test_the_filter_and_smoother_equal_filterpys(alpha, beta, kappa):
+@pytest.mark.parametrize("sight", [sight, lambda x: np.array([np.sin(x[0]), x[0] ** 2])], ids=["both", "first"])
+def test_the_filter_and_smoother_equal_filterpys(alpha, beta, kappa, sight):
     kalman = pytest.importorskip("filterpy.kalman")
     model = ss.Model(g=ss.Discrete(swing), h=sight, v=[0.05, 0.2], w=ss.PerSample(0.3), x0=ss.Gaussian([1, 0], 0.4))
     truth = ss.simulate(model, np.arange(40), seed=0)
