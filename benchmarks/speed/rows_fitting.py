@@ -49,7 +49,7 @@ def _pendulum(params: dict[str, float]) -> ss.Model:
 
 
 def _jax_fitter() -> Callable[[np.ndarray], np.ndarray]:
-    """L-BFGS on the logarithms, with the gradient and Hessian of an EKF that is one compiled scan."""
+    """L-BFGS on the logarithms, with the exact gradient of an EKF that is one compiled scan."""
     step = SPACING / SUBSTEPS
 
     def cost(logs: Any, y: Any) -> Any:
@@ -78,11 +78,13 @@ def _jax_fitter() -> Callable[[np.ndarray], np.ndarray]:
 
         return jax.lax.scan(sample, (1.0, 0.0, 0.04, 0.0, 0.04), y)[1].sum()
 
-    with_gradient, hessian = jax.jit(jax.value_and_grad(cost)), jax.jit(jax.hessian(cost))
+    with_gradient = jax.jit(jax.value_and_grad(cost))
 
     def fitter(y: np.ndarray) -> np.ndarray:
         found = minimize(with_gradient, np.log(list(GUESS.values())), (jnp.asarray(y),), "L-BFGS-B", jac=True)
-        return np.exp(found.x) * [np.ones(4), np.diag(np.linalg.inv(hessian(found.x, y))) ** 0.5]
+        # Differences of the gradient take less time than compiling a Hessian does.
+        hessian = [(with_gradient(found.x + 1e-6 * axis, y)[1] - found.jac) / 1e-6 for axis in np.eye(4)]
+        return np.exp(found.x) * [np.ones(4), np.diag(np.linalg.inv(hessian)) ** 0.5]
 
     return fitter
 
@@ -96,9 +98,9 @@ def _nonlinear(length: int, compiled: bool) -> Race:
         lambda: (fitter if compiled else _jax_fitter())(y),
         lambda: _answer(ss.fit(_pendulum(GUESS), t, y, free=list(GUESS), **options)),
         lambda a, b: np.allclose(a, b, rtol=0.02),
-        None if compiled else 2,
+        2,
     )
 
 
 def races() -> Iterator[Race]:
-    yield from (_nile(), _nonlinear(1000, compiled=False), _nonlinear(10_000, compiled=True))
+    yield from (_nile(), _nonlinear(1000, compiled=False), _nonlinear(4000, compiled=True))
