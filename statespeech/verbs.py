@@ -133,9 +133,16 @@ def forward(
     recipe = Recipe(verb, method_for(model, method), model, series, step, frame, problem.seed)
     if equations.has_density or model.regimes:
         return Prior(method=method, **_run(recipe, problem, keep, expect, quantiles))
-    signal, noise = Spread(series, equations.h, "h"), Expectation(series, equations.w, "w")
+    signal = Spread(series, equations.h, "h")
     fields = _run(recipe, problem, keep, expect, quantiles, signal)
-    noise(slice(None), fields["mean"][:, None], np.ones((len(series.t), 1)))  # w does not read the state
+    return Prior(method=method, **fields, **sample_moments(problem, series, signal, fields["mean"]))
+
+
+def sample_moments(problem: Problem, series: Series, signal: Spread, mean: np.ndarray) -> dict[str, Any]:
+    """The moments of the samples, from those of h and the additive noise."""
+    equations = problem.equations
+    noise = Expectation(series, equations.w, "w")
+    noise(slice(None), mean[:, None], np.ones((len(series.t), 1)))  # w does not read the state
     if equations.w.ndim == 2:
         signal.cov += noise.values / problem.frame
     else:
@@ -144,7 +151,7 @@ def forward(
             noise.values**2 / problem.frame * (1 / (1 - 2 / dof) if dof > 2 else math.inf)
         )
     y_std = np.sqrt(np.diagonal(signal.cov, axis1=1, axis2=2))
-    return Prior(method=method, **fields, y_mean=signal.values, y_std=y_std, y_cov=signal.cov)
+    return {"y_mean": signal.values, "y_std": y_std, "y_cov": signal.cov}
 
 
 def filter(

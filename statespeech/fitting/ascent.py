@@ -25,8 +25,10 @@ class Ascent(NamedTuple):
 def _limits(landscape: Landscape, slopes: Slopes) -> np.ndarray:
     """In a logarithmic coordinate, the gradient is all that is left to gain on the way to the bound."""
     free, gradient = landscape.free, slopes.gradient
-    bound = np.where(gradient > 0, free.high, free.low)
     little, close = (0.3, 1.0) if landscape.noise else (1e-5, 1e-4)
+    if slopes.information.diagonal().min() >= close:
+        return np.full(len(gradient), np.nan)
+    bound = np.where(gradient > 0, free.high, free.low)
     spent = (gradient != 0) & (np.abs(gradient) < little) & (slopes.information.diagonal() < close)
     return np.where(spent & np.isfinite(bound), bound, np.nan)
 

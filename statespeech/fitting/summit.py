@@ -5,6 +5,7 @@ a little whenever resampling picks another parent, so its points are many and li
 """
 
 import math
+from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -35,8 +36,17 @@ class Quadratic(NamedTuple):
     curvature_error: float
 
 
-def _design(size: int, noisy: bool) -> np.ndarray:
-    """Points on or within the unit sphere, in opposite pairs, that determine a quadratic."""
+class Design(NamedTuple):
+    """The centre, and opposite pairs of points on or within the unit sphere, which together determine a quadratic."""
+
+    points: np.ndarray
+    products: tuple[np.ndarray, np.ndarray]  # the coordinates in each of its second-order terms
+    features: np.ndarray
+    inverse: np.ndarray  # of the normal equations
+
+
+@lru_cache(maxsize=4)
+def _design(size: int, noisy: bool) -> Design:
     axes = np.eye(size)
     pairs = [(a + sign * b) / math.sqrt(2) for a, b in combinations(axes, 2) for sign in ((1, -1) if noisy else (1,))]
     points = np.array([*axes, *pairs])
@@ -44,22 +54,23 @@ def _design(size: int, noisy: bool) -> np.ndarray:
         shells = -(-FEWEST_NOISY_POINTS // (2 * len(points)))
         points = np.concatenate([points * radius for radius in np.linspace(1, 0.8, shells)])
         points = np.concatenate([points, 0.05 * axes, 0.1 * axes])
-    return np.concatenate([points, -points])
+    points, (rows, columns) = np.vstack([np.zeros(size), points, -points]), np.triu_indices(size)
+    features = np.column_stack([np.ones(len(points)), points, points[:, rows] * points[:, columns]])
+    return Design(points, (rows, columns), features, np.linalg.inv(features.T @ features))
 
 
 def _quadratic(landscape: Landscape, point: Point, basis: np.ndarray) -> Quadratic | None:
     """Over the points `basis` away. None if the model cannot run at them all."""
     size = basis.shape[1]
-    design = _design(size, bool(landscape.noise))
-    heights = np.array([0.0] + [landscape.at(point.place + basis @ shift).height - point.height for shift in design])
+    points, products, features, inverse = _design(size, bool(landscape.noise))
+    heights = np.array(
+        [0, *(landscape.at(place).height - point.height for place in point.place + points[1:] @ basis.T)]
+    )
     if not np.isfinite(heights).all():
         return None
-    design, (rows, columns) = np.vstack([np.zeros(size), design]), np.triu_indices(size)
-    features = np.column_stack([np.ones(len(design)), design, design[:, rows] * design[:, columns]])
-    inverse = np.linalg.inv(features.T @ features)
     weights = inverse @ (features.T @ heights)
     upper = np.zeros((size, size))
-    upper[rows, columns] = weights[1 + size :]
+    upper[products] = weights[1 + size :]
     curvatures, axes = np.linalg.eigh(-upper - upper.T)
     scatter = 1e-14 * abs(point.height)
     if landscape.noise:
@@ -71,6 +82,8 @@ def _quadratic(landscape: Landscape, point: Point, basis: np.ndarray) -> Quadrat
 def _within_reach(landscape: Landscape, basis: np.ndarray) -> np.ndarray:
     """Shorten the basis where a logarithmic coordinate would move too far for a quadratic to hold."""
     moves = basis[landscape.bounded] / (1.5 if landscape.noise else 0.05)
+    if (moves * moves).sum() <= 1:
+        return basis
     squares, axes = np.linalg.eigh(moves.T @ moves)
     return basis @ axes / np.sqrt(np.maximum(squares, 1))
 

@@ -11,15 +11,19 @@ from numpy.typing import ArrayLike
 from statespeech.errors import ModelError
 from statespeech.methods.driver import drive
 from statespeech.methods.faults import require_count
+from statespeech.methods.functionals import Spread
 from statespeech.methods.method import Method
+from statespeech.methods.points import PointMethod, watch
+from statespeech.methods.recipe import show
 from statespeech.methods.record import Record
+from statespeech.methods.snapshot import progress, restore
 from statespeech.model.model import Model
 from statespeech.model.series import Series
 from statespeech.regimes.choice import method_for
-from statespeech.results import Posterior
+from statespeech.results import Posterior, Prior
 from statespeech.streaming.lag import Rows, lag_for
 from statespeech.streaming.stream import Sequel, Stream
-from statespeech.verbs import check_method
+from statespeech.verbs import check_method, sample_moments
 
 TIMES: Any = (float, int, np.integer)
 NOT_GIVEN: Rows = {"cov": None, "whitened_innovations": None}
@@ -153,9 +157,9 @@ class Online(Stream):
         )
         return self.latest
 
-    def _posterior(self, rows: Rows) -> Posterior:
+    def _posterior(self, rows: Rows, kind: type[Posterior] = Posterior) -> Posterior:
         noise = self._problem.noise_per_sample()
-        return Posterior(
+        return kind(
             method=self.method,
             seed=self.seed,
             noise_per_sample=noise,
@@ -178,14 +182,23 @@ class Online(Stream):
     def forecast(self, t: ArrayLike, inputs: ArrayLike | None = None) -> Any:
         """The law of the state at a later time, or at several, given the samples so far. The stream does not change.
 
-        Without `inputs`, the latest ones hold throughout.
+        Like `forward`, it also gives the samples' `y_mean`, `y_std` and `y_cov`. Without `inputs`, the latest hold.
         """
         self._require_samples()
         if inputs is None:
             inputs = np.broadcast_to(self._place.inputs_before, (*np.shape(t), len(self._place.inputs_before)))
         sequel = self._check(t, np.full((*np.shape(t), self._problem.channels), np.nan), inputs)
-        rows = self._results(sequel, drive(self._fork(), sequel))
-        return self._posterior(rows) if np.ndim(t) else _estimate(rows, 0)
+        problem, run = self._problem, self._start()
+        restore(run, progress(self._run, run))
+        if problem.equations.has_density or self.model.regimes:
+            rows = self._results(sequel, drive(run, sequel))
+        else:
+            signal, has_points = Spread(sequel, problem.equations.h, "h"), isinstance(self.method, PointMethod)
+            run.keep = self.keep if has_points else ("cov",)
+            rows = self._results(sequel, watch(run, sequel, signal if has_points else None))
+            show([] if has_points else [signal], rows)
+            rows |= sample_moments(problem, sequel, signal, rows["mean"])
+        return self._posterior(rows, Prior) if np.ndim(t) else _estimate(rows, 0)
 
     def __repr__(self) -> str:
         return f"Online {type(self.method).__name__} with lag {self.lag}, after {self.samples} samples"

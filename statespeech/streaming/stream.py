@@ -113,12 +113,6 @@ class Stream:
         place.time_before, place.inputs_before[:] = sequel.t[-1], sequel.inputs[-1]
         return record
 
-    def _fork(self) -> Any:
-        """A run that has got as far as this stream's."""
-        run = self._start()
-        restore(run, progress(self._run, run))
-        return run
-
     def __getstate__(self) -> bytes:
         import cloudpickle  # unlike pickle, it can store the lambdas that models are made of
 

@@ -124,10 +124,13 @@ def test_a_forecast_is_the_filter_with_no_more_samples_and_changes_nothing(metho
     np.testing.assert_array_equal(found.mean, batch(ss.filter, method, y).mean[40:])
 
 
-def test_a_random_walks_forecast_spreads_with_time():
-    online = ss.Online(WALK, ss.EKF())
-    now = online.update(0, 1)
-    assert online.forecast(9).cov[0, 0] == pytest.approx(now.cov[0, 0] + 9)
+@pytest.mark.parametrize(("method", "error"), [(ss.EKF(), 1e-9), (ss.Zakai(20_000), 0.03)])
+def test_a_random_walks_forecast_spreads_with_time(method, error):
+    online = ss.Online(WALK, method, seed=0, keep=())
+    now, ahead = online.update(0, 10), online.forecast(9)
+    assert ahead.std**2 == pytest.approx(now.std**2 + 9, rel=error)
+    assert ahead.y_std**2 == pytest.approx(now.std**2 + 9 + 0.7**2, rel=error)
+    assert ahead.y_mean == pytest.approx(now.mean, rel=error)
 
 
 @pytest.mark.parametrize("lag", [0, 3])
