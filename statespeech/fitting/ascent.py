@@ -13,6 +13,7 @@ from statespeech.fitting.landscape import LONGEST_STEP, Landscape, Point, Slopes
 TOLERANCE = 4e-4  # of the squared distance from the top, in standard errors; Newton's method does the rest
 NEAR = 1.0  # likewise
 LEAPS = 10
+NEAR_LEAPS, FAR_LEAPS = np.array([-1.5, -0.4, 0.4, 1.5]), np.arange(-25.0, 26, 2)  # logarithms of factors
 
 
 class Ascent(NamedTuple):
@@ -88,16 +89,18 @@ def ascend(landscape: Landscape, point: Point, iterations: int) -> Ascent:
     return Ascent(point, slopes.information, _limits(landscape, slopes), False)
 
 
-def leap(landscape: Landscape, point: Point) -> Point:
+def leap(landscape: Landscape, point: Point, stuck: np.ndarray) -> Point:
     """A clearly higher point some long way off along the coordinates, or else the same one.
 
-    A Kalman filter that has lost track of the state has a likelihood so rough that its slopes mean nothing.
+    A Kalman filter that has lost track of the state has a likelihood so rough that its slopes mean nothing. And a
+    coordinate that is `stuck` may be on a plateau, as when a noise is far too small to matter.
     """
     for _ in range(LEAPS):
         before = point
-        for i, axis in enumerate(np.eye(len(point.place))):
-            size = 1.0 if landscape.bounded[i] else abs(point.place[i])
-            trials = [landscape.at(point.place + share * size * axis) for share in (-1.5, -0.4, 0.4, 1.5)]
+        for i, is_chosen in enumerate(np.eye(len(point.place), dtype=bool)):
+            here, logs = point.place[i], FAR_LEAPS if stuck[i] else NEAR_LEAPS
+            places = here + logs if landscape.bounded[i] else here * np.exp(logs)
+            trials = [landscape.at(np.where(is_chosen, place, point.place)) for place in places]
             best = max(trials, key=lambda trial: trial.height)
             point = best if best.height > point.height + NEAR + 4 * landscape.noise else point
         if point is before:

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.errors import ModelError, NumericalError
-from statespeech.fitting.ascent import ascend, leap
+from statespeech.errors import ModelError
 from statespeech.fitting.family import Family
 from statespeech.fitting.free import Free
 from statespeech.fitting.landscape import Landscape
 from statespeech.fitting.likelihood import Likelihood
-from statespeech.fitting.summit import ROUNDS, Summit, survey
+from statespeech.fitting.search import maximise
 from statespeech.kernels.random import settle_seed
 from statespeech.methods.ekf import EKF
 from statespeech.methods.faults import require_count
@@ -24,8 +23,6 @@ from statespeech.model.noise import Density
 from statespeech.model.series import Series, check_series
 from statespeech.regimes.choice import method_for
 from statespeech.verbs import check_method
-
-RESTARTS = 8  # times that the search may begin again, with more sub-steps or after a leap
 
 
 class FitWarning(UserWarning):
@@ -95,30 +92,6 @@ def _check_data(model: Model, data: list[Series]) -> None:
         raise ModelError("every value of y is missing, so there is nothing to fit")
 
 
-def _maximise(likelihood: Likelihood, free: Free, iterations: int) -> tuple[Summit, np.ndarray, Landscape]:
-    """The summit, and the bounds that it lies on."""
-    likelihood.settle_substeps(free.start)
-    landscape = Landscape(likelihood, free)
-    point = landscape.start
-    for _ in range(RESTARTS):
-        landscape.measure_noise(point)
-        ascent = ascend(landscape, point, iterations)
-        try:
-            if likelihood.settle_substeps(free.values(ascent.point.place)):
-                point = landscape.at(ascent.point.place)
-                continue
-        except NumericalError:  # only the held sub-steps made these values look possible
-            likelihood.rate *= 4
-            point = landscape.at(point.place)
-            continue
-        summit = survey(landscape, ascent, ROUNDS if ascent.arrived else 1)
-        point = summit.point if summit.is_plain or not ascent.arrived else leap(landscape, summit.point)
-        if point is summit.point:
-            return summit._replace(converged=summit.converged and ascent.arrived), ascent.limits, landscape
-    nowhere = np.full_like(ascent.information, np.nan)
-    return Summit(point, nowhere, np.zeros(len(nowhere), bool), False), nowhere[0], landscape
-
-
 def fit(
     model: Model,
     t: Any,
@@ -151,10 +124,12 @@ def fit(
     _check_data(model, data)
     with np.errstate(all="ignore"):  # the search may try values at which the user's functions are not finite
         likelihood = Likelihood(Family(model, varied, data), method_for(model, method), step, frame, seed)
-        summit, limits, landscape = _maximise(likelihood, varied, require_count("iterations", iterations))
-        values, height, pinned = varied.values(summit.point.place), summit.point.height, ~np.isnan(limits)
+        likelihood.settle_substeps(varied.start)
+        landscape = Landscape(likelihood, varied)
+        summit = maximise(landscape, require_count("iterations", iterations))
+        values, height, pinned = varied.values(summit.point.place), summit.point.height, ~np.isnan(summit.limits)
         slopes = varied.slopes(values)
-        on_bounds = np.where(pinned, limits, values)
+        on_bounds = np.where(pinned, summit.limits, values)
         if pinned.any() and (there := float(landscape.terms(on_bounds).sum())) >= height - 3 * landscape.noise - 1e-6:
             values, height = on_bounds, there
         cov = summit.cov * slopes * slopes[:, None]

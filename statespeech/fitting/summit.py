@@ -22,6 +22,7 @@ class Summit(NamedTuple):
     point: Point
     cov: np.ndarray  # of the coordinates
     loose: np.ndarray  # those that the data do not determine
+    limits: np.ndarray  # the bound that each has run into, or NaN
     converged: bool
     is_plain: bool = False  # whether the curvature is about what the scores foretold, as it is for a model that fits
 
@@ -88,18 +89,18 @@ def _within_reach(landscape: Landscape, basis: np.ndarray) -> np.ndarray:
     return basis @ axes / np.sqrt(np.maximum(squares, 1))
 
 
-def survey(landscape: Landscape, ascent: Ascent, rounds: int = ROUNDS) -> Summit:
+def survey(landscape: Landscape, ascent: Ascent) -> Summit:
     point, information, noisy = ascent.point, np.diag(ascent.information), bool(landscape.noise)
     inside = np.isnan(ascent.limits)
     active = inside & (information > np.where(landscape.bounded, 1e-8, 0))
     basis, nulls = whitener(ascent.information, active)
     loose = inside & ((nulls**2).sum(axis=1) > 1e-6)
     if not basis.size:
-        return Summit(point, np.zeros_like(ascent.information), loose, True)
+        return Summit(point, np.zeros_like(ascent.information), loose, ascent.limits, True)
 
     radius = min(max(math.sqrt(4 * landscape.noise), 1.5), 4) if noisy else 0.03
-    basis, summit = radius * basis, Summit(point, np.full_like(ascent.information, np.nan), loose, False)
-    for attempt in range(rounds):
+    basis, summit = radius * basis, Summit(point, np.full_like(ascent.information, np.nan), loose, ascent.limits, False)
+    for attempt in range(ROUNDS if ascent.arrived else 1):
         basis = _within_reach(landscape, basis)
         if not (fitted := _quadratic(landscape, point, basis)):
             basis = basis / 3
@@ -117,8 +118,8 @@ def survey(landscape: Landscape, ascent: Ascent, rounds: int = ROUNDS) -> Summit
         flat = (axes[:, ~firm] ** 2).sum(axis=1) > (0.1 if noisy else 1e-3) * (axes**2).sum(axis=1)
         allowed = np.sqrt(np.abs(curvatures)) * (0.3 if noisy else 0.03) + 3 * slope_error
         is_top = bool((np.abs(slopes) <= allowed).all() and curvatures[0] > -4 * curvature_error)
-        is_plain = is_top and not attempt and not loose.any() and 1 / 3 < curvatures[0] / radius**2 < 3
-        summit = Summit(point, spread @ spread.T, loose | flat, is_top, is_plain)
+        is_plain = is_top and not attempt and active.all() and not loose.any() and 1 / 3 < curvatures[0] / radius**2 < 3
+        summit = Summit(point, spread @ spread.T, loose | flat, ascent.limits, is_top and ascent.arrived, is_plain)
         if is_top and not noisy:
             break
         stretch = np.clip(radius / np.sqrt(np.maximum(curvatures, 1e-300)), 0.3, 2)

@@ -95,6 +95,15 @@ def test_a_start_so_far_off_that_the_filter_loses_track_is_left_behind():
     assert np.abs(errors_in_standard_errors(fit, PENDULUM.params)).max() < 3
 
 
+@pytest.mark.parametrize("start", [(0.2, 3, 10, 0.5), (-0.5, 100, 1, 1e-4), (0, 0, 0, 1), (20, -30, 0.1, 0.005)])
+def test_a_plateau_is_not_taken_for_the_top(start):
+    truth, t = {"rate": 2, "mean": -3, "push": 1, "noise": 0.05}, np.arange(1000) * 0.05
+    model = ss.Model(lambda x, p: p.rate * (p.mean - x), [[1]], lambda p: p.push, lambda p: p.noise, 0, truth)
+    y = ss.simulate(model, t, seed=0).y
+    near, far = (ss.fit(one, t, y, free=list(truth)) for one in (model, model.replace(params=dict(zip(truth, start)))))
+    assert far.log_likelihood == pytest.approx(near.log_likelihood, abs=1e-4)
+
+
 def test_sub_steps_are_added_when_the_fitted_model_needs_them():
     t = np.arange(12.0)
     y = 1 / np.sqrt(1 + 2 * 3 * t)  # dx/dt = -3 x³, which a single sub-step cannot follow
