@@ -12,6 +12,7 @@ from statespeech.fitting.landscape import LONGEST_STEP, Landscape, Point, Slopes
 
 TOLERANCE = 4e-4  # of the squared distance from the top, in standard errors; Newton's method does the rest
 NEAR = 1.0  # likewise
+PATIENCE = 15  # steps between leaps
 LEAPS = 10
 NEAR_LEAPS, FAR_LEAPS = np.array([-1.5, -0.4, 0.4, 1.5]), np.arange(-25.0, 26, 2)  # logarithms of factors
 
@@ -67,7 +68,7 @@ def _is_flattened(landscape: Landscape, slopes: Slopes, active: np.ndarray) -> b
 def ascend(landscape: Landscape, point: Point, iterations: int) -> Ascent:
     slopes = landscape.slopes(point)
     curvature = slopes.information
-    for _ in range(iterations):
+    for iteration in range(1, iterations + 1):
         limits, gradient = _limits(landscape, slopes), slopes.gradient
         active = np.isnan(limits) & (slopes.information.diagonal() > 0)
         step = _direction(landscape, slopes, curvature, active)
@@ -76,6 +77,8 @@ def ascend(landscape: Landscape, point: Point, iterations: int) -> Ascent:
         higher = point if is_top or rise <= 0 else _search(landscape, point, step, rise)
         if higher is point and (is_top or curvature is slopes.information):
             return Ascent(point, slopes.information, limits, True)
+        if iteration % PATIENCE == 0:  # a few wild scores overstate the curvature, and make the steps crawl
+            higher = leap(landscape, higher, np.zeros_like(active))
         if landscape.noise:
             landscape.measure_noise(higher)
         step, gain = higher.place - point.place, higher.height - point.height
