@@ -14,7 +14,7 @@ import numpy as np
 from statespeech.fitting.ascent import Ascent
 from statespeech.fitting.landscape import Landscape, Point, whitener
 
-ROUNDS = 8
+ROUNDS = 14
 FEWEST_NOISY_POINTS = 72
 
 
@@ -61,7 +61,7 @@ def _design(size: int, noisy: bool) -> Design:
 
 
 def _quadratic(landscape: Landscape, point: Point, basis: np.ndarray) -> Quadratic | None:
-    """Over the points `basis` away. None if the model cannot run at them all."""
+    """Over the points `basis` away. None if the model cannot run at them all, or no quadratic holds so far out."""
     size = basis.shape[1]
     points, products, features, inverse = _design(size, bool(landscape.noise))
     heights = np.array(
@@ -76,6 +76,8 @@ def _quadratic(landscape: Landscape, point: Point, basis: np.ndarray) -> Quadrat
     scatter = 1e-14 * abs(point.height)
     if landscape.noise:
         scatter = math.sqrt(((heights - features @ weights) ** 2).sum() / (len(heights) - len(weights)))
+        if scatter > 3 * landscape.noise + 0.3:
+            return None
     errors = scatter * np.sqrt(np.diag(inverse))
     return Quadratic(basis @ axes, axes.T @ weights[1 : 1 + size], curvatures, errors[1], 2 * errors[1 + size])
 
@@ -103,7 +105,7 @@ def survey(landscape: Landscape, ascent: Ascent) -> Summit:
     for attempt in range(ROUNDS if ascent.arrived else 1):
         basis = _within_reach(landscape, basis)
         if not (fitted := _quadratic(landscape, point, basis)):
-            basis = basis / 3
+            basis = basis / 2
             continue
         axes, slopes, curvatures, slope_error, curvature_error = fitted
         firm = curvatures > 3 * curvature_error
