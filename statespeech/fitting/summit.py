@@ -14,7 +14,7 @@ import numpy as np
 from statespeech.fitting.ascent import Ascent
 from statespeech.fitting.landscape import Landscape, Point, whitener
 
-ROUNDS = 14
+ROUNDS = 8
 FEWEST_NOISY_POINTS = 72
 
 
@@ -105,7 +105,7 @@ def survey(landscape: Landscape, ascent: Ascent) -> Summit:
     for attempt in range(ROUNDS if ascent.arrived else 1):
         basis = _within_reach(landscape, basis)
         if not (fitted := _quadratic(landscape, point, basis)):
-            basis = basis / 2
+            basis = basis / 3
             continue
         axes, slopes, curvatures, slope_error, curvature_error = fitted
         firm = curvatures > 3 * curvature_error
