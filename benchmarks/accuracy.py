@@ -159,8 +159,8 @@ TEXT = """\
 
 How well `track` measures formants and shapes with its [default model](default-model.md), given nothing but the
 samples. `python -m benchmarks.accuracy DATA` writes this page; it needs the `bench` extra, and a folder with the
-data named below. No network was fitted to a recording. The vowels below did guide the design and set a few
-constants of the error bars, so expect somewhat larger errors on other speech.
+data named below. No network was fitted to a recording. The vowels below did guide the design and set the few
+constants of the error bars and voicing, so expect somewhat larger errors on other speech.
 
 Errors are mean absolute, in Hz, over F1-F3. A moment with no estimate counts as an error of the whole frequency. A
 gross error exceeds both 20% and 100 Hz. "Noise" is low-pitched and 15 dB below the recording; "telephone" is

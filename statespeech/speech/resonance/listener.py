@@ -12,9 +12,10 @@ LOWEST_F1 = 225.0  # Hz; a closed tract resonates just below this
 # A formant's deviation has two parts, whose constants were set on real vowels and on synthetic glides. One is the
 # error that the refiner expects. The other is what it cannot know: how far the peak in a real voice lies from the
 # resonance. That part grows with the peak's width, and fades as the sound becomes an all-pole tract's free ringing.
-EXPECTED_GAIN = 1.05
-UNSEEN, UNSEEN_WIDTH = np.array([24.0, 26.5, 23.0, 35.0]), 150.0  # Hz, for peaks of this width
-RINGING, UNSEEN_SHARE = (0.45, 0.68), (1.0, 0.17)
+EXPECTED_GAIN = 1.03
+UNSEEN, UNSEEN_WIDTH = np.array([18.5, 28.0, 24.0, 35.0]), 150.0  # Hz, for peaks of this width
+RINGING, UNSEEN_SHARE = (0.46, 0.63), (1.0, 0.11)
+LEAN = 9.0  # Hz: F1's lean toward a harmonic, which never fades, at a pitch of 180 Hz. It grows as the pitch squared.
 
 
 class Listener(FrontEnd):
@@ -46,6 +47,7 @@ class Listener(FrontEnd):
         measured = poles.measure(emphasised, seen, bandwidth, located.hertz)
         correction, log_error = refiner.network(self.layers, *refiner.evidence(seen, located, measured), np)
         deviation = np.hypot(EXPECTED_GAIN * np.exp(log_error), _unseen(measured))
+        deviation[:, 0] = np.hypot(deviation[:, 0], LEAN * np.exp(2 * located.pitch.clip(-1, 1)))
         return located.hertz + correction, deviation, voicing.voiced(seen, located)
 
 
