@@ -55,8 +55,8 @@ def _search(landscape: Landscape, point: Point, step: np.ndarray, rise: float) -
 def _direction(landscape: Landscape, slopes: Slopes, curvature: np.ndarray, active: np.ndarray) -> np.ndarray:
     """Newton's step. Damping keeps a step toward a bound finite without holding back the other coordinates."""
     damping = np.diag(np.abs(slopes.gradient) * landscape.bounded / LONGEST_STEP)
-    basis = whitener(slopes.information, active)[0]
-    return basis @ np.linalg.solve(basis.T @ (curvature + damping) @ basis, slopes.gradient @ basis)
+    basis = whitener(curvature + damping, active & (curvature.diagonal() > 0))[0]
+    return basis @ (slopes.gradient @ basis)
 
 
 def _is_flattened(landscape: Landscape, slopes: Slopes, active: np.ndarray) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from statespeech.fitting.free import Free
 from statespeech.fitting.likelihood import Likelihood
+from statespeech.methods.ekf import GaussianFilter
 
 DIFFERENCE = 1e-5  # standard errors, for a smooth likelihood
 LONGEST_STEP = 3.0  # in a logarithmic coordinate
@@ -71,6 +72,8 @@ class Landscape:
             (free.low if start[i] > 0 else free.high)[i] = 0.0
 
     def measure_noise(self, point: Point) -> None:
+        if isinstance(self.likelihood.method, GaussianFilter):  # which draws no random numbers
+            return
         other = self.terms(self.free.values(point.place), draw=1)
         if np.isfinite(other.sum()):
             noise = float(np.linalg.norm(other - point.terms)) / math.sqrt(2)
