@@ -31,7 +31,9 @@ def test_a_page_s_links_lead_somewhere(name):
     assert [link for link in links if not (PAGES[name].parent / link).exists()] == []
 
 
-@pytest.mark.parametrize("package", [ss, speech, synthesis, recognition, corpus, plots], ids=lambda package: package.__name__)
+@pytest.mark.parametrize(
+    "package", [ss, speech, synthesis, recognition, corpus, plots], ids=lambda package: package.__name__
+)
 def test_the_reference_lists_every_public_name(package):
     reference = PAGES["docs/api.md"].read_text(encoding="utf-8")
     assert [name for name in package.__all__ if not re.search(rf"`(\w+\.)?{name}\b", reference)] == []

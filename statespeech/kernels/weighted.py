@@ -125,6 +125,15 @@ def pool(result: Moments, shares: np.ndarray) -> None:
 
 
 @inner
+def shrink(x: np.ndarray, centre: np.ndarray, width: float, out: np.ndarray, count: int) -> None:
+    """Draw particles toward their centre, to make room for a blur of `width` times their spread."""
+    kept = math.sqrt(1 - width**2)
+    for i in range(len(x)):
+        for lane in range(0, count, LANES):
+            store(out, i, lane, kept * load(x, i, lane) + (1 - kept) * centre[i])
+
+
+@inner
 def keep_one(
     x: np.ndarray, logs: np.ndarray, other: np.ndarray, other_logs: np.ndarray, z: np.ndarray, count: int
 ) -> None:

@@ -24,7 +24,7 @@ from statespeech.kernels.memory import block, rows_of, view
 from statespeech.kernels.random import Normals, draw, normals, seek
 from statespeech.kernels.simd import LANES, load, splat, store
 from statespeech.kernels.structs import BLOCK_TYPE, Matrix, Struct, Vector, struct
-from statespeech.kernels.weighted import keep_one
+from statespeech.kernels.weighted import keep_one, shrink
 from statespeech.methods.cloud import Cloud, enough
 from statespeech.methods.kalman import Kalman, condition_z, find_mode, kalman, unit_shift
 from statespeech.methods.particle_engine import Engine, Proposal
@@ -226,10 +226,8 @@ def propose(guide: Guide, engine: Engine, x: np.ndarray, count: int) -> None:
     """Replace the parents in x by children, and write each child's log weight to `engine.gain`."""
     size, channels, latent, work = len(x), len(guide.slopes), guide.latent, guide.kalman.work
     controls, joint = rows_of(guide.controls, 0, latent), rows_of(guide.joint, 0, channels + latent)
-    residuals, bridge_at, shrink = guide.residuals, engine.normals.position, math.sqrt(1 - guide.width**2)
-    for i in range(size):
-        for lane in range(0, count, LANES):
-            store(guide.parents, i, lane, shrink * load(x, i, lane) + (1 - shrink) * guide.centre[i])
+    residuals, bridge_at = guide.residuals, engine.normals.position
+    shrink(x, guide.centre, guide.width, guide.parents, count)
 
     # Each particle's residual at the mode's controls, carried back along the slopes to no control at all.
     for j in range(latent):

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from statespeech.kernels.blocks import BLOCK, add_scaled, fill
+from statespeech.kernels.blocks import BLOCK, add_product, add_scaled, fill
 from statespeech.kernels.gaussian import cholesky, solve_lower
 from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.memory import call, page, rows_of, view
@@ -17,7 +17,7 @@ from statespeech.kernels.random import Normals, draw, seek, uniform
 from statespeech.kernels.simd import LANES, load, store
 from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
 from statespeech.kernels.team import Member, meet, share
-from statespeech.kernels.weighted import Moments, keep_one, pool, reweight, summarise
+from statespeech.kernels.weighted import Moments, keep_one, pool, reweight, shrink, summarise
 from statespeech.methods.cloud import (
     DEMAND,
     MASS,
@@ -75,12 +75,23 @@ class Engine(Struct):
     normals: Normals
     proposal: Proposal
     searches: bool
+    blur: float  # the width of the kernel that separates copies after resampling, where noise would not
+    blur_factor: Matrix
     hx: Matrix
     gain: Matrix  # each lane's log weight for this step; a density's program writes it, as the last row of hx
     scratch: Matrix
     predicted: Moments
     residuals: Moments  # before the sample is taken in: of h under a density, and otherwise of the whitened residuals
     posterior: Moments
+
+
+@inner
+def _fetch(engine: Engine, index: int, x: np.ndarray, count: int) -> None:
+    """A block's parents. The blur shrinks them toward the mean, so the cloud keeps its covariance (Liu and West)."""
+    fetch_parents(engine.cloud, index, x)
+    if engine.blur and engine.cloud.resampled:
+        shrink(x, engine.posterior.mean, engine.blur, x, count)
+        add_product(engine.blur_factor, draw(engine.normals, len(x), count), x, count)
 
 
 @inline
@@ -96,7 +107,7 @@ def _search(engine: Engine, index: int, x: np.ndarray, count: int) -> None:
     child, total = rows_of(engine.scratch, 0, len(x)), rows_of(engine.scratch, len(x), 1)
     fill(total, -math.inf, count)
     for _ in range(CHILDREN):
-        fetch_parents(engine.cloud, index, child)
+        _fetch(engine, index, child, count)
         wander(engine.transition, child, engine.normals, count)
         _weigh(engine, child, count)
         keep_one(x, total, child, engine.gain, draw(engine.normals, 2, count), count)
@@ -115,8 +126,8 @@ def _pass(engine: Engine, step: int, attempt: int, way: int) -> tuple[float, flo
         x, count = page(cloud.x, cloud.new + index), lanes_in(cloud, index)
         old_weights = rows_of(cloud.weights, cloud.old + index, 1)
         weights = rows_of(cloud.weights, cloud.new + index, 1)
-        fetch_parents(cloud, index, x)
         seek(engine.normals, step, index, attempt << 36)
+        _fetch(engine, index, x, count)
         if way == PROPOSED:
             call(engine.proposal.propose, (engine.proposal.tools, engine, x, count))
         elif way == SEARCHED:
@@ -269,4 +280,7 @@ def advance(engine: Engine, chunk: Chunk, record: ParticleRecord, offset: int) -
         if ess < RESAMPLE_BELOW * cloud.count:
             start, end = share(engine.member, len(cloud.sums))
             resample(cloud, start, end, uniform(engine.normals.key, step, RESAMPLING_STREAM, 0))
+            if engine.blur:
+                cholesky(engine.posterior.cov, engine.blur_factor)
+                add_scaled(engine.blur_factor, engine.blur - 1, engine.blur_factor, len(engine.blur_factor))
     return FINE

@@ -39,6 +39,8 @@ def _engines(problem: Problem, count: int, team: int, detail: int, guided: bool,
     predicted, residuals, posterior = (
         np.zeros((blocks, rows, 1 + rows)) for rows in (size * predicts, channels * (channels == outputs), size)
     )
+    # Silverman's rule, which vanishes as the particles grow in number.
+    blur = min((4 / (count * (size + 2))) ** (1 / (size + 4)), 1.0) if guided and equations.has_frozen_doubt else 0.0
     engines = []
     for member, cloud in zip(members(team), clouds(count, size, team)):
         hx, scratch = block(outputs + 1, lanes + 1), block(size + channels, lanes + 1)
@@ -51,6 +53,8 @@ def _engines(problem: Problem, count: int, team: int, detail: int, guided: bool,
             normals=normals(0, lanes * (max(leg, 8) * problem.noises + size + 2)),
             proposal=guide.build(problem, lanes) if steers else Proposal(prepare=0, propose=0, tools=member),
             searches=guided and problem.noises > 0,
+            blur=blur,
+            blur_factor=block(size, size),
             hx=hx[: outputs + equations.has_density],
             gain=hx[-1:],
             scratch=scratch,

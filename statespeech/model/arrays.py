@@ -12,6 +12,8 @@ def as_floats(name: str, values: Any) -> np.ndarray:
     try:
         if np.asarray(values).dtype.kind not in "biufO":
             raise TypeError(f"its type is {np.asarray(values).dtype}")
+        if hasattr(values, "iloc"):  # pandas, whose own mark for a missing value is not a number
+            values = values.to_numpy(float, na_value=np.nan)
         if hasattr(values, "filled"):
             values = values.astype(float).filled(np.nan)
         return np.asarray(values, float, order="C")

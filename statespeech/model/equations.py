@@ -18,6 +18,7 @@ from statespeech.codegen.graph import (
     is_affine,
     reach,
     reads_of,
+    walk,
 )
 from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import LARGE_MATRIX, is_symbolic, leaves, lift, matmul, symbolic
@@ -172,6 +173,15 @@ class Equations:
     def is_singular(self) -> bool:
         """Whether noise reaches some direction of the state only through the drift."""
         return self.noises < self.size or any(all(map(_is_zero, row)) for row in self.v)
+
+    @cached_property
+    def has_frozen_doubt(self) -> bool:
+        """Whether some component starts uncertain and no noise ever reaches it, as with a constant to be estimated."""
+        quiet = {i for i, row in enumerate(self.v) if all(map(_is_zero, row))}
+        reads = {i: {node.detail for node in walk([self.g[i]]) if node.name == "state"} for i in quiet}
+        while stirred := {i for i in quiet if reads[i] - quiet}:
+            quiet -= stirred
+        return bool(self.start.std[list(quiet)].any())
 
     @cached_property
     def calls_python(self) -> bool:

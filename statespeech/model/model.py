@@ -26,7 +26,10 @@ def _parameter(value: Any) -> Any:
     """Numbers become NumPy's, which tracing treats as data, and arrays read-only copies."""
     if not isinstance(value, int | float | list | tuple | np.ndarray):
         return value
-    array = np.array(value)
+    try:
+        array = np.array(value)
+    except ValueError:  # arrays of different shapes
+        return tuple(map(_parameter, value))  # type: ignore[arg-type]
     array.flags.writeable = False
     return _Whole(value) if type(value) is int else array[()]
 

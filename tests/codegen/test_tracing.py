@@ -147,7 +147,14 @@ def test_parameters_may_be_used_in_any_way():
         generator[0, 1] = math.sqrt(p["k"])
         return sum(linalg.expm(generator) @ x * p.weights[i] for i in range(p.count)) if p.on else x
 
-    model = ss.Model(0, h, 0, ss.PerSample(0), [1, 2], {"k": 4, "count": 2, "weights": [1, 2, 9], "on": True})
+    model = ss.Model(
+        0,
+        h,
+        0,
+        ss.PerSample(0),
+        [1, 2],
+        {"k": 4, "count": 2, "weights": [1, 2, 9], "on": True, "ragged": [[1], [2, 3]]},
+    )
     assert "h: traced" in repr(model)
     np.testing.assert_allclose(ss.simulate(model, [0]).y[0], [15, 6])
 

@@ -75,6 +75,16 @@ def test_the_default_proposal_beats_the_prior_where_no_linearisation_fits():
     assert guided < 0.7 * prior
 
 
+@pytest.mark.parametrize("v", [0, [0.3, 0, 0]])
+def test_constants_carried_in_the_state_keep_their_spread(v):
+    g, h = [[-1, 1, 0], [0, 0, 0], [0, 0, 0]], [[1, 0, 0], [0, 1, 1], [0, 0, 1]]
+    model = ss.Model(g, h, v, ss.PerSample(0.1), ss.Gaussian([0] * 3, 1))
+    truth = ss.simulate(model, np.arange(1000) * 0.01, seed=0)
+    kalman, post = (ss.filter(model, truth.t, truth.y, method, seed=0) for method in (ss.EKF(), ss.Zakai()))
+    np.testing.assert_allclose(post.std[-1], kalman.std[-1], rtol=0.25)
+    assert (np.abs(post.mean[-1] - kalman.mean[-1]) < 0.6 * kalman.std[-1]).all()
+
+
 def test_zakai_s_unnormalised_moments_satisfy_kallianpur_and_striebel():
     # Eq. 14 taken literally: average over paths that ignore the data, weighted by Girsanov's likelihood ratio.
     model, t = ss.Model(lambda x, t: -x, np.sin, 1.0, 0.7, ss.Gaussian(0.5, std=1)), np.arange(10) * 0.1

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -49,8 +50,9 @@ def test_deleting_a_row_and_setting_it_to_nan_agree():
 
 
 def test_masked_values_are_missing():
-    y = np.ma.array([[1, 99], [2, 3]], mask=[[0, 1], [0, 0]])
-    assert np.isnan(ss.filter(STILL, [0, 1], y, ss.EKF()).innovations[0, 1])
+    masked = np.ma.array([[1, 99], [2, 3]], mask=[[0, 1], [0, 0]])
+    for y in (masked, pd.DataFrame([[1, None], [2, 3]], dtype="Int64")):
+        np.testing.assert_array_equal(ss.filter(STILL, [0, 1], y, ss.EKF()).innovations, [[1, np.nan], [2, 3]])
 
 
 def test_summaries_show_the_noise_on_each_sample():
