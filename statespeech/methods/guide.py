@@ -224,7 +224,7 @@ def _weigh(
 @keyed_by_source
 def propose(guide: Guide, engine: Engine, x: np.ndarray, count: int) -> None:
     """Replace the parents in x by children, and write each child's log weight to `engine.gain`."""
-    size, channels, latent, work = len(x), len(guide.slopes), guide.latent, guide.kalman.work
+    channels, latent, work = len(guide.slopes), guide.latent, guide.kalman.work
     controls, joint = rows_of(guide.controls, 0, latent), rows_of(guide.joint, 0, channels + latent)
     residuals, bridge_at = guide.residuals, engine.normals.position
     shrink(x, guide.centre, guide.width, guide.parents, count)
