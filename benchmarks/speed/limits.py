@@ -1,4 +1,4 @@
-"""What one row of timings cannot show: waiting for the compiler, overhead, memory, and a second core.
+"""What one row of timings cannot show: waiting for the compiler, overhead, and a second core.
 
 Each figure comes from a new process, so that it meets the caches as a user's would.
 """
@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-import soxr
 
 SAMPLE = Path(__file__).parents[2] / "docs" / "sample" / "roy.wav"
 PRELUDE = """
@@ -49,14 +48,6 @@ LARGE = {
     "simulation": "model = PENDULUM.model()\n"
     "print(best(lambda: ss.simulate(model, np.arange(20.0), 100_000, step=0.02, seed=0)))",
 }
-LONG_AUDIO = """
-import resource
-from statespeech import speech
-speech.track({sample!r})
-began = time.perf_counter()
-speech.track({path!r})
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
-"""
 
 
 def _python(cores: set[int], *arguments: str, **environment: str) -> str:
@@ -68,21 +59,14 @@ def _figures(cores: set[int], program: str, **environment: str) -> list[float]:
     return [float(word) for word in _python(cores, "-c", PRELUDE + program, **environment).split()]
 
 
-def _repeated_sample(path: Path, seconds: int) -> str:
-    samples, rate = soundfile.read(SAMPLE)
-    piece = np.resize(soxr.resample(samples, rate, 48_000), 3 * 48_000)
-    with soundfile.SoundFile(path, "w", 48_000, 1) as file:
-        for _ in range(seconds // 3):
-            file.write(piece)
-    return str(path)
-
-
 def measure(cores: set[int]) -> Iterator[tuple[str, str, str]]:
     """What was measured, the figure, and its target."""
     one = {min(cores)}
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        short, empty = _repeated_sample(work / "short.wav", 3), {"STATESPEECH_CACHE": str(work / "models")}
+        short, empty = str(work / "short.wav"), {"STATESPEECH_CACHE": str(work / "models")}
+        samples, rate = soundfile.read(SAMPLE)
+        soundfile.write(short, np.resize(samples, 3 * rate), rate)
         for run, target in (("First", "under 30 s"), ("Second", "under 2 s")):
             began = time.perf_counter()
             command = "-m", "statespeech", "track", short, "--out", str(work / run)
@@ -100,9 +84,3 @@ def measure(cores: set[int]) -> Iterator[tuple[str, str, str]]:
         for name, program in LARGE.items() if len(cores) > 1 else ():
             gain = _figures(one, program)[0] / _figures(set(sorted(cores)[:2]), program)[0]
             yield f"Two cores against one: a {name} of 100,000", f"{gain:.2f}x", "1.7x"
-        (tenth, _), (hour, memory) = (
-            _figures(one, LONG_AUDIO.format(sample=short, path=_repeated_sample(work / "long.wav", seconds)))
-            for seconds in (360, 3600)
-        )
-        yield "Peak memory to track an hour at 48 kHz", f"{memory:.2f} GB", "under 1 GB"
-        yield "Time for that hour, over that for a tenth of it", f"{hour / tenth:.1f}x", "10x"

@@ -14,7 +14,8 @@ INTRODUCTION = """\
 
 `python -m benchmarks.speed` writes this page, after `pip install -e ".[bench]"`. Peer and statespeech take turns on one
 core, after a first turn that compiles and checks that their answers agree, and the best time of each counts. A speed-up
-is the peer's time over ours, and one under its target is in bold.
+is the peer's time over ours, and one under its target is in bold. Folders and long recordings are timed in
+[corpus speed](corpus-speed.md).
 
 Measured on {processor}, with {versions}. Its float32 peak, taken as NumPy's rate on a large matrix product, is
 {peak:.0f} GFLOP/s.
