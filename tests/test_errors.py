@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 import statespeech as ss
 
@@ -23,6 +24,7 @@ RUNS = {
         ({"g": lambda x, t, k: x}, "argument `k` that nothing fills"),
         ({"h": ss.MLP([np.ones((3, 1))], [[0]])}, "MLP takes 3 inputs but got 2"),
         ({"v": [1, 2, 3]}, r"v has shape \(3,\)"),
+        ({"x0": stats.gamma(2)}, "Independent"),
         ({"v": np.nan}, "v must be finite"),
         ({"w": [1, 2]}, "h gives 10 channels"),
         ({"w": -1}, "w must not be negative"),

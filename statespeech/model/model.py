@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from statespeech.codegen.trace import CallFailed, UserFunction
+from statespeech.errors import ModelError
 from statespeech.model.dynamics import Discrete
 from statespeech.model.equations import Equations, Part, parts_of
 from statespeech.model.regimes import Chain, Regimes
@@ -47,6 +48,8 @@ def parameters(values: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def start_of(x0: Any, params: Mapping[str, Any]) -> Any:
     start = x0(Parameters(**params)) if callable(x0) else x0
+    if hasattr(start, "rvs"):
+        raise ModelError("a SciPy distribution as x0 must be wrapped, as Independent(distribution, ...)")
     return start if hasattr(start, "sample") else Gaussian(start)
 
 
