@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -18,11 +19,10 @@ from statespeech.codegen.graph import (
     is_affine,
     reach,
     reads_of,
-    walk,
 )
 from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import LARGE_MATRIX, is_symbolic, leaves, lift, matmul, symbolic
-from statespeech.codegen.trace import Point, UserFunction, trace
+from statespeech.codegen.trace import CallFailed, Point, UserFunction, trace
 from statespeech.errors import ModelError
 from statespeech.model.arrays import covariance_factor, frozen
 from statespeech.model.dynamics import Discrete
@@ -177,11 +177,16 @@ class Equations:
     @cached_property
     def has_frozen_doubt(self) -> bool:
         """Whether some component starts uncertain and no noise ever reaches it, as with a constant to be estimated."""
-        quiet = {i for i, row in enumerate(self.v) if all(map(_is_zero, row))}
-        reads = {i: {node.detail for node in walk([self.g[i]]) if node.name == "state"} for i in quiet}
-        while stirred := {i for i in quiet if reads[i] - quiet}:
-            quiet -= stirred
-        return bool(self.start.std[list(quiet)].any())
+        is_quiet, (origin, point, _) = np.array([all(map(_is_zero, row)) for row in self.v]), self._points(0)
+        # The drift is tried on numbers, as the zeros in a matrix are data and do not show in its trace.
+        with np.errstate(all="ignore"), suppress(CallFailed):
+            while self.start.std[is_quiet].any():
+                shaken = {**point, "state": np.where(is_quiet, point["state"], origin["state"])}
+                is_stirred = is_quiet & (evaluate(self.g, shaken) != evaluate(self.g, point))
+                if not is_stirred.any():
+                    return True
+                is_quiet &= ~is_stirred
+        return False
 
     @cached_property
     def calls_python(self) -> bool:
