@@ -75,12 +75,12 @@ def test_the_default_proposal_beats_the_prior_where_no_linearisation_fits():
     assert guided < 0.7 * prior
 
 
-@pytest.mark.parametrize("v", [0, [0.3, 0, 0]])
-def test_constants_carried_in_the_state_keep_their_spread(v):
+@pytest.mark.parametrize(("v", "count"), [(0, 1000), ([0.3, 0, 0], 50_000)])  # the second resamples 240 times
+def test_constants_carried_in_the_state_keep_their_spread(v, count):
     g, h = [[-1, 1, 0], [0, 0, 0], [0, 0, 0]], [[1, 0, 0], [0, 1, 1], [0, 0, 1]]
     model = ss.Model(g, h, v, ss.PerSample(0.1), ss.Gaussian([0] * 3, 1))
     truth = ss.simulate(model, np.arange(1000) * 0.01, seed=0)
-    kalman, post = (ss.filter(model, truth.t, truth.y, method, seed=0) for method in (ss.EKF(), ss.Zakai()))
+    kalman, post = (ss.filter(model, truth.t, truth.y, method, seed=0) for method in (ss.EKF(), ss.Zakai(count)))
     np.testing.assert_allclose(post.std[-1], kalman.std[-1], rtol=0.25)
     assert (np.abs(post.mean[-1] - kalman.mean[-1]) < 0.6 * kalman.std[-1]).all()
 
