@@ -44,9 +44,9 @@ def _duration(seconds: float) -> str:
 
 def row(race: Race, theirs: float | None, ours: float, peak: float) -> str:
     time = f"{_duration(ours / race.per[0])} per {race.per[1]}" if race.per else _duration(ours)
-    if race.flops:
-        time += f", {race.flops / ours / peak:.0%} of peak"
+    if share := (race.flops or 0) / ours / peak:
+        time += f", {share:.0%} of peak"
     ratio = f"{theirs / ours:.{1 if theirs > 10 * ours else 2}f}x" if theirs else ""
-    if theirs and race.target and theirs / ours < race.target:
+    if theirs and race.target and theirs / ours < race.target and share < 0.8:
         ratio = f"**{ratio}**"
     return f"| {race.name} | {time} | {race.peer or ''} | {ratio} | {f'{race.target:g}x' if race.target else ''} |"

@@ -1,4 +1,10 @@
-"""Simulation, particle filters and the EKF, beside hand-written JAX."""
+"""Simulation, particle filters and the EKF, beside hand-written JAX.
+
+For paths and particles JAX has float32 states and gives only means; statespeech has float64 states, and also gives
+covariances and innovations. Both take Euler–Maruyama steps, except in the rows with defaults: there statespeech takes
+the exact or higher-order transition and steers its particles, and JAX does not. A network also meets its target at
+80% of peak.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -22,7 +28,7 @@ def simulation(case: Case, paths: int, kept: int, default: bool = False) -> Race
 
     t = np.arange(kept) * EVERY * case.step
     ours = partial(ss.simulate, case.model(), t, paths, step=None if default else case.step, seed=0)
-    name = f"simulate {paths:,} paths: {case.name}" + ", default sub-steps" * default
+    name = f"simulate {paths:,} path{'s' * (paths > 1)}: {case.name}" + ", default sub-steps" * default
     theirs = jax_peer.simulation(case, paths, kept, EVERY)
     return Race(name, "JAX", theirs, ours, agree, None if default else 2, (paths * kept * EVERY, "step"))
 

@@ -144,7 +144,7 @@ def _particles(count: int, length: int) -> Race:
 
 def _alone(name: str, model: ss.Model, length: int, method: Any) -> Race:
     truth = ss.simulate(model, np.arange(length) * 0.05, seed=0)
-    return Race(name, None, None, lambda: ss.filter(model, truth.t, truth.y, method, seed=0), per=(length, "samples"))
+    return Race(name, None, None, lambda: ss.filter(model, truth.t, truth.y, method, seed=0), per=(length, "sample"))
 
 
 def races() -> Iterator[Race]:

@@ -74,7 +74,7 @@ def _gestures(method: ss.GaussianSum | ss.Zakai) -> Race:
         regimes=ss.Regimes([{"target": target} for target in targets], _sticky(15)),
     )
     y, name = ss.simulate(model, t, seed=0).y, f"Smooth 15 regimes of 8 states, {type(method).__name__}"
-    return Race(name, None, None, lambda: ss.smooth(model, t, y, method, seed=0), per=(len(t), "samples"))
+    return Race(name, None, None, lambda: ss.smooth(model, t, y, method, seed=0), per=(len(t), "sample"))
 
 
 def races() -> Iterator[Race]:

@@ -48,7 +48,7 @@ def _lagged(size: int, lag: int) -> Race:
         online = ss.Online(model, ss.EKF(), lag=lag)
         return [online.update(time, sample) for time, sample in zip(t, y)]
 
-    return Race(f"Online EKF, lag {lag}, {size} states", None, None, ours, per=(len(t), "single updates"))
+    return Race(f"Online EKF, lag {lag}, {size} states", None, None, ours, per=(len(t), "update"))
 
 
 def races() -> Iterator[Race]:

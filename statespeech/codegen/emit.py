@@ -39,11 +39,14 @@ class _Writer:
         self.uniform: dict[int, str] = {}  # by id, the names of values that all lanes share
         self.result_rows: dict[int, int] = {}  # by a call's id, where its results start in the scratch block
         self.variables = 0
+        self.written: dict[str, str] = {}  # the name of each expression that is in scope, so none is worked out twice
 
     def assign(self, expression: str, lines: list[str]) -> str:
-        self.variables += 1
-        lines.append(f"v{self.variables} = {expression}")
-        return f"v{self.variables}"
+        if expression not in self.written:
+            self.variables += 1
+            self.written[expression] = f"v{self.variables}"
+            lines.append(f"v{self.variables} = {expression}")
+        return self.written[expression]
 
     def name(self, value: Any, varying: dict[int, str]) -> str:
         if id(value) not in varying and id(value) not in self.uniform:
@@ -78,6 +81,7 @@ class _Writer:
         """Add a loop that stores the values in consecutive rows."""
         stored = [self.tangents.get(id(value), 0.0) for value in values] if self.linearised else values
         body: list[str] = []
+        self.written.clear()  # what the last loop worked out has gone with it
         varying: dict[int, str] = {}
         for node in walk([*values, *stored], through_calls=False):
             if id(node) not in self.uniform:

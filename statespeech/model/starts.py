@@ -95,7 +95,10 @@ class Gaussian(Law):
         self.factor.flags.writeable = False
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return self.mean + rng.standard_normal((count, len(self.mean))) @ self.factor.T
+        draws, scales = rng.standard_normal((count, len(self.mean))), self.factor.diagonal()
+        # A matrix product would wake BLAS's threads, which then spin beside a run's own.
+        draws = draws * scales if np.count_nonzero(self.factor) == np.count_nonzero(scales) else draws @ self.factor.T
+        return np.add(draws, self.mean, out=draws)
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
         """For a singular law, this is the density within its support, up to a constant."""
