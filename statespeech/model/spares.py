@@ -44,11 +44,7 @@ class Loan:
             self.tools, self.originals = kinds[kind].pop()
         except (KeyError, IndexError):
             self.tools = build()
-            # Many models run only once, and callbacks into Python report to the run that they were built for.
-            if kind not in kinds or problem.calls_python:
-                if len(kinds) >= MOST_KINDS:
-                    kinds.clear()
-                kinds.setdefault(kind, [])
+            if problem.calls_python:  # its callbacks report to the run that they were built for
                 return
             arrays = {id(array): array for array in _memory(self.tools) if array.size}.values()
             if sum(array.nbytes for array in arrays) > MOST_BYTES:
@@ -57,7 +53,9 @@ class Loan:
         else:
             for array, original in self.originals:
                 array[...] = original
-        self.shelf = kinds.get(kind)
+        if len(kinds) > MOST_KINDS:
+            kinds.clear()
+        self.shelf = kinds.setdefault(kind, [])
 
     def __del__(self) -> None:
         if self.shelf is not None and not self.shelf:
