@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from statespeech.kernels.blocks import dot, within
+from statespeech.kernels.blocks import dot, fill, within
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.memory import block
 from statespeech.kernels.simd import LANES, every, lane_numbers, load, splat, store, total, where
@@ -31,6 +31,14 @@ class Workspace(Struct):
 def workspace(rows: int, columns: int, channels: int = 0) -> Workspace:
     gains = np.zeros((max(channels, 1), rows))
     return Workspace(vectors=block(2, columns), gains=gains, spreads=np.zeros(channels), noises=np.zeros(channels))
+
+
+@inline
+def make_standard(law: np.ndarray) -> None:
+    """Make the rows independent standard normals: [0 | I]."""
+    fill(law, 0.0, law.shape[1])
+    for i in range(len(law)):
+        law[i, 1 + i] = 1.0
 
 
 @inline

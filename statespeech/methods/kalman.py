@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from statespeech.kernels.blocks import all_finite, copy, fill
-from statespeech.kernels.gaussian import Workspace, condition, penalty, triangularise, workspace
+from statespeech.kernels.gaussian import Workspace, condition, make_standard, penalty, triangularise, workspace
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.memory import block, rows_of, view
 from statespeech.kernels.structs import Matrix, Struct, Vector, struct
@@ -29,7 +29,7 @@ class Kalman(Struct):
     iterations: int
     law: Matrix  # rows: the whitened residuals, the state and, for smoothing, the previous z
     backup: Matrix
-    units: Matrix  # unit directions for a leg's noises; see `unit_directions`
+    units: Matrix  # unit directions for a leg's noises; see `unit_shift`
     anchored: bool  # whether to linearise at `anchor` instead of at the mean
     anchor: Vector
     point: Matrix
@@ -97,9 +97,7 @@ def predict(kalman: Kalman) -> bool:
     transition, size, width = kalman.transition, kalman.size, kalman.law.shape[1]
     law = rows_of(kalman.law, len(kalman.innovation), len(kalman.backup))
     state = rows_of(law, 0, size)
-    fill(rows_of(law, size, len(law) - size), 0.0, width)
-    for i in range(len(law) - size):
-        law[size + i, 1 + i] = 1.0
+    make_standard(rows_of(law, size, len(law) - size))
     if transition.adaptive:
         copy(law, kalman.backup, width)
         for i in range(size):
@@ -169,9 +167,7 @@ def _place_anchor(kalman: Kalman, z: np.ndarray) -> float:
 def condition_z(kalman: Kalman, latent: int, dof: float) -> float:
     """Given residuals in the first rows of `trial`, leave there the law of the first `latent` components of z."""
     channels = len(kalman.innovation)
-    fill(rows_of(kalman.trial, channels, latent), 0.0, kalman.trial.shape[1])
-    for j in range(latent):
-        kalman.trial[channels + j, 1 + j] = 1.0
+    make_standard(rows_of(kalman.trial, channels, latent))
     return condition(rows_of(kalman.trial, 0, channels + latent), channels, 1 + latent, dof, kalman.work)
 
 

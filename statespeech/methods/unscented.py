@@ -14,7 +14,7 @@ import numpy as np
 from statespeech.codegen.graph import Reads, reads_of
 from statespeech.errors import ModelError
 from statespeech.kernels.blocks import all_finite, copy, fill
-from statespeech.kernels.gaussian import Workspace, condition, moments, triangularise, workspace
+from statespeech.kernels.gaussian import Workspace, condition, make_standard, moments, triangularise, workspace
 from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.memory import block, page, rows_of
 from statespeech.kernels.structs import Matrix, Struct, Vector, struct
@@ -96,9 +96,7 @@ def _predict(ukf: Unscented) -> bool:
     transition, size, width, points = ukf.transition, ukf.size, ukf.law.shape[1], ukf.points
     law = rows_of(ukf.law, len(ukf.innovation), len(ukf.backup))
     state = rows_of(law, 0, size)
-    fill(rows_of(law, size, len(law) - size), 0.0, width)
-    for i in range(len(law) - size):
-        law[size + i, 1 + i] = 1.0
+    make_standard(rows_of(law, size, len(law) - size))
     if transition.adaptive:
         copy(law, ukf.backup, width)
     while True:
