@@ -1,10 +1,11 @@
 """The default model's front end: log F1-F4 of each voiced frame, each with its own noise."""
 
 import numpy as np
-from scipy import ndimage
 
-from statespeech.speech.front_end import Frames, FrontEnd, cut_frames
+from statespeech.kernels.jit import kernel
+from statespeech.speech.front_end import Frames, FrontEnd
 from statespeech.speech.resonance import locator, poles, refiner, spectra, voicing
+from statespeech.speech.resonance.layers import CompiledLayers, Weights
 
 BLOCK = 1024  # frames analysed at once, which keeps the working arrays in cache
 LOWEST_F1 = 225.0  # Hz; a closed tract resonates just below this
@@ -25,8 +26,8 @@ class Listener(FrontEnd):
     past = locator.PAST + refiner.PAST + 2
     ahead = locator.AHEAD + refiner.AHEAD + 2
 
-    def __init__(self, layers: locator.Layers) -> None:
-        self.layers = layers
+    def __init__(self, weights: Weights) -> None:
+        self.layers = CompiledLayers(weights, locator.SIZES | refiner.SIZES)
 
     def observe(self, samples: np.ndarray, bandwidth: float) -> Frames:
         emphasised, pieces = spectra.emphasise(samples), []
@@ -34,23 +35,36 @@ class Listener(FrontEnd):
             start = max(first - self.past, 0)
             block = emphasised[start * self.hop : (first + BLOCK + self.ahead) * self.hop]
             pieces.append([values[first - start :][:BLOCK] for values in self._measure(block, bandwidth)])
-        hertz, deviation, voiced = map(np.concatenate, zip(*pieces))
-        hertz = np.maximum(np.sort(hertz), LOWEST_F1, dtype=float)
-        y = np.where(voiced[:, None], np.log(hertz), np.nan)
-        y[hertz[:, 3] > 0.95 * bandwidth, 3] = np.nan
-        return Frames(self.times(len(y)), y, deviation / hertz, voiced)
+        y, deviation, voiced = map(np.concatenate, zip(*pieces))
+        return Frames(self.times(len(y)), y, deviation, voiced)
 
     def _measure(self, emphasised: np.ndarray, bandwidth: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Formants and their deviations in Hz, and which frames are voiced."""
-        seen = spectra.analyse(cut_frames(emphasised, spectra.WIDTH, self.hop), bandwidth)
+        """The log formants, their deviations, and which frames are voiced."""
+        seen = spectra.analyse(emphasised, bandwidth)
         located = locator.locate(self.layers, seen)
-        measured = poles.measure(emphasised, seen, bandwidth, located.hertz)
-        correction, log_error = refiner.network(self.layers, *refiner.evidence(seen, located, measured), np)
-        deviation = np.hypot(EXPECTED_GAIN * np.exp(log_error), _unseen(measured))
-        deviation[:, 0] = np.hypot(deviation[:, 0], LEAN * np.exp(2 * located.pitch.clip(-1, 1)))
-        return located.hertz + correction, deviation, voicing.voiced(seen, located)
+        voiced, measured = voicing.voiced(seen, located), poles.measure(seen, bandwidth, located.hertz)
+        correction, log_error = refiner.network(self.layers, *refiner.evidence(seen, located, measured))
+        deviation = _deviations(log_error.reshape(-1, 4), measured.widths, measured.ringing, located.pitch)
+        hertz = np.maximum(np.sort(located.hertz + correction.reshape(-1, 4)), LOWEST_F1, dtype=float)
+        y = np.log(hertz)
+        y[~voiced] = np.nan
+        y[hertz[:, 3] > 0.95 * bandwidth, 3] = np.nan
+        return y, deviation / hertz, voiced
 
 
-def _unseen(measured: poles.Poles) -> np.ndarray:
-    share = np.interp(ndimage.uniform_filter1d(measured.ringing, 5, mode="nearest"), RINGING, UNSEEN_SHARE)
-    return UNSEEN * share[:, None] * ((measured.widths[..., 0] + 10) / UNSEEN_WIDTH) ** 0.27
+@kernel
+def _deviations(log_error: np.ndarray, widths: np.ndarray, ringing: np.ndarray, pitch: np.ndarray) -> np.ndarray:
+    """(T, 4) in Hz."""
+    out, last = np.empty(log_error.shape), len(ringing) - 1
+    for t in range(len(out)):
+        around = 0.0
+        for near in range(t - 2, t + 3):
+            around += ringing[min(max(near, 0), last)] / 5
+        faded = min(max((around - RINGING[0]) / (RINGING[1] - RINGING[0]), 0.0), 1.0)
+        share = UNSEEN_SHARE[0] + faded * (UNSEEN_SHARE[1] - UNSEEN_SHARE[0])
+        for k in range(4):
+            expected = EXPECTED_GAIN * np.exp(log_error[t, k])
+            unseen = UNSEEN[k] * share * np.float32((widths[t, k, 0] + 10) / UNSEEN_WIDTH) ** np.float32(0.27)
+            lean = 0.0 if k else LEAN * np.exp(2 * min(max(pitch[t], -1.0), 1.0))
+            out[t, k] = np.sqrt(expected * expected + unseen * unseen + lean * lean)
+    return out

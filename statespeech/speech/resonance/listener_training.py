@@ -7,8 +7,9 @@ import numpy as np
 from scipy import ndimage
 from tqdm import tqdm
 
-from statespeech.speech.front_end import cut_frames
 from statespeech.speech.resonance import corpus, gestures, locator, poles, refiner, spectra
+from statespeech.speech.resonance.layers import CompiledLayers, Layers, Size, Weights
+from statespeech.speech.resonance.layers_training import TrainedLayers
 from statespeech.speech.training import jax, optax
 
 SECONDS = 0.8  # in each utterance
@@ -21,11 +22,12 @@ POOL = 16_384  # recent recordings from which its batches are drawn
 
 
 def train_locator(rng: np.random.Generator, steps: int) -> dict[str, np.ndarray]:
-    return _descend(_locator_loss, _initial(locator.SIZES, rng), _locator_batches(rng, steps), steps, 0.016)
+    initial = _initial(locator.SIZES | {"onset": locator.ONSET}, rng)
+    return _descend(_locator_loss, initial, _locator_batches(rng, steps), steps, 0.016)
 
 
-def train_refiner(rng: np.random.Generator, first: locator.Layers, steps: int) -> dict[str, np.ndarray]:
-    rows = _refiner_rows(rng, first, groups=1 + steps // 12)
+def train_refiner(rng: np.random.Generator, first: Weights, steps: int) -> dict[str, np.ndarray]:
+    rows = _refiner_rows(rng, CompiledLayers(first, locator.SIZES), groups=1 + steps // 12)
     picks = (rng.integers(len(rows[0]), size=(STEPS_PER_CALL, 2048)) for _ in range(steps // STEPS_PER_CALL))
     batches = (tuple(array[pick] for array in rows) for pick in picks)
     return _descend(_refiner_loss, _initial(refiner.SIZES, rng), batches, steps, 0.01)
@@ -55,9 +57,9 @@ def _visible_shift(sound: np.ndarray, poles_hz: np.ndarray, voiced: np.ndarray) 
     Side branches and the voice source move a peak, and a formant is the peak that a phonetician can see. A network
     taught to undo such shifts guesses at them in real speech, and does worse.
     """
-    samples, near = spectra.emphasise(sound).ravel(), poles_hz.reshape(-1, 4)
-    seen = spectra.analyse(cut_frames(samples, spectra.WIDTH, spectra.HOP), spectra.RATE / 2)
-    hertz, widths, _ = poles.measure(samples, seen, spectra.RATE / 2, near)
+    seen = spectra.analyse(spectra.emphasise(sound).ravel(), spectra.RATE / 2)
+    near = np.ascontiguousarray(poles_hz.reshape(-1, 4))
+    hertz, widths, _ = poles.measure(seen, spectra.RATE / 2, near)
     shift = hertz - near[..., None]
     own = np.abs(shift) <= np.abs(hertz[..., None] - near[:, None, None]).min(axis=-1)
     trust = (own & (np.abs(shift) < 350) & (widths < 900) & (hertz > 190)) * np.c_[PLAIN_SHARE, 1 - PLAIN_SHARE]
@@ -75,52 +77,55 @@ def _locator_batches(rng: np.random.Generator, steps: int) -> Iterator[tuple[np.
         while made < min(done + 1000, steps) / REUSE:
             audio, bandwidth, labels = next(recordings)
             kept = slice(made % locator.STRIDE, None, locator.STRIDE)
-            frames = np.concatenate([cut_frames(row, spectra.WIDTH, spectra.HOP)[kept] for row in audio])
-            seen = spectra.analyse(frames, bandwidth)
-            pool += zip(np.split(seen.shape.astype(np.float16), GROUP), np.split(seen.level, GROUP), labels[:, kept])
+            for samples, label in zip(audio, labels):
+                seen = spectra.analyse(samples, bandwidth)
+                pool.append((seen.shape[kept].astype(np.float16), seen.level[kept], label[kept]))
             made += 1
         del pool[:-POOL]
         columns = map(np.array, zip(*(pool[k] for k in rng.integers(len(pool), size=STEPS_PER_CALL * GROUP))))
         yield tuple(column.reshape(STEPS_PER_CALL, GROUP, *column.shape[1:]) for column in columns)
 
 
-def _locator_loss(layers: Any, shape: Any, level: Any, labels: Any) -> Any:
-    jnp = jax.numpy
-    outputs = locator.decide(layers, locator.describe(layers, shape.astype("float32"), jnp), level, 1, jnp)
+def _locator_loss(weights: Weights, shape: Any, level: Any, labels: Any) -> Any:
+    jnp, layers = jax.numpy, TrainedLayers(weights, locator.SIZES)
+    outputs = locator.decide(layers, locator.describe(layers, shape.astype("float32")), level, 1)
     voiced, weight, pitch, scale = jnp.moveaxis(labels[..., 4:8], -1, 0)
     position = jnp.clip((jnp.log(labels[..., :4]) - locator.LOWEST) / locator.SPACING, 0, locator.GRID - 1)
     wanted = jax.nn.softmax(-2 * (jnp.arange(locator.GRID) - position[..., None]) ** 2)
-    formants = optax.softmax_cross_entropy(outputs[..., :-3].reshape(wanted.shape), wanted)
+    formants = optax.softmax_cross_entropy(outputs[..., : locator.VOICING].reshape(wanted.shape), wanted)
     formants = (formants * (0.3 + 0.7 * labels[..., 8:])) @ jnp.array([1, 1, 1, 0.5])
-    speaker = abs(outputs[..., -2] - jnp.log(pitch / 180)) + 3 * abs(outputs[..., -1] - jnp.log(scale / 1.15))
-    return (weight * formants + voiced * speaker + optax.sigmoid_binary_cross_entropy(outputs[..., -3], voiced)).mean()
+    speaker = abs(outputs[..., locator.PITCH] - jnp.log(pitch / 180))
+    speaker += 3 * abs(outputs[..., locator.SCALE] - jnp.log(scale / 1.15))
+    voicing = optax.sigmoid_binary_cross_entropy(outputs[..., locator.VOICING], voiced)
+    return (weight * formants + voiced * speaker + voicing).mean()
 
 
-def _refiner_rows(rng: np.random.Generator, first: locator.Layers, groups: int) -> list[np.ndarray]:
+def _refiner_rows(rng: np.random.Generator, first: Layers, groups: int) -> list[np.ndarray]:
     """The features, candidates and wanted correction of formants drawn from voiced frames."""
     rows = []
     for _, (audio, bandwidth, labels) in zip(tqdm(range(groups), "Listening", disable=None), _recordings(rng)):
         for samples, label in zip(audio, labels):
-            seen = spectra.analyse(cut_frames(samples, spectra.WIDTH, spectra.HOP), bandwidth)
+            seen = spectra.analyse(samples, bandwidth)
             located = locator.locate(first, seen)
-            features, offsets = refiner.evidence(seen, located, poles.measure(samples, seen, bandwidth, located.hertz))
+            features, offsets = refiner.evidence(seen, located, poles.measure(seen, bandwidth, located.hertz))
             kept = (label[:, 4:5] > 0.3) & (
                 rng.random(located.hertz.shape) < (0.3 + 0.7 * label[:, 8:]) * (0.7, 0.7, 0.7, 0.3)
             )
-            rows.append((features[kept].astype(np.float16), offsets[kept], (label[:, :4] - located.hertz)[kept]))
+            wanted = (label[:, :4] - located.hertz)[kept]
+            rows.append((features[kept.ravel()].astype(np.float16), offsets[kept.ravel()], wanted))
     return [np.concatenate(column) for column in zip(*rows)]
 
 
-def _refiner_loss(layers: Any, features: Any, offsets: Any, wanted: Any) -> Any:
+def _refiner_loss(weights: Weights, features: Any, offsets: Any, wanted: Any) -> Any:
     """Laplace's likelihood, weighted so that the hard cases are not given up for the sake of the easy ones."""
-    correction, log_error = refiner.network(layers, features.astype("float32"), offsets, jax.numpy)
+    correction, log_error = refiner.network(TrainedLayers(weights, refiner.SIZES), features.astype("float32"), offsets)
     weight = jax.lax.stop_gradient(jax.numpy.exp((log_error - 3) / 2))
     return (weight * (abs(correction - wanted) * jax.numpy.exp(-log_error) + log_error)).mean()
 
 
-def _initial(sizes: Mapping[str, tuple[int, int]], rng: np.random.Generator) -> dict[str, np.ndarray]:
+def _initial(sizes: Mapping[str, Size], rng: np.random.Generator) -> dict[str, np.ndarray]:
     layers = {}
-    for name, (inputs, outputs) in sizes.items():
+    for name, (inputs, outputs, *_) in sizes.items():
         gain = 0.2 if name.startswith(("update", "onset", "output", "answer")) else 1.3
         layers[name] = rng.normal(0, gain / np.sqrt(inputs), (inputs, outputs)).astype(np.float32)
         layers[name + "_bias"] = np.zeros(outputs, np.float32)

@@ -4,13 +4,13 @@ It sees one formant at a time, in coordinates centred on the rough value, so wha
 at all. It weighs the rough values and the poles of two linear predictors over seven frames, and adds a correction.
 """
 
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from statespeech.kernels.jit import inline, kernel
-from statespeech.speech.resonance.locator import Layers, Located, linear, rectified
+from statespeech.speech.resonance.layers import Layers, Size
+from statespeech.speech.resonance.locator import Located
 from statespeech.speech.resonance.poles import Poles
 from statespeech.speech.resonance.spectra import BIN_HZ, BINS, Spectra
 
@@ -19,28 +19,40 @@ TAPS = PAST + AHEAD + 1
 CANDIDATES = 3 * TAPS
 PATCH = 24  # bins of spectrum around the formant
 FEATURES = 2 * CANDIDATES + TAPS + 3 * PATCH + 23
-SIZES = {"first": (FEATURES, 96), "second": (96, 64), "answer": (64, CANDIDATES + 2)}
+SIZES = {
+    "first": Size(FEATURES, 96, rectified=True),
+    "second": Size(96, 64, rectified=True),
+    "answer": Size(64, CANDIDATES + 2),
+}
 
 
 def evidence(spectra: Spectra, located: Located, poles: Poles) -> tuple[np.ndarray, np.ndarray]:
-    """The network's inputs (T, 4, FEATURES), and each candidate's distance from the rough value in Hz."""
-    count = len(located.hertz)
-    hertz, widths = np.empty((2, count, 4, 3), np.float32)
-    hertz[..., 0], widths[..., 0] = located.hertz, located.hertz * located.spread
-    hertz[..., 1:], widths[..., 1:] = poles.hertz, poles.widths
-    widths = np.log(widths * np.float32(0.01) + np.float32(0.1))
-    frame = np.stack([spectra.level, located.voicing, located.pitch], axis=1)
-    features, offsets = np.empty((count, 4, FEATURES), np.float32), np.empty((count, 4, CANDIDATES), np.float32)
-    _gather(hertz, widths, frame, spectra.shape, features, offsets)
-    return features, offsets
+    """The network's inputs (4T, FEATURES), and each candidate's distance from the rough value in Hz."""
+    hertz, widths = _candidates(located.hertz, located.spread, poles.hertz, poles.widths)
+    return _gather(hertz, widths, spectra.level, located.voicing, located.pitch, spectra.shape)
 
 
-def network(layers: Layers, features: Any, offsets: Any, xp: ModuleType) -> tuple[Any, Any]:
+def network(layers: Layers, features: Any, offsets: Any) -> tuple[Any, Any]:
     """The correction to the rough value, and the log of its expected absolute error, both in Hz."""
-    answer = linear(layers, "answer", rectified(layers, "second", rectified(layers, "first", features, xp), xp))
-    weights = xp.exp(xp.clip(answer[..., :CANDIDATES], -20, 20))
-    ones = xp.ones(CANDIDATES, "float32")
-    return (weights * offsets) @ ones / (weights @ ones) + 20 * answer[..., -2], 3 + answer[..., -1]
+    xp, answer = layers.xp, layers.apply("answer", layers.apply("second", layers.apply("first", features)))
+    weights = xp.exp(xp.minimum(xp.maximum(answer, -20), 20))[:, :CANDIDATES]
+    chosen = xp.einsum("ij,ij->i", weights, offsets) / xp.einsum("ij->i", weights)
+    return chosen + 20 * answer[:, CANDIDATES], 3 + answer[:, CANDIDATES + 1]
+
+
+@kernel
+def _candidates(
+    rough: np.ndarray, spread: np.ndarray, pole_hertz: np.ndarray, pole_widths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The frequencies and log widths (T, 4, 3) of each formant's rough value and its two poles."""
+    hertz, widths = np.empty((len(rough), 4, 3), np.float32), np.empty((len(rough), 4, 3), np.float32)
+    for t in range(len(rough)):
+        for k in range(4):
+            for kind in range(3):
+                hertz[t, k, kind] = pole_hertz[t, k, kind - 1] if kind else rough[t, k]
+                width = pole_widths[t, k, kind - 1] if kind else rough[t, k] * spread[t, k]
+                widths[t, k, kind] = np.log(np.float32(0.01 * width + 0.1))
+    return hertz, widths
 
 
 @inline
@@ -50,28 +62,24 @@ def _squash(value: Any, knee: float) -> Any:
 
 @kernel
 def _gather(
-    hertz: np.ndarray,
-    widths: np.ndarray,
-    frame: np.ndarray,
-    shape: np.ndarray,
-    features: np.ndarray,
-    offsets: np.ndarray,
-) -> None:
-    last = len(hertz) - 1
+    hertz: np.ndarray, widths: np.ndarray, level: np.ndarray, voicing: np.ndarray, pitch: np.ndarray, shape: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    features = np.empty((4 * len(hertz), FEATURES), np.float32)
+    offsets, last = np.empty((4 * len(hertz), CANDIDATES), np.float32), len(hertz) - 1
     for t in range(len(hertz)):
         before, after = max(t - 2, 0), min(t + 2, last)
         for k in range(4):
-            row, centre = features[t, k], hertz[t, k, 0]
+            row, centre = features[4 * t + k], hertz[t, k, 0]
             for tap in range(TAPS):
                 other = min(max(t + tap - PAST, 0), last)
                 for kind in range(3):
-                    offsets[t, k, 3 * tap + kind] = hertz[other, k, kind] - centre
+                    offsets[4 * t + k, 3 * tap + kind] = hertz[other, k, kind] - centre
                     row[CANDIDATES + 3 * tap + kind] = widths[other, k, kind]
-                row[2 * CANDIDATES + tap] = _squash(frame[other, 0] - frame[t, 0], 2)
+                row[2 * CANDIDATES + tap] = _squash(level[other] - level[t], 2)
             for i in range(CANDIDATES):
-                row[i] = _squash(offsets[t, k, i], 100)
+                row[i] = _squash(offsets[4 * t + k, i], 100)
             first = min(max(int(centre / BIN_HZ) - PATCH // 2 + 1, 0), BINS - PATCH)
-            patches, peak = row[2 * CANDIDATES + TAPS :], shape[t, 1, min(int(centre / BIN_HZ), BINS - 1)]
+            patches, peak = row[2 * CANDIDATES + TAPS :], shape[t, 1, min(max(int(centre / BIN_HZ), 0), BINS - 1)]
             now, envelope = shape[t, 0, first:], shape[t, 1, first:]
             early, late = shape[before, 0, first:], shape[after, 0, first:]
             for i in range(PATCH):
@@ -85,6 +93,7 @@ def _gather(
                 rest[8 + j] = _squash(hertz[t, j, 1] - hertz[t, k, 1], 100) / 3
                 rest[12 + j] = _squash(hertz[t, j, 2] - hertz[t, k, 2], 100) / 3
             rest[16], rest[17] = peak, _squash(centre / BIN_HZ - first - PATCH // 2 + 0.5, 3)
-            rest[18], rest[19] = _squash(centre - 1000, 1000), 2 * frame[t, 2]
-            rest[20], rest[21] = _squash(frame[t, 1], 8), _squash(frame[before, 1], 8)
-            rest[22] = _squash(frame[after, 1], 8)
+            rest[18], rest[19] = _squash(centre - 1000, 1000), 2 * pitch[t]
+            rest[20], rest[21] = _squash(voicing[t], 8), _squash(voicing[before], 8)
+            rest[22] = _squash(voicing[after], 8)
+    return features, offsets

@@ -12,11 +12,6 @@ def sentence():
     return np.tile(speech.Recording(SAMPLE).samples(16_000), 2)
 
 
-def assert_only_rounding(changes):
-    """Newton's method magnifies rounding in the rare frame with no pole beside its start."""
-    assert np.percentile(np.abs(changes), 90) < 2e-5 and np.abs(changes).max() < 0.01
-
-
 def medians(samples, rate=16_000):
     return np.nanmedian(speech.track(samples, rate).formants[:, :3], axis=0)
 
@@ -69,7 +64,7 @@ def test_a_frame_depends_only_on_the_audio_within_its_stated_reach(sentence):
     for frame in whole.voiced.nonzero()[0][-100:-10:5]:
         part = front_end(sentence[(frame - front_end.past) * 160 : (frame + front_end.ahead) * 160], 16_000)
         changes += [part.y[front_end.past] - whole.y[frame], part.inputs[front_end.past] - whole.inputs[frame]]
-    assert_only_rounding(changes)
+    assert len(changes) > 20 and not np.any(changes)
 
 
 def test_the_size_of_the_blocks_does_not_matter(sentence, monkeypatch):
@@ -78,7 +73,7 @@ def test_the_size_of_the_blocks_does_not_matter(sentence, monkeypatch):
     monkeypatch.setattr(listener, "BLOCK", 37)
     pieces = front_end(sentence, 16_000)
     np.testing.assert_array_equal(pieces.voiced, whole.voiced)
-    assert_only_rounding((pieces.y - whole.y)[whole.voiced])
+    np.testing.assert_array_equal(pieces.y, whole.y)
 
 
 def test_a_formant_above_the_recorded_band_is_left_out():

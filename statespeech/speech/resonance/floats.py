@@ -1,0 +1,66 @@
+"""Arithmetic on vectors of float32, for the front end's kernels. A frame's result never depends on its row."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from statespeech.kernels.blocks import add_six_products, store_six
+from statespeech.kernels.jit import inline, kernel
+from statespeech.kernels.maths import economised, exp_of_negative
+from statespeech.kernels.memory import aligned
+from statespeech.kernels.simd import LANES, convert, padded, polynomial, reinterpret, splat
+
+FLOATS = 2 * LANES  # in a vector
+_SQRT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
+_ATANH_SERIES = economised(lambda n: 2 / (2 * n + 1), 0, 0.02944, 4)
+
+
+def table(numbers: np.ndarray) -> np.ndarray:
+    """A matrix in float32, with its rows padded by zeros to whole vectors."""
+    out = aligned((len(numbers), padded(numbers.shape[1])), np.float32)
+    out[:, : numbers.shape[1]] = numbers
+    return out
+
+
+@inline
+def zeros() -> Any:
+    return splat(np.float32(0))
+
+
+@inline
+def decay(x: Any) -> Any:
+    """eˣ for x ≤ 0."""
+    return convert(exp_of_negative(x), np.float32)
+
+
+@inline
+def log(x: Any) -> Any:
+    """The logarithm of positive normal numbers, within 2e-7 (1 + |log x|)."""
+    # x = 2ᵏ m with m in [√½, √2), and log m = 2 atanh(s).
+    bits = reinterpret(x, np.int32)
+    k = (bits - _SQRT_HALF_BITS) >> 23
+    m = reinterpret(bits - (k << 23), np.float32)
+    s = (m - 1) / (m + 1)
+    return convert(k, np.float32) * math.log(2) + s * polynomial(s * s, _ATANH_SERIES)
+
+
+@inline
+def six_rows(top: int, count: int) -> Any:
+    """Six running sums fill the registers. Past the last row they repeat it, which is cheaper than a branch."""
+    a, last = np.uint64(top), np.uint64(count - 1)
+    b, c, d, e, f = np.uint64(top + 1), np.uint64(top + 2), np.uint64(top + 3), np.uint64(top + 4), np.uint64(top + 5)
+    return a, min(b, last), min(c, last), min(d, last), min(e, last), min(f, last)
+
+
+@kernel
+def product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """x[:, : len(matrix)] @ matrix, for a matrix that `table` made."""
+    out, zero = np.empty((len(x), matrix.shape[1]), np.float32), zeros()
+    for top in range(0, len(x), 6):
+        rows = six_rows(top, len(x))
+        for column in range(0, matrix.shape[1], FLOATS):
+            store_six(
+                out, rows, column, add_six_products((zero, zero, zero, zero, zero, zero), x, rows, matrix, column)
+            )
+    return out
