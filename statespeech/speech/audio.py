@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 import soundfile
@@ -18,10 +17,11 @@ Audio = str | PathLike[str] | ArrayLike
 LOWEST_RATE, HIGHEST_RATE = 8_000, 384_000
 LONGEST_HOURS = 6
 MOST_CHANNELS = 64
+LARGEST_SAMPLE = 1e15
 BLOCK = 1 << 19
 # libsndfile reads a cut-off file as far as it goes, and says so only in its log.
 SIZE_MISMATCH = re.compile(r"^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
-UNFINISHED_OGG = re.compile("lacks an end-of-stream|ended unexpectedly")
+UNFINISHED_OGG = "lacks an end-of-stream", "ended unexpectedly"
 UNKNOWN_SIZE = 0x7F000000  # programs that write to a pipe put a number above this in the header
 
 
@@ -33,17 +33,20 @@ class Recording:
     """A sound file, or samples (n,) or (n, channels) with their rate."""
 
     def __init__(self, audio: Audio, sample_rate: float | None = None, channel: int | str | None = None) -> None:
-        self.path = Path(audio) if isinstance(audio, str | PathLike) else None
+        self.path = os.fspath(audio) if isinstance(audio, str | PathLike) else None
         if (self.path is None) == (sample_rate is None):
             raise TypeError("Give either a file, which states its own rate, or samples and their sample_rate.")
+        self._samples: np.ndarray | None  # None for a long file, which is decoded whenever it is read
         try:
             if self.path is None:
                 self._samples = _as_columns(np.asarray(audio))
                 self.rate, (self.length, channels) = float(sample_rate or 0), self._samples.shape
+                _check_limits(self.length, self.rate, channels)
             else:
-                self.rate, self.length, channels = _read_header(self.path)
-            check_rate(self.rate)
-            _check_size(self.length, self.rate, channels)
+                with _open(self.path) as file:
+                    self.rate, self.length, channels = file.samplerate, file.frames, file.channels
+                    _check_limits(self.length, self.rate, channels)
+                    self._samples = np.concatenate(list(_decode(file))) if self.length * channels <= BLOCK else None
             if channel is not None:
                 self.channel = named_channel(channel, channels)
             else:
@@ -75,7 +78,8 @@ class Recording:
             if offset is None:
                 # The resampler starts from zeros, which would turn a DC offset into a click. A slight one stays,
                 # so that digital silence is still exactly zero.
-                offset = block.mean() if abs(block.mean()) > 0.01 * np.ptp(block) else 0
+                mean = block.sum() / np.float32(len(block))
+                offset = mean if abs(mean) > 0.01 * (block.max() - block.min()) else 0
             yield resampler.resample_chunk(block - offset)
         yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
@@ -96,27 +100,35 @@ class Recording:
 
     def _read(self, channels: int | slice) -> Iterator[np.ndarray]:
         position = 0
-        for block in _decode(self.path, self.length) if self.path else _split(self._samples):
+        for block in self._columns():
             block = np.ascontiguousarray(block[:, channels], np.float32)
-            check_finite(block, position, self.rate)
+            _check_finite(block, position, self.rate)
             position += len(block)
             yield block
 
+    def _columns(self) -> Iterator[np.ndarray]:
+        if self._samples is not None:
+            yield from _split(self._samples)
+        elif self.path:
+            with _open(self.path) as file:
+                yield from _decode(file)
 
-def check_rate(rate: float) -> None:
-    """Refuse a sample rate outside the stated limits."""
+
+def _check_finite(block: np.ndarray, position: int, rate: float) -> None:
+    """Refuse NaN, infinity and what would overflow a spectrum, in a block that starts at sample `position`."""
+    if not np.abs(block).max() < LARGEST_SAMPLE:
+        first = tuple(np.argwhere(~(np.abs(block) < LARGEST_SAMPLE))[0])
+        kind = (
+            f"sample of {block[first]:.0e}, which is no sound,"
+            if np.isfinite(block[first])
+            else "NaN or infinite sample"
+        )
+        raise ValueError(f"it has a {kind} at {(position + first[0]) / rate:.3f} s")
+
+
+def _check_limits(length: int, rate: float, channels: int) -> None:
     if not LOWEST_RATE <= rate <= HIGHEST_RATE:
         raise ValueError(f"its sample rate is {rate:g} Hz, and must be from {LOWEST_RATE} to {HIGHEST_RATE} Hz")
-
-
-def check_finite(block: np.ndarray, position: int, rate: float) -> None:
-    """Refuse NaN and infinity in a block that starts at sample `position`."""
-    if not np.isfinite(block).all():
-        first = np.argwhere(~np.isfinite(block))[0, 0]
-        raise ValueError(f"it has a NaN or infinite sample at {(position + first) / rate:.3f} s")
-
-
-def _check_size(length: int, rate: float, channels: int) -> None:
     if length * channels == 0:
         raise ValueError("it is empty")
     if channels > MOST_CHANNELS:
@@ -139,44 +151,41 @@ def _split(samples: np.ndarray) -> Iterator[np.ndarray]:
         yield block if block.dtype.kind == "f" else block / np.iinfo(block.dtype).max
 
 
-def _open(path: Path) -> soundfile.SoundFile:
-    """Names from old archives need not be valid text, and soundfile takes those only as bytes."""
-    return soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path)
-
-
-def _read_header(path: Path) -> tuple[float, int, int]:
-    if not path.is_file():
-        raise ValueError("it is a folder" if path.is_dir() else "there is no such file")
-    if path.stat().st_size == 0:
-        raise ValueError("it is empty")
+def _open(path: str) -> soundfile.SoundFile:
+    if not os.path.isfile(path):
+        raise ValueError("it is a folder" if os.path.isdir(path) else "there is no such file")
     try:
-        with _open(path) as file:
-            if _is_truncated(file, path):
-                raise ValueError("it is truncated: it holds less audio than its header promises")
-            return file.samplerate, file.frames, file.channels
+        # Names from old archives need not be valid text, and soundfile takes those only as bytes.
+        file = soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path)
     except soundfile.LibsndfileError as error:
-        raise ValueError(f"it is not readable audio ({error.error_string.rstrip('.')})") from None
+        cause = f"it is not readable audio ({error.error_string.rstrip('.')})"
+        raise ValueError(cause if os.path.getsize(path) else "it is empty") from None
+    if _is_truncated(file, path):
+        file.close()
+        raise ValueError("it is truncated: it holds less audio than its header promises")
+    return file
 
 
-def _is_truncated(file: soundfile.SoundFile, path: Path) -> bool:
+def _is_truncated(file: soundfile.SoundFile, path: str) -> bool:
     if file.format == "NIST":
         with open(path, "rb") as raw:
             promised = re.search(rb"sample_count -i (\d+)", raw.read(1024))
         return promised is not None and int(promised[1]) > file.frames
-    sizes = SIZE_MISMATCH.findall(file.extra_info)
-    unfinished = file.frames >= 1 << 62 or UNFINISHED_OGG.search(file.extra_info) is not None
-    return unfinished or any(int(found) + 1 < int(promised) < UNKNOWN_SIZE for promised, found in sizes)
+    log = file.extra_info
+    if file.frames >= 1 << 62 or any(sign in log for sign in UNFINISHED_OGG):
+        return True
+    sizes = SIZE_MISMATCH.findall(log) if "should be" in log else []
+    return any(int(found) + 1 < int(promised) < UNKNOWN_SIZE for promised, found in sizes)
 
 
-def _decode(path: Path, length: int) -> Iterator[np.ndarray]:
-    position = 0
-    with _open(path) as file:
-        try:
-            while len(block := file.read(BLOCK, "float32", always_2d=True)):
-                position += len(block)
-                yield block
-        except soundfile.LibsndfileError as error:
-            raise ValueError(f"it is truncated or damaged ({error.error_string.rstrip('.')})") from None
-        # The length of an MP3 file is only an estimate.
-        if position < length * (0.95 if file.format == "MP3" else 1):
-            raise ValueError(f"it is truncated: it holds {position} of the {length} samples that its header promises")
+def _decode(file: soundfile.SoundFile) -> Iterator[np.ndarray]:
+    position, length = 0, file.frames
+    try:
+        while position < length and len(block := file.read(BLOCK, "float32", always_2d=True)):
+            position += len(block)
+            yield block
+    except soundfile.LibsndfileError as error:
+        raise ValueError(f"it is truncated or damaged ({error.error_string.rstrip('.')})") from None
+    # The length of an MP3 file is only an estimate.
+    if position < length and (file.format != "MP3" or position < 0.95 * length):
+        raise ValueError(f"it is truncated: it holds {position} of the {length} samples that its header promises")

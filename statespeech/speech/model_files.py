@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -28,9 +28,11 @@ def load_model(model: str | PathLike[str] | SpeechModel | None = None) -> Speech
     """The speech model with this shipped name or in this file; by default, the most accurate shipped one."""
     if isinstance(model, SpeechModel):
         return model
+    if model is None or model in KINDS:
+        return _shipped(model or DEFAULT)
     path = model_path(model)
     status = path.stat()
-    return _read(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return _remembered(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
 def model_path(model: str | PathLike[str] | None = None) -> Path:
@@ -70,8 +72,17 @@ def _arrays(path: Path) -> dict[str, np.ndarray]:
             raise ValueError(str(error) or "it is cut short") from error
 
 
+@cache
+def _shipped(name: str | PathLike[str]) -> SpeechModel:
+    return _read(model_path(name))
+
+
 @lru_cache(maxsize=8)
-def _read(path: Path, version_on_disk: tuple[int, ...]) -> SpeechModel:
+def _remembered(path: Path, version_on_disk: tuple[int, ...]) -> SpeechModel:
+    return _read(path)
+
+
+def _read(path: Path) -> SpeechModel:
     try:
         arrays = _arrays(path)
         version, kind = int(arrays.pop("format_version")), str(arrays.pop("kind"))

@@ -85,6 +85,8 @@ class Track:
         """Successive tracks as one."""
         # Each field's pieces are let go once joined, so that a long track is never held twice.
         columns = list(zip(*(vars(piece).values() for piece in pieces)))
+        if len(columns[0]) == 1:
+            return Track(*(column for (column,) in columns))
         return Track(*(np.concatenate(columns.pop(0)) for _ in fields(Track)))
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statespeech.kernels.jit import kernel
 from statespeech.speech.front_end import Frames
 
 CLIPPED_SHARE = 0.03  # of the samples in three frames; beyond it the errors on real vowels double
@@ -15,8 +16,8 @@ CLIPPED_SHARE = 0.03  # of the samples in three frames; beyond it the errors on 
 
 class _Stretch(NamedTuple):
     first: int  # frame
-    moving: np.ndarray  # for each frame, whether its samples vary
-    plateaus: list[tuple[float, np.ndarray]]  # a level, and each frame's count of samples that stay at it
+    counts: np.ndarray  # (3, frames): how many samples change, stay at the lowest level, and stay at the highest
+    levels: tuple[float, float]  # the sizes of those two
 
 
 class Screen:
@@ -31,14 +32,11 @@ class Screen:
         position = 0
         for block in blocks:
             first, last = int(position / self._hop + 0.5), int((position + len(block) - 1) / self._hop + 0.5)
-            edges = ((np.arange(first, last + 1) - 0.5) * self._hop - position).clip(0, len(block) - 1).astype(int)
-            changed = np.append(block[1:] != block[:-1], False)
             low, high = block.min(), block.max()
             self._peak = max(self._peak, -low, high)
             # The limit is wherever the samples flatten out, since the level may have been changed afterwards.
-            plateaus = [(abs(level), (block == level) & ~changed) for level in (low, high) if low < high]
-            counts = [(level, np.add.reduceat(at, edges, dtype=int)) for level, at in plateaus if at[:-1].any()]
-            self._stretches.append(_Stretch(first, np.logical_or.reduceat(changed, edges), counts))
+            counts = _count(block, low, high, (first - 0.5) * self._hop - position, self._hop, last + 1 - first)
+            self._stretches.append(_Stretch(first, counts, (abs(low), abs(high))))
             position += len(block)
             yield block
 
@@ -47,17 +45,38 @@ class Screen:
 
         `first` must not decrease from one call to the next.
         """
-        self._stretches = [part for part in self._stretches if part.first + len(part.moving) >= first]
-        moving, flat = np.zeros((2, len(frames.t) + 2))  # with a frame more at each end
-        for start, moves, plateaus in self._stretches:
-            here = slice(max(start - first + 1, 0), min(start - first + 1 + len(moves), len(moving)))
-            if here.start < here.stop:
-                there = slice(here.start + first - 1 - start, here.stop + first - 1 - start)
-                moving[here] += moves[there]
-                flat[here] += sum(counts[there] for level, counts in plateaus if level > 0.9 * self._peak)
-        still = moving[:-2] + moving[1:-1] + moving[2:] == 0
-        clipped = (flat[:-2] + flat[1:-1] + flat[2:] > 3 * CLIPPED_SHARE * self._hop) & frames.voiced & ~still
-        bad = clipped | (still & frames.voiced)
+        self._stretches = [part for part in self._stretches if part.first + part.counts.shape[1] >= first]
+        moving, flat = np.zeros(len(frames.t), bool), np.zeros(len(frames.t))
+        for start, counts, (low, high) in self._stretches:
+            _spread(counts, start - first, low > 0.9 * self._peak, high > 0.9 * self._peak, moving, flat)
+        clipped = (flat > 3 * CLIPPED_SHARE * self._hop) & frames.voiced & moving
+        bad = clipped | (frames.voiced & ~moving)
         if bad.any():
             frames = frames._replace(y=np.where(bad[:, None], np.nan, frames.y), voiced=frames.voiced & ~bad)
         return frames, clipped
+
+
+@kernel
+def _count(block: np.ndarray, low: float, high: float, start: float, hop: float, frames: int) -> np.ndarray:
+    """`_Stretch.counts`, for frames of which the first starts at sample `start`."""
+    counts = np.empty((3, frames), np.int32)
+    for t in range(frames):
+        end = int(max(start + (t + 1) * hop, 0)) + 1 if t + 1 < frames else len(block)
+        samples = block[int(max(start + t * hop, 0)) : end]
+        changes = at_low = at_high = 0
+        for n in range(len(samples) - 1):
+            same = samples[n] == samples[n + 1]
+            changes += not same
+            at_low += same & (samples[n] == low)
+            at_high += same & (samples[n] == high)
+        counts[0, t], counts[1, t], counts[2, t] = changes, at_low * (low < high), at_high * (low < high)
+    return counts
+
+
+@kernel
+def _spread(counts: np.ndarray, start: int, low: bool, high: bool, moving: np.ndarray, flat: np.ndarray) -> None:
+    """Add each frame's counts to itself and its two neighbours. `low` and `high` say which levels are limits."""
+    for k in range(counts.shape[1]):
+        for t in range(max(start + k - 1, 0), min(start + k + 2, len(flat))):
+            moving[t] |= counts[0, k] > 0
+            flat[t] += low * counts[1, k] + high * counts[2, k]

@@ -11,8 +11,10 @@ FORMATS = ["WAV", "WAVEX", "RF64", "W64", "AIFF", "AU", "NIST", "FLAC", "OGG", "
 SPEECH = soundfile.read(SAMPLE)[0]
 
 
+@pytest.mark.parametrize("block", [30_000, 1 << 19], ids=["read in blocks", "read at once"])
 @pytest.mark.parametrize("kind", FORMATS)
-def test_a_file_is_read_by_its_content_and_refused_once_cut_short(tmp_path, kind):
+def test_a_file_is_read_by_its_content_and_refused_once_cut_short(tmp_path, monkeypatch, kind, block):
+    monkeypatch.setattr("statespeech.speech.audio.BLOCK", block)
     path = tmp_path / "ça va.WAV"
     soundfile.write(path, np.tile(SPEECH, 3), 16_000, format=kind)
     assert np.corrcoef(Recording(path).samples(16_000)[: len(SPEECH)], SPEECH)[0, 1] > 0.98
@@ -46,6 +48,7 @@ def test_each_format_sample_is_read_or_refused_with_its_cause(data):
     [
         (np.zeros(0), 16_000, "empty"),
         (np.r_[np.zeros(8000), np.nan], 16_000, "NaN or infinite sample at 0.500 s"),
+        (np.r_[np.zeros(8000), -1e20], 16_000, r"sample of -1e\+20, which is no sound, at 0.500 s"),
         (np.zeros(100), 7999, "sample rate"),
         (np.zeros(100), 1e6, "sample rate"),
         (np.zeros(100), np.nan, "sample rate"),

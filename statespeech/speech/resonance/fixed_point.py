@@ -53,10 +53,15 @@ def _apply(x: np.ndarray, pairs: np.ndarray, unit_and_bias: np.ndarray, step: in
     for first in range(0, len(x), batch):
         rows = min(batch, len(x) - first)
         for row in range(rows):
-            unit = _round(x, first + row, rounded, row)
+            unit = _length(x, first + row) / INPUT_LENGTH + np.float32(1e-20)
             for window in range(windows):
                 starts[row * windows + window] = (row * width + window * step) // 2
                 units[row * windows + window] = unit
+        for row in range(rows):
+            # Adding the rounder leaves the nearest integer in the low bits.
+            scale = np.float32(1) / units[row * windows]
+            for column in range(0, width, FLOATS):
+                store(rounded, row, column // 2, _low_halves(load(x, first + row, column) * scale + ROUGH_ROUNDER))
         out = view(result, first * windows * outputs, rows * windows, outputs)
         for column in range(0, outputs, FLOATS):
             for top in range(0, len(out), 6):
@@ -70,16 +75,11 @@ def _apply(x: np.ndarray, pairs: np.ndarray, unit_and_bias: np.ndarray, step: in
 
 
 @inline
-def _round(x: np.ndarray, row: int, rounded: np.ndarray, place: int) -> Any:
-    """Write x[row] as pairs of integers in rounded[place], and return what one unit of them stands for."""
+def _length(x: np.ndarray, row: int) -> Any:
     squares = zeros()
     for column in range(0, x.shape[1], FLOATS):
         squares += load(x, row, column) * load(x, row, column)
-    unit = np.sqrt(total(squares)) / INPUT_LENGTH + np.float32(1e-20)
-    scale = np.float32(1) / unit
-    for column in range(0, x.shape[1], FLOATS):
-        store(rounded, place, column // 2, _low_halves(load(x, row, column) * scale + ROUGH_ROUNDER))
-    return unit
+    return np.sqrt(total(squares))
 
 
 @inline

@@ -30,7 +30,7 @@ def zeros() -> Any:
 
 @inline
 def decay(x: Any) -> Any:
-    """eˣ for x ≤ 0."""
+    """exp(min(x, 0))"""
     return convert(exp_of_negative(x), np.float32)
 
 

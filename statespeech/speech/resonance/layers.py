@@ -7,11 +7,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from statespeech.kernels.jit import kernel
+from statespeech.kernels.maths import maximum
 from statespeech.kernels.simd import load, store
 from statespeech.speech.resonance import fixed_point
-from statespeech.speech.resonance.floats import FLOATS, zeros
+from statespeech.speech.resonance.floats import FLOATS, decay, zeros
 
 Weights = Mapping[str, Any]  # each layer's (inputs, outputs) under its name, and (outputs,) under name + "_bias"
+
+SUREST = 20
 
 
 class Size(NamedTuple):
@@ -38,6 +41,9 @@ class Layers(Protocol):
         Each row of `spans` gives the least and the most strides back that one sum reaches, and its divisor.
         """
 
+    def blend(self, scores: Any, values: Any) -> Any:
+        """The mean of each row of `values` (N, k), weighted by the softmax of its first k scores within ±SUREST."""
+
 
 class CompiledLayers:
     """`Layers` for tracking: rows (T, n) of float32, multiplied in fixed point."""
@@ -59,6 +65,9 @@ class CompiledLayers:
     def recall(self, state: np.ndarray, heard: np.ndarray, spans: np.ndarray, stride: int) -> np.ndarray:
         return _recall(state, heard, spans, stride)
 
+    def blend(self, scores: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return _blend(scores, values)
+
 
 @kernel
 def _recall(state: np.ndarray, heard: np.ndarray, spans: np.ndarray, stride: int) -> np.ndarray:
@@ -74,4 +83,18 @@ def _recall(state: np.ndarray, heard: np.ndarray, spans: np.ndarray, stride: int
                     if heard[np.uint64(t - back * stride)]:
                         summed += load(state, t - back * stride, column)
                 store(out, t, k * width + column, summed * share)
+    return out
+
+
+@kernel
+def _blend(scores: np.ndarray, values: np.ndarray) -> np.ndarray:
+    out, weights = np.empty(len(values), np.float32), np.empty((1, scores.shape[1]), np.float32)
+    for row in range(len(values)):
+        for k in range(0, values.shape[1], FLOATS):
+            store(weights, 0, k, decay(maximum(load(scores, row, k), -SUREST) - SUREST))
+        summed = whole = np.float32(0)
+        for k in range(values.shape[1]):
+            summed += weights[0, k] * values[row, k]
+            whole += weights[0, k]
+        out[row] = summed / whole
     return out

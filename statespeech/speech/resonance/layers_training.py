@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.speech.resonance.layers import Size, Weights
+from statespeech.speech.resonance.layers import SUREST, Size, Weights
 from statespeech.speech.training import jax
 
 
@@ -33,3 +33,6 @@ class TrainedLayers:
         mixtures = [((least <= back) & (back <= most) & (between == 0)) / divisor for least, most, divisor in spans]
         state = state * heard[..., None]
         return self.xp.concatenate([mixture.astype(np.float32) @ state for mixture in mixtures], axis=-1)
+
+    def blend(self, scores: Any, values: Any) -> Any:
+        return (jax.nn.softmax(scores[:, : values.shape[1]].clip(-SUREST, SUREST)) * values).sum(axis=1)

@@ -28,6 +28,9 @@ class Listener(FrontEnd):
 
     def __init__(self, weights: Weights) -> None:
         self.layers = CompiledLayers(weights, locator.SIZES | refiner.SIZES)
+        # Until it has freed a block this large, glibc returns the working arrays to the system after every recording,
+        # and taking them back costs a tenth of the time.
+        np.empty(16 << 20, np.uint8)
 
     def observe(self, samples: np.ndarray, bandwidth: float) -> Frames:
         emphasised, pieces = spectra.emphasise(samples), []
@@ -35,7 +38,7 @@ class Listener(FrontEnd):
             start = max(first - self.past, 0)
             block = emphasised[start * self.hop : (first + BLOCK + self.ahead) * self.hop]
             pieces.append([values[first - start :][:BLOCK] for values in self._measure(block, bandwidth)])
-        y, deviation, voiced = map(np.concatenate, zip(*pieces))
+        y, deviation, voiced = map(np.concatenate, zip(*pieces)) if len(pieces) > 1 else pieces[0]
         return Frames(self.times(len(y)), y, deviation, voiced)
 
     def _measure(self, emphasised: np.ndarray, bandwidth: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -45,11 +48,7 @@ class Listener(FrontEnd):
         voiced, measured = voicing.voiced(seen, located), poles.measure(seen, bandwidth, located.hertz)
         correction, log_error = refiner.network(self.layers, *refiner.evidence(seen, located, measured))
         deviation = _deviations(log_error.reshape(-1, 4), measured.widths, measured.ringing, located.pitch)
-        hertz = np.maximum(np.sort(located.hertz + correction.reshape(-1, 4)), LOWEST_F1, dtype=float)
-        y = np.log(hertz)
-        y[~voiced] = np.nan
-        y[hertz[:, 3] > 0.95 * bandwidth, 3] = np.nan
-        return y, deviation / hertz, voiced
+        return *_in_logs(located.hertz + correction.reshape(-1, 4), deviation, voiced, float(bandwidth)), voiced
 
 
 @kernel
@@ -68,3 +67,20 @@ def _deviations(log_error: np.ndarray, widths: np.ndarray, ringing: np.ndarray, 
             lean = 0.0 if k else LEAN * np.exp(2 * min(max(pitch[t], -1.0), 1.0))
             out[t, k] = np.sqrt(expected * expected + unseen * unseen + lean * lean)
     return out
+
+
+@kernel
+def _in_logs(
+    hertz: np.ndarray, deviation: np.ndarray, voiced: np.ndarray, bandwidth: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The formants in rising order, NaN where they cannot be heard, and their relative deviations."""
+    y, relative = np.empty_like(deviation), np.empty_like(deviation)
+    for t in range(len(y)):
+        for k in (0, 1, 2, 0, 1, 0):
+            if hertz[t, k] > hertz[t, k + 1]:
+                hertz[t, k], hertz[t, k + 1] = hertz[t, k + 1], hertz[t, k]
+        for k in range(4):
+            formant = max(hertz[t, k], LOWEST_F1)
+            heard = voiced[t] and (k < 3 or formant <= 0.95 * bandwidth)
+            y[t, k], relative[t, k] = np.log(formant) if heard else np.nan, deviation[t, k] / formant
+    return y, relative

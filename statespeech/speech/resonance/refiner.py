@@ -34,10 +34,8 @@ def evidence(spectra: Spectra, located: Located, poles: Poles) -> tuple[np.ndarr
 
 def network(layers: Layers, features: Any, offsets: Any) -> tuple[Any, Any]:
     """The correction to the rough value, and the log of its expected absolute error, both in Hz."""
-    xp, answer = layers.xp, layers.apply("answer", layers.apply("second", layers.apply("first", features)))
-    weights = xp.exp(xp.minimum(xp.maximum(answer, -20), 20))[:, :CANDIDATES]
-    chosen = xp.einsum("ij,ij->i", weights, offsets) / xp.einsum("ij->i", weights)
-    return chosen + 20 * answer[:, CANDIDATES], 3 + answer[:, CANDIDATES + 1]
+    answer = layers.apply("answer", layers.apply("second", layers.apply("first", features)))
+    return layers.blend(answer, offsets) + 20 * answer[:, CANDIDATES], 3 + answer[:, CANDIDATES + 1]
 
 
 @kernel

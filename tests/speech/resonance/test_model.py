@@ -67,6 +67,18 @@ def test_every_method_gives_the_same_formants_and_shapes_that_resonate_at_them(m
     assert np.nanmedian(np.abs(track.formants / default.formants - 1)) < 0.01
 
 
+def test_the_readout_gives_the_networks_values_and_the_posteriors_spread():
+    rng, readout = np.random.default_rng(0), speech.load_model("resonance").readout
+    mean, factor, noise = rng.normal(size=(7, 6)), rng.normal(0, 0.1, (7, 6, 6)), rng.uniform(0, 0.1, (7, 4))
+    frames = speech.Frames(np.arange(7), np.zeros((7, 4)), noise, np.ones(7, bool))
+    found = readout(mean, factor @ factor.swapaxes(1, 2), frames)
+    formants, (areas, length) = np.exp(readout.resonances(mean)), shapes.tract(readout.shape(mean))
+    heard, shaped = (((net.jacobian(np.zeros(6)) @ factor) ** 2).sum(2) for net in (readout.resonances, readout.shape))
+    formant_std, spread = formants * np.sqrt((heard + noise**2) / 2), np.sqrt(shaped + readout.unheard**2)
+    expected = formants, formant_std, areas, spread[:, :-1] * (1 - areas / 15), length, length * spread[:, -1]
+    np.testing.assert_allclose(np.column_stack(found[:6]), np.column_stack(expected), rtol=2e-5)
+
+
 def test_the_smoother_recovers_after_f2_and_f3_meet(data):
     track = speech.track(data / "hillenbrand" / "wav" / "m09er.wav")
     np.testing.assert_allclose(tube.resonances(track.areas, track.length, count=3)[0], track.formants[:, :3], rtol=0.03)
