@@ -15,7 +15,7 @@ HEADER = """\
 from statespeech.kernels.blocks import within
 from statespeech.kernels.maths import cos, exp, expm1, log, log1p, maximum, minimum, power, sin, tanh
 from statespeech.kernels.memory import call, rows_of
-from statespeech.kernels.simd import LANES, first, floor, libm, load, splat, sqrt, store, where
+from statespeech.kernels.simd import LANES, first, floor, libm, load{0} as load, splat{0} as splat, sqrt, store, where
 
 
 def run(program, x, z, out, count):
@@ -118,8 +118,13 @@ def _are_in_order(values: Sequence[Any], name: str, count: int, call: Node | Non
     )
 
 
-def emit(outputs: Sequence[Any], linearised: bool, noises_per_repeat: int | None = None) -> Source:
-    """With `noises_per_repeat`, the outputs are the next state, and the code takes `program.repeats` steps."""
+def emit(
+    outputs: Sequence[Any], linearised: bool, noises_per_repeat: int | None = None, is_narrow: bool = False
+) -> Source:
+    """With `noises_per_repeat`, the outputs are the next state, and the code takes `program.repeats` steps.
+
+    Narrow code serves at most half a vector of lanes.
+    """
     writer, rows = _Writer(outputs, linearised, noises_per_repeat), 0
     calls = [node for node in walk(outputs) if node.name == "call"]
     for index, node in enumerate(calls):
@@ -137,5 +142,5 @@ def emit(outputs: Sequence[Any], linearised: bool, noises_per_repeat: int | None
         rows += inputs + results
     if outputs:
         writer.write(outputs, "out", 0)
-    text = HEADER + "\n".join(_indented(writer.lines)) + "\n"
+    text = HEADER.format("_half" if is_narrow else "") + "\n".join(_indented(writer.lines)) + "\n"
     return Source(text, writer.data, [node.detail for node in calls], rows)

@@ -56,8 +56,10 @@ class BlockFunction:
     def __init__(self, outputs: Iterable[Any], noises_per_step: int | None = None) -> None:
         self.outputs, self.noises_per_step = list(outputs), noises_per_step
         self.reads = reads_of(self.outputs)
-        self.has_calls = any(node.name == "call" for node in walk(self.outputs))
-        self._compiled: dict[bool, tuple[int, np.ndarray, Source]] = {}
+        callees = [node.detail for node in walk(self.outputs) if node.name == "call"]
+        self.has_calls = bool(callees)
+        self.weights = sum(weight.size for callee in callees for weight in getattr(callee, "weights", ()))
+        self._compiled: dict[tuple[bool, bool], tuple[int, np.ndarray, Source]] = {}
 
     def repeats(self, mode: str) -> bool:
         return self.noises_per_step is not None and not (
@@ -66,13 +68,14 @@ class BlockFunction:
 
     def program(self, mode: str, lanes: int, known: np.ndarray, failures: list[BaseException]) -> Program:
         """A program for blocks of up to `lanes` columns. What Python callables raise goes to `failures`."""
-        linearised = mode == "linearised"
-        if linearised not in self._compiled:
+        # A lone path's steps wait for each other, and idle lanes would only get in their way.
+        form = linearised, is_narrow = mode == "linearised", self.repeats(mode) and lanes <= LANES // 2
+        if form not in self._compiled:
             with np.errstate(all="ignore"):
-                source = emit(self.outputs, linearised, self.noises_per_step if self.repeats(mode) else None)
+                source = emit(self.outputs, linearised, self.noises_per_step if self.repeats(mode) else None, is_narrow)
             address = address_of(load_function(source.text), Program._numba_type_, *[BLOCK_TYPE] * 3, types.int64)
-            self._compiled[linearised] = address, np.array(source.data, float), source
-        address, data, source = self._compiled[linearised]
+            self._compiled[form] = address, np.array(source.data, float), source
+        address, data, source = self._compiled[form]
         linked, links, scratch = [callee.link(mode, failures) for callee in source.callees], NO_LINKS, NO_MATRIX
         if linked:
             links = np.array(

@@ -9,6 +9,7 @@ import numpy as np
 
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.simd import LANES, lane_numbers, load, splat, store, total, where
+from statespeech.kernels.tiles import HEIGHT, add_products, each, load_tile, six_rows, store_tile
 
 BLOCK = 256  # lanes in a full block: few enough to stay in the fastest cache
 
@@ -52,55 +53,14 @@ def all_finite(x: np.ndarray, count: int) -> bool:
     return total(poison) == 0
 
 
-@inline
-def _six_rows(top: int, rows: int) -> Any:
-    """Six running sums fill the registers. Past the last row they repeat it, which is cheaper than a branch."""
-    a, last = np.uint64(top), np.uint64(rows - 1)  # unsigned, as Numba tests every other index for wrapping round
-    b, c, d, e, f = np.uint64(top + 1), np.uint64(top + 2), np.uint64(top + 3), np.uint64(top + 4), np.uint64(top + 5)
-    return a, min(b, last), min(c, last), min(d, last), min(e, last), min(f, last)
-
-
-@inline
-def add_six_products(sums: Any, matrix: np.ndarray, rows: Any, x: np.ndarray, lane: int) -> Any:
-    """sums + matrix[rows, : len(x)] @ x, on the one vector of columns that starts at `lane`."""
-    a, b, c, d, e, f = sums
-    for k in range(len(x)):
-        column = load(x, k, lane)
-        a += matrix[rows[0], k] * column
-        b += matrix[rows[1], k] * column
-        c += matrix[rows[2], k] * column
-        d += matrix[rows[3], k] * column
-        e += matrix[rows[4], k] * column
-        f += matrix[rows[5], k] * column
-    return a, b, c, d, e, f
-
-
-@inline
-def store_six(out: np.ndarray, rows: Any, lane: int, vectors: Any) -> None:
-    store(out, rows[0], lane, vectors[0])
-    store(out, rows[1], lane, vectors[1])
-    store(out, rows[2], lane, vectors[2])
-    store(out, rows[3], lane, vectors[3])
-    store(out, rows[4], lane, vectors[4])
-    store(out, rows[5], lane, vectors[5])
-
-
 @inner
 def add_product(matrix: np.ndarray, x: np.ndarray, out: np.ndarray, count: int) -> None:
     """out += matrix[: len(out), : len(x)] @ x."""
-    tiled = len(out) if len(out) % 6 > 2 else len(out) // 6 * 6
+    tiled = len(out) if len(out) % HEIGHT > 2 else len(out) // HEIGHT * HEIGHT
     for lane in range(0, count, LANES):
-        for top in range(0, tiled, 6):
-            a, b, c, d, e, f = rows = _six_rows(top, tiled)
-            sums = (
-                load(out, a, lane),
-                load(out, b, lane),
-                load(out, c, lane),
-                load(out, d, lane),
-                load(out, e, lane),
-                load(out, f, lane),
-            )
-            store_six(out, rows, lane, add_six_products(sums, matrix, rows, x, lane))
+        for top in range(0, tiled, HEIGHT):
+            rows = six_rows(top, tiled)
+            store_tile(out, rows, lane, add_products(load_tile(out, rows, lane), matrix, rows, x, lane))
         for row in range(tiled, len(out)):
             result = load(out, row, lane)
             for k in range(len(x)):
@@ -122,3 +82,37 @@ def dot(a: np.ndarray, a_row: int, b: np.ndarray, b_row: int, count: int) -> flo
     for lane in range(LANES, count, LANES):
         result += load(a, a_row, lane) * load(b, b_row, lane)
     return total(result)
+
+
+@inline
+def _add_pair(i: int, j: int, running: Any, x: np.ndarray, lane: int) -> Any:
+    return running + load(x, i, lane) * load(x, j, lane)
+
+
+@inline
+def _write_pair(i: int, j: int, running: Any, out: np.ndarray, shift: int) -> None:
+    out[np.uint64(i), np.uint64(shift + j)] = total(running)
+
+
+@inline
+def _multiply_pairs(tile: Any, rows: Any, columns: Any, x: np.ndarray, count: int, out: np.ndarray, shift: int) -> None:
+    for lane in range(0, count, LANES):
+        tile = each(_add_pair, (rows, columns, tile), (x, lane))
+    each(_write_pair, (rows, columns, tile), (out, shift))
+
+
+@inner
+def lower_products(x: np.ndarray, count: int, out: np.ndarray, shift: int) -> None:
+    """out[i, shift + j] = x[i] · x[j] for j ≤ i, and some just above. Rows are zero from `count` to a vector's end."""
+    zeros = splat(0.0), splat(0.0)
+    for top in range(0, len(x), 2):
+        low, j = min(top + 1, len(x) - 1), 0
+        while j <= low:  # two rows share their loads with three others, or with two where that wastes less
+            if low - j == 2 or low - j > 3:
+                columns = j, j, j + 1, j + 1, j + 2, j + 2
+                _multiply_pairs(zeros + zeros + zeros, (top, low, top, low, top, low), columns, x, count, out, shift)
+                j += 3
+            else:
+                right = min(j + 1, low)
+                _multiply_pairs(zeros + zeros, (top, low, top, low), (j, j, right, right), x, count, out, shift)
+                j += 2

@@ -56,7 +56,7 @@ def kernel(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """Compile a function that only kernels call. It cannot allocate."""
-    return with_cache(keyed_by_source(function), **INNER)
+    return with_cache(keyed_by_source(function), forceinline=False, **INNER)  # or it would inherit its caller's
 
 
 def inline(function: Function) -> Function:

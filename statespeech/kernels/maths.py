@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from statespeech.kernels.jit import inline, inner
+from statespeech.kernels.memory import seldom_called
 from statespeech.kernels.simd import convert, every, libm, polynomial, reinterpret, where
 
 ROUNDER = 1.5 * 2.0**52  # adding it rounds to an integer, which lands in the sum's low bits
@@ -35,12 +36,13 @@ def economised(taylor: Callable[[int], float], low: float, high: float, terms: i
     return tuple(taylor(n) + float(folded[n]) for n in range(terms))
 
 
-EXP_SERIES = economised(lambda n: 1 / factorial(n + 2), -0.3466, 0.3466, 10)
-EXP2_SERIES = (1.0, *economised(lambda n: math.log(2) ** (n + 1) / factorial(n + 1), -0.5, 0.5, 6))
+EXP_SERIES = (1.0, *economised(lambda n: 1 / factorial(n + 2), -0.3466, 0.3466, 10))
+EXP2_SERIES = (1.0, *economised(lambda n: math.log(2) ** (n + 1) / factorial(n + 1), -0.5, 0.5, 5))
 SINE_SERIES = economised(lambda n: (-1) ** (n + 1) / factorial(2 * n + 3), 0, (pi / 2) ** 2, 8)
 ATANH_SERIES = economised(lambda n: 2 / (2 * n + 3), 0, 0.02944, 7)
 # The rational function of this degree in x² with the least relative error against tanh(x) / x on [0, 7].
-TANH_NUMERATOR = (6912.84856, 852.363163, 15.8974417, 0.027811523)
+TANH_SCALE = 0.027811523  # a network folds it into its weights, which saves a product
+TANH_NUMERATOR = (6912.84856 / TANH_SCALE, 852.363163 / TANH_SCALE, 15.8974417 / TANH_SCALE, 1.0)
 TANH_DENOMINATOR = (6912.84856, 3156.6098, 146.442076, 1.0)
 
 
@@ -56,6 +58,7 @@ def minimum(a: Any, b: Any) -> Any:
 
 @inner
 def _slow_exp(x: Any) -> Any:
+    seldom_called()
     if every((x < -746) | (abs(x) < 708)):  # the far tails of a density are common, and must stay fast
         return where(x < 0, 0.0, x)
     return libm("exp", (x,))
@@ -63,56 +66,66 @@ def _slow_exp(x: Any) -> Any:
 
 @inline
 def _split_exp(x: Any) -> Any:
-    """Return 2ᵏ and eʳ - 1, where x = k log 2 + r. Needs |x| < 708."""
-    shifted = x * (1 / (LN2_HIGH + LN2_LOW)) + ROUNDER
-    k = shifted - ROUNDER
+    """Return 2ᵏ, r and (eʳ - 1) / r, where x = k log 2 + r. Needs |x| < 708."""
+    shifted = x * (1 / (LN2_HIGH + LN2_LOW)) + (ROUNDER + 1023)  # with the exponent's bias
+    k = shifted - (ROUNDER + 1023)
     r = x - k * LN2_HIGH - k * LN2_LOW
-    return reinterpret((reinterpret(shifted, np.int64) + 1023) << 52, np.float64), r + r * r * polynomial(r, EXP_SERIES)
+    return reinterpret(reinterpret(shifted, np.int64) << 52, np.float64), r, polynomial(r, EXP_SERIES)
 
 
 @inline
 def exp(x: Any) -> Any:
-    scale, rest = _split_exp(x)
-    usual, result = abs(x) < 708, scale * rest + scale
+    scale, r, slope = _split_exp(x)
+    usual, result = abs(x) < 708, scale * r * slope + scale
     # Only the unusual lanes take the slow answer, so that no lane's bits depend on its neighbours.
     return result if every(usual) else where(usual, result, _slow_exp(x))
 
 
 @inline
+def rough_exp(x: Any) -> Any:
+    """exp(min(x, 0)) of float32 lanes, within a relative 2e-7 (1 + |x|), and zero below 1e-35. Weights need no more."""
+    power_of_two = where(x > 0, 0.0, x) * (1 / math.log(2))
+    shifted = power_of_two + (ROUGH_ROUNDER + 127)
+    scale = reinterpret(reinterpret(shifted, np.int32) << 23, np.float32)
+    result = scale * polynomial(power_of_two - (shifted - (ROUGH_ROUNDER + 127)), EXP2_SERIES)
+    return where(power_of_two < -116, 0.0, result)
+
+
+@inline
 def exp_of_negative(x: Any) -> Any:
-    """exp(min(x, 0)) within a relative 2e-7 (1 + |x|), and zero below 1e-35. Particles' weights need no more."""
-    power_of_two = convert(x, np.float32) * (1 / math.log(2))
-    power_of_two = where(power_of_two > 0, 0.0, power_of_two)
-    shifted = power_of_two + ROUGH_ROUNDER
-    scale = reinterpret((reinterpret(shifted, np.int32) + 127) << 23, np.float32)
-    result = scale * polynomial(power_of_two - (shifted - ROUGH_ROUNDER), EXP2_SERIES)
-    return convert(where(power_of_two < -116, 0.0, result), np.float64)
+    """`rough_exp` of doubles."""
+    return convert(rough_exp(convert(x, np.float32)), np.float64)
 
 
 @inline
 def expm1(x: Any) -> Any:
-    scale, rest = _split_exp(x)
-    usual, result = abs(x) < 708, scale * rest + (scale - 1)
+    scale, r, slope = _split_exp(x)
+    usual, result = abs(x) < 708, scale * r * slope + (scale - 1)
     return result if every(usual) else where(usual, result, _slow_exp(x) - 1)
 
 
 @inline
 def tanh(x: Any) -> Any:
-    scale, rest = _split_exp(2 * where(abs(x) > 20, 20.0, abs(x)))
-    grown = scale * rest + (scale - 1)
+    scale, r, slope = _split_exp(2 * where(abs(x) > 20, 20.0, abs(x)))
+    grown = scale * r * slope + (scale - 1)
     return where(x < 0, -grown, grown) / (grown + 2)
 
 
 @inline
-def rough_tanh(x: Any) -> Any:
-    """tanh of float32 lanes, within 3e-6."""
-    size = where(abs(x) > 7, 7.0, abs(x))
-    signed = reinterpret(reinterpret(size, np.int32) | (reinterpret(x, np.int32) & -(2**31)), np.float32)
-    return signed * polynomial(size * size, TANH_NUMERATOR) / polynomial(size * size, TANH_DENOMINATOR)
+def hold_for_tanh(x: Any) -> Any:
+    capped = where(x > 7, 7.0, x)
+    return where(capped < -7, -7.0, capped)
+
+
+@inline
+def rough_tanh_fraction(held: Any) -> Any:
+    """For float32 lanes from `hold_for_tanh`, a fraction which times `TANH_SCALE` is their tanh, within 3e-6."""
+    return held * polynomial(held * held, TANH_NUMERATOR), polynomial(held * held, TANH_DENOMINATOR)
 
 
 @inner
 def _slow_log(x: Any) -> Any:
+    seldom_called()
     return libm("log", (x,))
 
 
@@ -149,6 +162,7 @@ def power(x: Any, y: Any) -> Any:
 
 @inner
 def _slow_sine(x: Any, half_turns: float) -> Any:
+    seldom_called()
     return libm("cos", (x,)) if half_turns else libm("sin", (x,))
 
 

@@ -95,6 +95,17 @@ def page(typer: Any, stack: Any, index: Any) -> Any:
 
 
 @intrinsic
+def seldom_called(typer: Any) -> Any:
+    """Mark the function that this stands in, so that its callers give up no registers to it until they call it."""
+
+    def emit(context: Any, builder: Any, called: Any, values: Any) -> None:
+        builder.function.attributes.add("cold")
+        builder.function.attributes.add("noinline")
+
+    return types.void(), emit
+
+
+@intrinsic
 def atomic_add(typer: Any, counter: Any, amount: Any) -> Any:
     """Add to counter[0] as one step that all threads see in the same order, and return its old value."""
 

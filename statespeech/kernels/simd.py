@@ -17,6 +17,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global, signatur
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 LANES = 8  # doubles in a vector
+BYTES = 8 * LANES
 INDEX = ir.IntType(32)
 
 
@@ -27,7 +28,7 @@ def padded(count: int) -> int:
 
 class Lanes(types.Type):
     def __init__(self, dtype: types.Type, count: int = 0) -> None:
-        self.dtype, self.count = dtype, count or 64 * LANES // dtype.bitwidth
+        self.dtype, self.count = dtype, count or 8 * BYTES // dtype.bitwidth
         super().__init__(f"{dtype}x{self.count}")
 
 
@@ -124,11 +125,22 @@ def _lanewise(name: str) -> Any:
 sqrt, floor = _lanewise("sqrt"), _lanewise("floor")
 
 
+def _splatter(size: int) -> Any:
+    def typed(typer: Any, value: Any) -> Any:
+        kind = Lanes(value, 8 * size // value.bitwidth)
+        return kind(value), lambda context, builder, _, values: _spread(context, builder, values[0], value, kind)
+
+    return intrinsic(typed)
+
+
+splat, splat_half = _splatter(BYTES), _splatter(BYTES // 2)  # a vector with this value in every lane
+
+
 @intrinsic
-def splat(typer: Any, value: Any) -> Any:
-    """A vector with `value` in every lane."""
-    kind = Lanes(value)
-    return kind(value), lambda context, builder, _, values: _spread(context, builder, values[0], value, kind)
+def double_zeros(typer: Any) -> Any:
+    """Sixteen zeros. A sum over vectors this long keeps more additions under way at once."""
+    kind = Lanes(types.float64, 2 * LANES)
+    return kind(), lambda context, *_: context.get_value_type(kind)(None)
 
 
 @intrinsic
@@ -145,15 +157,35 @@ def _address(context: Any, builder: Any, called: Any, values: Any, kind: Lanes) 
     return builder.bitcast(builder.gep(matrix.data, [offset]), context.get_value_type(kind).as_pointer())
 
 
+def _loader(size: int) -> Any:
+    def typed(typer: Any, matrix: Any, row: Any, column: Any) -> Any:
+        kind = Lanes(matrix.dtype, 8 * size // matrix.dtype.bitwidth)
+
+        def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
+            return builder.load(_address(context, builder, called, values, kind), align=1)
+
+        return kind(matrix, row, column), emit
+
+    return intrinsic(typed)
+
+
+# The vector that starts at matrix[row, column], or one half or twice as long.
+load, load_half, load_double = _loader(BYTES), _loader(BYTES // 2), _loader(2 * BYTES)
+
+
 @intrinsic
-def load(typer: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """The vector that starts at matrix[row, column]."""
-    kind = Lanes(matrix.dtype)
+def load_at(typer: Any, matrix: Any, row: Any, columns: Any) -> Any:
+    """The vector of matrix[row, column] for each in a tuple of columns."""
+    kind = Lanes(matrix.dtype, len(columns))
 
     def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, called, values, kind), align=1)
+        vector, place = context.get_value_type(kind)(ir.Undefined), kind(matrix, row, columns.dtype)
+        for lane, column in enumerate(cgutils.unpack_tuple(builder, values[2])):
+            address = _address(context, builder, place, (*values[:2], column), matrix.dtype)
+            vector = builder.insert_element(vector, builder.load(address), INDEX(lane))
+        return vector
 
-    return kind(matrix, row, column), emit
+    return kind(matrix, row, columns), emit
 
 
 @intrinsic
@@ -232,7 +264,7 @@ largest = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered("
 
 @intrinsic
 def polynomial(typer: Any, x: Any, coefficients: Any) -> Any:
-    """Σ coefficients[n] xⁿ. A long one runs its even and odd terms side by side, to halve the wait between steps."""
+    """Σ coefficients[n] xⁿ. A long one pairs its terms off (Estrin), so that few steps wait for each other."""
 
     def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
         def horner(terms: list[Any], at: Any) -> Any:
@@ -240,10 +272,10 @@ def polynomial(typer: Any, x: Any, coefficients: Any) -> Any:
             return reduce(lambda a, b: builder.fadd(builder.fmul(a, at, flags=flags), b, flags=flags), terms[::-1])
 
         terms = [_spread(context, builder, c, coefficients.dtype, x) for c in cgutils.unpack_tuple(builder, values[1])]
-        if len(terms) > 5:
-            square = builder.fmul(values[0], values[0])
-            terms = [horner(terms[::2], square), horner(terms[1::2], square)]
-        return horner(terms, values[0])
+        at, is_long = values[0], len(terms) > 6
+        while is_long and len(terms) > 2:
+            terms, at = [horner(terms[n : n + 2], at) for n in range(0, len(terms), 2)], builder.fmul(at, at)
+        return horner(terms, at)
 
     return x(x, coefficients), emit
 

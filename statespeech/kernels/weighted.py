@@ -1,4 +1,4 @@
-"""Moments and resampling of weighted particles, block by block.
+"""Weights and moments of particles, block by block.
 
 Blocks are summarised separately and pooled in a fixed order, so the result does not depend on which thread had
 which. Lane counts here are multiples of 16, and lanes that hold no particle have weight zero.
@@ -8,11 +8,25 @@ import math
 
 import numpy as np
 
-from statespeech.kernels.blocks import BLOCK
+from statespeech.kernels.blocks import lower_products
 from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.maths import exp_of_negative, log_add
-from statespeech.kernels.memory import page, rows_of, view
-from statespeech.kernels.simd import LANES, convert, largest, load, splat, sqrt, store, total, where
+from statespeech.kernels.maths import log_add, rough_exp
+from statespeech.kernels.memory import page, rows_of
+from statespeech.kernels.simd import (
+    LANES,
+    convert,
+    double_zeros,
+    largest,
+    load,
+    load_double,
+    load_half,
+    reinterpret,
+    splat,
+    sqrt,
+    store,
+    total,
+    where,
+)
 from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
 
 MEANS, VARIANCES, COVARIANCES = range(3)  # how much a `Moments` holds
@@ -23,23 +37,30 @@ NEGLIGIBLE = 1e-25  # as a share of the total weight
 class Moments(Struct):
     detail: int
     parts: Matrices  # for each block, shared between threads: [mean | covariance]
-    scratch: Matrix  # a block with a row to spare
+    scratch: Matrix  # a block with a row to spare; it may be the very one that is summarised
+    shifts: Vector
     mean: Vector
     cov: Matrix
 
 
 def moments(detail: int, parts: np.ndarray, scratch: np.ndarray) -> Moments:
     size = parts.shape[1]
-    return Moments(detail=detail, parts=parts, scratch=scratch, mean=np.zeros(size), cov=np.zeros((size, size)))
+    return Moments(
+        detail=detail,
+        parts=parts,
+        scratch=scratch,
+        shifts=np.zeros(size),
+        mean=np.zeros(size),
+        cov=np.zeros((size, size)),
+    )
 
 
 @inline
 def _long_dot(a: np.ndarray, a_row: int, b: np.ndarray, b_row: int, count: int) -> float:
-    even = odd = splat(0.0)
+    result = double_zeros()
     for lane in range(0, count, 2 * LANES):
-        even += load(a, a_row, lane) * load(b, b_row, lane)
-        odd += load(a, a_row, lane + LANES) * load(b, b_row, lane + LANES)
-    return total(even + odd)
+        result += load_double(a, a_row, lane) * load_double(b, b_row, lane)
+    return total(result)
 
 
 @inner
@@ -57,54 +78,71 @@ def reweight(
         b = where(load(old, 0, lane + LANES) > least, load(gain, 0, lane + LANES), -math.inf)
         even, odd = where(a > even, a, even), where(b > odd, b, odd)
     peak = largest(where(even > odd, even, odd))
-    mass = squares = splat(0.0)
+    # Three short loops overlap their iterations far better than one long one. Between them `gain` holds floats.
     for lane in range(0, count, LANES):
-        weight = load(old, 0, lane) * scale * exp_of_negative(load(gain, 0, lane) - peak)
+        store(gain, 0, lane >> 1, reinterpret(convert(load(gain, 0, lane) - peak, np.float32), np.float64))
+    for lane in range(0, count >> 1, LANES >> 1):
+        store(gain, 0, lane, reinterpret(rough_exp(reinterpret(load_half(gain, 0, lane), np.float32)), np.float64))
+    mass = squares = double_zeros()
+    for lane in range(0, count, 2 * LANES):
+        growth = convert(reinterpret(load(gain, 0, lane >> 1), np.float32), np.float64)
+        weight = load_double(old, 0, lane) * scale * growth
         store(weights, 0, lane, weight)
         mass += weight
         squares += weight * weight
     return peak, total(mass), total(squares)
 
 
+@inline
+def _variances(x: np.ndarray, origin: int, weights: np.ndarray, scale: float, count: int, part: np.ndarray) -> None:
+    for i in range(len(part)):
+        centre, shift, squares = x[i, origin], double_zeros(), double_zeros()
+        for lane in range(0, count, 2 * LANES):
+            deviation = load_double(x, i, lane) - centre
+            weighed = deviation * load_double(weights, 0, lane)
+            shift, squares = shift + weighed, squares + weighed * deviation
+        mean_shift = scale * total(shift)
+        part[i, 0], part[i, 1 + i] = centre + mean_shift, scale * total(squares) - mean_shift**2
+
+
+@inline
+def _covariances(
+    x: np.ndarray, origin: int, weights: np.ndarray, scale: float, count: int, part: np.ndarray, result: Moments
+) -> None:
+    scratch, shifts = result.scratch, result.shifts
+    roots, deviations = rows_of(scratch, len(scratch) - 1, 1), rows_of(scratch, 0, len(part))
+    for lane in range(0, count, LANES):
+        store(roots, 0, lane, sqrt(convert(load(weights, 0, lane) * scale, np.float32)))  # 4x as fast
+    for i in range(len(part)):
+        centre, shift = x[i, origin], double_zeros()
+        for lane in range(0, count, 2 * LANES):
+            deviation = load_double(x, i, lane) - centre
+            store(deviations, i, lane, deviation * load_double(roots, 0, lane))
+            shift += deviation * load_double(weights, 0, lane)
+        shifts[i] = scale * total(shift)
+        part[i, 0] = centre + shifts[i]
+    lower_products(deviations, count, part, 1)
+    for i in range(len(part)):
+        for j in range(i + 1):
+            part[i, 1 + j] -= shifts[i] * shifts[j]
+
+
 @inner
 def summarise(result: Moments, index: int, x: np.ndarray, weights: np.ndarray, mass: float, count: int) -> None:
     """Record the moments of block `index`, whose weights add up to `mass`."""
-    part, size, scale = page(result.parts, index), len(result.mean), 1 / mass if mass > 0 else 0.0
-    for i in range(size):
-        part[i, 0] = scale * _long_dot(x, i, weights, 0, count)
-    if result.detail == COVARIANCES and size > 1:
-        roots, deviations = rows_of(result.scratch, size, 1), rows_of(result.scratch, 0, size)
-        for lane in range(0, count, LANES):
-            store(roots, 0, lane, sqrt(convert(load(weights, 0, lane) * scale, np.float32)))  # 4x as fast
-        for i in range(size):
-            mean = part[i, 0]
-            for lane in range(0, count, LANES):
-                store(deviations, i, lane, (load(x, i, lane) - mean) * load(roots, 0, lane))
-        _lower_products(deviations, part, count)
-    elif result.detail != MEANS:
-        for i in range(size):
-            mean, even, odd = part[i, 0], splat(0.0), splat(0.0)
-            for lane in range(0, count, 2 * LANES):
-                a, b = load(x, i, lane) - mean, load(x, i, lane + LANES) - mean
-                even, odd = even + a * a * load(weights, 0, lane), odd + b * b * load(weights, 0, lane + LANES)
-            part[i, 1 + i] = scale * total(even + odd)
-
-
-@inner
-def _lower_products(rows: np.ndarray, part: np.ndarray, count: int) -> None:
-    """part[i, 1 + j] = rows[i] · rows[j] for j ≤ i, two rows by two columns at a time to save loads."""
-    last = len(rows) - 1
-    for i in range(0, last + 1, 2):
-        for j in range(0, i + 1, 2):
-            below, right = min(i + 1, last), min(j + 1, last)
-            top_left = top_right = low_left = low_right = splat(0.0)
-            for lane in range(0, count, LANES):
-                top_left += load(rows, i, lane) * load(rows, j, lane)
-                top_right += load(rows, i, lane) * load(rows, right, lane)
-                low_left += load(rows, below, lane) * load(rows, j, lane)
-                low_right += load(rows, below, lane) * load(rows, right, lane)
-            part[i, 1 + j], part[i, 1 + right] = total(top_left), total(top_right)
-            part[below, 1 + j], part[below, 1 + right] = total(low_left), total(low_right)
+    part, scale = page(result.parts, index), 1 / mass if mass > 0 else 0.0
+    if result.detail == MEANS:
+        for i in range(len(part)):
+            part[i, 0] = scale * _long_dot(x, i, weights, 0, count)
+        return
+    # A particle with a fair share of the weight lies near the mean. Moments about it take one pass, and lose nothing.
+    origin = 0
+    while origin < count - 1 and weights[0, origin] * (2 * count) < mass:
+        origin += 1
+    if result.detail == VARIANCES or len(part) == 1:
+        _variances(x, origin, weights, scale, count, part)
+    else:
+        _covariances(x, origin, weights, scale, count, part, result)
 
 
 @inner
@@ -147,44 +185,3 @@ def keep_one(
         store(logs, 0, lane, both)
         for i in range(len(x)):
             store(x, i, lane, where(take_other, load(other, i, lane), load(x, i, lane)))
-
-
-@inner
-def assign_offspring(
-    weights: np.ndarray, place: int, scale: float, start: float, end: float, ancestors: np.ndarray
-) -> None:
-    """Systematic resampling for one block: slot n descends from the particle whose stretch of the line holds n.
-
-    The block covers the line from `start` to `end`, and a particle's stretch is its weight times `scale`. An
-    ancestor is named by where it starts in memory, counted in doubles, which for the block's first is `place`.
-    """
-    first_slot, end_slot = math.ceil(start), min(math.ceil(end), len(ancestors))
-    for slot in range(first_slot, end_slot):
-        ancestors[np.uint64(slot)] = 0
-    # Each particle marks its first slot, where the next overwrites it if it has none. Nothing branches at random.
-    last, position = min(BLOCK, weights.shape[1]) - 1, start
-    while last > 0 and weights[0, last] == 0:
-        last -= 1
-    for lane in range(last + 1):
-        slot = math.ceil(position)
-        if slot >= end_slot:
-            break
-        ancestors[np.uint64(slot)] = place + lane
-        position += weights[0, lane] * scale
-    ancestor = 0
-    for slot in range(first_slot, end_slot):
-        ancestor = ancestors[np.uint64(slot)] = max(ancestor, ancestors[np.uint64(slot)])
-
-
-@inner
-def gather(
-    blocks: np.ndarray, first_block: int, ancestors: np.ndarray, index: int, out: np.ndarray, count: int
-) -> None:
-    """Copy the ancestors of block `index` into `out`. Lanes past the last particle repeat it."""
-    first, members = index * BLOCK, min(count, len(ancestors) - index * BLOCK)
-    for i in range(len(out)):
-        source = view(blocks, (first_block * blocks.shape[1] + i) * blocks.shape[2], 1, 0)
-        for lane in range(members):
-            out[i, lane] = source[0, np.uint64(ancestors[np.uint64(first + lane)])]
-        for lane in range(members, count):
-            out[i, lane] = out[i, members - 1]

@@ -7,9 +7,10 @@ import numpy as np
 from statespeech.kernels.blocks import BLOCK, copy
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.memory import block, page, rows_of
+from statespeech.kernels.resampling import assign_offspring, gather
 from statespeech.kernels.simd import LANES, lane_numbers, padded, store, where
 from statespeech.kernels.structs import Integers, Matrices, Matrix, Struct, Vector, struct
-from statespeech.kernels.weighted import NEGLIGIBLE, assign_offspring, gather
+from statespeech.kernels.weighted import NEGLIGIBLE
 
 PEAK, MASS, SQUARES, DEMAND = range(4)
 
@@ -23,6 +24,7 @@ class Cloud(Struct):
     sums: Matrix  # for each new block: the PEAK of its log gains, the MASS and SQUARES of its weights, and its DEMAND
     ancestors: Integers
     count: int
+    lanes: int  # in each block
     old: int  # where the last step's blocks start
     new: int
     resampled: bool  # if so, the parents are x[ancestors]
@@ -32,9 +34,15 @@ class Cloud(Struct):
     new_shares: Vector
 
 
-def clouds(count: int, size: int, team: int) -> list[Cloud]:
+def layout(count: int, rows: int) -> tuple[int, int]:
+    """The blocks and the lanes in each. With few rows of states and channels, longer blocks still fit the cache."""
+    lanes = min(padded(count), 2 * BLOCK if rows <= 3 else BLOCK)
+    return -(-count // lanes), lanes
+
+
+def clouds(count: int, size: int, lanes: int, team: int) -> list[Cloud]:
     """Equally weighted particles, as each thread sees them. `scatter` places them."""
-    blocks, lanes = -(-count // BLOCK), min(padded(count), BLOCK)
+    blocks = -(-count // lanes)
     # Rows a power of two apart would compete for the same cache lines, hence the spare lanes.
     x, weights = block(2 * blocks, size, lanes + 1), block(2 * blocks, lanes)
     weights.reshape(-1)[:count] = 1
@@ -48,6 +56,7 @@ def clouds(count: int, size: int, team: int) -> list[Cloud]:
     return [
         Cloud(
             count=count,
+            lanes=lanes,
             old=0,
             new=blocks,
             resampled=False,
@@ -63,7 +72,7 @@ def clouds(count: int, size: int, team: int) -> list[Cloud]:
 
 def scatter(cloud: Cloud, start: np.ndarray) -> None:
     """Put the particles at `start` (count, d)."""
-    lanes = cloud.weights.shape[1]
+    lanes = cloud.lanes
     whole, rest = divmod(len(start), lanes)
     cloud.x[:whole, :, :lanes] = start[: whole * lanes].reshape(whole, lanes, start.shape[1]).transpose(0, 2, 1)
     if rest:
@@ -71,9 +80,14 @@ def scatter(cloud: Cloud, start: np.ndarray) -> None:
 
 
 @inline
+def members_of(cloud: Cloud, index: int) -> int:
+    return min(cloud.lanes, cloud.count - index * cloud.lanes)
+
+
+@inline
 def lanes_in(cloud: Cloud, index: int) -> int:
     """The lanes to work on in a block: its particles, rounded up with weightless copies."""
-    return min(BLOCK, (cloud.count - index * BLOCK + 2 * LANES - 1) & -(2 * LANES))
+    return (members_of(cloud, index) + 2 * LANES - 1) & -(2 * LANES)
 
 
 @inline
@@ -97,7 +111,7 @@ def normaliser(cloud: Cloud, index: int) -> float:
 @inner
 def fetch_parents(cloud: Cloud, index: int, out: np.ndarray) -> None:
     if cloud.resampled:
-        gather(cloud.x, cloud.old, cloud.ancestors, index, out, lanes_in(cloud, index))
+        gather(page(cloud.x, cloud.old), cloud.ancestors, index * cloud.lanes, out, lanes_in(cloud, index))
     elif cloud.new != cloud.old:
         copy(page(cloud.x, cloud.old + index), out, lanes_in(cloud, index))
 
@@ -130,7 +144,7 @@ def resample(cloud: Cloud, first_block: int, end_block: int, offset: float) -> N
     """This thread's part of systematic resampling, with one `offset` in (0, 1) for all."""
     start, blocks = -offset, len(cloud.sums)
     for index in range(blocks):
-        stretch, members = cloud.count * cloud.shares[index], min(BLOCK, cloud.count - index * BLOCK)
+        stretch, members = cloud.count * cloud.shares[index], members_of(cloud, index)
         end = start + stretch
         if first_block <= index < end_block:
             weights = rows_of(cloud.weights, cloud.old + index, 1)

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from statespeech.kernels.blocks import BLOCK, add_product, add_scaled, fill
+from statespeech.kernels.blocks import add_product, add_scaled, fill
 from statespeech.kernels.gaussian import cholesky, solve_lower
 from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.memory import call, page, rows_of, view
@@ -29,6 +29,7 @@ from statespeech.methods.cloud import (
     fetch_parents,
     lanes_in,
     make_room,
+    members_of,
     normaliser,
     resample,
     weigh_blocks,
@@ -79,9 +80,9 @@ class Engine(Struct):
     blur_factor: Matrix
     hx: Matrix
     gain: Matrix  # each lane's log weight for this step; a density's program writes it, as the last row of hx
-    scratch: Matrix
+    scratch: Matrix  # for a search
     predicted: Moments
-    residuals: Moments  # before the sample is taken in: of h under a density, and otherwise of the whitened residuals
+    signal: Moments  # of h, before the sample is taken in
     posterior: Moments
 
 
@@ -138,7 +139,7 @@ def _pass(engine: Engine, step: int, attempt: int, way: int) -> tuple[float, flo
             summarise(engine.predicted, index, x, old_weights, cloud.masses[index], count)
             if observation.seen:
                 _weigh(engine, x, count)
-                summarise(engine.residuals, index, engine.hx, old_weights, cloud.masses[index], count)
+                summarise(engine.signal, index, engine.hx, old_weights, cloud.masses[index], count)
             else:
                 fill(engine.gain, 0.0, count)
         peak, mass, squares = reweight(old_weights, normaliser(cloud, index), engine.gain, weights, count)
@@ -179,31 +180,31 @@ def _review(engine: Engine) -> int:
 
 @inner
 def _write_prediction(engine: Engine, record: ParticleRecord, out: int) -> None:
-    observation, residuals, y = engine.observation, engine.residuals, engine.observation.y
+    observation, signal, y = engine.observation, engine.signal, engine.observation.y
     innovations, whitened = record.common.innovations[out], record.common.whitened_innovations[out]
     pool(engine.predicted, engine.cloud.shares)
     for i in range(len(engine.predicted.mean)):
         record.predicted[out, i] = engine.predicted.mean[i]
-    pool(residuals, engine.cloud.shares)
+    pool(signal, engine.cloud.shares)
     record.noise_log_likelihoods[out] = observation.constant
-    if observation.has_density:
-        for i in range(len(y)):
-            innovations[i], whitened[i] = y[i] - residuals.mean[i] if len(residuals.mean) else math.nan, math.nan
-        return
     for i in range(len(y)):
-        whitened[i] = 0.0 if math.isnan(y[i]) else y[i]
-    solve_lower(observation.factor, whitened)
+        innovations[i] = y[i] - signal.mean[i] if len(signal.mean) else math.nan
+        whitened[i] = math.nan if observation.has_density else y[i]
+    if observation.has_density:
+        return
+    noise, cov = observation.factor, signal.cov
+    solve_lower(noise, whitened)
     for i in range(len(y)):
         record.noise_log_likelihoods[out] -= whitened[i] ** 2 / 2
-        innovations[i], whitened[i] = 0.0, -residuals.mean[i]
+        whitened[i] = innovations[i]
         for j in range(i + 1):
-            innovations[i] -= observation.factor[i, j] * residuals.mean[j]
-        residuals.cov[i, i] += 1
-    cholesky(residuals.cov, residuals.cov)
-    solve_lower(residuals.cov, whitened)
+            cov[i, j] = 0.0 if math.isnan(y[i] + y[j]) else cov[i, j]
+            for k in range(i if observation.diagonal else 0, j + 1):
+                cov[i, j] += noise[i, k] * noise[j, k]
+    cholesky(cov, cov)
+    solve_lower(cov, whitened)
     for i in range(len(y)):
-        if math.isnan(y[i]):
-            innovations[i] = whitened[i] = math.nan
+        whitened[i] = math.nan if math.isnan(y[i]) else whitened[i]
 
 
 @inner
@@ -229,7 +230,7 @@ def _write_posterior(engine: Engine, record: ParticleRecord, out: int, log_total
     start, end = share(engine.member, len(cloud.sums) if record.weights.size else 0)
     for index in range(start, end):
         scale = normaliser(cloud, index)
-        members, first = min(BLOCK, cloud.count - index * BLOCK), out * cloud.count + index * BLOCK
+        members, first = members_of(cloud, index), out * cloud.count + index * cloud.lanes
         x, size = page(cloud.x, cloud.old + index), cloud.x.shape[1]
         write_columns(rows_of(cloud.weights, cloud.old + index, 1), scale, view(record.weights, first, members, 1))
         write_columns(x, 1.0, view(record.particles, first * size, members, size))

@@ -11,14 +11,12 @@ from typing import Any
 import numpy as np
 
 from statespeech.errors import ModelError
-from statespeech.kernels.blocks import BLOCK
 from statespeech.kernels.memory import block
 from statespeech.kernels.random import generator_for, key_for, normals
-from statespeech.kernels.simd import padded
 from statespeech.kernels.team import available_threads, members, run_together
 from statespeech.kernels.weighted import COVARIANCES, MEANS, VARIANCES, moments
 from statespeech.methods import guide
-from statespeech.methods.cloud import clouds, scatter
+from statespeech.methods.cloud import clouds, layout, scatter
 from statespeech.methods.faults import raise_fault, require_count, require_memory
 from statespeech.methods.particle_engine import Engine, ParticleRecord, Proposal, advance
 from statespeech.methods.particle_smoother import smooth_particles
@@ -30,20 +28,29 @@ from statespeech.model.spares import Loan
 
 PROPOSALS = ("guided", "prior")
 WORK_PER_THREAD = 15_000  # particles times components; with less, threads would spend their time waiting
+WEIGHTS_PER_COMPONENT = 50  # of a network, which take about as long
+
+
+def _team(problem: Problem, count: int) -> int:
+    rows, equations = problem.size + problem.channels, problem.equations
+    work = count * (rows + (equations.drift.weights + equations.measurement.weights) // WEIGHTS_PER_COMPONENT)
+    useful = min(work // WORK_PER_THREAD, layout(count, rows)[0] // 2)
+    return 1 if problem.calls_python else max(1, min(useful, available_threads()))
 
 
 def _engines(problem: Problem, count: int, team: int, detail: int, guided: bool, predicts: bool) -> list[Engine]:
     equations, size, channels = problem.equations, problem.size, problem.channels
-    blocks, lanes, leg = -(-count // BLOCK), min(padded(count), BLOCK), problem.leg(16)
+    (blocks, lanes), leg = layout(count, size + channels), problem.leg(16)
     mode, outputs = "rough" if problem.tolerates_float32() else "exact", len(equations.h)
-    predicted, residuals, posterior = (
+    predicted, signal, posterior = (
         np.zeros((blocks, rows, 1 + rows)) for rows in (size * predicts, channels * (channels == outputs), size)
     )
     # Silverman's rule, which vanishes as the particles grow in number.
     blur = min((4 / (count * (size + 2))) ** (1 / (size + 4)), 1.0) if guided and equations.has_frozen_doubt else 0.0
     engines = []
-    for member, cloud in zip(members(team), clouds(count, size, team)):
-        hx, scratch = block(outputs + 1, lanes + 1), block(size + channels, lanes + 1)
+    for member, cloud in zip(members(team), clouds(count, size, lanes, team)):
+        # Moments are worked out where h has just been, which is still in the cache.
+        scratch = block(max(outputs + 1, size) + 1, lanes + 1)
         steers = guided and not equations.has_density
         engine = Engine(
             member=member,
@@ -55,11 +62,11 @@ def _engines(problem: Problem, count: int, team: int, detail: int, guided: bool,
             searches=guided and problem.noises > 0,
             blur=blur,
             blur_factor=block(size, size),
-            hx=hx[: outputs + equations.has_density],
-            gain=hx[-1:],
-            scratch=scratch,
+            hx=scratch[: outputs + equations.has_density],
+            gain=scratch[outputs : outputs + 1],
+            scratch=block((size + 1) * guided, lanes + 1),
             predicted=moments(MEANS, predicted, scratch),
-            residuals=moments(MEANS if equations.has_density else COVARIANCES, residuals, scratch),
+            signal=moments(MEANS if equations.has_density else COVARIANCES, signal, scratch),
             posterior=moments(detail, posterior, scratch),
         )
         engines.append(engine)
@@ -70,17 +77,16 @@ class ParticleRun:
     def __init__(self, problem: Problem, keep: Collection[str], count: int, guided: bool, predicts: bool) -> None:
         self.problem, self.keep, self.count, self.predicts = problem, keep, count, predicts
         require_memory(count * (4.0 * problem.size + 6), f"filtering with {count:,} particles", "use fewer")
-        work = count * (problem.size + problem.channels)
-        team = 1 if problem.calls_python else max(1, min(work // WORK_PER_THREAD, count // (2 * BLOCK)))
         detail = COVARIANCES if guided or "cov" in keep else VARIANCES
-        kind = count, min(team, available_threads()), detail, guided, predicts
+        kind = count, _team(problem, count), detail, guided, predicts
         self.loan = Loan(problem, (ParticleRun, *kind), lambda: _engines(problem, *kind))
         self.engines: list[Engine] = self.loan.tools
         scatter(
             self.engines[0].cloud, problem.model.start.sample(count, generator_for(problem.seed, "first particles"))
         )
+        key = key_for(problem.seed, "particles")
         for engine in self.engines:
-            engine.normals.key = key_for(problem.seed, "particles")
+            engine.normals.key = key
 
     def record(self, length: int) -> ParticleRecord:
         size, kept = self.problem.size, self.count if "particles" in self.keep else 0

@@ -18,6 +18,7 @@ from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.maths import log
 from statespeech.kernels.memory import block, page, rows_of, view
 from statespeech.kernels.random import Normals, draw, key_for, normals, seek, uniform
+from statespeech.kernels.resampling import assign_offspring
 from statespeech.kernels.simd import LANES, lane_numbers, load, padded, reinterpret, splat, store, where
 from statespeech.kernels.structs import Integers, Matrices, Matrix, Struct, Vector, struct
 from statespeech.kernels.weighted import COVARIANCES, Moments, moments, pool, summarise
@@ -57,23 +58,6 @@ class Retrace(Struct):
 
 
 @inner
-def _systematic(weights: np.ndarray, offset: float, out: np.ndarray) -> None:
-    """Slot n goes to the particle whose stretch of the line holds n. See `weighted.assign_offspring`."""
-    count, position = len(out), -offset
-    for slot in range(count):
-        out[slot] = 0
-    for particle in range(count):
-        slot = math.ceil(position)
-        if slot >= count:
-            break
-        out[np.uint64(slot)] = particle
-        position += weights[particle] * count
-    latest = 0
-    for slot in range(count):
-        latest = out[slot] = max(latest, out[slot])
-
-
-@inner
 def _whiten(x: np.ndarray, mean: np.ndarray, factor: np.ndarray, size: float, out: np.ndarray, count: int) -> None:
     """out = size × factor⁻¹ (x - mean), with zero wherever the factor's diagonal is."""
     for i in range(len(x)):
@@ -92,7 +76,8 @@ def _fill_slots(retrace: Retrace, record: ParticleRecord, row: int) -> int:
     if not (record.ess[row] < RESAMPLE_BELOW * count or row == len(record.ess) - 1):
         return 2 * count
     offset = uniform(retrace.resampling_key, row, RESAMPLING_STREAM, 0)
-    _systematic(record.weights[row], offset, retrace.occupants[start : start + count])
+    occupants = retrace.occupants[start : start + count]
+    assign_offspring(rows_of(record.weights, row, 1), 0, float(count), -offset, float(count), occupants)
     return start
 
 

@@ -11,7 +11,7 @@ from statespeech.kernels.gaussian import cholesky
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.maths import log1p
 from statespeech.kernels.memory import rows_of
-from statespeech.kernels.simd import LANES, lane_numbers, load, splat, store, where
+from statespeech.kernels.simd import LANES, double_zeros, lane_numbers, load, load_double, splat, store, where
 from statespeech.kernels.structs import Matrix, Struct, Vector, struct
 from statespeech.model.series import Chunk, load_inputs
 
@@ -29,10 +29,12 @@ class Observation(Struct):
     frame: float
     reach: int  # h reads only this many leading components
     size: Matrix  # in column 0, the noise's standard deviations, or else its covariance row by row, in unit time
+    residuals: Matrix  # room for `log_density`
     # The current sample.
     y: Vector  # NaN where missing
     seen: int
     factor: Matrix  # the noise's lower factor over the channels that were seen, and zero for the others
+    scales: Vector  # one over its diagonal
     constant: float  # the noise's log density at zero
     is_regular: bool
 
@@ -71,6 +73,7 @@ def _factorise(observation: Observation) -> None:
     observation.constant = 0.0
     for i in range(len(y)):
         if not math.isnan(y[i]):
+            observation.scales[i] = 1 / factor[i, i]
             observation.constant += observation.unit_constant - math.log(factor[i, i])
     observation.is_regular = math.isfinite(observation.constant)
 
@@ -91,7 +94,7 @@ def whiten(observation: Observation, hx: np.ndarray, count: int) -> None:
             continue
         for j in range(0 if observation.diagonal else i):
             add_scaled(rows_of(hx, j, 1), -factor[i, j], row, count)
-        scale = 1 / factor[i, i]
+        scale = observation.scales[i]
         for lane in range(0, count, LANES):
             target = where(lane_numbers() + lane == 0, y[i], 0.0) if observation.linearised else splat(y[i])
             store(row, 0, lane, (load(row, 0, lane) - target) * scale)
@@ -99,15 +102,25 @@ def whiten(observation: Observation, hx: np.ndarray, count: int) -> None:
 
 @inner
 def log_density(observation: Observation, hx: np.ndarray, out: np.ndarray, count: int) -> None:
-    """Write the sample's log density in each lane to the one row of `out`. Without a density, this whitens hx."""
+    """Write the sample's log density in each lane to the one row of `out`."""
     if observation.has_density:
         copy(rows_of(hx, len(hx) - 1, 1), out, count)
         return
-    whiten(observation, hx, count)
-    dof = observation.dof
+    dof, y, scales = observation.dof, observation.y, observation.scales
+    if observation.diagonal and dof == math.inf and observation.seen == len(hx):  # the usual case stores nothing
+        for lane in range(0, count, 2 * LANES):
+            squares = double_zeros()
+            for i in range(len(hx)):
+                residual = (load_double(hx, i, lane) - y[i]) * scales[i]
+                squares += residual * residual
+            store(out, 0, lane, observation.constant - 0.5 * squares)
+        return
+    residuals = observation.residuals
+    copy(hx, residuals, count)
+    whiten(observation, residuals, count)
     for lane in range(0, count, LANES):
         misfit = splat(0.0)
         for i in range(len(hx)):
-            square = load(hx, i, lane) * load(hx, i, lane)
+            square = load(residuals, i, lane) * load(residuals, i, lane)
             misfit += square if dof == math.inf else (dof + 1) * log1p(square / dof)
         store(out, 0, lane, observation.constant - 0.5 * misfit)

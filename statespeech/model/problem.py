@@ -149,9 +149,11 @@ class Problem:
             frame=self.frame,
             reach=equations.reach,
             size=size,
+            residuals=block(channels, lanes),
             y=np.zeros(channels),
             seen=-1,
             factor=np.zeros((channels, channels)),
+            scales=np.zeros(channels),
             constant=0.0,
             is_regular=True,
         )

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels.blocks import BLOCK
 from statespeech.kernels.jit import kernel
 from statespeech.kernels.memory import page, rows_of
 from statespeech.kernels.random import generator_for, uniform
@@ -67,7 +66,7 @@ def _inherit(engine: Engine, particles: Matrix, parents: Integers) -> None:
     for index in range(blocks):
         x, count = page(cloud.x, cloud.old + index), lanes_in(cloud, index)
         for lane in range(count):
-            parent = parents[min(index * BLOCK + lane, cloud.count - 1)]
+            parent = parents[min(index * cloud.lanes + lane, cloud.count - 1)]
             for i in range(len(x)):
                 x[i, lane] = particles[parent, i]
         summarise(engine.posterior, index, x, rows_of(cloud.weights, cloud.old + index, 1), cloud.masses[index], count)

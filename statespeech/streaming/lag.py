@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from statespeech.errors import ModelError
-from statespeech.kernels.blocks import BLOCK
 from statespeech.methods.ekf import GaussianFilter
 from statespeech.methods.lineage import Lineage
 from statespeech.methods.method import Method
@@ -103,7 +102,7 @@ class ParticleLag(Lag):
         cloud = run.engines[0].cloud
         self.lineage.add(rows["particles"][0], rows["weights"][0], self.parents)
         block, lane = np.divmod(cloud.ancestors, cloud.x[0].size)  # they are places in memory
-        self.parents = block * BLOCK + lane if cloud.resampled else None
+        self.parents = block * cloud.lanes + lane if cloud.resampled else None
         unwanted = () if "particles" in self.keep else ("particles", "weights")
         return super().take(run, {name: rows[name] for name in rows if name not in unwanted})
 

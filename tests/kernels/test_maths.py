@@ -63,9 +63,14 @@ def test_powers_keep_their_bound_and_their_special_cases():
 
 
 def test_the_float32_tanh_is_within_its_bound():
+    @numba.njit
+    def rough_tanh(x):
+        above, below = maths.rough_tanh_fraction(maths.hold_for_tanh(x))
+        return above / below * maths.TANH_SCALE
+
     with np.errstate(all="ignore"):
         x = whole_range().astype(np.float32)
-        np.testing.assert_allclose(unary(maths.rough_tanh, x), np.tanh(x.astype(float)), rtol=0, atol=3e-6)
+        np.testing.assert_allclose(unary(rough_tanh, x), np.tanh(x.astype(float)), rtol=0, atol=3e-6)
 
 
 def test_weights_are_within_their_bound():

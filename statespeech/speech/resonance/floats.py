@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels.blocks import add_six_products, store_six
 from statespeech.kernels.jit import inline, kernel
 from statespeech.kernels.maths import economised, exp_of_negative
 from statespeech.kernels.memory import aligned
 from statespeech.kernels.simd import LANES, convert, padded, polynomial, reinterpret, splat
+from statespeech.kernels.tiles import add_products, six_rows, store_tile
 
 FLOATS = 2 * LANES  # in a vector
 _SQRT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
@@ -45,14 +45,6 @@ def log(x: Any) -> Any:
     return convert(k, np.float32) * math.log(2) + s * polynomial(s * s, _ATANH_SERIES)
 
 
-@inline
-def six_rows(top: int, count: int) -> Any:
-    """Six running sums fill the registers. Past the last row they repeat it, which is cheaper than a branch."""
-    a, last = np.uint64(top), np.uint64(count - 1)
-    b, c, d, e, f = np.uint64(top + 1), np.uint64(top + 2), np.uint64(top + 3), np.uint64(top + 4), np.uint64(top + 5)
-    return a, min(b, last), min(c, last), min(d, last), min(e, last), min(f, last)
-
-
 @kernel
 def product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """x[:, : len(matrix)] @ matrix, for a matrix that `table` made."""
@@ -60,7 +52,5 @@ def product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     for top in range(0, len(x), 6):
         rows = six_rows(top, len(x))
         for column in range(0, matrix.shape[1], FLOATS):
-            store_six(
-                out, rows, column, add_six_products((zero, zero, zero, zero, zero, zero), x, rows, matrix, column)
-            )
+            store_tile(out, rows, column, add_products((zero, zero, zero, zero, zero, zero), x, rows, matrix, column))
     return out

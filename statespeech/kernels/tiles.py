@@ -1,0 +1,85 @@
+"""Tiles: tuples of vectors, one for each of a few rows, which stay in registers while products are added to them.
+
+A tile has as many vectors as the tuple of `rows` that comes with it. Six fill the registers of AVX2.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from statespeech.kernels.jit import inline
+from statespeech.kernels.simd import load, store
+
+HEIGHT = 6
+
+
+@intrinsic
+def each(typer: Any, function: Any, items: Any, shared: Any) -> Any:
+    """function(a[i], b[i], ..., *shared) for every i, where `items` is (a, b, ...). Numba has no loop over tuples."""
+    called = function.get_call_type(typer, (*(kind.dtype for kind in items), *shared), {})
+    kind = types.UniTuple(called.return_type, len(items[0]))
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        apply, rest = context.get_function(function, called), cgutils.unpack_tuple(builder, values[2])
+        columns = [cgutils.unpack_tuple(builder, item) for item in cgutils.unpack_tuple(builder, values[1])]
+        return context.make_tuple(builder, kind, [apply(builder, [*row, *rest]) for row in zip(*columns)])
+
+    return kind(function, items, shared), emit
+
+
+@inline
+def _row(offset: int, top: int, last: int) -> Any:
+    return np.uint64(min(top + offset, last))  # unsigned, as Numba tests every other index for wrapping round
+
+
+@inline
+def _load(row: int, matrix: np.ndarray, lane: int) -> Any:
+    return load(matrix, row, lane)
+
+
+@inline
+def _store(row: int, vector: Any, matrix: np.ndarray, lane: int) -> None:
+    store(matrix, row, lane, vector)
+
+
+@inline
+def _scaled(row: int, matrix: np.ndarray, column: int, vector: Any) -> Any:
+    return matrix[row, column] * vector
+
+
+@inline
+def _add_scaled(row: int, running: Any, matrix: np.ndarray, column: int, vector: Any) -> Any:
+    return running + matrix[row, column] * vector
+
+
+@inline
+def six_rows(top: int, end: int) -> Any:
+    """The rows from `top` on. At `end` they repeat the last, which is cheaper than a branch."""
+    return each(_row, ((0, 1, 2, 3, 4, 5),), (top, end - 1))
+
+
+@inline
+def load_tile(matrix: np.ndarray, rows: Any, lane: int) -> Any:
+    return each(_load, (rows,), (matrix, lane))
+
+
+@inline
+def store_tile(matrix: np.ndarray, rows: Any, lane: int, tile: Any) -> None:
+    each(_store, (rows, tile), (matrix, lane))
+
+
+@inline
+def outer(matrix: np.ndarray, rows: Any, column: int, vector: Any) -> Any:
+    """matrix[rows, column], each times the vector."""
+    return each(_scaled, (rows,), (matrix, column, vector))
+
+
+@inline
+def add_products(tile: Any, matrix: np.ndarray, rows: Any, x: np.ndarray, lane: int) -> Any:
+    """tile + matrix[rows, : len(x)] @ x, on the one vector of columns that starts at `lane`."""
+    for k in range(len(x)):
+        tile = each(_add_scaled, (rows, tile), (matrix, k, load(x, k, lane)))
+    return tile
