@@ -2,10 +2,14 @@
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
+
+# The row that a spreadsheet adds under a table: its name, and then only sums.
+TOTAL = re.compile(r"\s*(grand |sub-?)?totals?:?(\s[\s\d.,+-]*)?", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -42,7 +46,7 @@ def read_sheet(path: str | PathLike[str], required: Sequence[str], optional: Seq
             header = [name.lower() for name in line]
             if set(required) <= set(header):
                 _check_header(place, header, [*required, *optional])
-                rows = [_row(place, header, cells) for place, cells in lines[number + 1 :] if any(cells)]
+                rows = [_row(place, header, cells) for place, cells in lines[number + 1 :] if _holds_data(cells)]
                 if not rows:
                     raise ValueError(f"{path} has no rows under its header.")
                 return rows
@@ -56,6 +60,10 @@ def _check_header(place: str, header: list[str], names: list[str]) -> None:
             raise ValueError(f"{place}: there are two columns named {name!r}.")
         if name not in header and (like := [other for other in header if other.startswith(name)]):
             raise ValueError(f"{place}: name the column {like[0]!r} just {name!r}, or something unlike it.")
+
+
+def _holds_data(cells: list[str]) -> bool:
+    return any(cells) and not TOTAL.fullmatch(" ".join(cells))
 
 
 def _row(place: str, header: list[str], cells: list[str]) -> Row:

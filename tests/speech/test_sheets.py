@@ -17,6 +17,8 @@ def read(tmp_path, text, encoding="utf-8"):
         "\ufeffLabel , DURATION\r\n ɪ , 0.25\r\n\r\n'@,1\r\n,\r\n",
         "sep=;\nMy score;;\nduration;label;note\n0,25;ɪ;x, y\n1;@\n",
         'label\tduration\r"ɪ"\t.25\r@\t1e0',
+        "label,duration\nɪ,0.25\nSubtotal,0.25\n@,1\n\nTOTAL:,1.25\n",
+        "row;label;duration\n1;ɪ;0,25\n2;@;1\nGrand Total;;1,25\n",
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
@@ -38,6 +40,11 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
 def test_a_faulty_table_is_refused_with_its_cause(tmp_path, text, cause):
     with pytest.raises(ValueError, match=cause):
         read(tmp_path, text)
+
+
+def test_the_word_total_is_still_a_label_beside_a_recording(tmp_path):
+    (tmp_path / "sheet.csv").write_text("label,file\ntotal,12.wav\nTotal,1\n")
+    assert [row.text("file") for row in read_sheet(tmp_path / "sheet.csv", ("file", "label"))] == ["12.wav"]
 
 
 def test_an_optional_column_under_a_near_name_is_not_silently_ignored(tmp_path):
