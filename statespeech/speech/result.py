@@ -64,14 +64,13 @@ class Track:
         return {
             "time": self.time,
             "voiced": self.voiced,
-            **{f"F{k}": column for k, column in enumerate(self.formants.T, 1)},
-            **{f"F{k}_sd": column for k, column in enumerate(self.formant_std.T, 1)},
-            "length_cm": self.length,
-            **{f"area_{k:02}": column for k, column in enumerate(self.areas.T, 1)},
+            **formant_columns(self.formants),
+            **formant_columns(self.formant_std, "_sd"),
+            **tract_columns(self.length, self.areas),
             "length_sd": self.length_std,
-            **{f"log_sd_{k:02}": column for k, column in enumerate(self.log_area_std.T, 1)},
-            **{f"parameter_{k}": column for k, column in enumerate(self.parameters.T, 1)},
-            **{f"parameter_{k}_sd": column for k, column in enumerate(self.parameter_std.T, 1)},
+            **_numbered("log_sd_{:02}", self.log_area_std),
+            **_numbered("parameter_{}", self.parameters),
+            **_numbered("parameter_{}_sd", self.parameter_std),
         }
 
     def to_dataframe(self) -> Any:
@@ -88,6 +87,20 @@ class Track:
         if len(columns[0]) == 1:
             return Track(*(column for (column,) in columns))
         return Track(*(np.concatenate(columns.pop(0)) for _ in fields(Track)))
+
+
+def formant_columns(hertz: np.ndarray, suffix: str = "") -> dict[str, np.ndarray]:
+    """The columns of formants (T, 4), by the names that every frame table gives them."""
+    return _numbered("F{}" + suffix, hertz)
+
+
+def tract_columns(length: np.ndarray, areas: np.ndarray) -> dict[str, np.ndarray]:
+    """Likewise for the length (T,) and the areas (T, S)."""
+    return {"length_cm": length, **_numbered("area_{:02}", areas)}
+
+
+def _numbered(name: str, table: np.ndarray) -> dict[str, np.ndarray]:
+    return {name.format(k): column for k, column in enumerate(table.T, 1)}
 
 
 def _quantile(probability: float) -> float:

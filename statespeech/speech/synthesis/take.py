@@ -6,6 +6,7 @@ from os import PathLike, fspath
 import numpy as np
 
 from statespeech.speech.atomic import replacing
+from statespeech.speech.result import formant_columns, tract_columns
 from statespeech.speech.synthesis.sound import write_wav
 from statespeech.speech.textgrids import Interval, write_textgrid
 from statespeech.speech.voice import RATE
@@ -33,10 +34,9 @@ class Take:
         return {
             "time": self.time,
             "voiced": self.voiced,
-            **{f"F{k}": column for k, column in enumerate(self.formants.T, 1)},
+            **formant_columns(self.formants),
             "pitch": self.pitch,
-            "length_cm": self.length,
-            **{f"area_{k:02}": column for k, column in enumerate(self.areas.T, 1)},
+            **tract_columns(self.length, self.areas),
         }
 
     def write_wav(self, path: str | PathLike[str]) -> None:
