@@ -123,6 +123,9 @@ def invariance_table(words: list[Token]) -> str:
     def resampled(word: Token, rate: int) -> np.ndarray:
         return medians(parselmouth.Sound(word.samples, word.rate).resample(rate).values[0], rate)
 
+    def hiss(word: Token) -> np.ndarray:
+        return np.random.default_rng(0).normal(0, word.samples.std() / 10**2.5, word.rate)
+
     changes: dict[str, Callable[[Token], np.ndarray]] = {
         "Gain of +30 dB": lambda word: medians(word.samples * 10**1.5, word.rate),
         "Gain of -30 dB": lambda word: medians(word.samples / 10**1.5, word.rate),
@@ -130,6 +133,8 @@ def invariance_table(words: list[Token]) -> str:
         "22.05 kHz": lambda word: resampled(word, 22_050),
         "48 kHz": lambda word: resampled(word, 48_000),
         "1 s of leading silence": lambda word: medians(np.r_[np.zeros(word.rate), word.samples], word.rate),
+        "5 ms of leading silence": lambda word: medians(np.r_[np.zeros(word.rate // 200), word.samples], word.rate),
+        "1 s of leading noise, 50 dB down": lambda word: medians(np.r_[hiss(word), word.samples], word.rate),
     }
     before = np.array([medians(word.samples, word.rate) for word in words])
     moved = {name: np.abs(np.array([*map(change, words)]) / before - 1) for name, change in changes.items()}
@@ -196,7 +201,8 @@ mean error: lower is better, and calibrated Gaussian errors give 5.2.
 
 ## What does not matter
 
-How far each word's median F1, F2 and F3 move when the 16 kHz recording is changed.
+How far each word's median F1, F2 and F3 move when the 16 kHz recording is changed. The last two changes make
+a few frames at the word's edges pass for voiced, or cease to, and that moves the median of a vowel that glides.
 
 {invariance}
 

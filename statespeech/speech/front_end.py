@@ -1,6 +1,7 @@
 """What every front end does: turn audio into the times, observations and inputs that a filter takes."""
 
 from abc import ABC, abstractmethod
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +51,10 @@ class FrontEnd(ABC):
         if sample_rate != self.rate:
             samples = soxr.resample(samples, sample_rate, self.rate)
         return self.observe(samples, sample_rate / 2)
+
+    def samples_per_frame(self, sample_rate: int) -> Fraction:
+        """The hop at another sample rate. At 22,050 Hz, say, only every second frame starts on a whole sample."""
+        return Fraction(sample_rate * self.hop, self.rate)
 
     def times(self, count: int, first: int = 0) -> np.ndarray:
         """The centres of `count` frames from the one numbered `first`, in seconds."""

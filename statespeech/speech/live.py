@@ -1,7 +1,6 @@
 """Track audio as it arrives, with a fixed delay."""
 
 import math
-from fractions import Fraction
 from os import PathLike
 from typing import Any
 
@@ -54,7 +53,7 @@ class LiveTracker:
             if method is not None:
                 raise ValueError("Analysis-by-synthesis needs the whole recording: use the EKF or a particle filter.")
             chosen = ss.EKF()
-        self._hop = Fraction(self.sample_rate) * front_end.hop / front_end.rate  # samples a frame, at the caller's rate
+        self._hop = front_end.samples_per_frame(self.sample_rate)
         self._buffer, self._first = np.zeros(0, np.float32), 0  # it starts on the frame numbered `_first`
         self._observed, self._finished = 0, False
 
@@ -108,7 +107,7 @@ class LiveTracker:
         frames, clipped = screen.apply(frames._replace(t=front_end.times(len(frames.t), self._observed)), rows.start)
         self._held, self._held_clipped = self._held.then(frames), np.concatenate([self._held_clipped, clipped])
         self._observed = end
-        # Only some frames start on a whole sample, as every second one does at 22,050 Hz.
+        # The buffer must start on a whole sample.
         spent = max(end - front_end.past - GUARD - self._first, 0) // self._hop.denominator * self._hop.denominator
         self._buffer, self._first = self._buffer[int(spent * self._hop) :], self._first + spent
         return self._release(self._online.update(frames.t, frames.y, frames.inputs))

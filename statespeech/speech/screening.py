@@ -4,14 +4,32 @@ Clipping adds false resonances. Digital silence at an offset resamples to a roun
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from statespeech.kernels.jit import kernel
-from statespeech.speech.front_end import Frames
+from statespeech.speech.front_end import Frames, FrontEnd
 
 CLIPPED_SHARE = 0.03  # of the samples in three frames; beyond it the errors on real vowels double
+
+
+def skip_silence(blocks: Iterator[np.ndarray], rate: float, front_end: FrontEnd) -> tuple[int, Iterator[np.ndarray]]:
+    """How many frames of zeros lead the audio, and the audio after them, which keeps at least one sample.
+
+    Left in, they would shift the frames at which the voice is judged to start and end, and so a word's median.
+    """
+    head, skipped = next(blocks), 0
+    while head[0] == 0 and rate % 1 == 0:
+        samples, frames = front_end.samples_per_frame(int(rate)).as_integer_ratio()  # the least that are whole in both
+        silent = not head.any()
+        steps = (len(head) - 1 if silent else int((head != 0).argmax())) // samples
+        head, skipped = head[steps * samples :], skipped + steps * frames
+        if not silent or (more := next(blocks, None)) is None:
+            break
+        head = np.concatenate([head, more])
+    return skipped, chain([head], blocks)
 
 
 class _Stretch(NamedTuple):

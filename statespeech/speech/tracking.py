@@ -10,7 +10,7 @@ from statespeech.speech.front_end import Frames
 from statespeech.speech.model import SpeechModel
 from statespeech.speech.model_files import load_model
 from statespeech.speech.result import Track
-from statespeech.speech.screening import Screen
+from statespeech.speech.screening import Screen, skip_silence
 from statespeech.speech.windows import Window, windows
 
 WINDOW_SECONDS, MARGIN_SECONDS = 60, 3
@@ -44,15 +44,17 @@ def track(
     method, front_end = speech.choose(method), speech.front_end
     frame_rate = front_end.rate / front_end.hop
     screen = Screen(recording.rate / frame_rate)
-    blocks = recording.resampled(front_end.rate, screen.watch(recording.blocks()))
+    skipped, blocks = skip_silence(recording.blocks(), recording.rate, front_end)
+    blocks = recording.resampled(front_end.rate, screen.watch(blocks))
     margin = max(round(MARGIN_SECONDS * frame_rate), front_end.past, front_end.ahead)
 
     def track_window(window: Window) -> Track:
         frames, clipped = screen.apply(front_end.observe(window.samples, recording.rate / 2), window.first)
-        if window.first:
-            frames = frames._replace(t=front_end.times(len(frames.t), window.first))
+        if skipped + window.first:
+            frames = frames._replace(t=front_end.times(len(frames.t), skipped + window.first))
         posterior, keep = speech.infer(frames, method, seed + window.first), window.keep
-        return read_out(speech, posterior.mean[keep], posterior.cov[keep], frames.part(keep), clipped[keep])
+        piece = read_out(speech, posterior.mean[keep], posterior.cov[keep], frames.part(keep), clipped[keep])
+        return Track.join([_silence(front_end.times(skipped), piece), piece]) if skipped and not window.first else piece
 
     return Track.join(map(track_window, windows(blocks, front_end.hop, round(WINDOW_SECONDS * frame_rate), margin)))
 
@@ -68,3 +70,9 @@ def read_out(speech: SpeechModel, mean: np.ndarray, cov: np.ndarray, frames: Fra
             measures[name] = np.full((len(mean), *values.shape[1:]), np.nan)
             measures[name][voiced] = values[: len(voiced)]
     return Track(frames.t, frames.voiced, **measures, clipped=clipped)
+
+
+def _silence(time: np.ndarray, like: Track) -> Track:
+    """Frames with nothing in them, and the columns of another track."""
+    _, *columns = vars(like).values()
+    return Track(time, *(np.full((len(time), *c.shape[1:]), False if c.dtype == bool else np.nan) for c in columns))

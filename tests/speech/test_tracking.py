@@ -43,6 +43,17 @@ def test_resampled_digital_silence_has_no_formants(offset):
     assert not result.voiced[:95].any() and result.voiced[105:145].all() and not result.voiced[155:].any()
 
 
+@pytest.mark.parametrize("rate", [8000, 16_000, 22_050])
+def test_leading_silence_only_delays_the_track(monkeypatch, rate):
+    monkeypatch.setattr("statespeech.speech.audio.BLOCK", 5003)
+    monkeypatch.setattr(tracking, "WINDOW_SECONDS", 1)
+    sound = speech.Recording(SAMPLE).samples(rate)
+    alone, late = speech.track(sound, rate), speech.track(np.r_[np.zeros(rate), sound], rate)
+    np.testing.assert_allclose(late.time, np.arange(100 + len(alone)) / 100)
+    np.testing.assert_array_equal(late.voiced, np.r_[np.zeros(100, bool), alone.voiced])
+    np.testing.assert_allclose(late.formants, np.r_[np.full((100, 4), np.nan), alone.formants], rtol=1e-3)
+
+
 def test_windows_join_into_the_track_of_the_whole(monkeypatch):
     sound = np.tile(speech.Recording(SAMPLE).samples(16_000), 6)
     whole = speech.track(sound, 16_000)
