@@ -3,10 +3,11 @@
 import hashlib
 import json
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from statespeech import speech
 from statespeech.corpus.discovery import Entry
@@ -141,7 +142,7 @@ def run(job: Job) -> Record:
     """Measure one recording and write its outputs. Whatever goes wrong costs this recording alone."""
     try:
         # One thread each keeps the workers off one another's cores, and gives the same bits however the job is run.
-        with threadpool_limits(1):
+        with _thread_pools().limit(limits=1):
             record = _claim(job)
             _measure(job, record)
         record.finished = not record.error
@@ -151,6 +152,12 @@ def run(job: Job) -> Record:
     except Exception as error:
         return job.failed(f"Cannot track {job.entry.file}: {error!r}.")
     return record
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding them takes as long as tracking a word. NumPy's, which is the one in use, is loaded by now."""
+    return ThreadpoolController()
 
 
 def _claim(job: Job) -> Record:

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from statespeech.kernels.jit import kernel
 from statespeech.speech.audio import Audio, Recording
 from statespeech.speech.front_end import cut_frames
 from statespeech.speech.windows import windows
@@ -39,18 +40,30 @@ def candidates(samples: np.ndarray, rate: int, hop: int) -> tuple[np.ndarray, np
     bins = fft.rfftfreq(size, 1 / rate).astype(np.float32)
     power *= (bins > 0.8 * LOWEST) / (1 + (bins / 1800) ** 8)
     own = fft.irfft(np.abs(fft.rfft(taper, size)) ** 2, size)[:longest]
-    correlation = fft.irfft(power, size)[:, :longest] / own
     # Resampling a constant leaves a periodic rounding error, which is not a voice.
-    correlation /= np.where(correlation[:, :1] > (1e-5 * offset) ** 2, correlation[:, :1], np.inf)
+    return _best_peaks(fft.irfft(power, size)[:, :longest] / own, (1e-5 * offset[:, 0]) ** 2, float(rate))
 
-    shortest = int(rate / HIGHEST)
-    before, at, after = (correlation[:, shortest + k : longest - 1 + k] for k in (-1, 0, 1))
-    peak = (at > before) & (at >= after)
-    shift = 0.5 * (after - before) / np.where(peak, (at - before) + (at - after), np.inf)
-    hertz = rate / (np.arange(shortest, longest - 1, dtype=np.float32) + shift)
-    strength = np.where(peak, np.minimum(at + 0.25 * (after - before) * shift, 1), 0)
-    best = np.argsort(-strength - OCTAVE_COST * np.log2(hertz), axis=1)[:, :CANDIDATES]
-    return np.take_along_axis(hertz, best, 1), np.take_along_axis(strength, best, 1)
+
+@kernel
+def _best_peaks(correlation: np.ndarray, least_power: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
+    """`candidates`, from each frame's autocorrelation. Places that no peak fills have no strength."""
+    hertz, strength = np.full((len(correlation), CANDIDATES), HIGHEST), np.zeros((len(correlation), CANDIDATES))
+    scores = np.empty(CANDIDATES)
+    for t, row in enumerate(correlation):
+        scores[:] = OCTAVE_COST * np.log2(HIGHEST)
+        for lag in range(int(rate / HIGHEST), len(row) - 1 if row[0] > least_power[t] else 0):
+            before, at, after = row[lag - 1], row[lag], row[lag + 1]
+            if at > before and at >= after:
+                shift = 0.5 * (after - before) / ((at - before) + (at - after))
+                pitch, height = rate / (lag + shift), min((at + 0.25 * (after - before) * shift) / row[0], 1)
+                score, place = height + OCTAVE_COST * np.log2(pitch), CANDIDATES
+                while place and score > scores[place - 1]:
+                    place -= 1
+                for k in range(CANDIDATES - 1, place, -1):
+                    scores[k], hertz[t, k], strength[t, k] = scores[k - 1], hertz[t, k - 1], strength[t, k - 1]
+                if place < CANDIDATES:
+                    scores[place], hertz[t, place], strength[t, place] = score, pitch, height
+    return hertz, strength
 
 
 def _follow(hertz: np.ndarray, strength: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from statespeech.speech.atomic import replacing
+from statespeech.speech.decimals import comma_separated
 from statespeech.speech.result import Track
 from statespeech.speech.tokens import COLUMNS, TEXT_COLUMNS
 
@@ -23,13 +24,19 @@ NOT_KEPT_AS_TEXT = re.compile(
 def write_frames(track: Track, path: str | PathLike[str]) -> None:
     """Write a track with a row per frame."""
     columns = track.columns()
-    formats = ["%.4f", "%d", *({"F": "%.1f", "p": "%.6g"}.get(name[0], "%.3f") for name in list(columns)[2:])]
-    measured, unmeasured = ",".join(formats) + "\n", "%.4f,0" + "," * (len(formats) - 2) + "\n"
+    # A user's own parameters come last, and may be of any size.
+    own = np.hstack([track.parameters, track.parameter_std])
+    fixed = list(columns)[: len(columns) - own.shape[1]]
+    decimals = [4, 0, *(1 if name[0] == "F" else 3 for name in fixed[2:])]
     with replacing(path) as partial, open(partial, "w", encoding="utf-8", newline="") as file:
         file.write(",".join(columns) + "\n")
         for start in range(0, len(track), ROWS_AT_ONCE):
-            rows = zip(*(column[start : start + ROWS_AT_ONCE].tolist() for column in columns.values()))
-            file.write("".join(measured % row if row[1] else unmeasured % row[0] for row in rows).replace("nan", ""))
+            rows = slice(start, start + ROWS_AT_ONCE)
+            text = comma_separated(np.array([columns[name][rows] for name in fixed]).T, decimals)
+            if own.size:
+                line = "%s" + ",%.6g" * own.shape[1] + "\n"
+                text = "".join(line % (a, *b) for a, b in zip(text.splitlines(), own[rows].tolist())).replace("nan", "")
+            file.write(text)
 
 
 def write_tokens(tokens: Iterable[Mapping[str, Any]], path: str | PathLike[str]) -> None:

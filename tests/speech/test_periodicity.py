@@ -2,7 +2,7 @@ import numpy as np
 import parselmouth
 import pytest
 
-from statespeech.speech import pitch
+from statespeech.speech import periodicity, pitch
 from tests.speech.sounds import AH, EE, SAMPLE, vowel
 
 
@@ -16,6 +16,17 @@ def test_a_steady_pitch_is_found(formants, hertz):
 def test_noise_and_silence_have_no_pitch(offset):
     sound = np.r_[np.random.default_rng(0).standard_normal(16_000), np.zeros(8000)]
     assert np.isnan(pitch(sound + offset, 16_000)).all()
+
+
+def test_the_candidates_are_the_best_of_the_interpolated_peaks_in_order():
+    rows = np.c_[np.full(20, 2), np.random.default_rng(0).uniform(0, 1.5, (20, 134))].astype(np.float32)
+    for row, hertz, strength in zip(rows, *periodicity._best_peaks(rows, np.zeros(20, np.float32), 8000.0)):
+        peaks = []
+        for lag in (lag for lag in range(12, 134) if row[lag] == row[lag - 1 : lag + 2].max()):
+            a, b, c = np.polyfit([-1, 0, 1], row[lag - 1 : lag + 2] / 2, 2)
+            peaks.append((8000 / (lag - b / (2 * a)), c - b * b / (4 * a)))
+        peaks.sort(key=lambda peak: -peak[1] - 0.03 * np.log2(peak[0]))
+        np.testing.assert_allclose(np.c_[hertz, strength], peaks[:6], rtol=1e-5)
 
 
 def test_pitch_agrees_with_praat_on_a_sentence():

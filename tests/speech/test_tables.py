@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pandas
@@ -7,6 +8,7 @@ import pytest
 
 from statespeech.speech import Token, measure_tokens, read_tokens, write_formant, write_frames, write_tokens
 from statespeech.speech.atomic import replacing
+from statespeech.speech.decimals import comma_separated
 from tests.speech.tracks import ramp
 
 CHANGED_BY_SPREADSHEETS = ["=n", "@", "@U", "+1", "-", "=1+1", " =1", "2:", "007", "1e5", "3-4", "TRUE", "'a", "''"]
@@ -20,6 +22,21 @@ def test_the_frame_table_holds_the_track_with_empty_cells_where_unvoiced(tmp_pat
     table = pandas.read_csv(tmp_path / "a.csv", keep_default_na=False, na_values=[""])
     assert " ".join(table.columns[:12]) == "time voiced F1 F2 F3 F4 F1_sd F2_sd F3_sd F4_sd length_cm area_01"
     np.testing.assert_allclose(table.to_numpy(float), track.to_dataframe().to_numpy(float), atol=1e-3)
+
+
+def test_numbers_are_printed_as_python_prints_them():
+    rng, decimals = np.random.default_rng(0), [0, 1, 3, 4]
+    table = rng.normal(size=(500, 4)) * 10 ** rng.uniform(-5, 8, (500, 4))
+    table[:3] = [[0, 9.96, 0.9996, np.nan], [np.nan, np.inf, 1e15, -1e13], [np.nan] * 4]
+    lines = comma_separated(table, decimals).splitlines()
+    assert lines[:3] == ["0,10.0,1.000,", ",,,-10000000000000.0000", ",,,"]
+    assert lines[3:] == [",".join(f"{x:z.{places}f}" for x, places in zip(row, decimals)) for row in table[3:]]
+
+
+def test_a_users_own_parameters_keep_six_figures_at_any_size(tmp_path):
+    parameters = np.tile([1.234567e-9, np.nan], (len(ramp()), 1))
+    write_frames(replace(ramp(), parameters=parameters, parameter_std=parameters * 1e20), tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text().splitlines()[-1].split(",")[-4:] == ["1.23457e-09", "", "1.23457e+11", ""]
 
 
 def test_labels_stay_text_in_a_spreadsheet_and_come_back_exactly(tmp_path):
