@@ -15,7 +15,8 @@ from statespeech.kernels.jit import inline, kernel
 from statespeech.kernels.maths import ROUGH_ROUNDER
 from statespeech.kernels.memory import aligned, page, view
 from statespeech.kernels.simd import convert, load, padded, splat, store, total, where
-from statespeech.speech.resonance.floats import FLOATS, six_rows, zeros
+from statespeech.kernels.tiles import HEIGHT, each, six_rows
+from statespeech.speech.resonance.floats import FLOATS, zeros
 
 CACHED = 16_384  # bytes of rounded inputs, which stay in the fastest cache while the weights go by
 WEIGHT_LENGTH, INPUT_LENGTH = 65_000, np.float32(32_000)
@@ -47,7 +48,7 @@ class Layer:
 @kernel
 def _apply(x: np.ndarray, pairs: np.ndarray, unit_and_bias: np.ndarray, step: int, floor: float) -> np.ndarray:
     width, outputs = x.shape[1], unit_and_bias.shape[1]
-    windows, batch = (width - 2 * pairs.shape[1]) // step + 1, 6 * max(CACHED // (6 * 2 * width), 1)
+    windows, batch = (width - 2 * pairs.shape[1]) // step + 1, HEIGHT * max(CACHED // (HEIGHT * 2 * width), 1)
     result, rounded = np.empty((len(x), windows * outputs), np.float32), np.empty((batch, width // 2), np.int32)
     starts, units = np.empty(batch * windows, np.uint64), np.empty(batch * windows, np.float32)
     for first in range(0, len(x), batch):
@@ -64,13 +65,13 @@ def _apply(x: np.ndarray, pairs: np.ndarray, unit_and_bias: np.ndarray, step: in
                 store(rounded, row, column // 2, _low_halves(load(x, first + row, column) * scale + ROUGH_ROUNDER))
         out = view(result, first * windows * outputs, rows * windows, outputs)
         for column in range(0, outputs, FLOATS):
-            for top in range(0, len(out), 6):
-                six = six_rows(top, len(out))
-                sums = _six_sums(view(rounded, 0, 1, rounded.size), starts, six, page(pairs, column // FLOATS))
-                for k in range(6):
-                    value = convert(sums[k], np.float32) * (load(unit_and_bias, 0, column) * units[six[k]])
-                    value += load(unit_and_bias, 1, column)
-                    store(out, six[k], column, where(value > floor, value, floor))
+            weights, inputs = page(pairs, column // FLOATS), view(rounded, 0, 1, rounded.size)
+            for top in range(0, len(out), HEIGHT):
+                six, zero = six_rows(top, len(out)), splat(np.int32(0))
+                sums = zero, zero, zero, zero, zero, zero
+                for k in range(np.uint64(len(weights))):
+                    sums = each(_add_pair, (six, sums), (inputs, starts, k, load(weights, k, 0)))
+                each(_restore, (six, sums), (units, unit_and_bias, floor, out, column))
     return result
 
 
@@ -83,18 +84,18 @@ def _length(x: np.ndarray, row: int) -> Any:
 
 
 @inline
-def _six_sums(inputs: np.ndarray, starts: np.ndarray, six: Any, weights: np.ndarray) -> Any:
-    p, q, r, s, t, u = starts[six[0]], starts[six[1]], starts[six[2]], starts[six[3]], starts[six[4]], starts[six[5]]
-    a = b = c = d = e = f = splat(np.int32(0))
-    for k in range(np.uint64(len(weights))):
-        pair = load(weights, k, 0)
-        a += _pair_products(pair, splat(inputs[0, p + k]))
-        b += _pair_products(pair, splat(inputs[0, q + k]))
-        c += _pair_products(pair, splat(inputs[0, r + k]))
-        d += _pair_products(pair, splat(inputs[0, s + k]))
-        e += _pair_products(pair, splat(inputs[0, t + k]))
-        f += _pair_products(pair, splat(inputs[0, u + k]))
-    return a, b, c, d, e, f
+def _add_pair(window: int, running: Any, inputs: np.ndarray, starts: np.ndarray, k: int, weights: Any) -> Any:
+    return running + _pair_products(weights, splat(inputs[0, starts[window] + k]))
+
+
+@inline
+def _restore(
+    window: int, sums: Any, units: np.ndarray, unit_and_bias: np.ndarray, floor: float, out: np.ndarray, column: int
+) -> None:
+    value = convert(sums, np.float32) * (units[window] * load(unit_and_bias, 0, column)) + load(
+        unit_and_bias, 1, column
+    )
+    store(out, window, column, where(value > floor, value, floor))
 
 
 def _vector(bits: int, count: int) -> ir.VectorType:

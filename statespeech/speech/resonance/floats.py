@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from statespeech.kernels.jit import inline, kernel
-from statespeech.kernels.maths import economised, exp_of_negative
+from statespeech.kernels.maths import economised
 from statespeech.kernels.memory import aligned
 from statespeech.kernels.simd import LANES, convert, padded, polynomial, reinterpret, splat
-from statespeech.kernels.tiles import add_products, six_rows, store_tile
+from statespeech.kernels.tiles import HEIGHT, add_products, six_rows, store_tile
 
 FLOATS = 2 * LANES  # in a vector
 _SQRT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
@@ -29,12 +29,6 @@ def zeros() -> Any:
 
 
 @inline
-def decay(x: Any) -> Any:
-    """exp(min(x, 0))"""
-    return convert(exp_of_negative(x), np.float32)
-
-
-@inline
 def log(x: Any) -> Any:
     """The logarithm of positive normal numbers, within 2e-7 (1 + |log x|)."""
     # x = 2ᵏ m with m in [√½, √2), and log m = 2 atanh(s).
@@ -49,7 +43,7 @@ def log(x: Any) -> Any:
 def product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """x[:, : len(matrix)] @ matrix, for a matrix that `table` made."""
     out, zero = np.empty((len(x), matrix.shape[1]), np.float32), zeros()
-    for top in range(0, len(x), 6):
+    for top in range(0, len(x), HEIGHT):
         rows = six_rows(top, len(x))
         for column in range(0, matrix.shape[1], FLOATS):
             store_tile(out, rows, column, add_products((zero, zero, zero, zero, zero, zero), x, rows, matrix, column))

@@ -7,10 +7,10 @@ constants here were set on connected speech, against Praat's pitch, and on burst
 import numpy as np
 
 from statespeech.kernels.jit import inline, kernel
-from statespeech.kernels.maths import maximum
+from statespeech.kernels.maths import maximum, rough_exp
 from statespeech.kernels.memory import page
 from statespeech.kernels.simd import largest, load, store, total
-from statespeech.speech.resonance.floats import FLOATS, decay, product, table, zeros
+from statespeech.speech.resonance.floats import FLOATS, product, table, zeros
 from statespeech.speech.resonance.locator import Located
 from statespeech.speech.resonance.spectra import BINS, SILENT, WIDTH, Spectra
 
@@ -40,7 +40,7 @@ def _flattened(shape: np.ndarray) -> np.ndarray:
             store(out, t, k, 2 * load(page(shape, t), 0, k) - load(page(shape, t), 1, k) - load(_EMPHASIS, 0, k))
             top = maximum(top, load(out, t, k))
         for k in range(0, HARMONICS[1], FLOATS):
-            store(out, t, k, decay(load(out, t, k) - largest(top)))
+            store(out, t, k, rough_exp(load(out, t, k) - largest(top)))
     return out
 
 
