@@ -82,10 +82,12 @@ class Track:
     @staticmethod
     def join(pieces: Iterable[Track]) -> Track:
         """Successive tracks as one."""
+        tracks = list(pieces)
+        if len(tracks) == 1:
+            return tracks[0]
         # Each field's pieces are let go once joined, so that a long track is never held twice.
-        columns = list(zip(*(vars(piece).values() for piece in pieces)))
-        if len(columns[0]) == 1:
-            return Track(*(column for (column,) in columns))
+        columns = list(zip(*(vars(track).values() for track in tracks)))
+        del tracks
         return Track(*(np.concatenate(columns.pop(0)) for _ in fields(Track)))
 
 

@@ -16,9 +16,14 @@ _COSINES = np.cos(np.pi * np.arange(_TERMS)[:, None] * (np.arange(SECTIONS) + 0.
 _LENGTH_WEIGHT = 5.0  # how much a change of log length counts beside a change of a cosine's coefficient
 
 
+def area(openness: np.ndarray) -> np.ndarray:
+    """In cm²."""
+    return 1 / (1 / LARGEST_AREA + np.exp(-openness))
+
+
 def tract(shape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The areas (..., SECTIONS) in cm² and length (...) in cm of shapes (..., SECTIONS + 1)."""
-    return 1 / (1 / LARGEST_AREA + np.exp(-shape[..., :-1])), np.exp(shape[..., -1])
+    return area(shape[..., :-1]), np.exp(shape[..., -1])
 
 
 def prior(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
