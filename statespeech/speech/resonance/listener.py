@@ -20,7 +20,7 @@ LEAN = 9.0  # Hz: F1's lean toward a harmonic, which never fades, at a pitch of 
 
 
 class Listener(FrontEnd):
-    """Gives `y` (T, 4), the log formants in Hz, and `inputs` (T, 4), their standard deviations."""
+    """Gives `y` (T, 4), the log formants in Hz, and `inputs` (T, 4), their standard deviations, or 1 if unvoiced."""
 
     rate, hop = spectra.RATE, spectra.HOP
     past = locator.PAST + refiner.PAST + 2
@@ -37,50 +37,55 @@ class Listener(FrontEnd):
         for first in range(0, -(-len(samples) // self.hop), BLOCK):
             start = max(first - self.past, 0)
             block = emphasised[start * self.hop : (first + BLOCK + self.ahead) * self.hop]
-            pieces.append([values[first - start :][:BLOCK] for values in self._measure(block, bandwidth)])
+            pieces.append(self._measure(block, bandwidth, slice(first - start, first - start + BLOCK)))
         y, deviation, voiced = map(np.concatenate, zip(*pieces)) if len(pieces) > 1 else pieces[0]
         return Frames(self.times(len(y)), y, deviation, voiced)
 
-    def _measure(self, emphasised: np.ndarray, bandwidth: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The log formants, their deviations, and which frames are voiced."""
+    def _measure(self, emphasised: np.ndarray, bandwidth: float, rows: slice) -> tuple[np.ndarray, ...]:
+        """The log formants of these frames, their deviations, and which are voiced."""
         seen = spectra.analyse(emphasised, bandwidth)
         located = locator.locate(self.layers, seen)
-        voiced, measured = voicing.voiced(seen, located), poles.measure(seen, bandwidth, located.hertz)
-        correction, log_error = refiner.network(self.layers, *refiner.evidence(seen, located, measured))
-        deviation = _deviations(log_error.reshape(-1, 4), measured.widths, measured.ringing, located.pitch)
-        return *_in_logs(located.hertz + correction.reshape(-1, 4), deviation, voiced, float(bandwidth)), voiced
+        voiced, measured = voicing.voiced(seen, located)[rows], poles.measure(seen, bandwidth, located.hertz)
+        frames = rows.start + voiced.nonzero()[0]
+        correction, log_error = refiner.network(self.layers, *refiner.evidence(seen, located, measured, frames))
+        deviation = _deviations(frames, log_error, measured.widths, measured.ringing, located.pitch)
+        y, relative = _in_logs(frames, located.hertz, correction, deviation, float(bandwidth))
+        return y[rows], relative[rows], voiced
 
 
 @kernel
-def _deviations(log_error: np.ndarray, widths: np.ndarray, ringing: np.ndarray, pitch: np.ndarray) -> np.ndarray:
-    """(T, 4) in Hz."""
-    out, last = np.empty(log_error.shape), len(ringing) - 1
-    for t in range(len(out)):
+def _deviations(
+    frames: np.ndarray, log_error: np.ndarray, widths: np.ndarray, ringing: np.ndarray, pitch: np.ndarray
+) -> np.ndarray:
+    """(N, 4) in Hz, for the N numbered frames."""
+    out, last = np.empty((len(frames), 4)), len(ringing) - 1
+    for n, t in enumerate(frames):
         around = 0.0
         for near in range(t - 2, t + 3):
             around += ringing[min(max(near, 0), last)] / 5
         faded = min(max((around - RINGING[0]) / (RINGING[1] - RINGING[0]), 0.0), 1.0)
         share = UNSEEN_SHARE[0] + faded * (UNSEEN_SHARE[1] - UNSEEN_SHARE[0])
         for k in range(4):
-            expected = EXPECTED_GAIN * np.exp(log_error[t, k])
+            expected = EXPECTED_GAIN * np.exp(log_error[4 * n + k])
             unseen = UNSEEN[k] * share * np.float32((widths[t, k, 0] + 10) / UNSEEN_WIDTH) ** np.float32(0.27)
             lean = 0.0 if k else LEAN * np.exp(2 * min(max(pitch[t], -1.0), 1.0))
-            out[t, k] = np.sqrt(expected * expected + unseen * unseen + lean * lean)
+            out[n, k] = np.sqrt(expected * expected + unseen * unseen + lean * lean)
     return out
 
 
 @kernel
 def _in_logs(
-    hertz: np.ndarray, deviation: np.ndarray, voiced: np.ndarray, bandwidth: float
+    frames: np.ndarray, rough: np.ndarray, correction: np.ndarray, deviation: np.ndarray, bandwidth: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The formants in rising order, NaN where they cannot be heard, and their relative deviations."""
-    y, relative = np.empty_like(deviation), np.empty_like(deviation)
-    for t in range(len(y)):
-        for k in (0, 1, 2, 0, 1, 0):
-            if hertz[t, k] > hertz[t, k + 1]:
-                hertz[t, k], hertz[t, k + 1] = hertz[t, k + 1], hertz[t, k]
+    """Every frame's formants in rising order, NaN where they were not heard, and their relative deviations."""
+    y, relative, hertz = np.full(rough.shape, np.nan), np.full(rough.shape, 1.0), np.empty(4)
+    for n, t in enumerate(frames):
         for k in range(4):
-            formant = max(hertz[t, k], LOWEST_F1)
-            heard = voiced[t] and (k < 3 or formant <= 0.95 * bandwidth)
-            y[t, k], relative[t, k] = np.log(formant) if heard else np.nan, deviation[t, k] / formant
+            hertz[k] = max(rough[t, k] + correction[4 * n + k], LOWEST_F1)
+        for k in (0, 1, 2, 0, 1, 0):
+            hertz[k], hertz[k + 1] = min(hertz[k], hertz[k + 1]), max(hertz[k], hertz[k + 1])
+        for k in range(4):
+            relative[t, k] = deviation[n, k] / hertz[k]
+            if k < 3 or hertz[k] <= 0.95 * bandwidth:
+                y[t, k] = np.log(hertz[k])
     return y, relative

@@ -107,7 +107,8 @@ def _refiner_rows(rng: np.random.Generator, first: Layers, groups: int) -> list[
         for samples, label in zip(audio, labels):
             seen = spectra.analyse(samples, bandwidth)
             located = locator.locate(first, seen)
-            features, offsets = refiner.evidence(seen, located, poles.measure(seen, bandwidth, located.hertz))
+            measured = poles.measure(seen, bandwidth, located.hertz)
+            features, offsets = refiner.evidence(seen, located, measured, np.arange(len(label)))
             kept = (label[:, 4:5] > 0.3) & (
                 rng.random(located.hertz.shape) < (0.3 + 0.7 * label[:, 8:]) * (0.7, 0.7, 0.7, 0.3)
             )

@@ -26,10 +26,10 @@ SIZES = {
 }
 
 
-def evidence(spectra: Spectra, located: Located, poles: Poles) -> tuple[np.ndarray, np.ndarray]:
-    """The network's inputs (4T, FEATURES), and each candidate's distance from the rough value in Hz."""
+def evidence(spectra: Spectra, located: Located, poles: Poles, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The network's inputs (4N, FEATURES) in the N numbered frames, and each candidate's Hz from the rough value."""
     hertz, widths = _candidates(located.hertz, located.spread, poles.hertz, poles.widths)
-    return _gather(hertz, widths, spectra.level, located.voicing, located.pitch, spectra.shape)
+    return _gather(frames, hertz, widths, spectra.level, located.voicing, located.pitch, spectra.shape)
 
 
 def network(layers: Layers, features: Any, offsets: Any) -> tuple[Any, Any]:
@@ -60,22 +60,28 @@ def _squash(value: Any, knee: float) -> Any:
 
 @kernel
 def _gather(
-    hertz: np.ndarray, widths: np.ndarray, level: np.ndarray, voicing: np.ndarray, pitch: np.ndarray, shape: np.ndarray
+    frames: np.ndarray,
+    hertz: np.ndarray,
+    widths: np.ndarray,
+    level: np.ndarray,
+    voicing: np.ndarray,
+    pitch: np.ndarray,
+    shape: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    features = np.empty((4 * len(hertz), FEATURES), np.float32)
-    offsets, last = np.empty((4 * len(hertz), CANDIDATES), np.float32), len(hertz) - 1
-    for t in range(len(hertz)):
+    features = np.empty((4 * len(frames), FEATURES), np.float32)
+    offsets, last = np.empty((4 * len(frames), CANDIDATES), np.float32), len(hertz) - 1
+    for n, t in enumerate(frames):
         before, after = max(t - 2, 0), min(t + 2, last)
         for k in range(4):
-            row, centre = features[4 * t + k], hertz[t, k, 0]
+            row, centre = features[4 * n + k], hertz[t, k, 0]
             for tap in range(TAPS):
                 other = min(max(t + tap - PAST, 0), last)
                 for kind in range(3):
-                    offsets[4 * t + k, 3 * tap + kind] = hertz[other, k, kind] - centre
+                    offsets[4 * n + k, 3 * tap + kind] = hertz[other, k, kind] - centre
                     row[CANDIDATES + 3 * tap + kind] = widths[other, k, kind]
                 row[2 * CANDIDATES + tap] = _squash(level[other] - level[t], 2)
             for i in range(CANDIDATES):
-                row[i] = _squash(offsets[4 * t + k, i], 100)
+                row[i] = _squash(offsets[4 * n + k, i], 100)
             first = min(max(int(centre / BIN_HZ) - PATCH // 2 + 1, 0), BINS - PATCH)
             patches, peak = row[2 * CANDIDATES + TAPS :], shape[t, 1, min(max(int(centre / BIN_HZ), 0), BINS - 1)]
             now, envelope = shape[t, 0, first:], shape[t, 1, first:]

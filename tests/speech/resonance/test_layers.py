@@ -58,7 +58,7 @@ def test_tracking_runs_the_locator_that_training_does(weights, seen, frames):
 def test_tracking_runs_the_refiner_that_training_does(weights, seen):
     compiled = CompiledLayers(weights, SIZES)
     located = locator.locate(compiled, seen)
-    evidence = refiner.evidence(seen, located, poles.measure(seen, 8000, located.hertz))
+    evidence = refiner.evidence(seen, located, poles.measure(seen, 8000, located.hertz), np.arange(len(seen.level)))
     errors = np.subtract(
         refiner.network(compiled, *evidence), refiner.network(TrainedLayers(weights, SIZES), *evidence)
     )
