@@ -36,12 +36,14 @@ def economised(taylor: Callable[[int], float], low: float, high: float, terms: i
     return tuple(taylor(n) + float(folded[n]) for n in range(terms))
 
 
-EXP_SERIES = (1.0, *economised(lambda n: 1 / factorial(n + 2), -0.3466, 0.3466, 10))
+# In r², a fraction that meets 2 tanh(r / 2) / r at Chebyshev's nodes for |r| ≤ log √2, and is within 2e-17 of it.
+EXP_NUMERATOR = (15132.261472707902, 420.29190010215063, 1.0)
+EXP_DENOMINATOR = (15132.261472707902, 3362.6273789888664 / 2, 30.014590375843735 / 2)
 EXP2_SERIES = (1.0, *economised(lambda n: math.log(2) ** (n + 1) / factorial(n + 1), -0.5, 0.5, 5))
 SINE_SERIES = economised(lambda n: (-1) ** (n + 1) / factorial(2 * n + 3), 0, (pi / 2) ** 2, 8)
 ATANH_SERIES = economised(lambda n: 2 / (2 * n + 3), 0, 0.02944, 7)
-# The rational function of this degree in x² with the least relative error against tanh(x) / x on [0, 7].
 TANH_SCALE = 0.027811523  # a network folds it into its weights, which saves a product
+# The rational function of this degree in x² with the least relative error against tanh(x) / x on [0, 7].
 TANH_NUMERATOR = (6912.84856 / TANH_SCALE, 852.363163 / TANH_SCALE, 15.8974417 / TANH_SCALE, 1.0)
 TANH_DENOMINATOR = (6912.84856, 3156.6098, 146.442076, 1.0)
 
@@ -66,17 +68,19 @@ def _slow_exp(x: Any) -> Any:
 
 @inline
 def _split_exp(x: Any) -> Any:
-    """Return 2ᵏ, r and (eʳ - 1) / r, where x = k log 2 + r. Needs |x| < 708."""
+    """Return 2ᵏ, and eʳ - 1 as a fraction, where x = k log 2 + r. Needs |x| < 708."""
     shifted = x * (1 / (LN2_HIGH + LN2_LOW)) + (ROUNDER + 1023)  # with the exponent's bias
     k = shifted - (ROUNDER + 1023)
     r = x - k * LN2_HIGH - k * LN2_LOW
-    return reinterpret(reinterpret(shifted, np.int64) << 52, np.float64), r, polynomial(r, EXP_SERIES)
+    above = r * polynomial(r * r, EXP_NUMERATOR)
+    below = polynomial(r * r, EXP_DENOMINATOR) - 0.5 * above
+    return reinterpret(reinterpret(shifted, np.int64) << 52, np.float64), above, below
 
 
 @inline
 def exp(x: Any) -> Any:
-    scale, r, slope = _split_exp(x)
-    usual, result = abs(x) < 708, scale * r * slope + scale
+    scale, above, below = _split_exp(x)
+    usual, result = abs(x) < 708, scale * (above / below) + scale
     # Only the unusual lanes take the slow answer, so that no lane's bits depend on its neighbours.
     return result if every(usual) else where(usual, result, _slow_exp(x))
 
@@ -99,16 +103,16 @@ def exp_of_negative(x: Any) -> Any:
 
 @inline
 def expm1(x: Any) -> Any:
-    scale, r, slope = _split_exp(x)
-    usual, result = abs(x) < 708, scale * r * slope + (scale - 1)
+    scale, above, below = _split_exp(x)
+    usual, result = abs(x) < 708, scale * (above / below) + (scale - 1)
     return result if every(usual) else where(usual, result, _slow_exp(x) - 1)
 
 
 @inline
 def tanh(x: Any) -> Any:
-    scale, r, slope = _split_exp(2 * where(abs(x) > 20, 20.0, abs(x)))
-    grown = scale * r * slope + (scale - 1)
-    return where(x < 0, -grown, grown) / (grown + 2)
+    scale, above, below = _split_exp(2 * where(abs(x) > 20, 20.0, abs(x)))
+    grown = scale * above + (scale - 1) * below
+    return where(x < 0, -grown, grown) / (grown + 2 * below)
 
 
 @inline
