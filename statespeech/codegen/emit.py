@@ -4,18 +4,22 @@ The code loops over the lanes once before each call, to fill its inputs, and onc
 the same in every lane is computed ahead of the loops.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from statespeech.codegen.derivatives import tangents
 from statespeech.codegen.graph import Callee, Node, walk
-from statespeech.codegen.operations import PRIMITIVES
+from statespeech.codegen.operations import COSTLY, PRIMITIVES
+from statespeech.kernels.simd import LANES
 
+LEAVES = ("state", "noise", "result")
 HEADER = """\
 from statespeech.kernels.blocks import within
 from statespeech.kernels.maths import cos, exp, expm1, log, log1p, maximum, minimum, power, sin, tanh
 from statespeech.kernels.memory import call, rows_of
-from statespeech.kernels.simd import LANES, first, floor, libm, load{0} as load, splat{0} as splat, sqrt, store, where
+from statespeech.kernels.simd import LANES, first, firsts, floor, libm, spread, sqrt, store, where
+from statespeech.kernels.simd import load{0} as load, splat{0} as splat
 
 
 def run(program, x, z, out, count):
@@ -30,13 +34,33 @@ class Source(NamedTuple):
     scratch_rows: int
 
 
+class Form(NamedTuple):
+    """Which code to write for a graph."""
+
+    linearised: bool
+    lanes: int  # that are worked on together: one, half a vector or a whole one
+    noises_per_repeat: int | None  # if set, the outputs are the next state, and the code takes `program.repeats` steps
+
+
+def _in_rounds(nodes: list[Node]) -> list[list[Node]]:
+    """Split nodes, which follow their operands, into rounds whose costly nodes need only earlier rounds."""
+    depths: dict[int, int] = {}
+    rounds: defaultdict[int, list[Node]] = defaultdict(list)
+    for node in nodes:
+        depth = max((depths.get(id(operand), 0) for operand in node.operands), default=0) + (node.name in COSTLY)
+        depths[id(node)] = depth
+        rounds[depth].append(node)
+    return [rounds[depth] for depth in sorted(rounds)]
+
+
 class _Writer:
-    def __init__(self, outputs: Sequence[Any], linearised: bool, noises_per_repeat: int | None) -> None:
-        self.linearised, self.noises_per_repeat = linearised, noises_per_repeat
-        self.tangents = tangents(outputs) if linearised else {}
+    def __init__(self, outputs: Sequence[Any], form: Form) -> None:
+        self.linearised, self.lanes, self.noises_per_repeat = form
+        self.tangents = tangents(outputs) if self.linearised else {}
         self.lines: list[str] = []
         self.data: list[float] = []
         self.uniform: dict[int, str] = {}  # by id, the names of values that all lanes share
+        self.varying: dict[int, str] = {}  # and of the rest, within the current loop
         self.result_rows: dict[int, int] = {}  # by a call's id, where its results start in the scratch block
         self.variables = 0
         self.written: dict[str, str] = {}  # the name of each expression that is in scope, so none is worked out twice
@@ -48,11 +72,11 @@ class _Writer:
             lines.append(f"v{self.variables} = {expression}")
         return self.written[expression]
 
-    def name(self, value: Any, varying: dict[int, str]) -> str:
-        if id(value) not in varying and id(value) not in self.uniform:
+    def name(self, value: Any) -> str:
+        if id(value) not in self.varying and id(value) not in self.uniform:
             self.uniform[id(value)] = self.assign(f"splat(data[{len(self.data)}])", self.lines)
             self.data.append(value)
-        return varying.get(id(value)) or self.uniform[id(value)]
+        return self.varying.get(id(value)) or self.uniform[id(value)]
 
     def place(self, leaf: Node) -> tuple[str, str]:
         """The block and row that hold a leaf."""
@@ -62,50 +86,68 @@ class _Writer:
             return "z", f"{self.noises_per_repeat} * repeat + {leaf.detail}"
         return "x" if leaf.name == "state" else "z", str(leaf.detail)
 
-    def expression(self, node: Node, varying: dict[int, str]) -> tuple[str, bool]:
-        """The code for a node, and whether it differs between lanes."""
+    def read(self, block: str, row: str | int) -> str:
+        return f"splat({block}[{row}, 0])" if self.linearised or self.lanes == 1 else f"load({block}, {row}, lane)"
+
+    def expression(self, node: Node) -> str:
         if node.name == "known":
-            return f"splat(known[{node.detail}])", False
+            return f"splat(known[{node.detail}])"
         if node.name == "direction":
             loaded = "load({}, {}, lane)".format(*self.place(node.detail))
-            return f"within({loaded}, lane, 0, count)" if node.detail.name == "result" else loaded, True
+            return f"within({loaded}, lane, 0, count)" if node.detail.name == "result" else loaded
         if node.name == "state" and self.noises_per_repeat is not None:
-            return f"x{node.detail}", True
-        if node.name in ("state", "noise", "result"):
-            template = "splat({}[{}, 0])" if self.linearised else "load({}, {}, lane)"
-            return template.format(*self.place(node)), not self.linearised
-        code = PRIMITIVES[node.name].source.format(*(self.name(operand, varying) for operand in node.operands))
-        return code, any(id(operand) in varying for operand in node.operands)
+            return f"x{node.detail}"
+        if node.name in LEAVES:
+            return self.read(*self.place(node))
+        return PRIMITIVES[node.name].source.format(*map(self.name, node.operands))
+
+    def pack(self, function: str, nodes: list[Node], lines: list[str]) -> None:
+        """Work out a function at several operands that each fill all lanes, by giving each a lane of one vector."""
+        wanted = {self.expression(node): self.name(node.operands[0]) for node in nodes if node.name == function}
+        pending, width = [code for code in wanted if code not in self.written], max(self.lanes, LANES // 2)
+        for start in range(0, len(pending) - 1, width):
+            group = pending[start : start + width]
+            packed = self.assign(f"{function}(firsts(({', '.join(wanted[code] for code in group)})))", lines)
+            self.written |= {code: self.assign(f"spread({packed}, {lane})", lines) for lane, code in enumerate(group)}
+
+    def compute(self, nodes: list[Node], names: dict[int, str], lines: list[str], lanes_are_alike: bool) -> None:
+        for part in _in_rounds(nodes) if lanes_are_alike else [nodes]:
+            for function in sorted(COSTLY) if lanes_are_alike else ():
+                self.pack(function, part, lines)
+            for node in part:
+                names[id(node)] = self.assign(self.expression(node), lines)
 
     def write(self, values: Sequence[Any], block: str, top: int) -> None:
         """Add a loop that stores the values in consecutive rows."""
         stored = [self.tangents.get(id(value), 0.0) for value in values] if self.linearised else values
-        body: list[str] = []
-        self.written.clear()  # what the last loop worked out has gone with it
-        varying: dict[int, str] = {}
+        self.written, self.varying = {}, {}  # what the last loop worked out has gone with it
+        shared, inside, body = [], dict[int, Node](), list[str]()
         for node in walk([*values, *stored], through_calls=False):
-            if id(node) not in self.uniform:
-                code, varies = self.expression(node, varying)
-                (varying if varies else self.uniform)[id(node)] = self.assign(code, body if varies else self.lines)
-        names = [self.name(value, varying) for value in stored]
+            is_source = node.name == "direction" if self.linearised else node.name in LEAVES
+            if is_source or any(id(operand) in inside for operand in node.operands):
+                inside[id(node)] = node
+            elif id(node) not in self.uniform:
+                shared.append(node)
+        self.compute(shared, self.uniform, self.lines, lanes_are_alike=True)
+        self.compute(list(inside.values()), self.varying, body, lanes_are_alike=self.lanes == 1)
+        names = [self.name(value) for value in stored]
         if self.noises_per_repeat is not None:
-            body, names = _repeated(body, names)
+            body, names = self.repeated(body, names)
         body += [f"store({block}, {top + row}, lane, {name})" for row, name in enumerate(names)]
-        firsts = [self.name(value, varying) for value in values] if self.linearised else []
+        firsts = [self.name(value) for value in values] if self.linearised else []
         self.lines += ["for lane in range(0, count, LANES):", *_indented(body or ["pass"])]
         self.lines += [f"{block}[{top + row}, 0] = first({name})" for row, name in enumerate(firsts)]
+
+    def repeated(self, body: list[str], results: list[str]) -> tuple[list[str], list[str]]:
+        """Feed the results back in as the state, which then stays in registers from one step to the next."""
+        states = [f"x{row}" for row in range(len(results))]
+        loads = [f"{state} = {self.read('x', row)}" for row, state in enumerate(states)]
+        body = [*body, *(f"{state} = {result}" for state, result in zip(states, results))]
+        return [*loads, "for repeat in range(program.repeats):", *_indented(body)], states
 
 
 def _indented(lines: list[str]) -> list[str]:
     return [f"    {line}" for line in lines]
-
-
-def _repeated(body: list[str], results: list[str]) -> tuple[list[str], list[str]]:
-    """Feed the results back in as the state, which then stays in registers from one step to the next."""
-    states = [f"x{row}" for row in range(len(results))]
-    loads = [f"{state} = load(x, {row}, lane)" for row, state in enumerate(states)]
-    body = [*body, *(f"{state} = {result}" for state, result in zip(states, results))]
-    return [*loads, "for repeat in range(program.repeats):", *_indented(body)], states
 
 
 def _are_in_order(values: Sequence[Any], name: str, count: int, call: Node | None = None) -> bool:
@@ -118,14 +160,8 @@ def _are_in_order(values: Sequence[Any], name: str, count: int, call: Node | Non
     )
 
 
-def emit(
-    outputs: Sequence[Any], linearised: bool, noises_per_repeat: int | None = None, is_narrow: bool = False
-) -> Source:
-    """With `noises_per_repeat`, the outputs are the next state, and the code takes `program.repeats` steps.
-
-    Narrow code serves at most half a vector of lanes.
-    """
-    writer, rows = _Writer(outputs, linearised, noises_per_repeat), 0
+def emit(outputs: Sequence[Any], form: Form) -> Source:
+    writer, rows, linearised = _Writer(outputs, form), 0, form.linearised
     calls = [node for node in walk(outputs) if node.name == "call"]
     for index, node in enumerate(calls):
         inputs, results = len(node.operands), node.detail.outputs
@@ -142,5 +178,5 @@ def emit(
         rows += inputs + results
     if outputs:
         writer.write(outputs, "out", 0)
-    text = HEADER.format("_half" if is_narrow else "") + "\n".join(_indented(writer.lines)) + "\n"
+    text = HEADER.format("_half" if form.lanes < LANES else "") + "\n".join(_indented(writer.lines)) + "\n"
     return Source(text, writer.data, [node.detail for node in calls], rows)

@@ -62,6 +62,7 @@ PRIMITIVES = {
     "not_equal": _test("!="),
     "where": Primitive("where({} != 0, {}, {})"),  # differentiated by choosing, as the other side may be NaN
 }
+COSTLY = {"exp", "expm1", "log", "log1p", "sin", "cos", "tanh"}  # of one operand, and far slower than moving it
 STEEP = {"sqrt", "power", "cbrt", "arcsin", "arccos"}  # their slope can be infinite where their value is not
 
 COMPOSITES: dict[str, Callable[..., Any]] = {

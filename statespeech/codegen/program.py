@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 
 from statespeech.codegen.cache import load_function
-from statespeech.codegen.emit import Source, emit
+from statespeech.codegen.emit import Form, Source, emit
 from statespeech.codegen.graph import Reads, reads_of, walk
 from statespeech.kernels.jit import address_of, inline
 from statespeech.kernels.memory import block, call
@@ -59,7 +59,7 @@ class BlockFunction:
         callees = [node.detail for node in walk(self.outputs) if node.name == "call"]
         self.has_calls = bool(callees)
         self.weights = sum(weight.size for callee in callees for weight in getattr(callee, "weights", ()))
-        self._compiled: dict[tuple[bool, bool], tuple[int, np.ndarray, Source]] = {}
+        self._compiled: dict[Form, tuple[int, np.ndarray, Source]] = {}
 
     def repeats(self, mode: str) -> bool:
         return self.noises_per_step is not None and not (
@@ -68,11 +68,12 @@ class BlockFunction:
 
     def program(self, mode: str, lanes: int, known: np.ndarray, failures: list[BaseException]) -> Program:
         """A program for blocks of up to `lanes` columns. What Python callables raise goes to `failures`."""
-        # A lone path's steps wait for each other, and idle lanes would only get in their way.
-        form = linearised, is_narrow = mode == "linearised", self.repeats(mode) and lanes <= LANES // 2
+        # With few paths the steps wait for each other, and idle lanes would only get in their way.
+        width = LANES if mode == "linearised" or lanes > LANES // 2 else LANES // 2 if lanes > 1 else 1
+        form = Form(mode == "linearised", width, self.noises_per_step if self.repeats(mode) else None)
         if form not in self._compiled:
             with np.errstate(all="ignore"):
-                source = emit(self.outputs, linearised, self.noises_per_step if self.repeats(mode) else None, is_narrow)
+                source = emit(self.outputs, form)
             address = address_of(load_function(source.text), Program._numba_type_, *[BLOCK_TYPE] * 3, types.int64)
             self._compiled[form] = address, np.array(source.data, float), source
         address, data, source = self._compiled[form]

@@ -246,6 +246,30 @@ def first(typer: Any, vector: Any) -> Any:
     return vector.dtype(vector), lambda _, builder, __, values: builder.extract_element(values[0], INDEX(0))
 
 
+@intrinsic
+def firsts(typer: Any, vectors: Any) -> Any:
+    """One vector of the first lanes of a tuple of them. Any lanes to spare repeat the first."""
+
+    def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
+        sources = cgutils.unpack_tuple(builder, values[0])
+        result = _pick(builder, sources[0], [0] * vectors.dtype.count)
+        for lane, source in enumerate(sources):
+            result = builder.insert_element(result, builder.extract_element(source, INDEX(0)), INDEX(lane))
+        return result
+
+    return vectors.dtype(vectors), emit
+
+
+@intrinsic
+def spread(typer: Any, vector: Any, lane: Any) -> Any:
+    """A vector with this one's `lane` in every lane."""
+
+    def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
+        return _spread(context, builder, builder.extract_element(*values), vector.dtype, vector)
+
+    return vector(vector, lane), emit
+
+
 def _reduction(combine: Callable[..., Any]) -> Any:
     def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
         vector = values[0]

@@ -27,6 +27,7 @@ from statespeech.methods.faults import (
 )
 from statespeech.model.observation import Observation, arrive, measure
 from statespeech.model.problem import Problem
+from statespeech.model.schemes import adaptive
 from statespeech.model.series import Chunk
 from statespeech.model.spares import Loan
 from statespeech.model.transition import Transition, depart, sample
@@ -141,15 +142,16 @@ class Simulation:
         self.rng = generator_for(problem.seed, "simulation")
 
         require_memory(2.0 * count * problem.size, f"simulating {count:,} paths", "ask for fewer")
-        blocks, lanes = -(-count // BLOCK), max(min(count, BLOCK), FEWEST_ADAPTIVE_LANES)
+        fewest = FEWEST_ADAPTIVE_LANES if problem.scheme is adaptive else 1
+        blocks, lanes = -(-count // BLOCK), max(min(count, BLOCK), fewest)
         team = 1 if blocks < 8 or problem.calls_python else min(available_threads(), blocks // 4)
         self.loan = Loan(problem, (Simulation, blocks, lanes, team), lambda: self._equip(blocks, lanes, team))
         self.walkers: list[Walker] = self.loan.tools
         starts = problem.model.start.sample(blocks * lanes, self.rng)
         self.walkers[0].blocks[:, :, :lanes] = starts.reshape(blocks, lanes, -1).transpose(0, 2, 1)
+        keys = key_for(problem.seed, "simulated state"), key_for(problem.seed, "simulated observation")
         for walker in self.walkers:
-            walker.motion.key = key_for(problem.seed, "simulated state")
-            walker.noise.key = key_for(problem.seed, "simulated observation")
+            walker.motion.key, walker.noise.key = keys
 
     def _equip(self, blocks: int, lanes: int, team: int) -> list[Walker]:
         problem, equations, leg = self.problem, self.problem.equations, self.problem.leg(max(2048 // lanes, 16))

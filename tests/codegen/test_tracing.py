@@ -62,6 +62,11 @@ def with_calls(x, t):
     return np.r_[np.tanh(WIDE @ np.sin(x)) @ WIDE, NET(NET(x[:2]) * x[2]) + t]
 
 
+def nested(x, t):
+    """More sines and exponentials than a vector has lanes, some of them repeated and some inside others."""
+    return np.sin(np.exp(np.sin(x[:, None] - 0.5 * x)).sum(axis=1)) + np.exp(-x) + np.exp(-x[0]) - np.log(2 + x**2)
+
+
 def with_a_loop(x, t):
     root = 1.0
     while abs(root**2 - x[2]) > 1e-14:
@@ -77,7 +82,7 @@ def measured(h, x0):
     return ss.Model(g=0, h=h, v=0, w=ss.PerSample(0.0), x0=x0)
 
 
-CASES = [(h, "traced") for h in (every_ufunc, written_in_place, with_branches, with_arrays, with_calls)]
+CASES = [(h, "traced") for h in (every_ufunc, written_in_place, with_branches, with_arrays, with_calls, nested)]
 CASES += [(with_a_loop, "called in Python"), (with_scipy, "called in Python")]
 
 
@@ -98,6 +103,16 @@ def test_derivatives_match_finite_differences(h):
     cov = np.linalg.inv(np.eye(3) + slopes.T @ slopes)
     np.testing.assert_allclose(post.cov[0], cov, atol=1e-7)
     np.testing.assert_allclose(post.mean[0], POINT + cov @ slopes.sum(axis=0), atol=1e-6)
+
+
+@pytest.mark.parametrize("paths", [1, 3, 5])
+@pytest.mark.parametrize("g", [nested, lambda x, t: with_calls(nested(x, t), t)[:3]])
+def test_the_narrow_code_for_few_paths_takes_euler_s_steps(g, paths):
+    model = ss.Model(g, lambda x: x[:1], 0, ss.PerSample(1.0), ss.Gaussian(POINT, std=0.3))
+    for start, end in ss.simulate(model, [0.0, 0.5], paths, step=0.125, seed=0).x:
+        for time in np.arange(4) * 0.125:
+            start = start + 0.125 * g(start, time)
+        np.testing.assert_allclose(end, start, rtol=1e-12)
 
 
 def test_every_operation_is_numpy_s_or_scipy_s_own():
