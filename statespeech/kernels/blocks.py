@@ -9,7 +9,7 @@ import numpy as np
 
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.simd import LANES, lane_numbers, load, splat, store, total, where
-from statespeech.kernels.tiles import HEIGHT, add_products, each, load_tile, six_rows, store_tile
+from statespeech.kernels.tiles import HEIGHT, add_pairs, add_products, each, load_tile, six_rows, store_tile
 
 BLOCK = 256  # lanes in a full block: few enough to stay in the fastest cache
 
@@ -85,20 +85,13 @@ def dot(a: np.ndarray, a_row: int, b: np.ndarray, b_row: int, count: int) -> flo
 
 
 @inline
-def _add_pair(i: int, j: int, running: Any, x: np.ndarray, lane: int) -> Any:
-    return running + load(x, i, lane) * load(x, j, lane)
-
-
-@inline
 def _write_pair(i: int, j: int, running: Any, out: np.ndarray, shift: int) -> None:
     out[np.uint64(i), np.uint64(shift + j)] = total(running)
 
 
 @inline
 def _multiply_pairs(tile: Any, rows: Any, columns: Any, x: np.ndarray, count: int, out: np.ndarray, shift: int) -> None:
-    for lane in range(0, count, LANES):
-        tile = each(_add_pair, (rows, columns, tile), (x, lane))
-    each(_write_pair, (rows, columns, tile), (out, shift))
+    each(_write_pair, (rows, columns, add_pairs(tile, x, rows, columns, 0, count)), (out, shift))
 
 
 @inner

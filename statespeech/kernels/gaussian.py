@@ -10,18 +10,21 @@ import math
 import numpy as np
 
 from statespeech.kernels.blocks import dot, fill, within
+from statespeech.kernels.gram import Gram, covariance, gram, try_cholesky
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.memory import block
 from statespeech.kernels.simd import LANES, every, lane_numbers, load, splat, store, total, where
 from statespeech.kernels.structs import Matrix, Struct, Vector, struct
 
 ROUNDING = 1e-14  # a variance this far below the terms that it came from is taken as zero
+MANY_ROWS = 12  # from this many, the tiled products in `gram` repay their set-up
 
 
 @struct
 class Workspace(Struct):
     """Scratch space for one law, and what `condition` last found."""
 
+    gram: Gram
     vectors: Matrix  # the two vectors of a rank-one update
     gains: Matrix  # [channel, row]: how far each later row's mean moved against that channel's residual
     spreads: Vector  # each channel's predicted standard deviation, given the channels before it
@@ -30,7 +33,13 @@ class Workspace(Struct):
 
 def workspace(rows: int, columns: int, channels: int = 0) -> Workspace:
     gains = np.zeros((max(channels, 1), rows))
-    return Workspace(vectors=block(2, columns), gains=gains, spreads=np.zeros(channels), noises=np.zeros(channels))
+    return Workspace(
+        gram=gram(rows, columns),
+        vectors=block(2, columns),
+        gains=gains,
+        spreads=np.zeros(channels),
+        noises=np.zeros(channels),
+    )
 
 
 @inline
@@ -98,6 +107,8 @@ def _extent(matrix: np.ndarray, row: int, columns: int) -> int:
 @inner
 def triangularise(law: np.ndarray, rows: int, columns: int, work: Workspace) -> None:
     """Rotate the factor's columns until its first `rows` rows are lower triangular. The law does not change."""
+    if MANY_ROWS <= rows == len(law) < columns and try_cholesky(law, columns, work.gram):
+        return
     vectors = work.vectors
     for row in range(min(rows, columns - 1)):
         pivot, corner = row + 1.0, law[row, row + 1]
@@ -162,16 +173,17 @@ def penalty(square: float, dof: float) -> float:
 @inner
 def moments(law: np.ndarray, columns: int, mean: np.ndarray, std: np.ndarray, cov: np.ndarray, work: Workspace) -> bool:
     """Write out a law's mean, deviations and, unless `cov` is empty, covariance. Returns whether they are finite."""
-    finite = True
+    finite, is_tiled = True, len(cov) >= MANY_ROWS
+    if is_tiled:
+        covariance(law, columns, cov, work.gram)
     for i in range(len(law)):
-        variance = _isolate(law, i, 1, columns, work.vectors)
+        variance = cov[i, i] if is_tiled else _isolate(law, i, 1, columns, work.vectors)
         mean[i], std[i] = law[i, 0], math.sqrt(variance)
         finite &= math.isfinite(law[i, 0] + variance)
-        if len(cov):
+        if len(cov) and not is_tiled:
             cov[i, i] = variance
-            end = _extent(work.vectors, 0, columns)
             for j in range(i):
-                cov[i, j] = cov[j, i] = dot(law, j, work.vectors, 0, end)
+                cov[i, j] = cov[j, i] = dot(law, j, work.vectors, 0, columns)
     return finite
 
 

@@ -10,7 +10,7 @@ from numba.extending import overload
 from statespeech.kernels.jit import INNER, address_of, inline, keyed_by_source
 from statespeech.kernels.maths import TANH_SCALE, hold_for_tanh, rough_tanh_fraction, tanh
 from statespeech.kernels.memory import aligned, block, page, rows_of, view
-from statespeech.kernels.simd import LANES, lane_numbers, load, splat, store, where
+from statespeech.kernels.simd import LANES, every, lane_numbers, load, splat, store, where
 from statespeech.kernels.structs import BLOCK_TYPE, Integers, Matrices, Matrix, Struct, struct
 from statespeech.kernels.tiles import HEIGHT, add_products, outer, store_tile
 
@@ -136,9 +136,14 @@ def linearised(net: Network, x: np.ndarray, out: np.ndarray, count: int) -> None
     sizes, activations, is_value = net.sizes, net.activations, lane_numbers() == 0
     # Each strip carries the value beside seven directions. From right to left, the next overwrites that copy.
     for lane in range(max(count - 2, 0) // (LANES - 1) * (LANES - 1), -1, 1 - LANES):
-        strip, start = page(net.strips, 0), 0
+        strip, start, reach = page(net.strips, 0), 0, splat(0.0)
         for row in range(len(x)):
             store(strip, row, 0, where(is_value, x[row, 0], load(x, row, lane)))
+            reach += abs(load(x, row, lane))
+        if lane and every(is_value | (reach == 0)):  # as in the columns of noises that are yet to be added
+            for row in range(len(out)):
+                store(out, row, lane, splat(0.0))
+            continue
         for layer in range(len(sizes) - 1):
             hidden = sizes[layer] if layer else 0
             for unit in range(hidden):

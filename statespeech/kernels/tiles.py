@@ -11,7 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from statespeech.kernels.jit import inline
-from statespeech.kernels.simd import load, store
+from statespeech.kernels.simd import LANES, load, store
 
 HEIGHT = 6
 
@@ -56,6 +56,11 @@ def _add_scaled(row: int, running: Any, matrix: np.ndarray, column: int, vector:
 
 
 @inline
+def _add_pair(row: int, other: int, running: Any, x: np.ndarray, lane: int) -> Any:
+    return running + load(x, row, lane) * load(x, other, lane)
+
+
+@inline
 def six_rows(top: int, end: int) -> Any:
     """The rows from `top` on. At `end` they repeat the last, which is cheaper than a branch."""
     return each(_row, ((0, 1, 2, 3, 4, 5),), (top, end - 1))
@@ -82,4 +87,12 @@ def add_products(tile: Any, matrix: np.ndarray, rows: Any, x: np.ndarray, lane: 
     """tile + matrix[rows, : len(x)] @ x, on the one vector of columns that starts at `lane`."""
     for k in range(len(x)):
         tile = each(_add_scaled, (rows, tile), (matrix, k, load(x, k, lane)))
+    return tile
+
+
+@inline
+def add_pairs(tile: Any, x: np.ndarray, rows: Any, others: Any, start: int, end: int) -> Any:
+    """tile + x[rows] * x[others], summed over the vectors from column `start` up to `end`."""
+    for lane in range(start, end, LANES):
+        tile = each(_add_pair, (rows, others, tile), (x, lane))
     return tile
