@@ -100,7 +100,7 @@ class AnalysisBySynthesis(Method):
         """Draws from Laplace's approximation about the best path."""
         run = KalmanRun(problem, (), smoothing=True, anchors=mean)
         record = drive(run, series)
-        smooth_backward(run.past, record, means_only=True)
+        smooth_backward(problem, run.past, record, means_only=True)
         return draw_paths(run.past, count, problem.seed) + (mean - record.mean)
 
     def descend(self, problem: Problem, motion: Dynamics, misfit: Misfit, start: np.ndarray) -> Minimum:
@@ -181,5 +181,5 @@ def _kalman_smoother(
     run = KalmanRun(problem, keep, smoothing=True, anchors=path)
     run.kalman.transition.pace.rate, run.kalman.transition.pace.steady = pace, True
     record = drive(run, series)
-    smooth_backward(run.past, record, means_only)
+    smooth_backward(problem, run.past, record, means_only)
     return record

@@ -109,7 +109,7 @@ class GaussianFilter(Method):
     def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
         run = self.start(problem, keep, smoothing=True)
         result = drive(run, series)
-        smooth_backward(run.past, result)
+        smooth_backward(problem, run.past, result)
         return result.results()
 
     def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The backward pass of a square-root Rauch–Tung–Striebel smoother."""
 
+from typing import Any
+
 import numpy as np
 
 from statespeech.kernels.blocks import copy, multiply
@@ -8,6 +10,8 @@ from statespeech.kernels.jit import inner, kernel
 from statespeech.kernels.memory import block, page, rows_of
 from statespeech.kernels.structs import Matrices, Matrix, Struct, struct
 from statespeech.methods.record import Record
+from statespeech.model.problem import Problem
+from statespeech.model.spares import Loan
 
 
 @struct
@@ -52,9 +56,14 @@ def _retrace(past: History, record: Record, latent: Matrix, law: Matrix, work: W
         copy(law, rows_of(latent, 1, size), columns)
 
 
-def smooth_backward(past: History, record: Record, means_only: bool = False) -> None:
-    """Replace the record's filtered moments by smoothed ones."""
-    size = past.laws.shape[1]
+def _tools(size: int) -> list[Any]:
     latent = block(1 + 2 * size, 1 + 2 * size)  # the law of (1, z, e)
     np.fill_diagonal(latent, 1)
-    _retrace(past, record, latent, block(size, 1 + 2 * size), workspace(size, 1 + 2 * size), means_only)
+    return [latent, block(size, 1 + 2 * size), workspace(size, 1 + 2 * size)]
+
+
+def smooth_backward(problem: Problem, past: History, record: Record, means_only: bool = False) -> None:
+    """Replace the record's filtered moments by smoothed ones."""
+    loan = Loan(problem, smooth_backward, lambda: _tools(problem.size))
+    latent, law, work = loan.tools
+    _retrace(past, record, latent, law, work, means_only)

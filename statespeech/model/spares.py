@@ -16,8 +16,8 @@ MOST_KINDS = 16  # for each model
 _shelves: WeakKeyDictionary[Any, dict[Hashable, list[Any]]] = WeakKeyDictionary()
 
 
-def _memory(part: Any, is_inside: bool = False) -> Iterator[np.ndarray]:
-    """Everything that a kernel may change in a struct, or in a list of them."""
+def _memory(part: Any, is_inside: bool = False) -> Iterator[Any]:
+    """The arrays and structs that a kernel may change, in one of these or in a list of them."""
     if isinstance(part, np.ndarray):
         yield part
     elif isinstance(part, list):
@@ -25,9 +25,20 @@ def _memory(part: Any, is_inside: bool = False) -> Iterator[np.ndarray]:
             yield from _memory(item)
     elif isinstance(part, Struct) and not isinstance(part, Program):
         if not is_inside:
-            yield np.asarray((ctypes.c_ubyte * ctypes.sizeof(part)).from_buffer(part))
+            yield part
         for name, stored, *_ in part._fields_:
             yield from _memory(getattr(part, name), is_inside=stored is not ctypes.py_object)
+
+
+def _originals(tools: Any) -> list[tuple[memoryview, bytes]] | None:
+    """Each piece of the tools' memory with a copy of what it holds, unless there is too much."""
+    pieces, size = {}, 0
+    for part in _memory(tools):
+        if id(part) not in pieces and (piece := memoryview(part)).nbytes:
+            pieces[id(part)], size = piece, size + piece.nbytes
+        if size > MOST_BYTES:
+            return None
+    return [(piece.cast("B"), piece.tobytes()) for piece in pieces.values()]
 
 
 class Loan:
@@ -44,15 +55,13 @@ class Loan:
             self.tools, self.originals = kinds[kind].pop()
         except (KeyError, IndexError):
             self.tools = build()
-            if problem.calls_python:  # its callbacks report to the run that they were built for
+            # An untraced callable reports to the run that it was built for.
+            self.originals = None if problem.calls_python else _originals(self.tools)
+            if self.originals is None:
                 return
-            arrays = {id(array): array for array in _memory(self.tools) if array.size}.values()
-            if sum(array.nbytes for array in arrays) > MOST_BYTES:
-                return
-            self.originals = [(array, array.copy()) for array in arrays]
         else:
-            for array, original in self.originals:
-                array[...] = original
+            for piece, original in self.originals:
+                piece[:] = original
         if len(kinds) > MOST_KINDS:
             kinds.clear()
         self.shelf = kinds.setdefault(kind, [])

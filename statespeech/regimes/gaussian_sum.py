@@ -122,7 +122,7 @@ class GaussianSum(Method):
         for regimes in histories:
             bank = _bank(problem, self.iterations, smoothing=True)
             raise_fault(mixture.follow(bank, chunk, regimes, np.zeros((size, 1 + size)), one, past), problem, chunk)
-            smooth_backward(past, one)
+            smooth_backward(problem, past, one)
             seen, gap = seen + 1, one.mean - result.mean  # Welford's running moments
             result.mean += gap / seen
             variance += one.std**2 + (1 - 1 / seen) * gap**2

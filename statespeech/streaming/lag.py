@@ -73,14 +73,16 @@ class GaussianLag(Lag):
         ready = len(finished["t"])
         window = record(run.problem, self.lag + 1 if ready else 0, self.keep)
         for row in range(ready):
-            smooth_backward(History(**{name: past[name][row : row + self.lag + 1] for name in past}), window)
+            smooth_backward(
+                run.problem, History(**{name: past[name][row : row + self.lag + 1] for name in past}), window
+            )
             _revise(finished, row, {"mean": window.mean[0], "std": window.std[0], "cov": window.cov[0]})
         self.past = part(past, ready)
 
     def pending(self, run: Any) -> Rows:
         rows = part(self.held, 0)
         window = record(run.problem, len(rows["t"]), self.keep)
-        smooth_backward(History(**self.past), window)
+        smooth_backward(run.problem, History(**self.past), window)
         _revise(rows, slice(None), {"mean": window.mean, "std": window.std, "cov": window.cov})
         return rows
 
