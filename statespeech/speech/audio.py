@@ -72,16 +72,15 @@ class Recording:
         if rate == self.rate:
             yield from blocks
             return
-        resampler = soxr.ResampleStream(self.rate, rate, 1)
-        offset = None
-        for block in blocks:
-            if offset is None:
-                # The resampler starts from zeros, which would turn a DC offset into a click. A slight one stays,
-                # so that digital silence is still exactly zero.
-                mean = block.sum() / np.float32(len(block))
-                offset = mean if abs(mean) > 0.01 * (block.max() - block.min()) else 0
+        resampler, block = soxr.ResampleStream(self.rate, rate, 1), next(blocks)
+        # The resampler starts from zeros, which would turn a DC offset into a click. A slight one stays, so that
+        # digital silence is still exactly zero.
+        mean = block.sum() / np.float32(len(block))
+        offset = mean if abs(mean) > 0.01 * (block.max() - block.min()) else 0
+        for following in blocks:
             yield resampler.resample_chunk(block - offset)
-        yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+            block = following
+        yield resampler.resample_chunk(block - offset, last=True)
 
     def samples(self, rate: float, start: float = 0.0, end: float = np.inf) -> np.ndarray:
         """The stretch between two times in seconds, at the given rate."""

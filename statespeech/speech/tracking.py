@@ -7,7 +7,7 @@ import numpy as np
 
 from statespeech.speech.audio import Audio, Recording
 from statespeech.speech.front_end import Frames
-from statespeech.speech.model import SpeechModel
+from statespeech.speech.model import SpeechModel, Tract
 from statespeech.speech.model_files import load_model
 from statespeech.speech.result import Track
 from statespeech.speech.screening import Screen, skip_silence
@@ -65,10 +65,11 @@ def read_out(speech: SpeechModel, mean: np.ndarray, cov: np.ndarray, frames: Fra
     # With nothing voiced, the first frame still shows how many columns there are.
     rows = voiced if len(voiced) else slice(1)
     measures = {}
-    for name, values in speech.readout(mean[rows], cov[rows], frames.part(rows))._asdict().items():
+    for name, values in zip(Tract._fields, speech.readout(mean[rows], cov[rows], frames.part(rows))):
         if values is not None:
-            measures[name] = np.full((len(mean), *values.shape[1:]), np.nan)
-            measures[name][voiced] = values[: len(voiced)]
+            measures[name] = column = np.empty((len(mean), *values.shape[1:]))
+            column.fill(np.nan)
+            column[voiced] = values[: len(voiced)]
     return Track(frames.t, frames.voiced, **measures, clipped=clipped)
 
 

@@ -24,6 +24,7 @@ LOWEST = np.log([150, 450, 1100, 2000], dtype=np.float32)
 SPACING = (np.log([1500, 4000, 5000, 6500], dtype=np.float32) - LOWEST) / (GRID - 1)
 VOICING, PITCH, SCALE = range(4 * GRID, 4 * GRID + 3)  # the outputs that follow the grids
 BAND = 8  # bins
+_INTERLEAVED = np.arange(2 * BINS // BAND).reshape(2, -1).T.ravel()  # each band of the spectrum, then of the envelope
 #: What each block mixes, as `Layers.recall` takes it. The first span is the frame itself.
 SPANS = np.array(
     [
@@ -56,13 +57,14 @@ class Located(NamedTuple):
 
 def locate(layers: Layers, spectra: Spectra) -> Located:
     pieces = [describe(layers, spectra.shape[k : k + CACHED]) for k in range(0, len(spectra.shape), CACHED)]
-    return Located(*_summarise(decide(layers, np.concatenate(pieces), spectra.level, STRIDE)))
+    described = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
+    return Located(*_summarise(decide(layers, described, spectra.level, STRIDE)))
 
 
 def describe(layers: Layers, shape: Any) -> Any:
     """What each frame says by itself: (..., WIDTH) from (..., 2, BINS)."""
     frames = shape.shape[:-2]
-    bands = shape.reshape(*frames, 2, -1, BAND).swapaxes(-2, -3).reshape(*frames, 2 * BINS)
+    bands = shape.reshape(*frames, -1, BAND).take(_INTERLEAVED, axis=-2).reshape(*frames, 2 * BINS)
     return layers.apply("frame", layers.apply("groups", layers.apply("peaks", bands)))
 
 
