@@ -84,6 +84,8 @@ def depart(transition: Transition, chunk: Chunk, row: int) -> None:
         # With nothing known, an odd count is unlikely to sample a periodic force at only its zeros.
         _cut(transition, span, min(span * pace.rate, MOST_SUBSTEPS) if pace.rate else 7.0)
     elif span != transition.span:
+        if np.float32(begin) == begin and np.float32(end) == end:  # the times may have been rounded to float32
+            slack = max(slack, min(2.0**-22 * max(abs(begin), abs(end)), 0.01 * transition.longest_step))
         _cut(transition, span, (span - slack) / transition.longest_step * (1 - 1e-9))
 
 

@@ -43,6 +43,12 @@ def test_step_means_the_fewest_equal_substeps_despite_rounding():
     assert ss.simulate(model(lambda x, t: -x, 0, [1]), [0, 1], step=0.4).x[1, 0] == pytest.approx((2 / 3) ** 3)
 
 
+def test_times_in_float32_take_no_extra_substep():
+    t = np.arange(200, dtype=np.float32) * np.float32(0.1)
+    x = ss.simulate(model(lambda x, t: -x, 0, [1]), t, step=0.1).x[:, 0]
+    np.testing.assert_allclose(x[1:] / x[:-1], 0.9, rtol=1e-5)
+
+
 STATIONARY = {
     "stiff and linear": (lambda x, t=0: -500 * x, 30.0, 0.01),
     "stiff and cubic": (lambda x, t=0: -500 * (x + x**3), 30.0, 0.01),
