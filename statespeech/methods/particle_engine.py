@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from statespeech.kernels.blocks import add_product, add_scaled, fill
+from statespeech.kernels.blocks import add_scaled, fill
 from statespeech.kernels.gaussian import cholesky, solve_lower
 from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.memory import call, page, rows_of, view
@@ -17,7 +17,7 @@ from statespeech.kernels.random import Normals, draw, seek, uniform
 from statespeech.kernels.simd import LANES, load, store
 from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
 from statespeech.kernels.team import Member, meet, share
-from statespeech.kernels.weighted import Moments, keep_one, pool, reweight, shrink, summarise
+from statespeech.kernels.weighted import Moments, keep_one, pool, reweight, summarise
 from statespeech.methods.cloud import (
     DEMAND,
     MASS,
@@ -36,6 +36,7 @@ from statespeech.methods.cloud import (
 )
 from statespeech.methods.faults import BAD_NOISE, BAD_OBSERVATION, BAD_STATE, FINE, IMPOSSIBLE, TOO_ROUGH, fault
 from statespeech.methods.record import Record
+from statespeech.methods.renewal import Renewal, pass_time, plan, renew
 from statespeech.model.observation import Observation, arrive, log_density, measure
 from statespeech.model.series import Chunk
 from statespeech.model.transition import ACCEPT, GIVE_UP, REPEAT, Transition, demand, depart, review, wander
@@ -76,8 +77,7 @@ class Engine(Struct):
     normals: Normals
     proposal: Proposal
     searches: bool
-    blur: float  # the width of the kernel that separates copies after resampling, where noise would not
-    blur_factor: Matrix
+    renewal: Renewal
     hx: Matrix
     gain: Matrix  # each lane's log weight for this step; a density's program writes it, as the last row of hx
     scratch: Matrix  # for a search
@@ -88,11 +88,9 @@ class Engine(Struct):
 
 @inner
 def _fetch(engine: Engine, index: int, x: np.ndarray, count: int) -> None:
-    """A block's parents. The blur shrinks them toward the mean, so the cloud keeps its covariance (Liu and West)."""
     fetch_parents(engine.cloud, index, x)
-    if engine.blur and engine.cloud.resampled:
-        shrink(x, engine.posterior.mean, engine.blur, x, count)
-        add_product(engine.blur_factor, draw(engine.normals, len(x), count), x, count)
+    if engine.renewal.is_due and engine.cloud.resampled:
+        renew(engine.renewal, engine.posterior, x, engine.normals, count)
 
 
 @inline
@@ -278,10 +276,11 @@ def advance(engine: Engine, chunk: Chunk, record: ParticleRecord, offset: int) -
             return fault(kind, row)
         accept(cloud, ess)
         _write_posterior(engine, record, offset + row, log_total)
+        pass_time(engine.renewal, engine.transition.span)
         if ess < RESAMPLE_BELOW * cloud.count:
             start, end = share(engine.member, len(cloud.sums))
             resample(cloud, start, end, uniform(engine.normals.key, step, RESAMPLING_STREAM, 0))
-            if engine.blur:
-                cholesky(engine.posterior.cov, engine.blur_factor)
-                add_scaled(engine.blur_factor, engine.blur - 1, engine.blur_factor, len(engine.blur_factor))
+            if len(engine.renewal.rates):
+                meet(engine.member)  # the plan reads everyone's ancestors
+                plan(engine.renewal, cloud, engine.posterior.cov, ess)
     return FINE

@@ -22,6 +22,7 @@ from statespeech.methods.particle_engine import Engine, ParticleRecord, Proposal
 from statespeech.methods.particle_smoother import smooth_particles
 from statespeech.methods.points import PointMethod, log_mass
 from statespeech.methods.record import record
+from statespeech.methods.renewal import renewal
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk, Series
 from statespeech.model.spares import Loan
@@ -45,8 +46,6 @@ def _engines(problem: Problem, count: int, team: int, detail: int, guided: bool,
     predicted, signal, posterior = (
         np.zeros((blocks, rows, 1 + rows)) for rows in (size * predicts, channels * (channels == outputs), size)
     )
-    # Silverman's rule, which vanishes as the particles grow in number.
-    blur = min((4 / (count * (size + 2))) ** (1 / (size + 4)), 1.0) if guided and equations.has_frozen_doubt else 0.0
     engines = []
     for member, cloud in zip(members(team), clouds(count, size, lanes, team)):
         # Moments are worked out where h has just been, which is still in the cache.
@@ -60,8 +59,7 @@ def _engines(problem: Problem, count: int, team: int, detail: int, guided: bool,
             normals=normals(0, lanes * (max(leg, 8) * problem.noises + size + 2)),
             proposal=guide.build(problem, lanes) if steers else Proposal(prepare=0, propose=0, tools=member),
             searches=guided and problem.noises > 0,
-            blur=blur,
-            blur_factor=block(size, size),
+            renewal=renewal(equations, guided),
             hx=scratch[: outputs + equations.has_density],
             gain=scratch[outputs : outputs + 1],
             scratch=block((size + 1) * guided, lanes + 1),

@@ -172,12 +172,17 @@ class Equations:
     @cached_property
     def is_singular(self) -> bool:
         """Whether noise reaches some direction of the state only through the drift."""
-        return self.noises < self.size or any(all(map(_is_zero, row)) for row in self.v)
+        return self.noises < self.size or not self.noise_rates.all()
+
+    @cached_property
+    def noise_rates(self) -> np.ndarray:
+        """The variance that each component's own noise adds in unit time or in a discrete step; inf if it varies."""
+        return np.array([math.inf if is_symbolic(row) else np.square(row.astype(float)).sum() for row in self.v])
 
     @cached_property
     def has_frozen_doubt(self) -> bool:
         """Whether some component starts uncertain and no noise ever reaches it, as with a constant to be estimated."""
-        is_quiet, (origin, point, _) = np.array([all(map(_is_zero, row)) for row in self.v]), self._points(0)
+        is_quiet, (origin, point, _) = self.noise_rates == 0, self._points(0)
         # The drift is tried on numbers, as the zeros in a matrix are data and do not show in its trace.
         with np.errstate(all="ignore"), suppress(CallFailed):
             while self.start.std[is_quiet].any():
