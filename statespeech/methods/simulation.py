@@ -14,7 +14,7 @@ from statespeech.kernels.memory import block, page, view
 from statespeech.kernels.random import Normals, draw, generator_for, key_for, normals, seek
 from statespeech.kernels.simd import LANES, load, store
 from statespeech.kernels.structs import Matrices, Matrix, Struct, struct
-from statespeech.kernels.team import available_threads, run_together
+from statespeech.kernels.team import Member, available_threads, members, run_together, share
 from statespeech.methods.faults import (
     BAD_NOISE,
     BAD_OBSERVATION,
@@ -46,8 +46,7 @@ class Paths(Struct):
 class Walker(Struct):
     """One thread's tools."""
 
-    rank: int
-    team: int
+    member: Member
     transition: Transition
     observation: Observation
     motion: Normals
@@ -99,7 +98,9 @@ def _walk(walker: Walker, chunk: Chunk, paths: Paths, offset: int, first_block: 
         walker.transition.pace,
         walker.waiting,
     )
-    for index in range(first_block + walker.rank, end_block, walker.team):
+    # Neighbouring blocks go to one thread, or each processor would fetch ahead into what another is writing.
+    start, end = share(walker.member, end_block - first_block)
+    for index in range(first_block + start, first_block + end):
         x, progress, count = page(walker.blocks, index), walker.progress, min(BLOCK, len(paths.x) - index * BLOCK)
         lanes = max(count, FEWEST_ADAPTIVE_LANES) if transition.adaptive else count
         seek(walker.motion, 0, index, int(progress[index, 0]))
@@ -158,8 +159,7 @@ class Simulation:
         states, progress = block(blocks, problem.size, lanes + 1), np.zeros((blocks, 4))
         return [
             Walker(
-                rank=rank,
-                team=team,
+                member=member,
                 transition=problem.transition("exact", lanes, leg),
                 observation=problem.observation("exact", BLOCK, with_density=False),
                 motion=normals(0, leg * problem.noises * lanes, ahead=512),
@@ -171,7 +171,7 @@ class Simulation:
                 hx=block(self.measured, BLOCK + LANES),
                 backup=block(problem.size, lanes),
             )
-            for rank in range(team)
+            for member in members(team)
         ]
 
     def record(self, length: int) -> Paths:
