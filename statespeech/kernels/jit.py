@@ -34,8 +34,15 @@ def keyed_by_source(function: Function) -> Function:
     return function
 
 
+def fully_optimised(function: Function) -> Function:
+    """Have a function's loops aligned and unrolled, which takes longer to compile and seldom pays."""
+    vars(function)["is_fully_optimised"] = True
+    return function
+
+
 def with_cache(function: Callable[..., Any], **options: Any) -> Any:
-    if not function.__module__.startswith("statespeech.speech"):  # whose plain loops need Numba's own vectoriser
+    is_speech = function.__module__.startswith("statespeech.speech")  # whose plain loops need Numba's own vectoriser
+    if not (is_speech or hasattr(function, "is_fully_optimised")):
         options["pipeline_class"] = CompactCompiler
     try:
         dispatcher = numba.njit(cache=True, **options)(function)

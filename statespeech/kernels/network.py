@@ -4,71 +4,87 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 from numba import types
 from numba.extending import overload
 
-from statespeech.kernels.jit import INNER, address_of, inline, keyed_by_source
+from statespeech.kernels.jit import INNER, address_of, fully_optimised, inline, keyed_by_source
 from statespeech.kernels.maths import TANH_SCALE, hold_for_tanh, rough_tanh_fraction, tanh
 from statespeech.kernels.memory import aligned, block, page, rows_of, view
-from statespeech.kernels.simd import LANES, every, lane_numbers, load, splat, store, where
-from statespeech.kernels.structs import BLOCK_TYPE, Integers, Matrices, Matrix, Struct, struct
-from statespeech.kernels.tiles import HEIGHT, add_products, outer, store_tile
+from statespeech.kernels.simd import LANES, every, lane_numbers, load, load_like, splat, store, where
+from statespeech.kernels.structs import BLOCK_TYPE, Integers, Matrices, Matrix, Struct, Vector, struct
+from statespeech.kernels.tiles import add_products, outer, store_tile
+
+HAS_AVX512 = get_host_cpu_features().get("avx512f", False)
 
 
 @struct
 class Network(Struct):
     sizes: Integers  # of the input and of each layer
-    numbers: Matrix  # for each six units in turn, a row of biases and then a row of weights for each input
-    rough_numbers: Annotated[np.ndarray, types.float32[:, ::1]]
+    sixes: Integers  # how many of each layer's groups have six units; the rest have four
+    numbers: Vector  # for each group in turn, its biases and then its weights for each input
+    rough_numbers: Annotated[np.ndarray, types.float32[::1]]
     strips: Matrices  # one vector of columns goes through all layers, back and forth between two strips
     rough_strips: Annotated[np.ndarray, types.float32[:, :, ::1]]
     activations: Matrix
 
 
+def _count_sixes(units: int) -> int:
+    """Eight running sums are fastest. Four units make eight, except under AVX-512, where each makes only one."""
+    if HAS_AVX512:
+        return (units + 1) // 6
+    return int(units > 4 and units % 4 in (1, 2))
+
+
 def _table(weights: Sequence[np.ndarray], biases: Sequence[np.ndarray]) -> np.ndarray:
-    groups = []
+    parts = []
     for weight, bias in zip(weights, biases):
-        layer = np.zeros((1 + len(weight), -(-len(bias) // HEIGHT) * HEIGHT))
+        split = 6 * _count_sixes(len(bias))
+        layer = np.zeros((1 + len(weight), split + max(len(bias) - split + 3, 0) // 4 * 4))
         layer[0, : len(bias)], layer[1:, : len(bias)] = bias, weight
-        groups.append(layer.reshape(len(layer), -1, HEIGHT).transpose(1, 0, 2).reshape(-1, HEIGHT))
-    return np.concatenate(groups)
+        for units, height in (layer[:, :split], 6), (layer[:, split:], 4):
+            parts.append(units.reshape(len(layer), -1, height).transpose(1, 0, 2).ravel())
+    return np.concatenate(parts)
 
 
 def pack(weights: Sequence[np.ndarray], biases: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     """The parts of a `Network` that all its users can share, from (inputs, outputs) weights."""
-    sizes = np.array([len(weights[0]), *map(len, biases)], np.int64)
     with np.errstate(over="ignore"):
         rough_numbers = _table([weights[0], *(TANH_SCALE * weight for weight in weights[1:])], biases).astype(
             np.float32
         )
-    return {"sizes": sizes, "numbers": _table(weights, biases), "rough_numbers": rough_numbers}
+    return {
+        "sizes": np.array([len(weights[0]), *map(len, biases)], np.int64),
+        "sixes": np.array([_count_sixes(len(bias)) for bias in biases], np.int64),
+        "numbers": _table(weights, biases),
+        "rough_numbers": rough_numbers,
+    }
 
 
 def network(packed: dict[str, np.ndarray]) -> Network:
-    widest = int(packed["sizes"].max()) + HEIGHT
+    widest = int(packed["sizes"].max()) + 3  # for the last group's spare units
     strips, rough_strips = aligned((2, widest, LANES)), aligned((2, widest, 2 * LANES), np.float32)
     return Network(strips=strips, rough_strips=rough_strips, activations=block(1, widest), **packed)
 
 
 @inline
-def _units(numbers: np.ndarray, start: int, x: np.ndarray, out: np.ndarray, rows: Any, biased: Any) -> None:
-    biases, weights = view(numbers, start * HEIGHT, 1, HEIGHT), view(numbers, (start + 1) * HEIGHT, len(x), HEIGHT)
+def _group(numbers: np.ndarray, start: int, x: np.ndarray, out: np.ndarray, rows: Any, biased: Any) -> int:
+    biases, weights = view(numbers, start, 1, len(rows)), view(numbers, start + len(rows), len(x), len(rows))
     store_tile(out, rows, 0, add_products(outer(biases.T, rows, 0, biased), weights.T, rows, x, 0))
+    return start + (1 + len(x)) * len(rows)
 
 
 @inline
-def _layer(sizes: np.ndarray, numbers: np.ndarray, strips: np.ndarray, layer: int, start: int, biased: Any) -> int:
-    """Apply the layer whose numbers begin at row `start`, and return where they end.
+def _layer(net: Network, numbers: np.ndarray, strips: np.ndarray, layer: int, start: int, biased: Any) -> int:
+    """Apply the layer whose numbers begin at `start`, and return where they end.
 
     `biased` is one in the lanes that take the bias.
     """
-    x, out, top = rows_of(page(strips, layer & 1), 0, sizes[layer]), page(strips, 1 - (layer & 1)), 0
-    while top + 4 < sizes[layer + 1]:
-        _units(numbers, start, x, rows_of(out, top, HEIGHT), (0, 1, 2, 3, 4, 5), biased)
-        start, top = start + 1 + len(x), top + HEIGHT
-    if top < sizes[layer + 1]:  # fewer than four would only wait for each other
-        _units(numbers, start, x, rows_of(out, top, HEIGHT), (0, 1, 2, 3), biased)
-        start += 1 + len(x)
+    x, out, top = rows_of(page(strips, layer & 1), 0, net.sizes[layer]), page(strips, 1 - (layer & 1)), 0
+    for _ in range(net.sixes[layer]):
+        start, top = _group(numbers, start, x, rows_of(out, top, 6), (0, 1, 2, 3, 4, 5), biased), top + 6
+    while top < net.sizes[layer + 1]:
+        start, top = _group(numbers, start, x, rows_of(out, top, 4), (0, 1, 2, 3), biased), top + 4
     return start
 
 
@@ -104,30 +120,29 @@ def _activate(strip, units):  # type: ignore[no-untyped-def]
 
 @inline
 def _apply(
-    sizes: np.ndarray, numbers: np.ndarray, strips: np.ndarray, x: np.ndarray, out: np.ndarray, count: int, one: Any
+    net: Network, numbers: np.ndarray, strips: np.ndarray, x: np.ndarray, out: np.ndarray, count: int, one: Any
 ) -> None:
-    layers, width = len(sizes) - 1, strips.shape[2]
-    for lane in range(0, count, width):
+    for lane in range(0, count, strips.shape[2]):
         strip, start = page(strips, 0), 0
         for row in range(len(x)):
-            store(strip, row, 0, load(x, row, lane))
-            store(strip, row, width - LANES, load(x, row, lane + width - LANES))  # in float64, the same again
-        for layer in range(layers):
+            store(strip, row, 0, load_like(one, x, row, lane))
+        for layer in range(len(net.sixes)):
             if layer:
-                activate(strip, sizes[layer])
-            strip, start = page(strips, 1 - (layer & 1)), _layer(sizes, numbers, strips, layer, start, one)
+                activate(strip, net.sizes[layer])
+            strip, start = page(strips, 1 - (layer & 1)), _layer(net, numbers, strips, layer, start, one)
         _leave(strip, out, lane)
 
 
 @keyed_by_source
 def exact(net: Network, x: np.ndarray, out: np.ndarray, count: int) -> None:
-    _apply(net.sizes, net.numbers, net.strips, x, out, count, splat(1.0))
+    _apply(net, net.numbers, net.strips, x, out, count, splat(1.0))
 
 
 @keyed_by_source
+@fully_optimised
 def rough(net: Network, x: np.ndarray, out: np.ndarray, count: int) -> None:
     """In float32, which is three times as fast."""
-    _apply(net.sizes, net.rough_numbers, net.rough_strips, x, out, count, splat(np.float32(1)))
+    _apply(net, net.rough_numbers, net.rough_strips, x, out, count, splat(np.float32(1)))
 
 
 @keyed_by_source
@@ -153,7 +168,7 @@ def linearised(net: Network, x: np.ndarray, out: np.ndarray, count: int) -> None
             for unit in range(hidden):
                 value = activations[0, unit]
                 store(strip, unit, 0, where(is_value, value, load(strip, unit, 0) * (1 - value * value)))
-            start = _layer(sizes, net.numbers, net.strips, layer, start, where(is_value, 1.0, 0.0))
+            start = _layer(net, net.numbers, net.strips, layer, start, where(is_value, 1.0, 0.0))
             strip = page(net.strips, 1 - (layer & 1))
         _leave(strip, out, lane)
 

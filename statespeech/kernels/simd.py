@@ -174,6 +174,17 @@ load, load_half, load_double = _loader(BYTES), _loader(BYTES // 2), _loader(2 * 
 
 
 @intrinsic
+def load_like(typer: Any, other: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """The vector from matrix[row, column] on that has as many lanes as the other."""
+    kind = Lanes(matrix.dtype, other.count)
+
+    def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, kind(matrix, row, column), values[1:], kind), align=1)
+
+    return kind(other, matrix, row, column), emit
+
+
+@intrinsic
 def load_at(typer: Any, matrix: Any, row: Any, columns: Any) -> Any:
     """The vector of matrix[row, column] for each in a tuple of columns."""
     kind = Lanes(matrix.dtype, len(columns))

@@ -12,8 +12,10 @@ def random_mlp(*sizes, states=None):
     return ss.MLP(weights, [rng.normal(size=size) for size in sizes[1:]], states)
 
 
-@pytest.mark.parametrize("sizes", [(9, 2), (9, 5, 2), (9, 33, 17, 8, 2)])
-def test_every_compiled_form_matches_the_formula(sizes):
+@pytest.mark.parametrize("sizes", [(9, 2), (9, 5, 2), (9, 33, 17, 8, 2), (9, 1, 3, 4, 6, 7, 10, 11, 12, 2)])
+@pytest.mark.parametrize("has_avx512", [False, True])  # which only changes how the units are grouped
+def test_every_compiled_form_matches_the_formula(sizes, has_avx512, monkeypatch):
+    monkeypatch.setattr("statespeech.kernels.network.HAS_AVX512", has_avx512)
     net, start = random_mlp(*sizes), np.linspace(-1, 1, 9)
     model = ss.Model(0, net, 0, ss.PerSample(0.0), ss.Gaussian(start, std=1))
     run = ss.simulate(model, [0], paths=50, seed=0)
