@@ -16,6 +16,7 @@ from statespeech.codegen.graph import TIME, Callee, Node, Reads
 from statespeech.codegen.operations import COMPOSITES, PRIMITIVES, compute
 
 LARGE_MATRIX = 20  # from this many entries, a call compiles faster than straight-line code and runs as fast
+PARITIES = {"sin": -1, "cos": 1, "tanh": -1}  # f(-x) / f(x)
 decide: ContextVar[Callable[["Symbol"], bool]] = ContextVar("decide")  # answers `if symbol:` while tracing
 
 
@@ -25,6 +26,12 @@ class Untraceable(TypeError):
 
 def _is(value: Any, literal: float) -> bool:
     return type(value) in (int, float) and value == literal
+
+
+def _is_backward_difference(node: Node) -> bool:
+    """Whether it is x[i] - x[j] with i > j."""
+    states = [side.detail for side in node.operands if isinstance(side, Node) and side.name == "state"]
+    return node.name == "subtract" and len(states) == 2 and states[0] > states[1]
 
 
 def apply(name: str, *operands: Any) -> Any:
@@ -51,6 +58,8 @@ def apply(name: str, *operands: Any) -> Any:
         factors = [a] * int(abs(b)) + [apply("sqrt", a)] * (b != int(b))
         product = reduce(partial(apply, "multiply"), factors, 1.0)
         return product if b >= 0 else apply("divide", 1.0, product)
+    if name in PARITIES and _is_backward_difference(a):  # so that two states' pull on each other is worked out once
+        return apply("multiply", PARITIES[name], Symbol(name, (Symbol("subtract", a.operands[::-1]),)))
     return Symbol(name, operands)
 
 

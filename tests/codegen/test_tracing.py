@@ -67,6 +67,11 @@ def nested(x, t):
     return np.sin(np.exp(np.sin(x[:, None] - 0.5 * x)).sum(axis=1)) + np.exp(-x) + np.exp(-x[0]) - np.log(2 + x**2)
 
 
+def pairwise_pulls(x, t):
+    gaps = x[:, None] - x
+    return (np.sin(gaps) + np.cos(gaps) * x + 2 * np.tanh(gaps)) @ POINT
+
+
 def with_a_loop(x, t):
     root = 1.0
     while abs(root**2 - x[2]) > 1e-14:
@@ -82,7 +87,10 @@ def measured(h, x0):
     return ss.Model(g=0, h=h, v=0, w=ss.PerSample(0.0), x0=x0)
 
 
-CASES = [(h, "traced") for h in (every_ufunc, written_in_place, with_branches, with_arrays, with_calls, nested)]
+CASES = [
+    (h, "traced")
+    for h in (every_ufunc, written_in_place, with_branches, with_arrays, with_calls, nested, pairwise_pulls)
+]
 CASES += [(with_a_loop, "called in Python"), (with_scipy, "called in Python")]
 
 
