@@ -61,16 +61,16 @@ class BlockFunction:
         self.weights = sum(weight.size for callee in callees for weight in getattr(callee, "weights", ()))
         self._compiled: dict[Form, tuple[int, np.ndarray, Source]] = {}
 
-    def repeats(self, mode: str) -> bool:
-        return self.noises_per_step is not None and not (
-            mode == "linearised" or self.has_calls or self.reads & Reads.TIME
-        )
+    def repeats(self, mode: str, lanes: int) -> bool:
+        """Whether one call takes many steps. With more lanes, it is faster to overlap theirs within each step."""
+        is_closed = self.noises_per_step is not None and not (self.has_calls or self.reads & Reads.TIME)
+        return is_closed and mode != "linearised" and lanes <= 4 * LANES
 
     def program(self, mode: str, lanes: int, known: np.ndarray, failures: list[BaseException]) -> Program:
         """A program for blocks of up to `lanes` columns. What Python callables raise goes to `failures`."""
         # With few paths the steps wait for each other, and idle lanes would only get in their way.
         width = LANES if mode == "linearised" or lanes > LANES // 2 else LANES // 2 if lanes > 1 else 1
-        form = Form(mode == "linearised", width, self.noises_per_step if self.repeats(mode) else None)
+        form = Form(mode == "linearised", width, self.noises_per_step if self.repeats(mode, lanes) else None)
         if form not in self._compiled:
             with np.errstate(all="ignore"):
                 source = emit(self.outputs, form)

@@ -148,18 +148,25 @@ def summarise(result: Moments, index: int, x: np.ndarray, weights: np.ndarray, m
 @inner
 def pool(result: Moments, shares: np.ndarray) -> None:
     """Combine the blocks' moments, given each block's share of the weight."""
-    parts, mean, cov = result.parts, result.mean, result.cov
-    for i in range(len(mean)):
+    parts, mean, cov, shifts, size = result.parts, result.mean, result.cov, result.shifts, np.uint64(len(result.mean))
+    for i in range(size):
         value = 0.0
         for index in range(len(parts)):
             value += shares[index] * parts[index, i, 0]
         mean[i] = value
-        for j in range(0 if result.detail == COVARIANCES else i if result.detail == VARIANCES else i + 1, i + 1):
-            value = 0.0
-            for index in range(len(parts)):
-                between = (parts[index, i, 0] - mean[i]) * (parts[index, j, 0] - mean[j])
-                value += shares[index] * (parts[index, i, 1 + j] + between)
-            cov[i, j] = cov[j, i] = value
+    if result.detail == MEANS:
+        return
+    is_full = result.detail == COVARIANCES
+    for index in range(len(parts)):
+        part, share = page(parts, index), shares[index]
+        for i in range(size):
+            shift = shifts[i] = part[i, 0] - mean[i]
+            for j in range(np.uint64(0) if is_full else i, i + np.uint64(1)):
+                so_far = cov[i, j] if index else 0.0
+                cov[i, j] = so_far + share * (part[i, j + np.uint64(1)] + shift * shifts[j])
+    for i in range(size if is_full else np.uint64(0)):
+        for j in range(i):
+            cov[j, i] = cov[i, j]
 
 
 @inner

@@ -223,8 +223,8 @@ def _write_posterior(engine: Engine, record: ParticleRecord, out: int, log_total
         common.log_likelihoods[out], record.ess[out] = log_total if engine.observation.seen else 0.0, cloud.ess
         for i in range(len(posterior.mean)):
             common.mean[out, i], common.std[out, i] = posterior.mean[i], math.sqrt(posterior.cov[i, i])
-            for j in range(common.cov.shape[1]):
-                common.cov[out, i, j] = posterior.cov[i, j]
+        entries = common.cov.shape[1] ** 2
+        write_columns(view(posterior.cov, 0, 1, entries), 1.0, view(common.cov, out * entries, entries, 1))
     start, end = share(engine.member, len(cloud.sums) if record.weights.size else 0)
     for index in range(start, end):
         scale = normaliser(cloud, index)

@@ -19,7 +19,7 @@ class Euler(Struct):
 
 def build(equations: Equations, mode: str, lanes: int, known: np.ndarray, failures: list[BaseException]) -> Euler:
     function = equations.euler_step
-    return Euler(step=function.program(mode, lanes, known, failures), repeats=function.repeats(mode))
+    return Euler(step=function.program(mode, lanes, known, failures), repeats=function.repeats(mode, lanes))
 
 
 @keyed_by_source
