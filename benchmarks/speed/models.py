@@ -49,7 +49,17 @@ def network(width: int, inputs: int = 6, outputs: int = 8) -> Case:
     return Case(f"MLP {width} wide", lambda xp, x: -2 * x, h, [2.0] * inputs, [0.0] * inputs, 0.02, noise=0.4)
 
 
-_COUPLING = np.random.default_rng(0).normal(size=(16, 16)) / 3
+def neurons(count: int) -> Case:
+    coupling = np.random.default_rng(0).normal(size=(count, count)) * 4 / 3 / count**0.5
+    return Case(
+        f"{count} neurons (matrix product)",
+        lambda xp, x: _times(xp, coupling, xp.tanh(x)) - x,
+        lambda xp, x: x[:4],
+        [0.3] * count,
+        [0.0] * count,
+        0.05,
+    )
+
 
 VOLATILITY = Case(
     "volatility",
@@ -87,13 +97,23 @@ RATES = Case(
     0.02,
     noise=0.5,
 )
-NEURONS = Case(
-    "16 neurons (matrix product)",
-    lambda xp, x: _times(xp, _COUPLING, xp.tanh(x)) - x,
-    lambda xp, x: x[:4],
-    [0.3] * 16,
-    [0.0] * 16,
-    0.05,
+NEURONS = neurons(16)
+GROWTH = Case(
+    "growth (exp in g, v and h)",
+    lambda xp, x: 1 - xp.exp(x),
+    lambda xp, x: xp.exp(x),
+    lambda xp, x: 0.3 * xp.exp(-x / 4),
+    [0.0],
+    0.02,
+    noise=0.3,
+)
+OSCILLATORS = Case(
+    "8 oscillators (sin of each pair)",
+    lambda xp, x: 1 + xp.sin(x[None] - x[:, None]).sum(axis=1) / 8,
+    lambda xp, x: xp.cos(x[::2]),
+    [0.3] * 8,
+    [0.1 * phase for phase in range(8)],
+    0.02,
 )
 WEATHER = Case(
     "Lorenz-96, 40 states",

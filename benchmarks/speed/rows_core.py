@@ -4,6 +4,10 @@ For paths and particles JAX has float32 states and gives only means; statespeech
 covariances and innovations. Both take Euler–Maruyama steps, except in the rows with defaults: there statespeech takes
 the exact or higher-order transition and steers its particles, and JAX does not. A network also meets its target at
 80% of peak.
+
+Three kinds of row fall short. A lone path waits for each step's exp or sin, and uses one lane of a matrix product. A
+step that is little but exponentials pays for float64. And from about 20 states, the EKF's square-root form, which
+keeps its covariance positive, costs more arithmetic than JAX's plain one.
 """
 
 from collections.abc import Iterator
@@ -14,7 +18,19 @@ import numpy as np
 
 import statespeech as ss
 from benchmarks.speed import jax_peer
-from benchmarks.speed.models import NEURONS, PENDULUM, PREDATORS, RATES, VOLATILITY, WEATHER, Case, network
+from benchmarks.speed.models import (
+    GROWTH,
+    NEURONS,
+    OSCILLATORS,
+    PENDULUM,
+    PREDATORS,
+    RATES,
+    VOLATILITY,
+    WEATHER,
+    Case,
+    network,
+    neurons,
+)
 from benchmarks.speed.race import Race
 
 EVERY = 10  # steps between kept states
@@ -64,19 +80,20 @@ def kalman_filter(case: Case, length: int, default: bool = False) -> Race:
 
 def races() -> Iterator[Race]:
     yield simulation(PREDATORS, 1, 20_000)
+    yield simulation(NEURONS, 1, 5000)
     yield simulation(PENDULUM, 100, 200)
-    for case in (PENDULUM, RATES):
+    for case in (PENDULUM, RATES, GROWTH):
         yield simulation(case, 10_000, 30)
-    for case in (NEURONS, WEATHER):
+    for case in (OSCILLATORS, NEURONS, WEATHER):
         yield simulation(case, 1000, 30)
     yield simulation(PENDULUM, 10_000, 30, default=True)
 
     for count, length in ((100, 2000), (1000, 1000), (100_000, 100), (1_000_000, 30)):
         yield particle_filter(VOLATILITY, count, length)
     yield particle_filter(PENDULUM, 100, 2000)
-    for case in (PENDULUM, PREDATORS, RATES):
+    for case in (PENDULUM, PREDATORS, RATES, GROWTH):
         yield particle_filter(case, 10_000, 200)
-    for case in (NEURONS, WEATHER, network(16), network(64)):
+    for case in (OSCILLATORS, NEURONS, WEATHER, network(16), network(64)):
         yield particle_filter(case, 2000, 200)
     yield particle_filter(network(256), 2000, 30)
     for case in (VOLATILITY, PENDULUM, network(16)):
@@ -84,6 +101,8 @@ def races() -> Iterator[Race]:
 
     for case, length in ((PENDULUM, 100), (PENDULUM, 20_000), (RATES, 20_000), (NEURONS, 3000), (WEATHER, 1000)):
         yield kalman_filter(case, length)
+    yield kalman_filter(OSCILLATORS, 3000)
+    yield kalman_filter(neurons(40), 1000)
     for width in (16, 256):
         yield kalman_filter(network(width), 1000)
     yield kalman_filter(PENDULUM, 20_000, default=True)
