@@ -1,5 +1,6 @@
 """The log-likelihood as a function of the free parameters alone: the sub-steps and random numbers are held fixed."""
 
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from statespeech.fitting.family import Family
 from statespeech.kernels.random import key_for
-from statespeech.methods.driver import drive
+from statespeech.methods.driver import CHUNK_SECONDS, drive
 from statespeech.methods.method import Method
 from statespeech.methods.snapshot import numbers_in
 from statespeech.model.problem import Problem
@@ -23,18 +24,20 @@ class Likelihood:
         self.seeds = [seed, *(key_for(seed, f"series {index}") for index in range(1, count))]
         self.problems = [Problem(model, series, step, frame, seed) for series in family.data]
         self.records: list[Any] = [None] * count
-        self.rate, self.evaluations = 0.0, 0
+        self.rate, self.evaluations, self.is_quick = 0.0, 0, False
 
     def _runs(self, values: np.ndarray, draw: int, rate: float) -> Iterator[tuple[Any, np.ndarray]]:
-        model = self.family.at(values)
+        model, began = self.family.at(values), time.perf_counter()
         self.evaluations += 1
+        is_quick = self.is_quick and rate == self.rate  # sub-steps that are not held could grow without limit
         for index, (problem, seed) in enumerate(zip(self.problems, self.seeds)):
             if model is not problem.model:
                 problem = Problem(model, problem.series, problem.step, problem.frame, seed)
             problem.rate, problem.seed = rate, key_for(seed, f"draw {draw}") if draw else seed
             run = self.method.start(problem, ())
-            record = self.records[index] = drive(run, problem.series, self.records[index])
+            record = self.records[index] = drive(run, problem.series, self.records[index], is_quick)
             yield run, self.method.results(problem, record)["log_likelihoods"]
+        self.is_quick = time.perf_counter() - began < CHUNK_SECONDS
 
     def terms(self, values: np.ndarray, draw: int = 0) -> np.ndarray:
         """Each sample's log-likelihood, one series after another. Each `draw` has its own random numbers."""

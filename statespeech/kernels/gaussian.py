@@ -18,6 +18,7 @@ from statespeech.kernels.structs import Matrix, Struct, Vector, struct
 
 ROUNDING = 1e-14  # a variance this far below the terms that it came from is taken as zero
 MANY_ROWS = 12  # from this many, the tiled products in `gram` repay their set-up
+NO_GRAM = gram(0, 0)
 
 
 @struct
@@ -34,7 +35,7 @@ class Workspace(Struct):
 def workspace(rows: int, columns: int, channels: int = 0) -> Workspace:
     gains = np.zeros((max(channels, 1), rows))
     return Workspace(
-        gram=gram(rows, columns),
+        gram=gram(rows, columns) if rows >= MANY_ROWS else NO_GRAM,
         vectors=block(2, columns),
         gains=gains,
         spreads=np.zeros(channels),
