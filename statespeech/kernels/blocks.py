@@ -91,7 +91,7 @@ def _write_pair(i: int, j: int, running: Any, out: np.ndarray, shift: int) -> No
 
 @inline
 def _multiply_pairs(tile: Any, rows: Any, columns: Any, x: np.ndarray, count: int, out: np.ndarray, shift: int) -> None:
-    each(_write_pair, (rows, columns, add_pairs(tile, x, rows, columns, 0, count)), (out, shift))
+    each(_write_pair, (rows, columns, add_pairs(tile, x, rows, columns, count)), (out, shift))
 
 
 @inner

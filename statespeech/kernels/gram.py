@@ -1,7 +1,7 @@
 """A factor's covariance and triangular form, from the products of its rows.
 
-Products are quicker than rotations, but forming them squares the factor's condition number. They
-therefore give the triangular form only while every row has a fair part that the rows above it cannot explain.
+Products are quicker than rotations, but forming them squares the factor's condition number. They therefore give the
+triangular form only while every row has a fair part that the rows above it cannot explain.
 """
 
 import math
@@ -74,8 +74,8 @@ def _find_rests(work: Gram, size: int, left: int, right: int, end: int) -> None:
     for top in range(left, size, 3):
         middle, low = min(top + 1, size - 1), min(top + 2, size - 1)
         rows = top, top, middle, middle, low, low
-        products = add_pairs(zeros + zeros + zeros, work.rows, rows, others, 0, end)
-        excess = add_pairs(each(_negated, (products,), ()), work.lower, rows, others, 0, 1 + left)
+        products = add_pairs(zeros + zeros + zeros, work.rows, rows, others, end)
+        excess = add_pairs(each(_negated, (products,), ()), work.lower, rows, others, 1 + left)
         each(_write_rest, (rows, (0, 1, 0, 1, 0, 1), excess), (work.rests,))
 
 
@@ -87,7 +87,7 @@ def try_cholesky(law: np.ndarray, columns: int, work: Gram) -> bool:
     fill(rows_of(lower, 0, size), 0.0, 1 + size)
     for left in range(0, size, 2):
         right = min(left + 1, size - 1)
-        _find_rests(work, size, left, right, (columns - 1 + LANES - 1) & -LANES)
+        _find_rests(work, size, left, right, (columns + LANES - 2) & -LANES)
         first = rests[left, 0]
         slope = rests[right, 0] / first if right > left else 0.0
         second = rests[right, 1] - slope * rests[right, 0]

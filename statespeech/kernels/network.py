@@ -49,10 +49,9 @@ def _table(weights: Sequence[np.ndarray], biases: Sequence[np.ndarray]) -> np.nd
 
 def pack(weights: Sequence[np.ndarray], biases: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     """The parts of a `Network` that all its users can share, from (inputs, outputs) weights."""
+    scaled = [weights[0], *(TANH_SCALE * weight for weight in weights[1:])]
     with np.errstate(over="ignore"):
-        rough_numbers = _table([weights[0], *(TANH_SCALE * weight for weight in weights[1:])], biases).astype(
-            np.float32
-        )
+        rough_numbers = _table(scaled, biases).astype(np.float32)
     return {
         "sizes": np.array([len(weights[0]), *map(len, biases)], np.int64),
         "sixes": np.array([_count_sixes(len(bias)) for bias in biases], np.int64),

@@ -1,11 +1,9 @@
-"""A Numba type for one SIMD vector, with arithmetic.
+"""What kernels do with SIMD vectors besides arithmetic: load, store, choose, convert and reduce.
 
-Numba's own vectoriser gives up on loops that touch many rows, and is slow on short ones. Kernels therefore
-work on `Lanes` explicitly: 64 bytes, so 8 doubles or 16 floats, which LLVM splits to fit any processor.
-A scalar beside a vector is spread over its lanes. Loads and stores are unchecked, so rows are padded.
+Numba's own vectoriser gives up on loops that touch many rows, and is slow on short ones. Kernels therefore work on
+vectors explicitly, of 8 doubles or 16 floats. Loads and stores are unchecked, so rows are padded.
 """
 
-import operator
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -13,12 +11,11 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global, signature
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import intrinsic
 
-LANES = 8  # doubles in a vector
-BYTES = 8 * LANES
-INDEX = ir.IntType(32)
+from statespeech.kernels.lanes import BYTES, INDEX, Lanes, as_vector, llvm_function, pick, vector_among
+
+LANES = BYTES // 8  # doubles in a vector
 
 
 def padded(count: int) -> int:
@@ -26,98 +23,9 @@ def padded(count: int) -> int:
     return (count + 2 * LANES - 1) & -(2 * LANES) or 2 * LANES
 
 
-class Lanes(types.Type):
-    def __init__(self, dtype: types.Type, count: int = 0) -> None:
-        self.dtype, self.count = dtype, count or 8 * BYTES // dtype.bitwidth
-        super().__init__(f"{dtype}x{self.count}")
-
-
-@register_model(Lanes)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Lanes) -> None:
-        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.count))
-
-
-def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(INDEX, len(lanes))(list(lanes)))
-
-
-def _spread(context: Any, builder: Any, value: Any, kind: types.Type, wanted: Lanes) -> Any:
-    if isinstance(kind, Lanes):
-        return value
-    scalar = context.cast(builder, value, kind, wanted.dtype)
-    vector = builder.insert_element(context.get_value_type(wanted)(ir.Undefined), scalar, INDEX(0))
-    return _pick(builder, vector, [0] * wanted.count)
-
-
-def _vector_among(*kinds: types.Type) -> Lanes | None:
-    vectors = {kind for kind in kinds if isinstance(kind, Lanes)}
-    return vectors.pop() if len(vectors) == 1 else None
-
-
-def _define(functions: list[Any], emit: Callable[..., Any], arity: int = 2, compares: bool = False) -> None:
-    """Give Python operators a meaning for vectors. `emit` takes the builder, the lanes' type and the operands."""
-
-    class Typing(AbstractTemplate):
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            if kind := _vector_among(*arguments):
-                return signature(Lanes(types.boolean, kind.count) if compares else kind, *arguments)
-
-    def lower(context: Any, builder: Any, called: Any, values: Any) -> Any:
-        kind: Any = _vector_among(*called.args)
-        return emit(builder, kind.dtype, *(_spread(context, builder, *pair, kind) for pair in zip(values, called.args)))
-
-    for function in functions:
-        infer_global(function)(type("Typing", (Typing,), {"key": function}))
-        for operands in [(Lanes,)] if arity == 1 else [(Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)]:
-            lower_builtin(function, *operands)(lower)
-
-
-def _instruction(integer: str, real: str = "") -> Callable[..., Any]:
-    def emit(builder: Any, dtype: types.Type, *operands: Any) -> Any:
-        if isinstance(dtype, types.Float):
-            return getattr(builder, real)(*operands, flags=("contract",))
-        return getattr(builder, integer)(*operands)
-
-    return emit
-
-
-def _comparison(symbol: str) -> Callable[..., Any]:
-    order = "fcmp_unordered" if symbol == "!=" else "fcmp_ordered"  # only != holds for NaN
-    return lambda builder, dtype, a, b: getattr(builder, order)(symbol, a, b)
-
-
-def _llvm(name: str) -> Callable[..., Any]:
-    def emit(builder: Any, dtype: types.Type, value: Any) -> Any:
-        full_name = f"llvm.{name}.v{value.type.count}f{dtype.bitwidth}"
-        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(value.type, [value.type]), full_name)
-        return builder.call(function, [value])
-
-    return emit
-
-
-def _shift_right(builder: Any, dtype: types.Integer, value: Any, bits: Any) -> Any:
-    return builder.ashr(value, bits) if dtype.signed else builder.lshr(value, bits)
-
-
-_define([operator.add, operator.iadd], _instruction("add", "fadd"))
-_define([operator.sub, operator.isub], _instruction("sub", "fsub"))
-_define([operator.mul, operator.imul], _instruction("mul", "fmul"))
-_define([operator.truediv], _instruction("", "fdiv"))
-_define([operator.neg], _instruction("neg", "fneg"), arity=1)
-_define([operator.and_], _instruction("and_"))
-_define([operator.or_], _instruction("or_"))
-_define([operator.xor], _instruction("xor"))
-_define([operator.lshift], _instruction("shl"))
-_define([operator.rshift], _shift_right)
-_define([abs], _llvm("fabs"), arity=1)
-for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
-    _define([getattr(operator, _name)], _comparison(_symbol), compares=True)
-
-
 def _lanewise(name: str) -> Any:
     def typed(typer: Any, x: Lanes) -> Any:
-        return x(x), lambda context, builder, _, values: _llvm(name)(builder, x.dtype, *values)
+        return x(x), lambda context, builder, _, values: llvm_function(name)(builder, x.dtype, *values)
 
     return intrinsic(typed)
 
@@ -128,7 +36,7 @@ sqrt, floor = _lanewise("sqrt"), _lanewise("floor")
 def _splatter(size: int) -> Any:
     def typed(typer: Any, value: Any) -> Any:
         kind = Lanes(value, 8 * size // value.bitwidth)
-        return kind(value), lambda context, builder, _, values: _spread(context, builder, values[0], value, kind)
+        return kind(value), lambda context, builder, _, values: as_vector(context, builder, values[0], value, kind)
 
     return intrinsic(typed)
 
@@ -236,10 +144,12 @@ def reinterpret(typer: Any, vector: Any, dtype: Any) -> Any:
 
 @intrinsic
 def where(typer: Any, mask: Any, yes: Any, no: Any) -> Any:
-    kind = _vector_among(yes, no) or Lanes(types.float64, mask.count)
+    kind = vector_among(yes, no) or Lanes(types.float64, mask.count)
 
     def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
-        return builder.select(values[0], *(_spread(context, builder, values[i], called.args[i], kind) for i in (1, 2)))
+        return builder.select(
+            values[0], *(as_vector(context, builder, values[i], called.args[i], kind) for i in (1, 2))
+        )
 
     return kind(mask, yes, no), emit
 
@@ -263,7 +173,7 @@ def firsts(typer: Any, vectors: Any) -> Any:
 
     def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
         sources = cgutils.unpack_tuple(builder, values[0])
-        result = _pick(builder, sources[0], [0] * vectors.dtype.count)
+        result = pick(builder, sources[0], [0] * vectors.dtype.count)
         for lane, source in enumerate(sources):
             result = builder.insert_element(result, builder.extract_element(source, INDEX(0)), INDEX(lane))
         return result
@@ -276,7 +186,7 @@ def spread(typer: Any, vector: Any, lane: Any) -> Any:
     """A vector with this one's `lane` in every lane."""
 
     def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
-        return _spread(context, builder, builder.extract_element(*values), vector.dtype, vector)
+        return as_vector(context, builder, builder.extract_element(*values), vector.dtype, vector)
 
     return vector(vector, lane), emit
 
@@ -285,9 +195,7 @@ def _reduction(combine: Callable[..., Any]) -> Any:
     def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
         vector = values[0]
         while (half := vector.type.count // 2) >= 1:
-            vector = combine(
-                builder, _pick(builder, vector, range(half)), _pick(builder, vector, range(half, 2 * half))
-            )
+            vector = combine(builder, pick(builder, vector, range(half)), pick(builder, vector, range(half, 2 * half)))
         return builder.extract_element(vector, INDEX(0))
 
     return intrinsic(lambda typer, vector: (vector.dtype(vector), emit))
@@ -306,7 +214,9 @@ def polynomial(typer: Any, x: Any, coefficients: Any) -> Any:
             flags = ("contract",)
             return reduce(lambda a, b: builder.fadd(builder.fmul(a, at, flags=flags), b, flags=flags), terms[::-1])
 
-        terms = [_spread(context, builder, c, coefficients.dtype, x) for c in cgutils.unpack_tuple(builder, values[1])]
+        terms = [
+            as_vector(context, builder, c, coefficients.dtype, x) for c in cgutils.unpack_tuple(builder, values[1])
+        ]
         at, is_long = values[0], len(terms) > 6
         while is_long and len(terms) > 2:
             terms, at = [horner(terms[n : n + 2], at) for n in range(0, len(terms), 2)], builder.fmul(at, at)

@@ -91,8 +91,8 @@ def add_products(tile: Any, matrix: np.ndarray, rows: Any, x: np.ndarray, lane: 
 
 
 @inline
-def add_pairs(tile: Any, x: np.ndarray, rows: Any, others: Any, start: int, end: int) -> Any:
-    """tile + x[rows] * x[others], summed over the vectors from column `start` up to `end`."""
-    for lane in range(start, end, LANES):
+def add_pairs(tile: Any, x: np.ndarray, rows: Any, others: Any, count: int) -> Any:
+    """tile + x[rows] * x[others], summed over the vectors that cover `count` columns."""
+    for lane in range(0, count, LANES):
         tile = each(_add_pair, (rows, others, tile), (x, lane))
     return tile

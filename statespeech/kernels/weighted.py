@@ -67,7 +67,7 @@ def _long_dot(a: np.ndarray, a_row: int, b: np.ndarray, b_row: int, count: int) 
 def reweight(
     old: np.ndarray, scale: float, gain: np.ndarray, weights: np.ndarray, count: int
 ) -> tuple[float, float, float]:
-    """weights = old scale exp(gain - peak). Returns the peak, Σ weights and Σ weights².
+    """weights = old scale exp(gain - peak). Returns the peak, Σ weights and Σ weights², and spoils `gain`.
 
     `scale` normalises the old weights. Those that are then negligible have no say in the peak, and cannot grow.
     """
@@ -78,7 +78,7 @@ def reweight(
         b = where(load(old, 0, lane + LANES) > least, load(gain, 0, lane + LANES), -math.inf)
         even, odd = where(a > even, a, even), where(b > odd, b, odd)
     peak = largest(where(even > odd, even, odd))
-    # Three short loops overlap their iterations far better than one long one. Between them `gain` holds floats.
+    # Three short loops overlap their iterations far better than one long one. Between them `gain` holds float32.
     for lane in range(0, count, LANES):
         store(gain, 0, lane >> 1, reinterpret(convert(load(gain, 0, lane) - peak, np.float32), np.float64))
     for lane in range(0, count >> 1, LANES >> 1):

@@ -89,7 +89,7 @@ class GridRun:
                 kicks=np.resize([1.0, -1.0, -1.0], (problem.noises, PROBES)),
             ),
             observation=problem.observation("exact", count),
-            work=workspace(max(channels, problem.size), 1 + count, channels),
+            work=workspace(channels, 1 + count, channels),
             points=points,
             refinement=REFINEMENT[size],
             row=0,
