@@ -20,6 +20,7 @@ def h(x, t):
 
 PENDULUM = ss.Model(g, h, [0, 0.5], ss.PerSample(0.03), ss.Gaussian([1, 0], std=0.2))
 LINEAR = PENDULUM.replace(g=lambda x, u: u[0] - x, w=ss.StudentT(0.03))
+SLOW = PENDULUM.replace(g=lambda x: np.array([x[1] - x[0], 0]), v=[0.5, 1e-4])  # whose second component is renewed
 T = np.cumsum(np.random.default_rng(0).choice([0.02, 0.05], 60))
 
 
@@ -42,7 +43,7 @@ def assert_same_bits(ours, theirs):
         np.testing.assert_array_equal(a, b)
 
 
-@pytest.mark.parametrize(("model", "step"), [(PENDULUM, None), (PENDULUM, 0.01), (LINEAR, None)])
+@pytest.mark.parametrize(("model", "step"), [(PENDULUM, None), (PENDULUM, 0.01), (LINEAR, None), (SLOW, 0.01)])
 def test_a_run_in_chunks_equals_the_whole_run_bit_for_bit(model, step, monkeypatch):
     monkeypatch.setattr(driver, "FIRST_CHUNK", len(T))
     whole = everything(model, step)
@@ -51,7 +52,7 @@ def test_a_run_in_chunks_equals_the_whole_run_bit_for_bit(model, step, monkeypat
     assert_same_bits(everything(model, step), whole)
 
 
-@pytest.mark.parametrize("model", [PENDULUM, LINEAR])
+@pytest.mark.parametrize("model", [PENDULUM, LINEAR, SLOW])
 def test_the_number_of_threads_changes_no_bit(model, monkeypatch):
     monkeypatch.setenv("STATESPEECH_THREADS", "1")
     alone = everything(model, count=12_000)

@@ -31,6 +31,12 @@ def test_gaussian_methods_are_exact(method, seed):
     check(method, *case(seed), 1e-6)
 
 
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("method", [ss.EKF(), ss.UKF()], ids=repr)
+def test_gaussian_methods_are_exact_with_many_states(method, seed):
+    check(method, *case(seed, sizes=(12, 17), length=6), 1e-6)
+
+
 @pytest.mark.parametrize("seed", [seed for seed in range(16) if seed % 4 < 2])
 def test_the_grid_is_exact_to_three_digits(seed):
     check(ss.Grid(), *case(seed), 1e-3)
