@@ -1,13 +1,18 @@
 """Simulation, particle filters and the EKF, beside hand-written JAX.
 
-For paths and particles JAX has float32 states and gives only means; statespeech has float64 states, and also gives
-covariances and innovations. Both take Euler–Maruyama steps, except in the rows with defaults: there statespeech takes
-the exact or higher-order transition and steers its particles, and JAX does not. A network also meets its target at
-80% of peak.
+For paths and particles JAX has float32 states, and gives only the paths or their means. statespeech has float64 states,
+and also gives samples, or covariances and innovations. Both take Euler–Maruyama steps, except in the rows with
+defaults: there statespeech takes the exact or higher-order transition and steers its particles, and JAX does not.
+Simulations keep every tenth step unless they say otherwise. A network also meets its target at 80% of peak.
 
-Three kinds of row fall short. A lone path waits for each step's exp or sin, and uses one lane of a matrix product. A
-step that is little but exponentials pays for float64. And from about 20 states, the EKF's square-root form, which
-keeps its covariance positive, costs more arithmetic than JAX's plain one.
+Where a row falls short:
+
+- A lone path waits for each step's exp or sin, and uses one lane of a matrix product.
+- Keeping every step of a small model costs more in samples and in float64 memory than the steps do.
+- A step that is little but exponentials pays for float64.
+- A call on 100 samples is mostly the checks and set-up in Python.
+- From about 20 states the EKF's square-root form, which keeps its covariance positive, takes more arithmetic than
+  JAX's plain form.
 """
 
 from collections.abc import Iterator
@@ -33,20 +38,21 @@ from benchmarks.speed.models import (
 )
 from benchmarks.speed.race import Race
 
-EVERY = 10  # steps between kept states
 
+def simulation(case: Case, paths: int, kept: int, default: bool = False, every: int = 10) -> Race:
+    """`every` is the number of steps between kept states."""
 
-def simulation(case: Case, paths: int, kept: int, default: bool = False) -> Race:
     def agree(theirs: Any, ours: ss.Trajectories) -> bool:
         """On the size of the moves between kept states."""
         moves = np.abs(np.diff(theirs, axis=0)).mean(), np.abs(np.diff(ours.x, axis=1)).mean()
         return bool(np.isclose(*moves, rtol=0.15))
 
-    t = np.arange(kept) * EVERY * case.step
+    t = np.arange(kept) * every * case.step
     ours = partial(ss.simulate, case.model(), t, paths, step=None if default else case.step, seed=0)
     name = f"simulate {paths:,} path{'s' * (paths > 1)}: {case.name}" + ", default sub-steps" * default
-    theirs = jax_peer.simulation(case, paths, kept, EVERY)
-    return Race(name, "JAX", theirs, ours, agree, None if default else 2, (paths * kept * EVERY, "step"))
+    name += ", every step kept" * (every == 1)
+    theirs = jax_peer.simulation(case, paths, kept, every)
+    return Race(name, "JAX", theirs, ours, agree, None if default else 2, (paths * kept * every, "step"))
 
 
 def particle_filter(case: Case, count: int, length: int, default: bool = False) -> Race:
@@ -86,6 +92,8 @@ def races() -> Iterator[Race]:
         yield simulation(case, 10_000, 30)
     for case in (OSCILLATORS, NEURONS, WEATHER):
         yield simulation(case, 1000, 30)
+    for case, paths, kept in ((PENDULUM, 1, 100_000), (PENDULUM, 1000, 1000), (WEATHER, 1000, 100)):
+        yield simulation(case, paths, kept, every=1)
     yield simulation(PENDULUM, 10_000, 30, default=True)
 
     for count, length in ((100, 2000), (1000, 1000), (100_000, 100), (1_000_000, 30)):

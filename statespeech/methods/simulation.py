@@ -8,13 +8,14 @@ import numpy as np
 from statespeech.codegen.graph import Reads, reads_of
 from statespeech.codegen.trace import UserFunction
 from statespeech.errors import ModelError
-from statespeech.kernels.blocks import BLOCK, all_finite
-from statespeech.kernels.jit import inner, kernel
+from statespeech.kernels.blocks import BLOCK, add_product, all_finite
+from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.memory import block, page, view
 from statespeech.kernels.random import Normals, draw, generator_for, key_for, normals, seek
-from statespeech.kernels.simd import LANES, load, store
+from statespeech.kernels.simd import LANES, load, load_at, splat, store
 from statespeech.kernels.structs import Matrices, Matrix, Struct, struct
 from statespeech.kernels.team import Member, available_threads, members, run_together, share
+from statespeech.kernels.tiles import each
 from statespeech.methods.faults import (
     BAD_NOISE,
     BAD_OBSERVATION,
@@ -38,8 +39,18 @@ SECONDS_PER_CALL = 0.1  # blocks are taken a few at a time, so that Ctrl-C also 
 
 @struct
 class Paths(Struct):
-    x: Matrices  # (paths, T, d)
-    y: Matrices  # (paths, T, m); with a density, h
+    """Stored with the paths side by side, as they are in a block, and shown as (paths, T, components)."""
+
+    states: Matrices  # (d, T, paths)
+    samples: Matrices  # (m, T, paths); with a density, h
+
+    @property
+    def x(self) -> np.ndarray:
+        return self.states.T
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.samples.T
 
 
 @struct
@@ -56,28 +67,60 @@ class Walker(Struct):
     waiting: Matrix  # states that are yet to be measured and written out, time after time
     timeless: bool  # whether h and w are the same at all times, so that several times can wait together
     hx: Matrix
+    shocks: Matrix
     backup: Matrix
 
 
 @inner
-def _write(walker: Walker, paths: Paths, first_path: int, count: int, first_row: int, rows: int) -> None:
-    """Write out the waiting states of `count` paths at `rows` times, with their observations."""
-    observation, x, hx, factor = walker.observation, walker.waiting, walker.hx, walker.observation.factor
-    if len(hx):
-        measure(observation, x, hx, rows * count)
-    z, length = draw(walker.noise, rows * count, len(hx)), paths.x.shape[1]
-    for path in range(count):
-        start = (first_path + path) * length + first_row
-        out_x, out_y = view(paths.x, start * len(x), rows, len(x)), view(paths.y, start * len(hx), rows, len(hx))
-        for row in range(rows):
-            lane = np.uint64(row * count + path)
-            for i in range(len(x)):
-                out_x[row, i] = x[i, lane]
-            for i in range(len(hx)):
-                noise = factor[i, i] * z[lane, i] if not observation.has_density else 0.0
-                for j in range(0 if observation.diagonal else i):
-                    noise += factor[i, j] * z[lane, j]
-                out_y[row, i] = hx[i, lane] + noise * (out_y[row, i] if observation.dof < math.inf else 1.0)
+def _transfer(x: np.ndarray, stored: np.ndarray, place: tuple[int, int, int, int], is_outward: bool) -> None:
+    """Copy a block to or from storage. It holds `count` paths from `first_path`, at `rows` times from `first_row`."""
+    first_row, rows, first_path, count = place
+    runs, length = (1, rows * count) if count == stored.shape[2] else (rows, count)
+    for i in range(len(x)):
+        for run in range(runs):
+            here = view(x, i * x.shape[1] + run * count, 1, length)
+            there = view(page(stored, i), (first_row + run) * stored.shape[2] + first_path, 1, length)
+            source, target = (here, there) if is_outward else (there, here)
+            for lane in range(0, length & -LANES, LANES):
+                store(target, 0, lane, load(source, 0, lane))
+            for lane in range(length & -LANES, length):
+                target[0, lane] = source[0, lane]
+
+
+@inline
+def _start_of(offset: int, lane: int, channels: int) -> int:
+    return (lane + offset) * channels
+
+
+@inner
+def _add_noise(walker: Walker, lanes: int) -> None:
+    """Turn h into samples. For Student's t, `shocks` starts as what each normal is to be multiplied by."""
+    observation, hx, shocks = walker.observation, walker.hx, walker.shocks
+    z, is_heavy = draw(walker.noise, lanes, len(hx)), observation.dof < math.inf  # lane by lane, whatever the batches
+    for lane in range(0, lanes, LANES):
+        starts = each(_start_of, ((0, 1, 2, 3, 4, 5, 6, 7),), (lane, len(hx)))
+        for i in range(len(hx)):
+            shock = load_at(view(z, i, 1, 0), 0, starts) * (load(shocks, i, lane) if is_heavy else splat(1.0))
+            if observation.diagonal:
+                store(hx, i, lane, load(hx, i, lane) + observation.factor[i, i] * shock)
+            else:
+                store(shocks, i, lane, shock)
+    if not observation.diagonal:
+        add_product(observation.factor, shocks, hx, lanes)
+
+
+@inner
+def _write(walker: Walker, paths: Paths, place: tuple[int, int, int, int]) -> None:
+    """Write out the waiting states, with their observations."""
+    observation, lanes = walker.observation, place[1] * place[3]
+    _transfer(walker.waiting, paths.states, place, True)
+    if len(walker.hx):
+        measure(observation, walker.waiting, walker.hx, lanes)
+        if observation.dof < math.inf:
+            _transfer(walker.shocks, paths.samples, place, False)
+        if not observation.has_density:
+            _add_noise(walker, lanes)
+        _transfer(walker.hx, paths.samples, place, True)
 
 
 @inner
@@ -101,7 +144,11 @@ def _walk(walker: Walker, chunk: Chunk, paths: Paths, offset: int, first_block: 
     # Neighbouring blocks go to one thread, or each processor would fetch ahead into what another is writing.
     start, end = share(walker.member, end_block - first_block)
     for index in range(first_block + start, first_block + end):
-        x, progress, count = page(walker.blocks, index), walker.progress, min(BLOCK, len(paths.x) - index * BLOCK)
+        x, progress, count = (
+            page(walker.blocks, index),
+            walker.progress,
+            min(BLOCK, paths.states.shape[2] - index * BLOCK),
+        )
         lanes = max(count, FEWEST_ADAPTIVE_LANES) if transition.adaptive else count
         seek(walker.motion, 0, index, int(progress[index, 0]))
         seek(walker.noise, 0, index, int(progress[index, 1]))
@@ -122,7 +169,7 @@ def _walk(walker: Walker, chunk: Chunk, paths: Paths, offset: int, first_block: 
             arrive(observation, chunk, first_row)
             if not observation.constant > -math.inf:  # no noise at all is fine here
                 return fault(BAD_NOISE, first_row)
-            _write(walker, paths, index * BLOCK, count, offset + first_row, rows)
+            _write(walker, paths, (offset + first_row, rows, index * BLOCK, count))
             bad = _first_bad_lane(walker.hx, rows * count)
             if bad < rows * count:
                 return fault(BAD_OBSERVATION, first_row + bad // count)
@@ -169,6 +216,7 @@ class Simulation:
                 waiting=block(problem.size, BLOCK + LANES),
                 timeless=not reads_of([*equations.h, *equations.w.flat]) & (Reads.TIME | Reads.KNOWN),
                 hx=block(self.measured, BLOCK + LANES),
+                shocks=block(self.measured, BLOCK),
                 backup=block(problem.size, lanes),
             )
             for member in members(team)
@@ -178,7 +226,7 @@ class Simulation:
         size, request = self.problem.size, f"keeping {self.count:,} paths at {length:,} times"
         require_memory(float(self.count) * length * (size + self.measured), request, "ask for fewer, and set step=")
         self.samples = np.empty((self.count, length, self.problem.channels if self.sampler else 0))
-        return Paths(x=np.empty((self.count, length, size)), y=np.empty((self.count, length, self.measured)))
+        return Paths(states=np.empty((size, length, self.count)), samples=np.empty((self.measured, length, self.count)))
 
     def advance(self, chunk: Chunk, record: Paths, offset: int) -> None:
         rows, dof = slice(offset, offset + len(chunk.t)), self.problem.equations.dof
