@@ -131,19 +131,24 @@ class _Writer:
         self.compute(shared, self.uniform, self.lines, lanes_are_alike=True)
         self.compute(list(inside.values()), self.varying, body, lanes_are_alike=self.lanes == 1)
         names = [self.name(value) for value in stored]
-        if self.noises_per_repeat is not None:
-            body, names = self.repeated(body, names)
-        body += [f"store({block}, {top + row}, lane, {name})" for row, name in enumerate(names)]
+        if self.noises_per_repeat is None:
+            body += [f"store({block}, {top + row}, lane, {name})" for row, name in enumerate(names)]
+        else:
+            body = self.repeated(body, names)
         firsts = [self.name(value) for value in values] if self.linearised else []
         self.lines += ["for lane in range(0, count, LANES):", *_indented(body or ["pass"])]
         self.lines += [f"{block}[{top + row}, 0] = first({name})" for row, name in enumerate(firsts)]
 
-    def repeated(self, body: list[str], results: list[str]) -> tuple[list[str], list[str]]:
+    def repeated(self, step: list[str], results: list[str]) -> list[str]:
         """Feed the results back in as the state, which then stays in registers from one step to the next."""
-        states = [f"x{row}" for row in range(len(results))]
-        loads = [f"{state} = {self.read('x', row)}" for row, state in enumerate(states)]
-        body = [*body, *(f"{state} = {result}" for state, result in zip(states, results))]
-        return [*loads, "for repeat in range(program.repeats):", *_indented(body)], states
+        rows = range(len(results))
+        interval = [
+            "for repeat in range(kept * program.repeats, (kept + 1) * program.repeats):",
+            *_indented([*step, *(f"x{row} = {results[row]}" for row in rows)]),
+            *(f"store(out, {row}, kept * count + lane, x{row})" for row in rows),
+        ]
+        loads = [f"x{row} = {self.read('x', row)}" for row in rows]
+        return [*loads, "for kept in range(program.intervals):", *_indented(interval)]
 
 
 def _indented(lines: list[str]) -> list[str]:

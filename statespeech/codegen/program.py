@@ -28,7 +28,8 @@ class Program(Struct):
     """A compiled function with its numbers and scratch space. Only one thread may use it."""
 
     address: int
-    repeats: int
+    repeats: int  # steps in an interval
+    intervals: int  # whose ends go side by side in the output; more than one needs at most a vector of lanes
     known: Vector  # the time, the step, the inputs and the observation
     data: Vector
     links: Integers  # for each call, the addresses of its function and of its struct
@@ -38,7 +39,7 @@ class Program(Struct):
 
 NO_VECTOR, NO_MATRIX, NO_LINKS = np.zeros(0), np.zeros((0, 0)), np.zeros(0, np.int64)
 NO_PROGRAM = Program(
-    address=0, repeats=1, known=NO_VECTOR, data=NO_VECTOR, links=NO_LINKS, scratch=NO_MATRIX, linked=()
+    address=0, repeats=1, intervals=1, known=NO_VECTOR, data=NO_VECTOR, links=NO_LINKS, scratch=NO_MATRIX, linked=()
 )
 
 
@@ -83,4 +84,6 @@ class BlockFunction:
                 [(function, ctypes.addressof(argument)) for function, argument in linked], np.int64
             ).ravel()
             scratch = block(source.scratch_rows, lanes + LANES)
-        return Program(address=address, repeats=1, known=known, data=data, links=links, scratch=scratch, linked=linked)
+        return Program(
+            address=address, repeats=1, intervals=1, known=known, data=data, links=links, scratch=scratch, linked=linked
+        )

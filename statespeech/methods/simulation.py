@@ -2,13 +2,15 @@
 
 import math
 import time
+from typing import Any
 
 import numpy as np
 
 from statespeech.codegen.graph import Reads, reads_of
+from statespeech.codegen.program import NO_PROGRAM, Program, run
 from statespeech.codegen.trace import UserFunction
 from statespeech.errors import ModelError
-from statespeech.kernels.blocks import BLOCK, add_product, all_finite
+from statespeech.kernels.blocks import BLOCK, add_product, all_finite, copy
 from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.memory import block, page, view
 from statespeech.kernels.random import Normals, draw, generator_for, key_for, normals, seek
@@ -28,10 +30,10 @@ from statespeech.methods.faults import (
 )
 from statespeech.model.observation import Observation, arrive, measure
 from statespeech.model.problem import Problem
-from statespeech.model.schemes import adaptive
+from statespeech.model.schemes import adaptive, euler
 from statespeech.model.series import Chunk
 from statespeech.model.spares import Loan
-from statespeech.model.transition import Transition, depart, sample
+from statespeech.model.transition import Transition, depart, sample, span_before
 
 FEWEST_ADAPTIVE_LANES = 4  # the adaptive scheme compares lanes, so a lone path gets unseen companions
 SECONDS_PER_CALL = 0.1  # blocks are taken a few at a time, so that Ctrl-C also works on very many paths
@@ -59,6 +61,7 @@ class Walker(Struct):
 
     member: Member
     transition: Transition
+    step: Program  # a copy of the transition's, if it can take several intervals at once
     observation: Observation
     motion: Normals
     noise: Normals
@@ -75,11 +78,11 @@ class Walker(Struct):
 def _transfer(x: np.ndarray, stored: np.ndarray, place: tuple[int, int, int, int], is_outward: bool) -> None:
     """Copy a block to or from storage. It holds `count` paths from `first_path`, at `rows` times from `first_row`."""
     first_row, rows, first_path, count = place
-    runs, length = (1, rows * count) if count == stored.shape[2] else (rows, count)
+    parts, length = (1, rows * count) if count == stored.shape[2] else (rows, count)
     for i in range(len(x)):
-        for run in range(runs):
-            here = view(x, i * x.shape[1] + run * count, 1, length)
-            there = view(page(stored, i), (first_row + run) * stored.shape[2] + first_path, 1, length)
+        for part in range(parts):
+            here = view(x, i * x.shape[1] + part * count, 1, length)
+            there = view(page(stored, i), (first_row + part) * stored.shape[2] + first_path, 1, length)
             source, target = (here, there) if is_outward else (there, here)
             for lane in range(0, length & -LANES, LANES):
                 store(target, 0, lane, load(source, 0, lane))
@@ -133,6 +136,26 @@ def _first_bad_lane(values: np.ndarray, lanes: int) -> int:
     return lanes
 
 
+@inline
+def _count_alike(walker: Walker, chunk: Chunk, row: int, most: int) -> int:
+    """How many intervals from this one, which has been planned, `_stride` can take at once."""
+    transition, intervals = walker.transition, 1
+    if walker.step.address and transition.substeps:
+        most = min(most, transition.leg // transition.substeps)
+        while intervals < most and span_before(chunk, row + intervals)[0] == transition.span:
+            intervals += 1
+    return intervals
+
+
+@inline
+def _stride(walker: Walker, x: np.ndarray, ends: np.ndarray, count: int, intervals: int) -> None:
+    """Take a few paths through several intervals in one call, as each call costs more than a step of theirs."""
+    step, transition = walker.step, walker.transition
+    step.repeats, step.intervals = transition.substeps, intervals
+    run(step, x, draw(walker.motion, intervals * transition.substeps * transition.noises, count), ends, count)
+    copy(view(ends, (intervals - 1) * count, len(x), ends.shape[1]), x, count)
+
+
 @kernel
 def _walk(walker: Walker, chunk: Chunk, paths: Paths, offset: int, first_block: int, end_block: int) -> int:
     transition, observation, pace, waiting = (
@@ -156,13 +179,18 @@ def _walk(walker: Walker, chunk: Chunk, paths: Paths, offset: int, first_block: 
         batch = BLOCK // count if walker.timeless else 1
         for first_row in range(0, len(chunk.t), batch):
             rows = min(batch, len(chunk.t) - first_row)
-            for row in range(rows):
+            row = 0
+            while row < rows:
                 depart(transition, chunk, first_row + row)
-                if not sample(transition, x, walker.motion, lanes, walker.backup):
+                ends = view(waiting, row * count, len(x), waiting.shape[1])
+                intervals = _count_alike(walker, chunk, first_row + row, rows - row)
+                if intervals > 1:
+                    _stride(walker, x, ends, count, intervals)
+                elif sample(transition, x, walker.motion, lanes, walker.backup):
+                    copy(x, ends, count)
+                else:
                     return fault(TOO_ROUGH, first_row + row)
-                for lane in range(0, count, LANES):
-                    for i in range(len(x)):
-                        store(waiting, i, row * count + lane, load(x, i, lane))
+                row += intervals
             bad = _first_bad_lane(waiting, rows * count)
             if bad < rows * count:
                 return fault(BAD_STATE, first_row + bad // count)
@@ -202,12 +230,16 @@ class Simulation:
             walker.motion.key, walker.noise.key = keys
 
     def _equip(self, blocks: int, lanes: int, team: int) -> list[Walker]:
-        problem, equations, leg = self.problem, self.problem.equations, self.problem.leg(max(2048 // lanes, 16))
+        problem, equations = self.problem, self.problem.equations
+        leg = max(max(2048 // lanes, 16) // max(problem.noises, 1), 1)
         states, progress = block(blocks, problem.size, lanes + 1), np.zeros((blocks, 4))
+        transitions: list[Any] = [problem.transition("exact", lanes, leg) for _ in range(team)]
+        strides = problem.scheme is euler and transitions[0].scheme.repeats and lanes <= LANES and not equations.inputs
         return [
             Walker(
                 member=member,
-                transition=problem.transition("exact", lanes, leg),
+                transition=transition,
+                step=transition.scheme.step if strides else NO_PROGRAM,
                 observation=problem.observation("exact", BLOCK, with_density=False),
                 motion=normals(0, leg * problem.noises * lanes, ahead=512),
                 noise=normals(0, self.measured * BLOCK),
@@ -219,7 +251,7 @@ class Simulation:
                 shocks=block(self.measured, BLOCK),
                 backup=block(problem.size, lanes),
             )
-            for member in members(team)
+            for member, transition in zip(members(team), transitions)
         ]
 
     def record(self, length: int) -> Paths:

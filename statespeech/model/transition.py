@@ -69,11 +69,18 @@ def move(transition: Transition, x: np.ndarray, z: np.ndarray, count: int, first
 
 
 @inline
+def span_before(chunk: Chunk, row: int) -> tuple[float, float]:
+    """The interval that ends at this row, and by how much rounding may have changed it."""
+    begin, end = chunk.t[row - 1] if row else chunk.time_before, chunk.t[row]
+    slack = ROUNDING * max(abs(begin), abs(end))
+    return chunk.first_span if abs(end - begin - chunk.first_span) <= slack else end - begin, slack
+
+
+@inline
 def depart(transition: Transition, chunk: Chunk, row: int) -> None:
     """Plan the interval that ends at this row. The run's first sample has no sub-steps before it."""
     begin, end, pace = chunk.t[row - 1] if row else chunk.time_before, chunk.t[row], transition.pace
-    slack = ROUNDING * max(abs(begin), abs(end))
-    span = chunk.first_span if abs(end - begin - chunk.first_span) <= slack else end - begin
+    span, slack = span_before(chunk, row)
     transition.begin = begin
     load_inputs(chunk, row - 1, transition.known)
     if chunk.index + row == 0:

@@ -52,6 +52,17 @@ def test_a_run_in_chunks_equals_the_whole_run_bit_for_bit(model, step, monkeypat
     assert_same_bits(everything(model, step), whole)
 
 
+@pytest.mark.parametrize("paths", [1, 3, 7])
+@pytest.mark.parametrize("step", [0.02, 1e-4, None])
+def test_few_paths_take_runs_of_equal_intervals_as_they_take_each_alone(paths, step, monkeypatch):
+    model = PENDULUM if step else PENDULUM.replace(g=ss.Discrete(lambda x: np.sin(x[::-1])))
+    t = np.r_[np.arange(700) / 32, 22 + T, 30 + np.arange(50) / 16]
+    whole = ss.simulate(model, t, paths, step=step, seed=0)
+    monkeypatch.setattr(driver, "CHUNK_SECONDS", 0)
+    alone = ss.simulate(model, t, paths, step=step, seed=0)
+    assert_same_bits((whole.x, whole.y), (alone.x, alone.y))
+
+
 @pytest.mark.parametrize("model", [PENDULUM, LINEAR, SLOW])
 def test_the_number_of_threads_changes_no_bit(model, monkeypatch):
     monkeypatch.setenv("STATESPEECH_THREADS", "1")
