@@ -39,7 +39,7 @@ class Form(NamedTuple):
 
     linearised: bool
     lanes: int  # that are worked on together: one, half a vector or a whole one
-    noises_per_repeat: int | None  # if set, the outputs are the next state, and the code takes `program.repeats` steps
+    noises_per_repeat: int | None  # if set, the outputs are the next state, and the code takes many steps
 
 
 def _in_rounds(nodes: list[Node]) -> list[list[Node]]:
