@@ -15,11 +15,7 @@ from statespeech.kernels.memory import block
 from statespeech.kernels.random import generator_for, key_for, normals
 from statespeech.kernels.simd import LANES
 from statespeech.kernels.team import available_threads, members, run_together
-from statespeech.methods.faults import (
-    FINE,
-    raise_fault,
-    require_memory,
-)
+from statespeech.methods.faults import FINE, raise_fault, require_memory
 from statespeech.methods.walker import FEWEST_ADAPTIVE_LANES, Paths, Walker, walk
 from statespeech.model.problem import Problem
 from statespeech.model.schemes import adaptive, euler
