@@ -7,28 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels.blocks import all_finite
-from statespeech.kernels.gaussian import condition, moments
+from statespeech.kernels.gaussian import condition
 from statespeech.kernels.jit import kernel
-from statespeech.kernels.memory import page, rows_of
+from statespeech.kernels.memory import rows_of
 from statespeech.kernels.structs import Matrix
 from statespeech.methods.driver import drive
 from statespeech.methods.faults import (
-    BAD_NOISE,
     BAD_OBSERVATION,
     BAD_STATE,
     FINE,
-    TOO_ROUGH,
     fault,
+    fault_on_arrival,
     raise_fault,
     require_count,
 )
 from statespeech.methods.gaussian_paths import draw_paths
 from statespeech.methods.kalman import Kalman, find_mode, kalman, predict
 from statespeech.methods.method import Method
-from statespeech.methods.record import Record, record, write_innovations
+from statespeech.methods.record import Record, record, write_estimate
 from statespeech.methods.smoother import History, history, remember, smooth_backward
-from statespeech.model.observation import arrive
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk, Series
 from statespeech.model.spares import Loan
@@ -45,12 +42,10 @@ def advance(kalman: Kalman, chunk: Chunk, record: Record, offset: int, past: His
     for row in range(len(chunk.t)):
         out = offset + row
         depart(kalman.transition, chunk, row)
-        if not predict(kalman):
-            return fault(TOO_ROUGH, row)
-        if not all_finite(state, 1 + size):
-            return fault(BAD_STATE, row)
-        if not arrive(observation, chunk, row):
-            return fault(BAD_NOISE, row)
+        has_moved = predict(kalman)
+        code = fault_on_arrival(has_moved, state, 1 + size, observation, chunk, row)
+        if code != FINE:
+            return code
         for i in range(size if kalman.anchored else 0):
             kalman.anchor[i] = anchors[out, i]
         record.log_likelihoods[out] = 0.0
@@ -61,8 +56,7 @@ def advance(kalman: Kalman, chunk: Chunk, record: Record, offset: int, past: His
             dof = math.inf if kalman.anchored else observation.dof
             gain = condition(kalman.law, channels, 1 + observation.reach, dof, kalman.work)
             record.log_likelihoods[out] = observation.constant + gain
-        write_innovations(record, out, observation.y, kalman.innovation, kalman.law, kalman.work)
-        if not moments(state, 1 + size, record.mean[out], record.std[out], page(record.cov, out), kalman.work):
+        if not write_estimate(record, out, observation.y, kalman.innovation, kalman.law, 1 + size, kalman.work):
             return fault(BAD_STATE, row)
         if len(past.laws):
             remember(past, out, rows_of(kalman.law, channels, 2 * size))

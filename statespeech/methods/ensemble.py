@@ -13,26 +13,25 @@ import numpy as np
 
 from statespeech.errors import ModelError
 from statespeech.kernels.blocks import all_finite, within
-from statespeech.kernels.gaussian import Workspace, condition, moments, workspace
+from statespeech.kernels.gaussian import Workspace, condition, workspace
 from statespeech.kernels.jit import inner, kernel
-from statespeech.kernels.memory import block, page, rows_of
+from statespeech.kernels.memory import block, rows_of
 from statespeech.kernels.random import Normals, generator_for, key_for, normals, seek
 from statespeech.kernels.simd import LANES, load, splat, store, total
 from statespeech.kernels.structs import Matrix, Struct, Vector, struct
 from statespeech.methods.faults import (
-    BAD_NOISE,
     BAD_OBSERVATION,
     BAD_STATE,
     FINE,
-    TOO_ROUGH,
     fault,
+    fault_on_arrival,
     raise_fault,
     require_count,
     require_memory,
 )
 from statespeech.methods.points import PointMethod, PointRecord, point_record
-from statespeech.methods.record import write_innovations
-from statespeech.model.observation import Observation, arrive, measure, whiten
+from statespeech.methods.record import write_estimate
+from statespeech.model.observation import Observation, measure, whiten
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk
 from statespeech.model.starts import Samples, require_gaussian
@@ -75,12 +74,10 @@ def _advance(members: Members, chunk: Chunk, record: PointRecord, offset: int) -
         out = offset + row
         depart(members.transition, chunk, row)
         seek(members.normals, chunk.index + row, 0, 0)
-        if not sample(members.transition, x, members.normals, count, members.backup):
-            return fault(TOO_ROUGH, row)
-        if not all_finite(x, count):
-            return fault(BAD_STATE, row)
-        if not arrive(observation, chunk, row):
-            return fault(BAD_NOISE, row)
+        has_moved = sample(members.transition, x, members.normals, count, members.backup)
+        code = fault_on_arrival(has_moved, x, count, observation, chunk, row)
+        if code != FINE:
+            return code
         scale = (members.inflation if observation.seen else 1.0) / root
         _centre(x, scale, state, count)
         common.log_likelihoods[out] = 0.0
@@ -97,8 +94,7 @@ def _advance(members: Members, chunk: Chunk, record: PointRecord, offset: int) -
             for i in range(len(x)):
                 for lane in range(0, count, LANES):
                     store(x, i, lane, state[i, 0] + root * load(state, i, 1 + lane))
-        write_innovations(common, out, observation.y, members.innovation, members.law, members.work)
-        if not moments(state, 1 + count, common.mean[out], common.std[out], page(common.cov, out), members.work):
+        if not write_estimate(common, out, observation.y, members.innovation, members.law, 1 + count, members.work):
             return fault(BAD_STATE, row)
         for member in range(record.weights.shape[1]):
             record.weights[out, member] = 1 / count

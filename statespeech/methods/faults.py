@@ -1,7 +1,11 @@
 """How a kernel reports that it had to stop, and the errors that users then see."""
 
+import numpy as np
+
 from statespeech.errors import ModelError, NumericalError
+from statespeech.kernels.blocks import all_finite
 from statespeech.kernels.jit import inline
+from statespeech.model.observation import Observation, arrive
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk
 
@@ -22,6 +26,16 @@ CAUSES = {
 @inline
 def fault(kind: int, row: int) -> int:
     return row * KINDS + kind
+
+
+@inline
+def fault_on_arrival(has_moved: bool, x: np.ndarray, count: int, sample: Observation, chunk: Chunk, row: int) -> int:
+    """Check a block that was to be moved up to this row, and take up the row's sample. Returns a code, or `FINE`."""
+    if not has_moved:
+        return fault(TOO_ROUGH, row)
+    if not all_finite(x, count):
+        return fault(BAD_STATE, row)
+    return FINE if arrive(sample, chunk, row) else fault(BAD_NOISE, row)
 
 
 def raise_fault(code: int, problem: Problem, chunk: Chunk) -> None:

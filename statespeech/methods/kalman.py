@@ -15,7 +15,7 @@ from statespeech.kernels.memory import block, rows_of, view
 from statespeech.kernels.structs import Matrix, Struct, Vector, struct
 from statespeech.model.observation import Observation, measure, whiten
 from statespeech.model.problem import Problem
-from statespeech.model.transition import ACCEPT, REPEAT, Transition, demand, move, review
+from statespeech.model.transition import ACCEPT, REPEAT, Transition, judge, move
 
 NOISES_PER_LEG = 16  # more would save triangularisations, but every sub-step carries them all
 
@@ -117,7 +117,7 @@ def predict(kalman: Kalman) -> bool:
                 _fold_in(state, columns)
             triangularise(law, len(law), columns, kalman.work)
             done, used = done + steps, 1 + len(law)
-        verdict = review(transition, demand(transition)) if transition.adaptive else ACCEPT
+        verdict = judge(transition)
         if verdict != REPEAT:
             return verdict == ACCEPT
         copy(kalman.backup, law, width)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels.gaussian import Workspace
-from statespeech.kernels.jit import inner
+from statespeech.kernels.gaussian import Workspace, moments
+from statespeech.kernels.jit import inline, inner
+from statespeech.kernels.memory import page, rows_of
 from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
 from statespeech.methods.faults import require_memory
 from statespeech.model.problem import Problem
@@ -50,3 +51,13 @@ def write_innovations(
         seen = not math.isnan(y[i])
         record.innovations[row, i] = innovation[i] if seen else math.nan
         record.whitened_innovations[row, i] = -residuals[i, 0] / work.spreads[i] if seen else math.nan
+
+
+@inline
+def write_estimate(
+    record: Record, row: int, y: np.ndarray, innovation: np.ndarray, law: np.ndarray, columns: int, work: Workspace
+) -> bool:
+    """From a law of the residuals and then the state, as `condition` left it. Returns whether the state's is finite."""
+    write_innovations(record, row, y, innovation, law, work)
+    state = rows_of(law, len(y), record.mean.shape[1])
+    return moments(state, columns, record.mean[row], record.std[row], page(record.cov, row), work)

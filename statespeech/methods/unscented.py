@@ -14,19 +14,26 @@ import numpy as np
 from statespeech.codegen.graph import Reads, reads_of
 from statespeech.errors import ModelError
 from statespeech.kernels.blocks import all_finite, copy, fill
-from statespeech.kernels.gaussian import Workspace, condition, make_standard, moments, triangularise, workspace
+from statespeech.kernels.gaussian import Workspace, condition, make_standard, triangularise, workspace
 from statespeech.kernels.jit import inline, inner, kernel
-from statespeech.kernels.memory import block, page, rows_of
+from statespeech.kernels.memory import block, rows_of
 from statespeech.kernels.structs import Matrix, Struct, Vector, struct
 from statespeech.methods.ekf import GaussianFilter, GaussianRun
-from statespeech.methods.faults import BAD_NOISE, BAD_OBSERVATION, BAD_STATE, FINE, TOO_ROUGH, fault, raise_fault
-from statespeech.methods.record import Record, write_innovations
+from statespeech.methods.faults import (
+    BAD_OBSERVATION,
+    BAD_STATE,
+    FINE,
+    fault,
+    fault_on_arrival,
+    raise_fault,
+)
+from statespeech.methods.record import Record, write_estimate
 from statespeech.methods.smoother import History, remember
-from statespeech.model.observation import Observation, arrive, measure, whiten
+from statespeech.model.observation import Observation, measure, whiten
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk
 from statespeech.model.spares import Loan
-from statespeech.model.transition import ACCEPT, REPEAT, Transition, demand, depart, move, review
+from statespeech.model.transition import ACCEPT, REPEAT, Transition, depart, judge, move
 
 NOISES_PER_LEG = 12
 
@@ -115,7 +122,7 @@ def _predict(ukf: Unscented) -> bool:
             _cross(ukf, state, plain, free + size)
             triangularise(law, len(law), free + size + noises + crossings, ukf.work)
             done, free = done + steps, 1 + len(law)
-        verdict = review(transition, demand(transition)) if transition.adaptive else ACCEPT
+        verdict = judge(transition)
         if verdict != REPEAT:
             return verdict == ACCEPT
         copy(ukf.backup, law, width)
@@ -147,12 +154,10 @@ def _advance(ukf: Unscented, chunk: Chunk, record: Record, offset: int, past: Hi
     for row in range(len(chunk.t)):
         out = offset + row
         depart(ukf.transition, chunk, row)
-        if not _predict(ukf):
-            return fault(TOO_ROUGH, row)
-        if not all_finite(state, 1 + size):
-            return fault(BAD_STATE, row)
-        if not arrive(observation, chunk, row):
-            return fault(BAD_NOISE, row)
+        has_moved = _predict(ukf)
+        code = fault_on_arrival(has_moved, state, 1 + size, observation, chunk, row)
+        if code != FINE:
+            return code
         record.log_likelihoods[out] = 0.0
         if observation.seen:
             columns = _observe(ukf, 1 + len(law))
@@ -161,8 +166,7 @@ def _advance(ukf: Unscented, chunk: Chunk, record: Record, offset: int, past: Hi
             gain = condition(ukf.law, channels, columns, observation.dof, ukf.work)
             record.log_likelihoods[out] = observation.constant + gain
             triangularise(law, len(law), columns, ukf.work)
-        write_innovations(record, out, observation.y, ukf.innovation, ukf.law, ukf.work)
-        if not moments(state, 1 + size, record.mean[out], record.std[out], page(record.cov, out), ukf.work):
+        if not write_estimate(record, out, observation.y, ukf.innovation, ukf.law, 1 + size, ukf.work):
             return fault(BAD_STATE, row)
         if len(past.laws):
             remember(past, out, law)

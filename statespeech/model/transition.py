@@ -147,6 +147,12 @@ def review(transition: Transition, needed: float) -> int:
 
 
 @inline
+def judge(transition: Transition) -> int:
+    """The `review` of the block that was just moved. Only the adaptive scheme ever doubts its sub-steps."""
+    return review(transition, demand(transition)) if transition.adaptive else ACCEPT
+
+
+@inline
 def wander(transition: Transition, x: np.ndarray, source: Normals, count: int) -> None:
     """Take x through the planned interval with random noise."""
     done = 0
@@ -163,7 +169,7 @@ def sample(transition: Transition, x: np.ndarray, source: Normals, count: int, b
         copy(x, backup, count)
     while True:
         wander(transition, x, source, count)
-        verdict = review(transition, demand(transition)) if transition.adaptive else ACCEPT
+        verdict = judge(transition)
         if verdict != REPEAT:
             return verdict == ACCEPT
         copy(backup, x, count)
