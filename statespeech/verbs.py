@@ -31,7 +31,7 @@ from statespeech.methods.method import Method
 from statespeech.methods.recipe import Recipe
 from statespeech.model.model import Model
 from statespeech.model.problem import Problem
-from statespeech.model.series import Series, check_series
+from statespeech.model.series import Series, check_series, require_observations
 from statespeech.regimes.choice import method_for
 from statespeech.regimes.simulation import simulation
 from statespeech.results import Posterior, Prior, Trajectories
@@ -101,13 +101,11 @@ def _estimate(
     verb: str, model: Model, t: Any, y: Any, method: Any, inputs: Any, options: tuple[Any, ...], keep: Any, *asked: Any
 ) -> Posterior:
     keep = check_method(method, keep)
-    if y is None:
-        raise ModelError("y is None; a model whose w is a Density simulates observations only if it has `sample`")
+    require_observations(y)
     series = _own(check_series(t, y, inputs))
     step, frame, seed = options
     problem = Problem(model, series, step, frame, seed)
-    if series.y.shape[1] != problem.channels:
-        raise ModelError(f"y has {series.y.shape[1]} columns, but the model observes {problem.channels} channels")
+    series.require_channels(problem.channels)
     recipe = Recipe(verb, method_for(model, method), model, series, step, frame, problem.seed)
     return Posterior(method=method, **_run(recipe, problem, keep, *asked))
 

@@ -18,9 +18,9 @@ from statespeech.methods.ekf import EKF
 from statespeech.methods.faults import require_count
 from statespeech.methods.method import Method
 from statespeech.methods.particle_filters import KushnerStratonovich
-from statespeech.model.model import Model
+from statespeech.model.model import Model, require_model
 from statespeech.model.noise import Density
-from statespeech.model.series import Series, check_series
+from statespeech.model.series import Series, check_series, require_observations
 from statespeech.regimes.choice import method_for
 from statespeech.verbs import check_method
 
@@ -62,8 +62,7 @@ def _is_nested(values: Any) -> bool:
 
 def _many_series(t: Any, y: Any, inputs: Any) -> list[Series]:
     """Several series have a t each, or share one and have tables (T, m) as their y."""
-    if y is None:
-        raise ModelError("y is None; a model whose w is a Density simulates observations only if it has `sample`")
+    require_observations(y)
     has_tables = _is_nested(y) and _is_nested(y[0] if isinstance(y, list | tuple) else np.asarray(y)[0])
     if not (_is_nested(t) or has_tables):
         return [check_series(t, y, inputs)]
@@ -84,8 +83,7 @@ def _many_series(t: Any, y: Any, inputs: Any) -> list[Series]:
 def _check_data(model: Model, data: list[Series]) -> None:
     channels = model.equations(data[0].t[0], data[0].inputs[0]).channels
     for series in data:
-        if series.y.shape[1] != channels:
-            raise ModelError(f"y has {series.y.shape[1]} columns, but the model observes {channels} channels")
+        series.require_channels(channels)
         if series.inputs.shape[1] != data[0].inputs.shape[1]:
             raise ModelError("the inputs of every series must have the same columns")
     if all(np.isnan(series.y).all() for series in data):
@@ -114,8 +112,7 @@ def fit(
 
     A `FitWarning` is given if the search has not converged, or if the data cannot determine a parameter.
     """
-    if not isinstance(model, Model):
-        raise TypeError(f"the first argument must be a Model, not {type(model).__name__}")
+    require_model(model)
     if method is None:
         method = KushnerStratonovich() if isinstance(model.w, Density) else EKF()
     check_method(method, ())

@@ -133,3 +133,8 @@ class Model:
         if self.params:
             lines.append("  params: " + ", ".join(f"{name}={value}" for name, value in self.params.items()))
         return "\n".join(lines)
+
+
+def require_model(model: Any) -> None:
+    if not isinstance(model, Model):
+        raise TypeError(f"the first argument must be a Model, not {type(model).__name__}")

@@ -12,7 +12,7 @@ from statespeech.codegen.program import NO_PROGRAM
 from statespeech.errors import ModelError
 from statespeech.kernels.memory import block
 from statespeech.kernels.random import key_for, settle_seed
-from statespeech.model.model import Model
+from statespeech.model.model import Model, require_model
 from statespeech.model.observation import Observation
 from statespeech.model.schemes import adaptive, euler, exact
 from statespeech.model.series import Series
@@ -40,8 +40,7 @@ class Problem:
         frame: float | None = None,
         seed: int | None = None,
     ) -> None:
-        if not isinstance(model, Model):
-            raise TypeError(f"the first argument must be a Model, not {type(model).__name__}")
+        require_model(model)
         self.model, self.step, self.seed = model, _positive("step", step), settle_seed(seed)
         self.series = series
         self.equations = equations = model.equations(series.t[0], series.inputs[0])

@@ -52,6 +52,10 @@ class Series:
             first_span=t[1] - t[0] if len(t) > 1 else 0.0,
         )
 
+    def require_channels(self, channels: int) -> None:
+        if self.y.shape[1] != channels:
+            raise ModelError(f"y has {self.y.shape[1]} columns, but the model observes {channels} channels")
+
     def spacing(self) -> float | None:
         """The interval between samples, if they are evenly spaced."""
         t = self.t
@@ -77,6 +81,11 @@ def _table(name: str, values: Any, t: np.ndarray, allow_nan: bool) -> np.ndarray
         )
         raise ModelError(f"{name}[{row}, {column}] is {table[row, column]}, at t = {t[row]:g}: {remedy}")
     return table
+
+
+def require_observations(y: Any) -> None:
+    if y is None:
+        raise ModelError("y is None; a model whose w is a Density simulates observations only if it has `sample`")
 
 
 def check_series(t: Any, y: Any = None, inputs: Any = None) -> Series:

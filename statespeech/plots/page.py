@@ -28,7 +28,7 @@ def write_page(
     title: str = "",
 ) -> None:
     """Write one HTML file that needs no network. `span` is in seconds; by default, the first minute."""
-    recording = audio if isinstance(audio, Recording) else Recording(audio)
+    recording = Recording.of(audio)
     start, end = shown_span(span, recording.duration, LONGEST_SECONDS)
     samples, shown = recording.samples(spectrogram.RATE, start, end), track.between(start, end)
     sound, picture = io.BytesIO(), io.BytesIO()

@@ -26,7 +26,7 @@ def overview(
 
     `audio` is a file, or `Recording(samples, sample_rate)`. `span` is in seconds; by default, the first ten.
     """
-    recording = audio if isinstance(audio, Recording) else Recording(audio)
+    recording = Recording.of(audio)
     start, end = shown_span(span, recording.duration, LONGEST_SECONDS)
     figure = Figure(figsize=(np.clip(5 + 1.6 * (end - start), 9, 20), 6.5), layout="constrained")
     axes = figure.subplots(3 if tier else 2, sharex=True, height_ratios=(8, 0.8, 4) if tier else (8, 4))

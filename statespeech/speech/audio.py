@@ -54,6 +54,13 @@ class Recording:
         except ValueError as error:
             raise self.refusal(error) from None
 
+    @classmethod
+    def of(
+        cls, audio: "Audio | Recording", sample_rate: float | None = None, channel: int | str | None = None
+    ) -> "Recording":
+        """A recording as it is, or else a new one."""
+        return audio if isinstance(audio, Recording) else cls(audio, sample_rate, channel)
+
     @property
     def duration(self) -> float:
         """In seconds."""

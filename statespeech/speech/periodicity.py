@@ -22,7 +22,7 @@ def pitch(
     audio: Audio | Recording, sample_rate: float | None = None, *, channel: int | str | None = None
 ) -> np.ndarray:
     """The pitch (T,) in Hz every 10 ms from time 0, from 60 to 650 Hz. NaN where the sound is not periodic."""
-    recording = audio if isinstance(audio, Recording) else Recording(audio, sample_rate, channel)
+    recording = Recording.of(audio, sample_rate, channel)
     pieces = windows(recording.resampled(RATE), HOP, frames=500, margin=NEIGHBOURS + 3)
     return np.concatenate([_follow(*candidates(piece.samples, RATE, HOP))[piece.keep] for piece in pieces])
 

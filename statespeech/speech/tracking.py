@@ -39,7 +39,7 @@ def track(
     Raises:
         AudioError: if the audio is empty, truncated, unreadable, not finite or past a limit.
     """
-    recording = audio if isinstance(audio, Recording) else Recording(audio, sample_rate, channel)
+    recording = Recording.of(audio, sample_rate, channel)
     speech = load_model(model)
     method, front_end = speech.choose(method), speech.front_end
     frame_rate = front_end.rate / front_end.hop

@@ -12,7 +12,7 @@ from statespeech.kernels.jit import source_digest
 from statespeech.kernels.random import settle_seed
 from statespeech.methods.driver import drive
 from statespeech.methods.snapshot import progress, restore
-from statespeech.model.model import Model
+from statespeech.model.model import Model, require_model
 from statespeech.model.noise import Density, PerSample, StudentT
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk, Series, check_series
@@ -40,8 +40,7 @@ class Stream:
     """The run starts with the first sample, which gives the first time and the number of inputs."""
 
     def __init__(self, model: Model, step: float | None, frame: float | None, seed: int | None) -> None:
-        if not isinstance(model, Model):
-            raise TypeError(f"the first argument must be a Model, not {type(model).__name__}")
+        require_model(model)
         if frame is None and not isinstance(model.w, PerSample | StudentT | Density):
             raise ModelError(
                 "a stream cannot know its spacing, so a plain w needs frame=, the time over which each sample is "
@@ -94,10 +93,8 @@ class Stream:
             self._begin(Series(*(part[:1].copy() for part in (series.t, series.y, series.inputs))))
         if series.t[0] <= self._place.time_before:
             raise ModelError(f"t must be strictly increasing, but {series.t[0]} follows {self._place.time_before}")
-        if y is not None and series.y.shape[1] != self._problem.channels:
-            raise ModelError(
-                f"y has {series.y.shape[1]} columns, but the model observes {self._problem.channels} channels"
-            )
+        if y is not None:
+            series.require_channels(self._problem.channels)
         self._require_inputs(series)
         return Sequel(series.t, series.y, series.inputs, self._place)
 

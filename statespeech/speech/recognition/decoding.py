@@ -70,7 +70,7 @@ def decode(
     names = [gesture.label for gesture in gestures_of(given) if gesture.label != PAUSE_LABEL]
     if len(names) > MOST_LABELS:
         raise ValueError(f"Decoding takes at most {MOST_LABELS} labels, not {len(names)}.")
-    recording = audio if isinstance(audio, Recording) else Recording(audio, sample_rate, channel)
+    recording = Recording.of(audio, sample_rate, channel)
     if recording.duration > (longest := LONGEST_DECODED if sequence is None else LONGEST_ALIGNED):
         raise recording.refusal(f"it lasts {recording.duration:.0f} s, over the limit of {longest} for this: split it")
 

@@ -30,7 +30,7 @@ def hear(
     """Track a recording of one vowel or word. Time runs only while the voice is loud, so silence does not count."""
     if isinstance(audio, Utterance):
         return audio
-    recording = audio if isinstance(audio, Recording) else Recording(audio, sample_rate, channel)
+    recording = Recording.of(audio, sample_rate, channel)
     if recording.duration > LONGEST_SECONDS:
         raise recording.refusal(f"it lasts {recording.duration:.0f} s, and one word may take at most {LONGEST_SECONDS}")
     tracked, samples = track(recording), recording.samples(RATE)

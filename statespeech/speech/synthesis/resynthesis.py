@@ -54,7 +54,7 @@ def resynthesise(
         check_length(length)
     if pitch is not None:
         check_pitch(pitch)
-    recording = audio if isinstance(audio, Recording) else Recording(audio, sample_rate, channel)
+    recording = Recording.of(audio, sample_rate, channel)
     if recording.duration > LONGEST_SECONDS:
         raise recording.refusal(f"it lasts {recording.duration:.0f} s, and resynthesis takes at most {LONGEST_SECONDS}")
     rng, speech = np.random.default_rng(seed), load_model(model)
