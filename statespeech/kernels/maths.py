@@ -23,6 +23,7 @@ PI_HIGH, PI_MIDDLE = float.fromhex("0x1.921fb54400000p+1"), float.fromhex("0x1.0
 PI_LOW = float.fromhex("0x1.3198a2e037073p-68")
 SMALLEST, LARGEST = float(np.finfo(float).tiny), float(np.finfo(float).max)
 SQRT_HALF_BITS = int(np.float64(0.5**0.5).view(np.int64))
+ROUGH_SQRT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
 
 
 def economised(taylor: Callable[[int], float], low: float, high: float, terms: int) -> tuple[float, ...]:
@@ -144,6 +145,15 @@ def log(x: Any) -> Any:
     result = k * LN2_HIGH + (excess - s * (excess - s * s * polynomial(s * s, ATANH_SERIES)) + k * LN2_LOW)
     usual = (x >= SMALLEST) & (x <= LARGEST)
     return result if every(usual) else where(usual, result, _slow_log(x))
+
+
+@inline
+def split_rough_log(x: Any) -> Any:
+    """k and s with log x = k log 2 + 2 atanh(s) and s² < 0.02944, for positive normal float32 lanes."""
+    bits = reinterpret(x, np.int32)
+    k = (bits - ROUGH_SQRT_HALF_BITS) >> 23
+    mantissa = reinterpret(bits - (k << 23), np.float32)
+    return k, (mantissa - 1) / (mantissa + 1)
 
 
 @inline

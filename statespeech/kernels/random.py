@@ -15,14 +15,13 @@ import numpy as np
 from numpy.random.bit_generator import ISeedSequence
 
 from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.maths import economised
+from statespeech.kernels.maths import economised, split_rough_log
 from statespeech.kernels.memory import block, view
 from statespeech.kernels.simd import LANES, convert, first, lane_numbers, load, polynomial, reinterpret, sqrt, store
 from statespeech.kernels.structs import Matrix, Struct, struct
 
 WORD = 0xFFFFFFFF
 BATCH = 4 * LANES  # normals from one vector of counters
-SQRT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
 LOG_SERIES = economised(lambda n: -2 / (2 * n + 1), 0, 0.02944, 3)
 SINE_SERIES = economised(lambda n: (-1) ** n / factorial(2 * n + 1), 0, (pi / 4) ** 2, 4)
 COSINE_SERIES = economised(lambda n: (-1) ** n / factorial(2 * n), 0, (pi / 4) ** 2, 4)
@@ -83,10 +82,7 @@ def _words(key: int, step: int, stream: int, batch: int) -> Any:
 @inline
 def radius_of(words: Any) -> Any:
     """√(-log u) for the uniform u in a word's low 31 bits, with its top bit as the sign."""
-    bits = reinterpret(convert(words & 0x7FFFFFFF, np.float32) + 0.5, np.int32)
-    exponent = (bits - SQRT_HALF_BITS) >> 23
-    mantissa = reinterpret(bits - (exponent << 23), np.float32)
-    s = (mantissa - 1) / (mantissa + 1)
+    exponent, s = split_rough_log(convert(words & 0x7FFFFFFF, np.float32) + 0.5)
     radius = sqrt(convert(31 - exponent, np.float32) * log(2.0) + s * polynomial(s * s, LOG_SERIES))
     return reinterpret(reinterpret(radius, np.int32) | (words & -(2**31)), np.float32)
 

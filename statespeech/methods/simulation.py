@@ -67,7 +67,6 @@ class Simulation:
                 waiting=block(problem.size, BLOCK + LANES),
                 timeless=not reads_of([*equations.h, *equations.w.flat]) & (Reads.TIME | Reads.KNOWN),
                 hx=block(self.measured, BLOCK + LANES),
-                shocks=block(self.measured, BLOCK),
                 backup=block(problem.size, lanes),
             )
             for member, transition in zip(members(team), transitions)

@@ -59,7 +59,6 @@ class Walker(Struct):
     waiting: Matrix  # states that are yet to be measured and written out, time after time
     timeless: bool  # whether h and w are the same at all times, so that several times can wait together
     hx: Matrix
-    shocks: Matrix
     backup: Matrix
 
 
@@ -86,8 +85,8 @@ def _start_of(offset: int, lane: int, channels: int) -> int:
 
 @inner
 def _add_noise(walker: Walker, lanes: int) -> None:
-    """Turn h into samples. For Student's t, `shocks` starts as what each normal is to be multiplied by."""
-    observation, hx, shocks = walker.observation, walker.hx, walker.shocks
+    """Turn h into samples. For Student's t, the scratch block starts as what each normal is multiplied by."""
+    observation, hx, shocks = walker.observation, walker.hx, walker.observation.scratch
     z, is_heavy = draw(walker.noise, lanes, len(hx)), observation.dof < math.inf  # lane by lane, whatever the batches
     for lane in range(0, lanes, LANES):
         starts = each(_start_of, ((0, 1, 2, 3, 4, 5, 6, 7),), (lane, len(hx)))
@@ -109,7 +108,7 @@ def _write(walker: Walker, paths: Paths, place: tuple[int, int, int, int]) -> No
     if len(walker.hx):
         measure(observation, walker.waiting, walker.hx, lanes)
         if observation.dof < math.inf:
-            _transfer(walker.shocks, paths.samples, place, False)
+            _transfer(observation.scratch, paths.samples, place, False)
         if not observation.has_density:
             _add_noise(walker, lanes)
         _transfer(walker.hx, paths.samples, place, True)

@@ -29,7 +29,7 @@ class Observation(Struct):
     frame: float
     reach: int  # h reads only this many leading components
     size: Matrix  # in column 0, the noise's standard deviations, or else its covariance row by row, in unit time
-    residuals: Matrix  # room for `log_density`
+    scratch: Matrix  # a row for each channel
     # The current sample.
     y: Vector  # NaN where missing
     seen: int
@@ -115,7 +115,7 @@ def log_density(observation: Observation, hx: np.ndarray, out: np.ndarray, count
                 squares += residual * residual
             store(out, 0, lane, observation.constant - 0.5 * squares)
         return
-    residuals = observation.residuals
+    residuals = observation.scratch
     copy(hx, residuals, count)
     whiten(observation, residuals, count)
     for lane in range(0, count, LANES):

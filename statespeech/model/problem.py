@@ -148,7 +148,7 @@ class Problem:
             frame=self.frame,
             reach=equations.reach,
             size=size,
-            residuals=block(channels, lanes),
+            scratch=block(channels, lanes),
             y=np.zeros(channels),
             seen=-1,
             factor=np.zeros((channels, channels)),

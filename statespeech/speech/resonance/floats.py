@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from statespeech.kernels.jit import inline, kernel
-from statespeech.kernels.maths import economised
+from statespeech.kernels.maths import economised, split_rough_log
 from statespeech.kernels.memory import aligned
-from statespeech.kernels.simd import LANES, convert, padded, polynomial, reinterpret, splat
+from statespeech.kernels.simd import LANES, convert, padded, polynomial, splat
 from statespeech.kernels.tiles import HEIGHT, add_products, six_rows, store_tile
 
 FLOATS = 2 * LANES  # in a vector
-_SQRT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
 _ATANH_SERIES = economised(lambda n: 2 / (2 * n + 1), 0, 0.02944, 4)
 
 
@@ -31,11 +30,7 @@ def zeros() -> Any:
 @inline
 def log(x: Any) -> Any:
     """The logarithm of positive normal numbers, within 2e-7 (1 + |log x|)."""
-    # x = 2ᵏ m with m in [√½, √2), and log m = 2 atanh(s).
-    bits = reinterpret(x, np.int32)
-    k = (bits - _SQRT_HALF_BITS) >> 23
-    m = reinterpret(bits - (k << 23), np.float32)
-    s = (m - 1) / (m + 1)
+    k, s = split_rough_log(x)
     return convert(k, np.float32) * math.log(2) + s * polynomial(s * s, _ATANH_SERIES)
 
 
