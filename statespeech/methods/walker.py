@@ -13,14 +13,7 @@ from statespeech.kernels.simd import LANES, load, load_at, splat, store
 from statespeech.kernels.structs import Matrices, Matrix, Struct, struct
 from statespeech.kernels.team import Member, share
 from statespeech.kernels.tiles import each
-from statespeech.methods.faults import (
-    BAD_NOISE,
-    BAD_OBSERVATION,
-    BAD_STATE,
-    FINE,
-    TOO_ROUGH,
-    fault,
-)
+from statespeech.methods.faults import BAD_NOISE, BAD_OBSERVATION, BAD_STATE, FINE, TOO_ROUGH, fault
 from statespeech.model.observation import Observation, arrive, measure
 from statespeech.model.series import Chunk
 from statespeech.model.transition import Transition, depart, sample, span_before
