@@ -1,4 +1,4 @@
-"""The two kinds of function that generated code calls as a whole: networks, and Python that cannot be traced."""
+"""What generated code calls as a whole: matrices, networks, and Python that cannot be traced."""
 
 import ctypes
 from collections.abc import Callable, Sequence
@@ -7,14 +7,31 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from statespeech.kernels import network
+from statespeech.kernels import network, product
 from statespeech.kernels.jit import address_of, keyed_by_source
-from statespeech.kernels.memory import call_c
+from statespeech.kernels.memory import block, call_c
 from statespeech.kernels.network import pack
 from statespeech.kernels.structs import BLOCK_TYPE, Struct, struct
 
 DIFFERENCE = np.finfo(float).eps ** (1 / 3)  # the relative step that is best for a central difference
 CALLBACK = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
+
+
+class Linear:
+    """A constant matrix."""
+
+    linear = True
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self.matrix, self.columns = np.array(matrix, float, order="C"), product.padded_columns(matrix)
+        self.outputs, self.weights = len(matrix), [self.matrix]
+
+    def evaluate(self, inputs: np.ndarray) -> np.ndarray:
+        return self.matrix @ inputs
+
+    def link(self, mode: str, failures: list[BaseException]) -> tuple[int, Struct]:
+        tools = product.Product(matrix=self.matrix, columns=self.columns, result=block(1, self.outputs))
+        return address_of(product.apply, tools._numba_type_, BLOCK_TYPE, BLOCK_TYPE, types.int64), tools
 
 
 class Layers:

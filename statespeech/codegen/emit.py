@@ -132,7 +132,11 @@ class _Writer:
         self.compute(list(inside.values()), self.varying, body, lanes_are_alike=self.lanes == 1)
         names = [self.name(value) for value in stored]
         if self.noises_per_repeat is None:
-            body += [f"store({block}, {top + row}, lane, {name})" for row, name in enumerate(names)]
+            # A value that is stored at once frees its registers. But `out` may be x, so that row is read first.
+            stores = {f"store({block}, {top + row}, lane, {name})": [name] for row, name in enumerate(names)}
+            for row, awaited in enumerate(stores.values() if block == "out" else ()):
+                awaited.append(self.written.get(f"load(x, {row}, lane)") or self.written.get(self.read("x", row), ""))
+            body = _as_soon_as_possible(body, stores)
         else:
             body = self.repeated(body, names)
         firsts = [self.name(value) for value in values] if self.linearised else []
@@ -149,6 +153,13 @@ class _Writer:
         ]
         loads = [f"x{row} = {self.read('x', row)}" for row in rows]
         return [*loads, "for kept in range(program.intervals):", *_indented(interval)]
+
+
+def _as_soon_as_possible(body: list[str], extra: dict[str, list[str]]) -> list[str]:
+    """The body, with each extra line put straight after the last of the names that it waits for."""
+    places = {line.split()[0]: place for place, line in enumerate(body)}
+    placed = [(max(places.get(name, -1) for name in names), line) for line, names in extra.items()]
+    return [line for _, line in sorted([*enumerate(body), *placed], key=lambda pair: pair[0])]
 
 
 def _indented(lines: list[str]) -> list[str]:
@@ -172,8 +183,8 @@ def emit(outputs: Sequence[Any], form: Form) -> Source:
         inputs, results = len(node.operands), node.detail.outputs
         writer.result_rows[id(node)] = rows + inputs
         source, target = f"rows_of(scratch, {rows}, {inputs})", f"rows_of(scratch, {rows + inputs}, {results})"
-        # A call reads x and writes `out` directly where it can. Linearised, it needs the scratch block's extra lanes.
-        if not linearised and _are_in_order(node.operands, "state", inputs):
+        # A call reads x and writes `out` directly where it can. Linearised, it may write to the lanes past `count`.
+        if _are_in_order(node.operands, "state", inputs):
             source = f"rows_of(x, 0, {inputs})"
         else:
             writer.write(node.operands, "scratch", rows)

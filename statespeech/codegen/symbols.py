@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.codegen.callees import Layers
+from statespeech.codegen.callees import Linear
 from statespeech.codegen.graph import TIME, Callee, Node, Reads
 from statespeech.codegen.operations import COMPOSITES, PRIMITIVES, compute
 
@@ -101,7 +101,7 @@ def _elementwise(name: str, method: str, arity: int, *operands: Any, **options: 
 
 
 def matmul(a: Any, b: Any) -> Any:
-    for matrix, vector, transposed in ((a, b, True), (b, a, False)):
+    for matrix, vector, transposed in ((a, b, False), (b, a, True)):
         if (
             np.ndim(matrix) == 2
             and np.ndim(vector) == 1
@@ -109,8 +109,8 @@ def matmul(a: Any, b: Any) -> Any:
             and not is_symbolic(matrix)
         ):
             weights = np.array(matrix, float).T if transposed else np.array(matrix, float)
-            if len(weights) == len(vector) and is_symbolic(vector):
-                return call(Layers([weights], [np.zeros(weights.shape[1])]), lift(vector))
+            if weights.shape[1] == len(vector) and is_symbolic(vector):
+                return call(Linear(weights), lift(vector))
     return symbolic(np.matmul(lift(a), lift(b)))
 
 

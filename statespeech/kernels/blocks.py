@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.simd import LANES, lane_numbers, load, splat, store, total, where
-from statespeech.kernels.tiles import HEIGHT, add_pairs, add_products, each, load_tile, six_rows, store_tile
+from statespeech.kernels.memory import rows_of, view
+from statespeech.kernels.simd import LANES, every, lane_numbers, load, load_half, splat, store, total, transposed, where
+from statespeech.kernels.tiles import FOUR_ROWS, HEIGHT, add_pairs, add_products, each, load_tile, six_rows, store_tile
 
 BLOCK = 256  # lanes in a full block: few enough to stay in the fastest cache
 
@@ -35,6 +36,27 @@ def copy(source: np.ndarray, out: np.ndarray, count: int) -> None:
             store(out, row, lane, load(source, row, lane))
 
 
+@inline
+def _load_four(row: int, matrix: np.ndarray, column: int) -> Any:
+    return load_half(matrix, row, column)
+
+
+@inline
+def load_square(matrix: np.ndarray, top: int, left: int) -> Any:
+    """Four rows of four columns."""
+    return each(_load_four, (FOUR_ROWS,), (rows_of(matrix, top, 4), left))
+
+
+@inner
+def transpose(source: np.ndarray, out: np.ndarray, rows: int, columns: int) -> None:
+    """out[:columns, :rows] = source[:rows, :columns].T, for four or more of each. It touches no padding."""
+    for top in range(0, rows, 4):
+        top = min(top, rows - 4)
+        for left in range(0, columns, 4):
+            left = min(left, columns - 4)
+            store_tile(rows_of(out, left, 4), FOUR_ROWS, top, transposed(load_square(source, top, left)))
+
+
 @inner
 def add_scaled(source: np.ndarray, scale: float, out: np.ndarray, count: int) -> None:
     for row in range(len(out)):
@@ -53,26 +75,36 @@ def all_finite(x: np.ndarray, count: int) -> bool:
     return total(poison) == 0
 
 
-@inner
-def add_product(matrix: np.ndarray, x: np.ndarray, out: np.ndarray, count: int) -> None:
-    """out += matrix[: len(out), : len(x)] @ x."""
+@inline
+def _product(matrix: np.ndarray, x: np.ndarray, out: np.ndarray, count: int, adds: bool) -> None:
     tiled = len(out) if len(out) % HEIGHT > 2 else len(out) // HEIGHT * HEIGHT
+    zeros = splat(0.0), splat(0.0)
     for lane in range(0, count, LANES):
+        skipped = 0
+        while tiled and skipped < len(x) and every(load(x, skipped, lane) == 0):  # as in a triangular factor
+            skipped += 1
+        weights, rest = view(matrix, skipped, len(out), matrix.shape[1]), rows_of(x, skipped, len(x) - skipped)
         for top in range(0, tiled, HEIGHT):
             rows = six_rows(top, tiled)
-            store_tile(out, rows, lane, add_products(load_tile(out, rows, lane), matrix, rows, x, lane))
+            tile = load_tile(out, rows, lane) if adds else zeros + zeros + zeros
+            store_tile(out, rows, lane, add_products(tile, weights, rows, rest, lane))
         for row in range(tiled, len(out)):
-            result = load(out, row, lane)
-            for k in range(len(x)):
-                result += matrix[np.uint64(row), k] * load(x, k, lane)
+            result = load(out, row, lane) if adds else splat(0.0)
+            for k in range(len(rest)):
+                result += weights[np.uint64(row), k] * load(rest, k, lane)
             store(out, row, lane, result)
 
 
 @inner
+def add_product(matrix: np.ndarray, x: np.ndarray, out: np.ndarray, count: int) -> None:
+    """out += matrix[: len(out), : len(x)] @ x."""
+    _product(matrix, x, out, count, True)
+
+
+@inner
 def multiply(matrix: np.ndarray, x: np.ndarray, out: np.ndarray, count: int) -> None:
-    """out = matrix @ x."""
-    fill(out, 0.0, count)
-    add_product(matrix, x, out, count)
+    """out = matrix[: len(out), : len(x)] @ x."""
+    _product(matrix, x, out, count, False)
 
 
 @inline

@@ -108,8 +108,24 @@ def _extent(matrix: np.ndarray, row: int, columns: int) -> int:
 @inner
 def triangularise(law: np.ndarray, rows: int, columns: int, work: Workspace) -> None:
     """Rotate the factor's columns until its first `rows` rows are lower triangular. The law does not change."""
-    if MANY_ROWS <= rows == len(law) < columns and try_cholesky(law, columns, work.gram):
-        return
+    if not (MANY_ROWS <= rows == len(law) < columns and try_cholesky(law, columns, False, work.gram)):
+        _rotate(law, rows, columns, work)
+
+
+@inner
+def fold_noises(law: np.ndarray, noisy: int, columns: int, work: Workspace) -> None:
+    """`triangularise` a law of many rows, whose last column has the size of each row's own independent noise.
+
+    Only the first `noisy` rows have one, and the law has room for a column for each.
+    """
+    if not try_cholesky(law, columns, True, work.gram):
+        for i in range(1, noisy):
+            law[i, columns - 1], law[i, columns - 1 + i] = 0.0, law[i, columns - 1]
+        _rotate(law, len(law), columns - 1 + noisy, work)
+
+
+@inner
+def _rotate(law: np.ndarray, rows: int, columns: int, work: Workspace) -> None:
     vectors = work.vectors
     for row in range(min(rows, columns - 1)):
         pivot, corner = row + 1.0, law[row, row + 1]

@@ -2,6 +2,8 @@
 
 Products are quicker than rotations, but forming them squares the factor's condition number. They therefore give the
 triangular form only while every row has a fair part that the rows above it cannot explain.
+
+Both work on the transposed law, in tiles of four rows of the upper triangle. They need eight rows or more.
 """
 
 import math
@@ -9,51 +11,48 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels.blocks import fill, lower_products, within
+from statespeech.kernels.blocks import copy, load_square, transpose, within
 from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import block, rows_of
-from statespeech.kernels.simd import LANES, every, load, splat, store, total
-from statespeech.kernels.structs import Matrix, Struct, Vector, struct
-from statespeech.kernels.tiles import add_pairs, each
+from statespeech.kernels.memory import block, rows_of, view
+from statespeech.kernels.simd import LANES, every, lane_numbers, load, splat, store, where
+from statespeech.kernels.structs import Matrix, Struct, struct
+from statespeech.kernels.tiles import FOUR_ROWS, add_products, each, store_tile
 
 FAIR_PART = 1e-4  # of a row's variance, which leaves that part twelve digits
 
 
 @struct
 class Gram(Struct):
-    rows: Matrix  # the factor, without the mean
-    variances: Vector
-    lower: Matrix  # the law that is being built
-    rests: Matrix  # two columns of the covariance, less what the earlier columns of `lower` explain
+    columns: Matrix  # the law, transposed
+    upper: Matrix  # the law that is being built, transposed
+    corner: Matrix  # a tile on the diagonal of the covariance, then what the earlier rows of `upper` leave of it
 
 
 def gram(rows: int, columns: int) -> Gram:
-    return Gram(
-        rows=block(rows, columns), variances=np.zeros(rows), lower=block(rows, 1 + rows), rests=np.zeros((rows, 2))
-    )
+    return Gram(columns=block(columns + 3, rows + LANES), upper=block(rows + 4, rows + LANES), corner=block(8, LANES))
 
 
-@inner
-def _take_factor(law: np.ndarray, columns: int, work: Gram) -> None:
-    whole = (columns - 1) & -LANES
-    for i in range(len(law)):
-        last = within(load(law, i, 1 + whole), whole, 0, columns - 1) if whole < columns - 1 else splat(0.0)
-        store(work.rows, i, whole, last)
-        squares = last * last
-        for lane in range(0, whole, LANES):
-            part = load(law, i, 1 + lane)
-            store(work.rows, i, lane, part)
-            squares += part * part
-        work.variances[i] = total(squares)
+@inline
+def _extent(work: Gram, top: int, columns: int) -> int:
+    """How many of the factor's columns reach the four rows from `top`. A triangular factor leaves many that do not."""
+    while columns > 4:
+        a, b, c, d = load_square(work.columns, columns - 4, top)
+        if not every(abs(a) + abs(b) + abs(c) + abs(d) == 0):
+            break
+        columns -= 4
+    return columns - 1
 
 
-@inner
-def covariance(law: np.ndarray, columns: int, cov: np.ndarray, work: Gram) -> None:
-    _take_factor(law, columns, work)
-    lower_products(rows_of(work.rows, 0, len(law)), columns - 1, cov, 0)
-    for i in range(np.uint64(len(law))):
-        for j in range(i):
-            cov[j, i] = cov[i, j]
+@inline
+def _add_gram(tile: Any, transposed: np.ndarray, columns: int, top: int, lane: int) -> Any:
+    """Add the products of a factor's four rows from `top` with its eight from `lane`, over its first `columns`."""
+    factor = rows_of(transposed, 1, columns)
+    return add_products(tile, view(factor, top, columns, factor.shape[1]).T, FOUR_ROWS, factor, lane)
+
+
+@inline
+def _zeros() -> Any:
+    return splat(0.0), splat(0.0), splat(0.0), splat(0.0)
 
 
 @inline
@@ -61,46 +60,86 @@ def _negated(vector: Any) -> Any:
     return -vector
 
 
-@inline
-def _write_rest(row: int, column: int, vector: Any, rests: np.ndarray) -> None:
-    rests[np.uint64(row), np.uint64(column)] = -total(vector)
+@inner
+def covariance(law: np.ndarray, columns: int, cov: np.ndarray, work: Gram) -> None:
+    size = len(law)
+    transpose(law, work.columns, size, max(columns, 4))
+    for start in range(0, size, 4):
+        top = min(start, size - 4)  # the last tiles overlap the ones before, as `cov` has no padding
+        extent, rows = _extent(work, top, columns), rows_of(cov, top, 4)
+        for end in range(top + LANES, size + LANES, LANES):
+            lane = min(end, size) - LANES
+            store_tile(rows, FOUR_ROWS, lane, _add_gram(_zeros(), work.columns, extent, top, lane))
+        transpose(view(cov, top, top, size), rows, top, 4)
 
 
 @inline
-def _find_rests(work: Gram, size: int, left: int, right: int, end: int) -> None:
-    while end > 0 and every((load(work.rows, left, end - LANES) == 0) & (load(work.rows, right, end - LANES) == 0)):
-        end -= LANES  # triangular factors and diagonal noises leave many zeros
-    zeros, others = (splat(0.0), splat(0.0)), (left, right, left, right, left, right)
-    for top in range(left, size, 3):
-        middle, low = min(top + 1, size - 1), min(top + 2, size - 1)
-        rows = top, top, middle, middle, low, low
-        products = add_pairs(zeros + zeros + zeros, work.rows, rows, others, end)
-        excess = add_pairs(each(_negated, (products,), ()), work.lower, rows, others, 1 + left)
-        each(_write_rest, (rows, (0, 1, 0, 1, 0, 1), excess), (work.rests,))
+def _factor_corner(rests: np.ndarray) -> tuple[Any, Any]:
+    """The pivots of a symmetric 4 by 4 matrix, and the multiples of each row that the later ones lose."""
+    a = rests[0, 0]
+    ba, ca, da = rests[0, 1] / a, rests[0, 2] / a, rests[0, 3] / a
+    b, bc, bd = rests[1, 1] - ba * rests[0, 1], rests[1, 2] - ba * rests[0, 2], rests[1, 3] - ba * rests[0, 3]
+    cb, db = bc / b, bd / b
+    c, cd = rests[2, 2] - ca * rests[0, 2] - cb * bc, rests[2, 3] - ca * rests[0, 3] - cb * bd
+    dc = cd / c
+    return (a, b, c, rests[3, 3] - da * rests[0, 3] - db * bd - dc * cd), (ba, ca, da, cb, db, dc)
+
+
+@inline
+def _eliminate(tile: Any, multiples: Any) -> Any:
+    (a, b, c, d), (ba, ca, da, cb, db, dc) = tile, multiples
+    b = b - ba * a
+    c = c - ca * a - cb * b
+    return a, b, c, d - da * a - db * b - dc * c
+
+
+@inline
+def _scale_of(pivot: float) -> float:
+    return 1 / math.sqrt(pivot)
+
+
+@inline
+def _write_row(row: int, vector: Any, scale: float, rows: np.ndarray, lane: int) -> None:
+    store(rows, row, lane, vector * scale)
+
+
+@inline
+def _add_noise(row: int, vector: Any, noises: Any) -> Any:
+    return vector + where(lane_numbers() == row, noises * noises, 0.0)
 
 
 @inner
-def try_cholesky(law: np.ndarray, columns: int, work: Gram) -> bool:
-    """Replace a law's factor by a lower triangular one, two columns at a time, unless that would cost accuracy."""
-    size, lower, rests = len(law), work.lower, work.rests
-    _take_factor(law, columns, work)
-    fill(rows_of(lower, 0, size), 0.0, 1 + size)
-    for left in range(0, size, 2):
-        right = min(left + 1, size - 1)
-        _find_rests(work, size, left, right, (columns + LANES - 2) & -LANES)
-        first = rests[left, 0]
-        slope = rests[right, 0] / first if right > left else 0.0
-        second = rests[right, 1] - slope * rests[right, 0]
-        if not (first > FAIR_PART * work.variances[left] and second > FAIR_PART * work.variances[right]):
-            return False
-        first_scale, second_scale = 1 / math.sqrt(first), 1 / math.sqrt(second)
-        for i in range(np.uint64(right), np.uint64(size)):
-            lower[i, np.uint64(1 + left)] = rests[i, 0] * first_scale
-            lower[i, np.uint64(1 + right)] = (rests[i, 1] - slope * rests[i, 0]) * second_scale
-        lower[left, 1 + left] = first * first_scale
-    for i in range(size):
-        lower[i, 0] = law[i, 0]
-    for i in range(size):
-        for lane in range(0, columns, LANES):
-            store(law, i, lane, load(lower, i, lane) if lane <= size else splat(0.0))
+def try_cholesky(law: np.ndarray, columns: int, ends_in_noises: bool, work: Gram) -> bool:
+    """Replace a law's factor by a lower triangular one, unless that would cost accuracy.
+
+    If it `ends_in_noises`, each entry of its last column is the size of a noise that only that row has.
+    """
+    size, upper, corner = len(law), work.upper, work.corner
+    transpose(law, work.columns, size, columns)
+    copy(work.columns, rows_of(upper, 0, 1), size)
+    for top in range(0, size, 4):
+        extent, rows = _extent(work, top, columns - ends_in_noises), rows_of(upper, 1 + top, 4)
+        scales, multiples = (0.0, 0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+        for lane in range(top, size, LANES):
+            tile = _add_gram(_zeros(), work.columns, extent, top, lane)
+            if lane == top:
+                if ends_in_noises:
+                    tile = each(_add_noise, (FOUR_ROWS, tile), (load(work.columns, columns - 1, top),))
+                store_tile(corner, FOUR_ROWS, 0, tile)
+            tile = each(_negated, (_add_gram(each(_negated, (tile,), ()), upper, top, top, lane),), ())
+            if lane == top:
+                store_tile(rows_of(corner, 4, 4), FOUR_ROWS, 0, tile)
+                pivots, multiples = _factor_corner(rows_of(corner, 4, 4))
+                scales = each(_scale_of, (pivots,), ())
+                for i in range(min(4, size - top)):
+                    if not pivots[i] > FAIR_PART * corner[i, i]:
+                        return False
+            each(_write_row, (FOUR_ROWS, _eliminate(tile, multiples), scales), (rows, lane))
+        for i in range(1, 4):
+            for j in range(i):
+                rows[i, np.uint64(top + j)] = 0.0  # in place of rounding errors
+    transpose(upper, law, 1 + size, size)
+    for i in range(size if columns > 1 + size else 0):
+        for lane in range((1 + size) & -LANES, columns, LANES):
+            store(law, i, lane, within(load(law, i, lane), lane, 0, 1 + size))
     return True

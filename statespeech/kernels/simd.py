@@ -191,6 +191,22 @@ def spread(typer: Any, vector: Any, lane: Any) -> Any:
     return vector(vector, lane), emit
 
 
+@intrinsic
+def transposed(typer: Any, rows: Any) -> Any:
+    """The columns of four vectors of four lanes."""
+
+    def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
+        def mix(a: Any, b: Any, lanes: list[int]) -> Any:
+            return builder.shuffle_vector(a, b, ir.VectorType(INDEX, 4)(lanes))
+
+        a, b, c, d = cgutils.unpack_tuple(builder, values[0])
+        halves = [(mix(a, c, lanes), mix(b, d, lanes)) for lanes in ([0, 1, 4, 5], [2, 3, 6, 7])]
+        columns = [mix(*pair, lanes) for pair in halves for lanes in ([0, 4, 2, 6], [1, 5, 3, 7])]
+        return context.make_tuple(builder, rows, columns)
+
+    return rows(rows), emit
+
+
 def _reduction(combine: Callable[..., Any]) -> Any:
     def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
         vector = values[0]

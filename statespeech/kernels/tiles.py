@@ -14,6 +14,7 @@ from statespeech.kernels.jit import inline
 from statespeech.kernels.simd import LANES, load, store
 
 HEIGHT = 6
+FOUR_ROWS = 0, 1, 2, 3
 
 
 @intrinsic

@@ -9,12 +9,13 @@ import math
 import numpy as np
 
 from statespeech.kernels.blocks import all_finite, copy, fill
-from statespeech.kernels.gaussian import Workspace, condition, make_standard, penalty, triangularise, workspace
+from statespeech.kernels.gaussian import MANY_ROWS, Workspace, condition, fold_noises, make_standard, penalty, triangularise, workspace
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.memory import block, rows_of, view
 from statespeech.kernels.structs import Matrix, Struct, Vector, struct
 from statespeech.model.observation import Observation, measure, whiten
 from statespeech.model.problem import Problem
+from statespeech.model.schemes import euler
 from statespeech.model.transition import ACCEPT, REPEAT, Transition, judge, move
 
 NOISES_PER_LEG = 16  # more would save triangularisations, but every sub-step carries them all
@@ -30,6 +31,7 @@ class Kalman(Struct):
     law: Matrix  # rows: the whitened residuals, the state and, for smoothing, the previous z
     backup: Matrix
     units: Matrix  # unit directions for a leg's noises; see `unit_shift`
+    packs_noises: bool  # whether each component has a noise to itself, so that one column can carry them all
     anchored: bool  # whether to linearise at `anchor` instead of at the mean
     anchor: Vector
     point: Matrix
@@ -43,7 +45,9 @@ def kalman(problem: Problem, iterations: int = 1, smoothing: bool = False, noise
     """A filter at the model's start. `noises` asks for room to keep that many noises as columns of their own."""
     size, channels, leg = problem.size, problem.channels, problem.leg(NOISES_PER_LEG)
     rows, latent = size * (1 + smoothing), size + (noises or 0)
-    noises = leg * problem.noises if noises is None else noises
+    is_one_step = noises is None and leg == 1 and problem.scheme is euler
+    packs_noises = is_one_step and rows >= MANY_ROWS and problem.equations.has_own_noises
+    noises = max(leg * problem.noises if noises is None else noises, size * packs_noises)
     columns = 2 + rows + noises
     law, units = block(channels + rows, columns), block(noises + 1, 2 * columns + 8)
     law[channels : channels + size, 0] = problem.model.start.mean
@@ -58,6 +62,7 @@ def kalman(problem: Problem, iterations: int = 1, smoothing: bool = False, noise
         law=law,
         backup=block(rows, columns),
         units=units,
+        packs_noises=packs_noises,
         anchored=False,
         anchor=np.zeros(size),
         point=block(size, columns),
@@ -106,16 +111,20 @@ def predict(kalman: Kalman) -> bool:
         done, used = 0, 1 + size
         while done < transition.substeps and transition.survived < 0:
             steps = min(transition.leg, transition.substeps - done)
-            columns = used + steps * transition.noises
+            columns = used + (1 if kalman.packs_noises else steps * transition.noises)
             if kalman.anchored:
                 _swap_in_anchor(state, kalman.anchor, columns)
-            units = view(kalman.units, unit_shift(kalman, used), steps * transition.noises, kalman.units.shape[1])
+            stride = 0 if kalman.packs_noises else kalman.units.shape[1]  # with none, every row is the first
+            units = view(kalman.units, unit_shift(kalman, used), steps * transition.noises, stride)
             move(transition, state, units, columns + kalman.anchored, done, steps)
             if kalman.anchored:
                 for i in range(size):
                     kalman.anchor[i] = state[i, 0]
                 _fold_in(state, columns)
-            triangularise(law, len(law), columns, kalman.work)
+            if kalman.packs_noises:
+                fold_noises(law, size, columns, kalman.work)
+            else:
+                triangularise(law, len(law), columns, kalman.work)
             done, used = done + steps, 1 + len(law)
         verdict = judge(transition)
         if verdict != REPEAT:

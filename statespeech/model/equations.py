@@ -175,6 +175,12 @@ class Equations:
         return self.noises < self.size or not self.noise_rates.all()
 
     @cached_property
+    def has_own_noises(self) -> bool:
+        """Whether no noise moves two components, and no component has two noises."""
+        moves = ~np.vectorize(_is_zero, otypes=[bool])(self.v)
+        return bool((moves.sum(axis=0) <= 1).all() and (moves.sum(axis=1) <= 1).all())
+
+    @cached_property
     def noise_rates(self) -> np.ndarray:
         """The variance that each component's own noise adds in unit time or in a discrete step; inf if it varies."""
         return np.array([math.inf if is_symbolic(row) else np.square(row.astype(float)).sum() for row in self.v])
