@@ -6,15 +6,17 @@ subtracted or inverted, so they stay positive, and singular ones are ordinary. U
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from statespeech.kernels.blocks import dot, fill, within
 from statespeech.kernels.gram import Gram, covariance, gram, try_cholesky
 from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import block
-from statespeech.kernels.simd import LANES, every, lane_numbers, load, splat, store, total, where
+from statespeech.kernels.memory import block, rows_of
+from statespeech.kernels.simd import LANES, every, lane_numbers, load, splat, store, total, totals, where
 from statespeech.kernels.structs import Matrix, Struct, Vector, struct
+from statespeech.kernels.tiles import FOUR_ROWS, each, four_zeros
 
 ROUNDING = 1e-14  # a variance this far below the terms that it came from is taken as zero
 MANY_ROWS = 12  # from this many, the tiled products in `gram` repay their set-up
@@ -27,18 +29,19 @@ class Workspace(Struct):
 
     gram: Gram
     vectors: Matrix  # the two vectors of a rank-one update
-    gains: Matrix  # [channel, row]: how far each later row's mean moved against that channel's residual
+    products: Matrix  # [channel, row]: each later row's covariance with that channel, given the channels before it
     spreads: Vector  # each channel's predicted standard deviation, given the channels before it
+    precisions: Vector  # one over its predicted variance, with the noise that it was taken to have
     noises: Vector  # the variance that each channel's noise was taken to have
 
 
 def workspace(rows: int, columns: int, channels: int = 0) -> Workspace:
-    gains = np.zeros((max(channels, 1), rows))
     return Workspace(
         gram=gram(rows, columns) if rows >= MANY_ROWS else NO_GRAM,
         vectors=block(2, columns),
-        gains=gains,
+        products=block(max(channels, 1), rows),
         spreads=np.zeros(channels),
+        precisions=np.zeros(channels),
         noises=np.zeros(channels),
     )
 
@@ -63,6 +66,21 @@ def _isolate(law: np.ndarray, row: int, start: int, columns: int, vectors: np.nd
 
 
 @inline
+def _add_along(row: int, running: Any, rows: np.ndarray, lane: int, probe: Any) -> Any:
+    return running + load(rows, row, lane) * probe
+
+
+@inline
+def _share(offset: int, products: np.ndarray, slot: int, row: int) -> float:
+    return products[np.uint64(slot), np.uint64(row + offset)]
+
+
+@inline
+def _take(row: int, share: float, rows: np.ndarray, lane: int, direction: Any) -> None:
+    store(rows, row, lane, load(rows, row, lane) - share * direction)
+
+
+@inline
 def _update_below(
     law: np.ndarray, top: int, start: int, end: int, vectors: np.ndarray, products: np.ndarray, slot: int
 ) -> None:
@@ -70,30 +88,22 @@ def _update_below(
 
     The products are kept in products[slot].
     """
-    row = np.uint64(top + 1)
-    while row + 2 < len(law):  # three rows share their loads, and their sums do not wait for each other
-        second, third = row + np.uint64(1), row + np.uint64(2)
-        sum_a = sum_b = sum_c = splat(0.0)
+    tiled = top + 1 + ((len(law) - top - 1) & -4)
+    for row in range(top + 1, tiled, 4):  # four rows share their loads, and their sums do not wait for each other
+        rows, sums = rows_of(law, row, 4), four_zeros()
         for lane in range(start, end, LANES):
-            probe = load(vectors, 0, lane)
-            sum_a += load(law, row, lane) * probe
-            sum_b += load(law, second, lane) * probe
-            sum_c += load(law, third, lane) * probe
-        a, b, c = total(sum_a), total(sum_b), total(sum_c)
-        products[slot, row], products[slot, second], products[slot, third] = a, b, c
+            sums = each(_add_along, (FOUR_ROWS, sums), (rows, lane, load(vectors, 0, lane)))
+        store(products, slot, row, totals(sums))
+        shares = each(_share, (FOUR_ROWS,), (products, slot, row))
         for lane in range(start, end, LANES):
-            direction = load(vectors, 1, lane)
-            store(law, row, lane, load(law, row, lane) - a * direction)
-            store(law, second, lane, load(law, second, lane) - b * direction)
-            store(law, third, lane, load(law, third, lane) - c * direction)
-        row += np.uint64(3)
-    for rest in range(np.int64(row), len(law)):
-        sum_a = splat(0.0)
+            each(_take, (FOUR_ROWS, shares), (rows, lane, load(vectors, 1, lane)))
+    for rest in range(tiled, len(law)):
+        running = splat(0.0)
         for lane in range(start, end, LANES):
-            sum_a += load(law, rest, lane) * load(vectors, 0, lane)
-        a = products[slot, rest] = total(sum_a)
+            running = _add_along(rest, running, law, lane, load(vectors, 0, lane))
+        share = products[slot, rest] = total(running)
         for lane in range(start, end, LANES):
-            store(law, rest, lane, load(law, rest, lane) - a * load(vectors, 1, lane))
+            _take(rest, share, law, lane, load(vectors, 1, lane))
 
 
 @inline
@@ -140,7 +150,7 @@ def _rotate(law: np.ndarray, rows: int, columns: int, work: Workspace) -> None:
             store(vectors, 0, lane, mirror)
             store(vectors, 1, lane, mirror * scale)
             store(law, row, lane, where(column < pivot, load(law, row, lane), where(column == pivot, -length, 0.0)))
-        _update_below(law, row, start, end, vectors, work.gains, 0)
+        _update_below(law, row, start, end, vectors, work.products, 0)
 
 
 @inline
@@ -161,8 +171,7 @@ def condition(law: np.ndarray, channels: int, columns: int, dof: float, work: Wo
     row is left with its residual given those before it. A row of zeros changes nothing. Returns the log-likelihood,
     without the noise's normalising constant.
     """
-    vectors, gains = work.vectors, work.gains
-    misfit, volume = 0.0, 1.0
+    vectors, misfit, volume = work.vectors, 0.0, 1.0
     for channel in range(channels):
         residual, variance = law[channel, 0], _isolate(law, channel, 1, columns, vectors)
         noise = work.noises[channel] = 1.0 if dof == math.inf else 1 / _trust(residual, variance, dof)
@@ -170,15 +179,20 @@ def condition(law: np.ndarray, channels: int, columns: int, dof: float, work: Wo
         gain, shrink = 1 / (noise + variance), 1 / (spread * (spread + math.sqrt(noise)))
         for lane in range(0, columns, LANES):
             store(vectors, 1, lane, where(lane_numbers() + lane == 0, residual * gain, load(vectors, 0, lane) * shrink))
-        _update_below(law, channel, 0, _extent(vectors, 0, columns), vectors, gains, channel)
-        for row in range(channel + 1, len(law)):
-            gains[channel, row] *= gain
+        _update_below(law, channel, 0, _extent(vectors, 0, columns), vectors, work.products, channel)
+        work.precisions[channel] = gain
         spread = work.spreads[channel] = math.sqrt(1 + variance)
         misfit += penalty((residual / spread) ** 2, dof)
         volume *= spread
         if volume > 1e100:  # logarithms are slow, so one is taken only before the product could overflow
             misfit, volume = misfit + math.log(volume), 1.0
     return -misfit - math.log(volume)
+
+
+@inline
+def gain_of(work: Workspace, channel: int, row: int) -> float:
+    """How far `condition` moved a later row's mean against this channel's residual."""
+    return work.products[channel, row] * work.precisions[channel]
 
 
 @inline

@@ -14,9 +14,9 @@ import numpy as np
 from statespeech.kernels.blocks import copy, load_square, transpose, within
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.memory import block, rows_of, view
-from statespeech.kernels.simd import LANES, every, lane_numbers, load, splat, store, where
+from statespeech.kernels.simd import LANES, every, lane_numbers, load, store, where
 from statespeech.kernels.structs import Matrix, Struct, struct
-from statespeech.kernels.tiles import FOUR_ROWS, add_products, each, store_tile
+from statespeech.kernels.tiles import FOUR_ROWS, add_products, each, four_zeros, store_tile
 
 FAIR_PART = 1e-4  # of a row's variance, which leaves that part twelve digits
 
@@ -51,11 +51,6 @@ def _add_gram(tile: Any, transposed: np.ndarray, columns: int, top: int, lane: i
 
 
 @inline
-def _zeros() -> Any:
-    return splat(0.0), splat(0.0), splat(0.0), splat(0.0)
-
-
-@inline
 def _negated(vector: Any) -> Any:
     return -vector
 
@@ -69,7 +64,7 @@ def covariance(law: np.ndarray, columns: int, cov: np.ndarray, work: Gram) -> No
         extent, rows = _extent(work, top, columns), rows_of(cov, top, 4)
         for end in range(top + LANES, size + LANES, LANES):
             lane = min(end, size) - LANES
-            store_tile(rows, FOUR_ROWS, lane, _add_gram(_zeros(), work.columns, extent, top, lane))
+            store_tile(rows, FOUR_ROWS, lane, _add_gram(four_zeros(), work.columns, extent, top, lane))
         transpose(view(cov, top, top, size), rows, top, 4)
 
 
@@ -121,7 +116,7 @@ def try_cholesky(law: np.ndarray, columns: int, ends_in_noises: bool, work: Gram
         extent, rows = _extent(work, top, columns - ends_in_noises), rows_of(upper, 1 + top, 4)
         scales, multiples = (0.0, 0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
         for lane in range(top, size, LANES):
-            tile = _add_gram(_zeros(), work.columns, extent, top, lane)
+            tile = _add_gram(four_zeros(), work.columns, extent, top, lane)
             if lane == top:
                 if ends_in_noises:
                     tile = each(_add_noise, (FOUR_ROWS, tile), (load(work.columns, columns - 1, top),))

@@ -191,17 +191,19 @@ def spread(typer: Any, vector: Any, lane: Any) -> Any:
     return vector(vector, lane), emit
 
 
+def _mix(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
+    """These lanes of a followed by b."""
+    return builder.shuffle_vector(a, b, ir.VectorType(INDEX, len(lanes))(lanes))
+
+
 @intrinsic
 def transposed(typer: Any, rows: Any) -> Any:
     """The columns of four vectors of four lanes."""
 
     def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
-        def mix(a: Any, b: Any, lanes: list[int]) -> Any:
-            return builder.shuffle_vector(a, b, ir.VectorType(INDEX, 4)(lanes))
-
         a, b, c, d = cgutils.unpack_tuple(builder, values[0])
-        halves = [(mix(a, c, lanes), mix(b, d, lanes)) for lanes in ([0, 1, 4, 5], [2, 3, 6, 7])]
-        columns = [mix(*pair, lanes) for pair in halves for lanes in ([0, 4, 2, 6], [1, 5, 3, 7])]
+        halves = [(_mix(builder, a, c, lanes), _mix(builder, b, d, lanes)) for lanes in ([0, 1, 4, 5], [2, 3, 6, 7])]
+        columns = [_mix(builder, p, q, lanes) for p, q in halves for lanes in ([0, 4, 2, 6], [1, 5, 3, 7])]
         return context.make_tuple(builder, rows, columns)
 
     return rows(rows), emit
@@ -219,6 +221,21 @@ def _reduction(combine: Callable[..., Any]) -> Any:
 
 total = _reduction(lambda builder, a, b: builder.fadd(a, b))
 largest = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+
+
+@intrinsic
+def totals(typer: Any, vectors: Any) -> Any:
+    """The `total` of each of four vectors, in one."""
+
+    def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
+        def add(a: Any, b: Any, left: list[int], right: list[int]) -> Any:
+            return builder.fadd(_mix(builder, a, b, left), _mix(builder, a, b, right))
+
+        a, b, c, d = (add(v, v, [0, 1, 2, 3], [4, 5, 6, 7]) for v in cgutils.unpack_tuple(builder, values[0]))
+        halves = [add(*pair, [0, 4, 2, 6], [1, 5, 3, 7]) for pair in ((a, b), (c, d))]
+        return add(halves[0], halves[1], [0, 1, 6, 7], [2, 3, 4, 5])
+
+    return Lanes(vectors.dtype.dtype, 4)(vectors), emit
 
 
 @intrinsic

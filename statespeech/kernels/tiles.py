@@ -11,7 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from statespeech.kernels.jit import inline
-from statespeech.kernels.simd import LANES, load, store
+from statespeech.kernels.simd import LANES, load, splat, store
 
 HEIGHT = 6
 FOUR_ROWS = 0, 1, 2, 3
@@ -59,6 +59,11 @@ def _add_scaled(row: int, running: Any, matrix: np.ndarray, column: int, vector:
 @inline
 def _add_pair(row: int, other: int, running: Any, x: np.ndarray, lane: int) -> Any:
     return running + load(x, row, lane) * load(x, other, lane)
+
+
+@inline
+def four_zeros() -> Any:
+    return splat(0.0), splat(0.0), splat(0.0), splat(0.0)
 
 
 @inline

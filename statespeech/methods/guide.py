@@ -17,7 +17,7 @@ import numpy as np
 from numba import types
 
 from statespeech.kernels.blocks import add_product, add_scaled, copy, fill
-from statespeech.kernels.gaussian import cholesky, condition
+from statespeech.kernels.gaussian import cholesky, condition, gain_of
 from statespeech.kernels.jit import address_of, inner, keyed_by_source
 from statespeech.kernels.maths import log_add
 from statespeech.kernels.memory import block, rows_of, view
@@ -256,7 +256,7 @@ def propose(guide: Guide, engine: Engine, x: np.ndarray, count: int) -> None:
                 load(guide.evidence, 0, lane) - 0.5 * precision * residual * residual - log_spread,
             )
             for row in range(i + 1, len(joint)):
-                store(joint, row, lane, load(joint, row, lane) - work.gains[i, row] * residual)
+                store(joint, row, lane, load(joint, row, lane) - gain_of(work, i, row) * residual)
 
     # Both children may share their normals, as each is still a draw from its own law.
     plain, guided = draw(engine.normals, latent + 2, count), rows_of(joint, channels, latent)

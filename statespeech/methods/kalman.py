@@ -9,7 +9,16 @@ import math
 import numpy as np
 
 from statespeech.kernels.blocks import all_finite, copy, fill
-from statespeech.kernels.gaussian import MANY_ROWS, Workspace, condition, fold_noises, make_standard, penalty, triangularise, workspace
+from statespeech.kernels.gaussian import (
+    MANY_ROWS,
+    Workspace,
+    condition,
+    fold_noises,
+    make_standard,
+    penalty,
+    triangularise,
+    workspace,
+)
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.memory import block, rows_of, view
 from statespeech.kernels.structs import Matrix, Struct, Vector, struct
