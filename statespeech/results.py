@@ -28,7 +28,7 @@ class Trajectories:
 
     t: np.ndarray
     x: np.ndarray
-    y: Any  # None for a Density with no `sample`
+    y: Any  # None with `observe=False`, or for a Density with no `sample`
     seed: int
     noise_per_sample: np.ndarray | None
     regimes: Any = None  # (T,), if the model has them

@@ -49,11 +49,15 @@ def simulate(
     frame: float | None = None,
     inputs: ArrayLike | None = None,
     seed: int | None = None,
+    observe: bool = True,
 ) -> Trajectories:
-    """Draw one path of the state and its observations at the times t (T,), or this many independent `paths`."""
+    """Draw one path of the state and its observations at the times t (T,), or this many independent `paths`.
+
+    With `observe=False` the states are the same, and y is None, which saves its time and memory.
+    """
     series = check_series(t, inputs=inputs)
     problem = Problem(model, series, step, frame, seed)
-    run = simulation(problem, 1 if paths is None else require_count("paths", paths))
+    run = simulation(problem, 1 if paths is None else require_count("paths", paths), observe)
     return trajectories(run, drive(run, series), series.t, 0 if paths is None else slice(None))
 
 

@@ -39,7 +39,7 @@ from benchmarks.speed.models import (
 from benchmarks.speed.race import Race
 
 
-def simulation(case: Case, paths: int, kept: int, default: bool = False, every: int = 10) -> Race:
+def simulation(case: Case, paths: int, kept: int, default: bool = False, every: int = 10, observe=True) -> Race:
     """`every` is the number of steps between kept states."""
 
     def agree(theirs: Any, ours: ss.Trajectories) -> bool:
@@ -48,7 +48,7 @@ def simulation(case: Case, paths: int, kept: int, default: bool = False, every: 
         return bool(np.isclose(*moves, rtol=0.15))
 
     t = np.arange(kept) * every * case.step
-    ours = partial(ss.simulate, case.model(), t, paths, step=None if default else case.step, seed=0)
+    ours = partial(ss.simulate, case.model(), t, paths, step=None if default else case.step, seed=0, observe=observe)
     name = f"simulate {paths:,} path{'s' * (paths > 1)}: {case.name}" + ", default sub-steps" * default
     name += ", every step kept" * (every == 1)
     theirs = jax_peer.simulation(case, paths, kept, every)

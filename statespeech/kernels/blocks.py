@@ -9,7 +9,7 @@ import numpy as np
 
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.memory import rows_of, view
-from statespeech.kernels.simd import LANES, every, lane_numbers, load, load_half, splat, store, total, transposed, where
+from statespeech.kernels.simd import LANES, every, lane_numbers, load, load_half, reinterpret, splat, store, total, transposed, where
 from statespeech.kernels.tiles import FOUR_ROWS, HEIGHT, add_pairs, add_products, each, load_tile, six_rows, store_tile
 
 BLOCK = 256  # lanes in a full block: few enough to stay in the fastest cache
@@ -64,15 +64,20 @@ def add_scaled(source: np.ndarray, scale: float, out: np.ndarray, count: int) ->
             store(out, row, lane, load(out, row, lane) + scale * load(source, row, lane))
 
 
+@inline
+def _poisoned(marks: Any, vector: Any) -> Any:
+    """The marks, which are zero or NaN, with NaN wherever the vector is not finite. Bits merge faster than sums."""
+    return reinterpret(reinterpret(marks, np.int64) | reinterpret(vector - vector, np.int64), np.float64)
+
+
 @inner
 def all_finite(x: np.ndarray, count: int) -> bool:
-    poison = splat(0.0)
-    for lane in range(0, count, LANES):
-        part = splat(0.0)
-        for row in range(len(x)):
-            part += load(x, row, lane) * 0.0
-        poison += within(part, lane, 0, count)
-    return total(poison) == 0
+    marks, last_marks, last = splat(0.0), splat(0.0), max(count - 1, 0) & -LANES
+    for row in range(len(x)):
+        for lane in range(0, last, LANES):
+            marks = _poisoned(marks, load(x, row, lane))
+        last_marks = _poisoned(last_marks, load(x, row, last))
+    return every(marks + within(last_marks, last, 0, count) == 0)
 
 
 @inline

@@ -119,6 +119,18 @@ def store(typer: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
     return types.void(matrix, row, column, vector), emit
 
 
+@intrinsic
+def prefetch(typer: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Start to fetch the cache line of matrix[row, column], which need not exist, for a later store."""
+
+    def emit(context: Any, builder: Any, called: Any, values: Any) -> None:
+        operands = [_address(context, builder, called, values, types.uint8), INDEX(1), INDEX(2), INDEX(1)]
+        prototype = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0"), operands)
+
+    return types.void(matrix, row, column), emit
+
+
 def _convert(context: Any, builder: Any, value: Any, given: Lanes, wanted: Lanes) -> Any:
     target = context.get_value_type(wanted)
     if given == wanted:

@@ -26,21 +26,22 @@ SECONDS_PER_CALL = 0.1  # blocks are taken a few at a time, so that Ctrl-C also 
 
 
 class Simulation:
-    """A run that draws `count` independent paths."""
+    """A run that draws `count` independent paths, with their samples if it `observes`."""
 
-    def __init__(self, problem: Problem, count: int) -> None:
+    def __init__(self, problem: Problem, count: int, observes: bool) -> None:
         self.problem, self.count, equations = problem, count, problem.equations
         self.sampler = None
-        if equations.has_density and equations.law.sample:
+        if observes and equations.has_density and equations.law.sample:
             self.sampler = UserFunction("the Density's sample", equations.law.sample, ("hx", "t", "rng"))
-        self.measured = len(equations.h) if self.sampler or not equations.has_density else 0
+        self.measured = len(equations.h) if self.sampler or (observes and not equations.has_density) else 0
         self.rng = generator_for(problem.seed, "simulation")
 
         require_memory(2.0 * count * problem.size, f"simulating {count:,} paths", "ask for fewer")
         fewest = FEWEST_ADAPTIVE_LANES if problem.scheme is adaptive else 1
         blocks, lanes = -(-count // BLOCK), max(min(count, BLOCK), fewest)
         team = 1 if blocks < 8 or problem.calls_python else min(available_threads(), blocks // 4)
-        self.loan = Loan(problem, (Simulation, blocks, lanes, team), lambda: self._equip(blocks, lanes, team))
+        kind = Simulation, blocks, lanes, team, self.measured
+        self.loan = Loan(problem, kind, lambda: self._equip(blocks, lanes, team))
         self.walkers: list[Walker] = self.loan.tools
         starts = problem.model.start.sample(blocks * lanes, self.rng)
         self.walkers[0].blocks[:, :, :lanes] = starts.reshape(blocks, lanes, -1).transpose(0, 2, 1)
@@ -54,6 +55,7 @@ class Simulation:
         states, progress = block(blocks, problem.size, lanes + 1), np.zeros((blocks, 4))
         transitions: list[Any] = [problem.transition("exact", lanes, leg) for _ in range(team)]
         strides = problem.scheme is euler and transitions[0].scheme.repeats and lanes <= LANES and not equations.inputs
+        reads = reads_of([*equations.h, *equations.w.flat])
         return [
             Walker(
                 member=member,
@@ -65,7 +67,7 @@ class Simulation:
                 blocks=states,
                 progress=progress,
                 waiting=block(problem.size, BLOCK + LANES),
-                timeless=not reads_of([*equations.h, *equations.w.flat]) & (Reads.TIME | Reads.KNOWN),
+                timeless=not (self.measured and reads & (Reads.TIME | Reads.KNOWN)),
                 hx=block(self.measured, BLOCK + LANES),
                 backup=block(problem.size, lanes),
             )

@@ -9,7 +9,7 @@ from statespeech.kernels.blocks import BLOCK, add_product, all_finite, copy
 from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.memory import page, view
 from statespeech.kernels.random import Normals, draw, seek
-from statespeech.kernels.simd import LANES, load, load_at, splat, store
+from statespeech.kernels.simd import LANES, load, load_at, prefetch, splat, store
 from statespeech.kernels.structs import Matrices, Matrix, Struct, struct
 from statespeech.kernels.team import Member, share
 from statespeech.kernels.tiles import each
@@ -67,6 +67,7 @@ def _transfer(x: np.ndarray, stored: np.ndarray, place: tuple[int, int, int, int
             source, target = (here, there) if is_outward else (there, here)
             for lane in range(0, length & -LANES, LANES):
                 store(target, 0, lane, load(source, 0, lane))
+                prefetch(there, 0, lane + rows * stored.shape[2])  # where the next call will be
             for lane in range(length & -LANES, length):
                 target[0, lane] = source[0, lane]
 
@@ -166,9 +167,10 @@ def walk(walker: Walker, chunk: Chunk, paths: Paths, offset: int, first_block: i
             bad = _first_bad_lane(waiting, rows * count)
             if bad < rows * count:
                 return fault(BAD_STATE, first_row + bad // count)
-            arrive(observation, chunk, first_row)
-            if not observation.constant > -math.inf:  # no noise at all is fine here
-                return fault(BAD_NOISE, first_row)
+            if len(walker.hx):
+                arrive(observation, chunk, first_row)
+                if not observation.constant > -math.inf:  # no noise at all is fine here
+                    return fault(BAD_NOISE, first_row)
             _write(walker, paths, (offset + first_row, rows, index * BLOCK, count))
             bad = _first_bad_lane(walker.hx, rows * count)
             if bad < rows * count:

@@ -85,7 +85,7 @@ def _table(name: str, values: Any, t: np.ndarray, allow_nan: bool) -> np.ndarray
 
 def require_observations(y: Any) -> None:
     if y is None:
-        raise ModelError("y is None; a model whose w is a Density simulates observations only if it has `sample`")
+        raise ModelError("y is None; a simulation has none with observe=False, or if w is a Density with no `sample`")
 
 
 def check_series(t: Any, y: Any = None, inputs: Any = None) -> Series:

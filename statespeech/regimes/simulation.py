@@ -40,9 +40,9 @@ def _draw_chain(
 class SwitchingSimulation:
     """A regime moves all paths at once, and those that are in it keep the result."""
 
-    def __init__(self, problem: Problem, count: int) -> None:
+    def __init__(self, problem: Problem, count: int, observes: bool) -> None:
         self.problem, self.count = problem, count
-        self.runs = [Simulation(variant, count) for variant in problem.variants]
+        self.runs = [Simulation(variant, count, observes) for variant in problem.variants]
         self.rng = generator_for(problem.seed, "simulated regimes")
         self.regimes, self.x = np.zeros(count, np.int64), np.zeros((count, problem.size))
 
@@ -76,6 +76,6 @@ class SwitchingSimulation:
         return record.y if record.y.size else None
 
 
-def simulation(problem: Problem, count: int) -> Any:
+def simulation(problem: Problem, count: int, observes: bool) -> Any:
     """The run that draws paths of this problem, with regimes or without."""
-    return (SwitchingSimulation if problem.model.regimes else Simulation)(problem, count)
+    return (SwitchingSimulation if problem.model.regimes else Simulation)(problem, count, observes)

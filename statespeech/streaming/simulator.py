@@ -24,12 +24,14 @@ class Simulator(Stream):
         step: float | None = None,
         frame: float | None = None,
         seed: int | None = None,
+        observe: bool = True,
     ) -> None:
         super().__init__(model, step, frame, seed)
         self.paths = None if paths is None else require_count("paths", paths)
+        self.observe = observe
 
     def _start(self) -> Any:
-        return simulation(self._problem, self.paths or 1)
+        return simulation(self._problem, self.paths or 1, self.observe)
 
     def advance(self, t: ArrayLike, inputs: ArrayLike | None = None) -> Trajectories:
         """Go on to the times t (T,), with `inputs` (T, k). For one time, no array has an axis for time."""
