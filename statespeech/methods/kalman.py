@@ -50,6 +50,12 @@ class Kalman(Struct):
     innovation: Vector
 
 
+def place_start(problem: Problem, law: np.ndarray) -> None:
+    """Make a filter's law the model's start."""
+    state, start = law[problem.channels : problem.channels + problem.size], problem.model.start
+    state[:, 0], state[:, 1 : 1 + problem.size], state[:, 1 + problem.size :] = start.mean, start.factor, 0
+
+
 def kalman(problem: Problem, iterations: int = 1, smoothing: bool = False, noises: int | None = None) -> Kalman:
     """A filter at the model's start. `noises` asks for room to keep that many noises as columns of their own."""
     size, channels, leg = problem.size, problem.channels, problem.leg(NOISES_PER_LEG)
@@ -59,8 +65,7 @@ def kalman(problem: Problem, iterations: int = 1, smoothing: bool = False, noise
     noises = max(leg * problem.noises if noises is None else noises, size * packs_noises)
     columns = 2 + rows + noises
     law, units = block(channels + rows, columns), block(noises + 1, 2 * columns + 8)
-    law[channels : channels + size, 0] = problem.model.start.mean
-    law[channels : channels + size, 1 : 1 + size] = problem.model.start.factor
+    place_start(problem, law)
     units.reshape(-1)[columns :: units.shape[1] + 1] = 1
     return Kalman(
         transition=problem.transition("linearised", columns, leg),

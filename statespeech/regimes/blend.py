@@ -59,21 +59,27 @@ def normalise(logs: np.ndarray, weights: np.ndarray) -> float:
 @inline
 def match_moments(parts: Record, weights: np.ndarray, mean: np.ndarray, cov: np.ndarray) -> None:
     """The mean and covariance of a mixture of the rows of `parts`, with weights that sum to one."""
-    heaviest = 0
-    for part in range(len(weights)):
+    heaviest, count, size = np.uint64(0), np.uint64(len(weights)), np.uint64(len(mean))
+    for part in range(count):
         heaviest = part if weights[part] > weights[heaviest] else heaviest
-    for i in range(len(mean)):
+    for i in range(size):
         mean[i] = parts.mean[heaviest, i]  # a component on which all agree then stays exact
-        for j in range(len(mean)):
+        for j in range(size):
             cov[i, j] = 0.0
-    for part in range(len(weights)):
-        for i in range(len(mean) if weights[part] else 0):
-            mean[i] += weights[part] * (parts.mean[part, i] - parts.mean[heaviest, i])
-    for part in range(len(weights)):
-        for i in range(len(mean) if weights[part] else 0):
-            for j in range(i + 1):
-                between = (parts.mean[part, i] - mean[i]) * (parts.mean[part, j] - mean[j])
-                cov[i, j] = cov[j, i] = cov[i, j] + weights[part] * (parts.cov[part, i, j] + between)
+    for part in range(count):
+        if weights[part]:
+            for i in range(size):
+                mean[i] += weights[part] * (parts.mean[part, i] - parts.mean[heaviest, i])
+    for part in range(count):
+        weight = weights[part]
+        if weight:
+            for i in range(size):
+                gap = parts.mean[part, i] - mean[i]
+                for j in range(i + np.uint64(1)):
+                    cov[i, j] += weight * (parts.cov[part, i, j] + gap * (parts.mean[part, j] - mean[j]))
+    for i in range(size):
+        for j in range(i):
+            cov[j, i] = cov[i, j]
 
 
 @inline

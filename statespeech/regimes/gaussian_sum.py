@@ -15,7 +15,7 @@ from statespeech.kernels.structs import BLOCK_TYPE
 from statespeech.methods.driver import drive
 from statespeech.methods.ekf import NO_ANCHORS, NO_HISTORY
 from statespeech.methods.faults import raise_fault, require_count, require_memory
-from statespeech.methods.kalman import Kalman, kalman
+from statespeech.methods.kalman import Kalman, kalman, place_start
 from statespeech.methods.method import Method
 from statespeech.methods.record import Record, record
 from statespeech.methods.smoother import History, history, smooth_backward
@@ -119,8 +119,9 @@ class GaussianSum(Method):
         one, past, chunk = record(problem, length, keep, 3 * size**2), history(length, size), series.chunk(0, length)
         variance, kept = np.zeros((length, size)), result.cov.shape[1]
         result.mean[:], result.cov[:] = 0, 0
+        bank = _bank(problem, self.iterations, smoothing=True)
         for regimes in histories:
-            bank = _bank(problem, self.iterations, smoothing=True)
+            place_start(problem.variants[regimes[0]], bank.owners[regimes[0]].law)
             raise_fault(mixture.follow(bank, chunk, regimes, np.zeros((size, 1 + size)), one, past), problem, chunk)
             smooth_backward(problem, past, one)
             seen, gap = seen + 1, one.mean - result.mean  # Welford's running moments
