@@ -20,7 +20,7 @@ CALLBACK = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
 class Linear:
     """A constant matrix."""
 
-    linear = True
+    linear, works_in_place = True, False
 
     def __init__(self, matrix: np.ndarray) -> None:
         self.matrix, self.columns = np.array(matrix, float, order="C"), product.padded_columns(matrix)
@@ -36,6 +36,8 @@ class Linear:
 
 class Layers:
     """Affine layers with tanh between them. Weights are (inputs, outputs)."""
+
+    works_in_place = True
 
     def __init__(self, weights: Sequence[np.ndarray], biases: Sequence[np.ndarray]) -> None:
         self.weights, self.biases, self.packed = weights, biases, pack(weights, biases)
@@ -69,7 +71,7 @@ def _borrow(address: int, rows: int, width: int) -> np.ndarray:
 class Untraced:
     """A Python function from one vector to another, called once for each lane."""
 
-    linear = False
+    linear, works_in_place = False, True
 
     def __init__(self, function: Callable[[np.ndarray], np.ndarray], inputs: int, outputs: int) -> None:
         self.evaluate, self.inputs, self.outputs = function, inputs, outputs

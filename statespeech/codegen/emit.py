@@ -184,11 +184,13 @@ def emit(outputs: Sequence[Any], form: Form) -> Source:
         writer.result_rows[id(node)] = rows + inputs
         source, target = f"rows_of(scratch, {rows}, {inputs})", f"rows_of(scratch, {rows + inputs}, {results})"
         # A call reads x and writes `out` directly where it can. Linearised, it may write to the lanes past `count`.
-        if _are_in_order(node.operands, "state", inputs):
+        reads_x = _are_in_order(node.operands, "state", inputs)
+        may_write_out = not linearised and (node.detail.works_in_place or not reads_x)
+        if reads_x:
             source = f"rows_of(x, 0, {inputs})"
         else:
             writer.write(node.operands, "scratch", rows)
-        if not linearised and _are_in_order(outputs, "result", results, node):
+        if may_write_out and _are_in_order(outputs, "result", results, node):
             target, outputs = f"rows_of(out, 0, {results})", ()
         writer.lines.append(f"call(links[{2 * index}], (links[{2 * index + 1}], {source}, {target}, count))")
         rows += inputs + results

@@ -24,6 +24,7 @@ class Callee(Protocol):
 
     outputs: int
     linear: bool
+    works_in_place: bool  # whether its results may be written over its inputs
 
     def evaluate(self, inputs: np.ndarray) -> np.ndarray: ...
 

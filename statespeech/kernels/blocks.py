@@ -9,7 +9,19 @@ import numpy as np
 
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.memory import rows_of, view
-from statespeech.kernels.simd import LANES, every, lane_numbers, load, load_half, reinterpret, splat, store, total, transposed, where
+from statespeech.kernels.simd import (
+    LANES,
+    every,
+    lane_numbers,
+    load,
+    load_half,
+    reinterpret,
+    splat,
+    store,
+    total,
+    transposed,
+    where,
+)
 from statespeech.kernels.tiles import FOUR_ROWS, HEIGHT, add_pairs, add_products, each, load_tile, six_rows, store_tile
 
 BLOCK = 256  # lanes in a full block: few enough to stay in the fastest cache

@@ -122,7 +122,11 @@ def demand(transition: Transition) -> float:
             change, size = sums[i, 2 * kind], sums[i, 2 * kind + 1]
             sums[i, 2 * kind] = sums[i, 2 * kind + 1] = 0.0
             if change != 0:
-                needed = change / size / DIFFUSION_STEP if kind == 2 else 2 * math.sqrt(math.sqrt(change / size)) / DRIFT_STEP
+                needed = (
+                    change / size / DIFFUSION_STEP
+                    if kind == 2
+                    else 2 * math.sqrt(math.sqrt(change / size)) / DRIFT_STEP
+                )
                 worst = max(worst, needed) if needed < math.inf else math.inf
     survived, transition.survived = transition.survived, -1
     # An unstable step blows up at once. What blows up after many small steps does so by itself.

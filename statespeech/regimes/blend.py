@@ -59,8 +59,8 @@ def normalise(logs: np.ndarray, weights: np.ndarray) -> float:
 @inline
 def match_moments(parts: Record, weights: np.ndarray, mean: np.ndarray, cov: np.ndarray) -> None:
     """The mean and covariance of a mixture of the rows of `parts`, with weights that sum to one."""
-    heaviest, count, size = np.uint64(0), np.uint64(len(weights)), np.uint64(len(mean))
-    for part in range(count):
+    count, size, heaviest = np.uint64(len(weights)), np.uint64(len(mean)), 0
+    for part in range(len(weights)):
         heaviest = part if weights[part] > weights[heaviest] else heaviest
     for i in range(size):
         mean[i] = parts.mean[heaviest, i]  # a component on which all agree then stays exact

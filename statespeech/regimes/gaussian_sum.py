@@ -119,7 +119,7 @@ class GaussianSum(Method):
         one, past, chunk = record(problem, length, keep, 3 * size**2), history(length, size), series.chunk(0, length)
         variance, kept = np.zeros((length, size)), result.cov.shape[1]
         result.mean[:], result.cov[:] = 0, 0
-        bank = _bank(problem, self.iterations, smoothing=True)
+        bank: Any = _bank(problem, self.iterations, smoothing=True)
         for regimes in histories:
             place_start(problem.variants[regimes[0]], bank.owners[regimes[0]].law)
             raise_fault(mixture.follow(bank, chunk, regimes, np.zeros((size, 1 + size)), one, past), problem, chunk)

@@ -46,3 +46,4 @@ def test_moments_are_those_of_the_factor(size):
     assert_array_equal(mean, law[:, 0])
     assert_allclose(std, np.linalg.norm(factor, axis=1), rtol=1e-14)
     assert_allclose((cov - factor @ factor.T) / np.outer(std, std), 0, atol=1e-14)
+    assert_array_equal(cov, cov.T)
