@@ -123,3 +123,20 @@ WEATHER = Case(
     [1.0] * 40,
     0.01,
 )
+LATTICE = Case(
+    "lattice, 32 states (two exps each)",
+    lambda xp, x: xp.exp(xp.roll(x, 1, axis=0) - x) - xp.exp(x),
+    lambda xp, x: x[::2],
+    [0.3] * 32,
+    [0.0] * 32,
+    0.02,
+)
+_DENSE = np.random.default_rng(0).normal(size=(40, 40)) / 40**0.5 / 2 - np.eye(40)
+LINEAR = Case(
+    "dense linear, 40 states and 20 channels",
+    lambda xp, x: _times(xp, _DENSE, x),
+    lambda xp, x: x[::2],
+    [0.3] * 40,
+    [0.0] * 40,
+    0.05,
+)

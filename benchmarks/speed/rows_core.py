@@ -1,18 +1,20 @@
 """Simulation, particle filters and the EKF, beside hand-written JAX.
 
 For paths and particles JAX has float32 states, and gives only the paths or their means. statespeech has float64 states,
-and also gives samples, or covariances and innovations. Both take Euler–Maruyama steps, except in the rows with
-defaults: there statespeech takes the exact or higher-order transition and steers its particles, and JAX does not.
-Simulations keep every tenth step unless they say otherwise. A network also meets its target at 80% of peak.
+and also gives samples, or covariances and innovations. Rows marked "no samples" pass `observe=False`, and those marked
+"no covariances" `keep=()`. Both take Euler–Maruyama steps, except in the rows with defaults: there statespeech takes
+the exact or higher-order transition and steers its particles, and JAX does not. Simulations keep every tenth step
+unless they say otherwise. A network also meets its target at 80% of peak.
 
 Where a row falls short:
 
-- A lone path waits for each step's exp or sin, and uses one lane of a matrix product.
-- Keeping every step of a small model costs more in samples and in float64 memory than the steps do.
-- A step that is little but exponentials pays for float64.
+- A lone path waits for each step's exp or sin.
+- With every step of a small model kept, the samples cost as much as the steps.
+- A step that is little but exponentials pays for float64, and with many states the covariances add a fifth.
+- Particles go 16 at a time, so 100 cost as much as 112.
 - A call on 100 samples is mostly the checks and set-up in Python.
-- From about 20 states the EKF's square-root form, which keeps its covariance positive, takes more arithmetic than
-  JAX's plain form.
+- With a large dense matrix both EKFs are all products, and the square-root form, which keeps its covariance positive,
+  needs nearly as many as JAX's plain form.
 """
 
 from collections.abc import Iterator
@@ -25,6 +27,8 @@ import statespeech as ss
 from benchmarks.speed import jax_peer
 from benchmarks.speed.models import (
     GROWTH,
+    LATTICE,
+    LINEAR,
     NEURONS,
     OSCILLATORS,
     PENDULUM,
@@ -39,7 +43,7 @@ from benchmarks.speed.models import (
 from benchmarks.speed.race import Race
 
 
-def simulation(case: Case, paths: int, kept: int, default: bool = False, every: int = 10, observe=True) -> Race:
+def simulation(case: Case, paths: int, kept: int, default: bool = False, every: int = 10, observe: bool = True) -> Race:
     """`every` is the number of steps between kept states."""
 
     def agree(theirs: Any, ours: ss.Trajectories) -> bool:
@@ -50,12 +54,12 @@ def simulation(case: Case, paths: int, kept: int, default: bool = False, every: 
     t = np.arange(kept) * every * case.step
     ours = partial(ss.simulate, case.model(), t, paths, step=None if default else case.step, seed=0, observe=observe)
     name = f"simulate {paths:,} path{'s' * (paths > 1)}: {case.name}" + ", default sub-steps" * default
-    name += ", every step kept" * (every == 1)
+    name += ", every step kept" * (every == 1) + ", no samples" * (not observe)
     theirs = jax_peer.simulation(case, paths, kept, every)
     return Race(name, "JAX", theirs, ours, agree, None if default else 2, (paths * kept * every, "step"))
 
 
-def particle_filter(case: Case, count: int, length: int, default: bool = False) -> Race:
+def particle_filter(case: Case, count: int, length: int, default: bool = False, cov: bool = True) -> Race:
     def agree(theirs: Any, ours: ss.Posterior) -> bool:
         """Within Monte Carlo error, on the means and on the likelihood."""
         distance = np.median(np.abs(theirs[1] - ours.mean) / ours.std)
@@ -63,12 +67,10 @@ def particle_filter(case: Case, count: int, length: int, default: bool = False) 
 
     method, step = (ss.Zakai(count), None) if default else (ss.Zakai(count, "prior"), case.step)
     t, y = case.data(length)
-    ours = partial(ss.filter, case.model(), t, y, method, step=step, seed=0)
+    ours = partial(ss.filter, case.model(), t, y, method, step=step, seed=0, keep=("cov",) * cov)
     flops = 2.0 * count * length * sum(weight.size for weight in getattr(case.h, "weights", ())) or None
-    name, theirs = (
-        f"{count:,} particles: {case.name}" + ", all defaults" * default,
-        jax_peer.bootstrap_filter(case, y, count),
-    )
+    name = f"{count:,} particles: {case.name}" + ", all defaults" * default + ", no covariances" * (not cov)
+    theirs = jax_peer.bootstrap_filter(case, y, count)
     return Race(name, "JAX", theirs, ours, agree, None if default else 2, (count * length, "particle step"), flops)
 
 
@@ -94,6 +96,8 @@ def races() -> Iterator[Race]:
         yield simulation(case, 1000, 30)
     for case, paths, kept in ((PENDULUM, 1, 100_000), (PENDULUM, 1000, 1000), (WEATHER, 1000, 100)):
         yield simulation(case, paths, kept, every=1)
+    for case in (PENDULUM, GROWTH):
+        yield simulation(case, 1000, 1000, every=1, observe=False)
     yield simulation(PENDULUM, 10_000, 30, default=True)
 
     for count, length in ((100, 2000), (1000, 1000), (100_000, 100), (1_000_000, 30)):
@@ -104,13 +108,17 @@ def races() -> Iterator[Race]:
     for case in (OSCILLATORS, NEURONS, WEATHER, network(16), network(64)):
         yield particle_filter(case, 2000, 200)
     yield particle_filter(network(256), 2000, 30)
+    yield particle_filter(network(128), 100, 200)
+    for cov in (True, False):
+        yield particle_filter(LATTICE, 2000, 100, cov=cov)
     for case in (VOLATILITY, PENDULUM, network(16)):
         yield particle_filter(case, 2000, 300, default=True)
 
     for case, length in ((PENDULUM, 100), (PENDULUM, 20_000), (RATES, 20_000), (NEURONS, 3000), (WEATHER, 1000)):
         yield kalman_filter(case, length)
     yield kalman_filter(OSCILLATORS, 3000)
-    yield kalman_filter(neurons(40), 1000)
+    for case in (neurons(40), LINEAR):
+        yield kalman_filter(case, 1000)
     for width in (16, 256):
         yield kalman_filter(network(width), 1000)
     yield kalman_filter(PENDULUM, 20_000, default=True)
