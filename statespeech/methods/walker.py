@@ -95,12 +95,12 @@ def _add_noise(walker: Walker, lanes: int) -> None:
 
 
 @inner
-def _write(walker: Walker, paths: Paths, place: tuple[int, int, int, int]) -> None:
-    """Write out the waiting states, with their observations."""
+def _write(walker: Walker, states: np.ndarray, paths: Paths, place: tuple[int, int, int, int]) -> None:
+    """Write out states, with their observations."""
     observation, lanes = walker.observation, place[1] * place[3]
-    _transfer(walker.waiting, paths.states, place, True)
+    _transfer(states, paths.states, place, True)
     if len(walker.hx):
-        measure(observation, walker.waiting, walker.hx, lanes)
+        measure(observation, states, walker.hx, lanes)
         if observation.dof < math.inf:
             _transfer(observation.scratch, paths.samples, place, False)
         if not observation.has_density:
@@ -140,7 +140,7 @@ def _stride(walker: Walker, x: np.ndarray, ends: np.ndarray, count: int, interva
 
 @kernel
 def walk(walker: Walker, chunk: Chunk, paths: Paths, offset: int, first_block: int, end_block: int) -> int:
-    transition, observation, waiting, progress = walker.transition, walker.observation, walker.waiting, walker.progress
+    transition, observation, progress = walker.transition, walker.observation, walker.progress
     pace = transition.pace
     # Neighbouring blocks go to one thread, or each processor would fetch ahead into what another is writing.
     start, end = share(walker.member, end_block - first_block)
@@ -151,6 +151,7 @@ def walk(walker: Walker, chunk: Chunk, paths: Paths, offset: int, first_block: i
         seek(walker.noise, 0, index, int(progress[index, 1]))
         pace.rate, pace.span = progress[index, 2], progress[index, 3]
         batch = BLOCK // count if walker.timeless else 1
+        waiting = walker.waiting if batch > 1 else x
         for first_row in range(0, len(chunk.t), batch):
             row, rows = 0, min(batch, len(chunk.t) - first_row)
             while row < rows:
@@ -159,10 +160,10 @@ def walk(walker: Walker, chunk: Chunk, paths: Paths, offset: int, first_block: i
                 intervals = _count_alike(walker, chunk, first_row + row, rows - row)
                 if intervals > 1:
                     _stride(walker, x, ends, count, intervals)
-                elif sample(transition, x, walker.motion, lanes, walker.backup):
-                    copy(x, ends, count)
-                else:
+                elif not sample(transition, x, walker.motion, lanes, walker.backup):
                     return fault(TOO_ROUGH, first_row + row)
+                elif batch > 1:
+                    copy(x, ends, count)
                 row += intervals
             bad = _first_bad_lane(waiting, rows * count)
             if bad < rows * count:
@@ -171,7 +172,7 @@ def walk(walker: Walker, chunk: Chunk, paths: Paths, offset: int, first_block: i
                 arrive(observation, chunk, first_row)
                 if not observation.constant > -math.inf:  # no noise at all is fine here
                     return fault(BAD_NOISE, first_row)
-            _write(walker, paths, (offset + first_row, rows, index * BLOCK, count))
+            _write(walker, waiting, paths, (offset + first_row, rows, index * BLOCK, count))
             bad = _first_bad_lane(walker.hx, rows * count)
             if bad < rows * count:
                 return fault(BAD_OBSERVATION, first_row + bad // count)
