@@ -25,6 +25,7 @@ from statespeech.methods.method import Method
 from statespeech.methods.particle_engine import RESAMPLING_STREAM, Engine, ParticleRecord, advance
 from statespeech.methods.particle_filters import ParticleFilter
 from statespeech.methods.record import record
+from statespeech.methods.renewal import pass_time, plan
 from statespeech.model.problem import Problem
 from statespeech.model.regimes import stretch
 from statespeech.model.series import Chunk, Series
@@ -71,6 +72,12 @@ def _inherit(engine: Engine, particles: Matrix, parents: Integers) -> None:
                 x[i, lane] = particles[parent, i]
         summarise(engine.posterior, index, x, rows_of(cloud.weights, cloud.old + index, 1), cloud.masses[index], count)
     pool(engine.posterior, cloud.shares)
+    if len(engine.renewal.rates):  # drawing parents is a resampling, at every sample
+        resample(cloud, 0, blocks, 0.5)
+        engine.renewal.elapsed = 0.0
+        pass_time(engine.renewal, engine.transition.span)
+        plan(engine.renewal, cloud, engine.posterior.cov, cloud.ess)
+        cloud.resampled = engine.renewal.is_due
 
 
 @kernel

@@ -182,3 +182,15 @@ def test_a_bad_chain_is_refused(regimes, message):
 def test_a_method_that_cannot_switch_says_so():
     with pytest.raises(ss.ModelError, match="cannot follow regimes"):
         ss.smooth(HMM, [0, 1], [0, 0], ss.AnalysisBySynthesis())
+
+
+@pytest.mark.parametrize("slow", [0.0, 1e-4])
+def test_particles_keep_the_spread_of_a_constant_while_the_regimes_switch(slow):
+    regimes = ss.Regimes([{"a": -1.0}, {"a": 1.0}], [[0.97, 0.03], [0.03, 0.97]])
+    g, h = lambda x, p: np.array([3 * (p.a - x[0]), 0]), lambda x: x[:1] + x[1:]
+    model = ss.Model(g, h, [0.5, slow], ss.PerSample(0.3), ss.Gaussian([0, 0], std=1), regimes=regimes)
+    for seed in range(4):
+        truth = ss.simulate(model, np.arange(600) * 0.05, seed=seed)
+        near, post = (ss.filter(model, truth.t, truth.y, m, seed=seed) for m in (ss.GaussianSum(), ss.Zakai(300)))
+        assert 0.6 < post.std[-1, 1] / near.std[-1, 1] < 2.5
+        assert abs(post.mean[-1, 1] - truth.x[-1, 1]) < 3.5 * post.std[-1, 1]
