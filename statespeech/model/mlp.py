@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statespeech.archives import read_arrays
 from statespeech.codegen.callees import Layers
 from statespeech.codegen.symbols import call, is_symbolic, lift
 from statespeech.errors import ModelError
@@ -82,16 +83,15 @@ class MLP:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "MLP":
-        with open(path, "rb") as file:
-            try:
-                archive = dict(np.lib.npyio.NpzFile(file))
-                if (version := int(archive["format_version"])) != FORMAT_VERSION:
-                    raise ValueError(f"it has format version {version}, and this release reads {FORMAT_VERSION}")
-                layers = range(int(archive["layers"]))
-                weights, biases = ([archive[f"{kind}_{i}"] for i in layers] for kind in ("weights", "biases"))
-                return cls(weights, biases, archive.get("states"))
-            except Exception as error:  # the zip and .npy readers raise a dozen kinds, by where the damage lies
-                raise ModelError(f"{path} cannot be read as an MLP: {error}") from None
+        try:
+            archive = read_arrays(path)
+            if (version := int(archive["format_version"])) != FORMAT_VERSION:
+                raise ValueError(f"it has format version {version}, and this release reads {FORMAT_VERSION}")
+            layers = range(int(archive["layers"]))
+            weights, biases = ([archive[f"{kind}_{i}"] for i in layers] for kind in ("weights", "biases"))
+            return cls(weights, biases, archive.get("states"))
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            raise ModelError(f"{path} cannot be read as an MLP: {error}") from None
 
     def __repr__(self) -> str:
         return f"MLP({'-'.join(map(str, self._layers.packed['sizes']))})"

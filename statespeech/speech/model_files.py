@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import statespeech as ss
+from statespeech.archives import read_arrays
 from statespeech.speech.atomic import replacing
 from statespeech.speech.model import SpeechModel
 
@@ -64,14 +65,6 @@ def unpack(arrays: Mapping[str, np.ndarray], name: str) -> ss.MLP:
     return ss.MLP(weights, biases, states=range(len(weights[0])))
 
 
-def _arrays(path: Path) -> dict[str, np.ndarray]:
-    with open(path, "rb") as file:
-        try:
-            return dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
-        except Exception as error:  # the zip and .npy readers raise a dozen kinds, by where the damage lies
-            raise ValueError(str(error) or "it is cut short") from error
-
-
 @cache
 def _shipped(name: str | PathLike[str]) -> SpeechModel:
     return _read(model_path(name))
@@ -84,7 +77,7 @@ def _remembered(path: Path, version_on_disk: tuple[int, ...]) -> SpeechModel:
 
 def _read(path: Path) -> SpeechModel:
     try:
-        arrays = _arrays(path)
+        arrays = read_arrays(path)
         version, kind = int(arrays.pop("format_version")), str(arrays.pop("kind"))
         if version == FORMAT_VERSION and kind in KINDS:
             return import_module(KINDS[kind][0]).build(arrays)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -11,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from statespeech.archives import read_arrays
 from statespeech.speech.atomic import replacing
 from statespeech.speech.audio import Audio, Recording
 from statespeech.speech.recognition.utterance import Utterance, hear
@@ -63,15 +62,15 @@ class Recogniser:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Recogniser:
         try:
-            with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                if (kind := str(archive["kind"])) != KIND:
-                    raise ValueError(f"it holds a {kind!r} model, not one from `learn`")
-                if (version := int(archive["format_version"])) != FORMAT_VERSION:
-                    raise ValueError(f"it has format version {version}, and this release reads {FORMAT_VERSION}")
-                labels, arrays = archive["labels"].tolist(), [archive[name].astype(float) for name in SHAPES]
+            archive = read_arrays(path)
+            if (kind := str(archive["kind"])) != KIND:
+                raise ValueError(f"it holds a {kind!r} model, not one from `learn`")
+            if (version := int(archive["format_version"])) != FORMAT_VERSION:
+                raise ValueError(f"it has format version {version}, and this release reads {FORMAT_VERSION}")
+            labels, arrays = archive["labels"].tolist(), [archive[name].astype(float) for name in SHAPES]
             for (name, shape), values in zip(SHAPES.items(), arrays):
                 if values.shape != (len(labels), *shape) or not (values.size and np.isfinite(values).all()):
                     raise ValueError(f"its {name} array is damaged")
-        except (KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} cannot be read as a recogniser: {error}.") from None
         return cls(dict(zip(labels, map(Word, *arrays))))

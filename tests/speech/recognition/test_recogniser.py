@@ -96,6 +96,16 @@ def test_another_file_is_refused_with_its_cause(recogniser, tmp_path, change, ca
         Recogniser.load(tmp_path / "other.npz")
 
 
+def test_a_damaged_archive_is_refused_whichever_reader_trips(recogniser, tmp_path):
+    recogniser.save(path := tmp_path / "words")
+    whole = path.read_bytes()
+    entry = whole.index(b"PK\x01\x02")  # in the zip's directory: its flags, its compression and its place
+    for offset in (8, 10, 45):
+        path.write_bytes(whole[: entry + offset] + b"\x7f" + whole[entry + offset + 1 :])
+        with pytest.raises(ValueError, match="cannot be read as a recogniser"):
+            Recogniser.load(path)
+
+
 def test_hillenbrands_vowels_are_recognised_from_unseen_speakers(data):
     tokens = {path.stem: hear(path) for path in sorted((data / "hillenbrand" / "wav").glob("*.wav"))}
     speakers, right = sorted({name[:3] for name in tokens}), []
