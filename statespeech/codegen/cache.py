@@ -14,7 +14,10 @@ import platformdirs
 
 from statespeech.kernels.jit import source_digest
 
-CALLED_MODULES = ("statespeech.codegen.program", "statespeech.kernels.maths", "statespeech.kernels.blocks")
+CALLED_MODULES = (
+    "statespeech.codegen.program",
+    *(f"statespeech.kernels.{name}" for name in ("angles", "blocks", "maths")),
+)
 
 
 def cache_folder() -> Path:

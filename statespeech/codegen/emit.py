@@ -15,8 +15,9 @@ from statespeech.kernels.simd import LANES
 
 LEAVES = ("state", "noise", "result")
 HEADER = """\
+from statespeech.kernels.angles import arccos, arcsin, arctan, arctan2, cos, sin
 from statespeech.kernels.blocks import within
-from statespeech.kernels.maths import cos, exp, expm1, log, log1p, maximum, minimum, power, sin, tanh
+from statespeech.kernels.maths import exp, expm1, log, log1p, maximum, minimum, power, tanh
 from statespeech.kernels.memory import call, rows_of
 from statespeech.kernels.simd import LANES, first, firsts, floor, libm, spread, sqrt, store, where
 from statespeech.kernels.simd import load{0} as load, splat{0} as splat

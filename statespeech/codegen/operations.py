@@ -13,8 +13,8 @@ class Primitive(NamedTuple):
     partials: Callable[..., tuple[Any, ...]] | None = None  # from the result and the operands; None for a step function
 
 
-def _libm(name: str, partials: Callable[..., tuple[Any, ...]], operands: str = "{},") -> Primitive:
-    return Primitive(f'libm("{name}", ({operands}))', partials)
+def _libm(name: str, partials: Callable[..., tuple[Any, ...]]) -> Primitive:
+    return Primitive(f'libm("{name}", ({{}},))', partials)
 
 
 def _test(symbol: str) -> Primitive:
@@ -44,10 +44,10 @@ PRIMITIVES = {
     "sin": Primitive("sin({})", lambda y, a: (np.cos(a),)),
     "cos": Primitive("cos({})", lambda y, a: (-np.sin(a),)),
     "tanh": Primitive("tanh({})", lambda y, a: (1 - y * y,)),
-    "arcsin": _libm("asin", lambda y, a: (1 / np.sqrt(1 - a * a),)),
-    "arccos": _libm("acos", lambda y, a: (-1 / np.sqrt(1 - a * a),)),
-    "arctan": _libm("atan", lambda y, a: (1 / (1 + a * a),)),
-    "arctan2": _libm("atan2", lambda y, a, b: (b / (a * a + b * b), -a / (a * a + b * b)), "{}, {}"),
+    "arcsin": Primitive("arcsin({})", lambda y, a: (1 / np.sqrt(1 - a * a),)),
+    "arccos": Primitive("arccos({})", lambda y, a: (-1 / np.sqrt(1 - a * a),)),
+    "arctan": Primitive("arctan({})", lambda y, a: (1 / (1 + a * a),)),
+    "arctan2": Primitive("arctan2({}, {})", lambda y, a, b: (b / (a * a + b * b), -a / (a * a + b * b))),
     "arcsinh": _libm("asinh", lambda y, a: (1 / np.sqrt(1 + a * a),)),
     "cbrt": _libm("cbrt", lambda y, a: (1 / (3 * y * y),)),
     "erf": _libm("erf", lambda y, a: (2 / pi**0.5 * np.exp(-a * a),)),
@@ -62,7 +62,8 @@ PRIMITIVES = {
     "not_equal": _test("!="),
     "where": Primitive("where({} != 0, {}, {})"),  # differentiated by choosing, as the other side may be NaN
 }
-COSTLY = {"exp", "expm1", "log", "log1p", "sin", "cos", "tanh"}  # of one operand, and far slower than moving it
+# These have one operand, and take far longer than moving it does.
+COSTLY = {"exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "arcsin", "arccos", "arctan"}
 STEEP = {"sqrt", "power", "cbrt", "arcsin", "arccos"}  # their slope can be infinite where their value is not
 
 COMPOSITES: dict[str, Callable[..., Any]] = {

@@ -54,6 +54,8 @@ def apply(name: str, *operands: Any) -> Any:
         return compute(name, *operands)
     if name == "divide" and not isinstance(b, Node):
         return Symbol("multiply", (a, 1 / np.float64(b)))
+    if name in ("maximum", "minimum") and not isinstance(b, Node) and not np.isnan(b):  # this is one instruction
+        return apply("where", apply("less" if name == "maximum" else "greater", a, b), b, a)
     if name == "power" and type(b) in (int, float) and abs(b) <= 8 and 2 * b == int(2 * b):
         factors = [a] * int(abs(b)) + [apply("sqrt", a)] * (b != int(b))
         product = reduce(partial(apply, "multiply"), factors, 1.0)

@@ -1,7 +1,7 @@
-"""Elementary functions on vectors, which the C library offers only one number at a time.
+"""Exponentials and logarithms on vectors, which the C library offers only one number at a time.
 
-Over their whole range, exp, expm1, log, log1p and tanh lie within 4 units in the last place, and so do sin and cos
-(or within 1e-25, beside a zero). x**y is within 4 (1 + |y log x|) units. Infinities and NaN go as in NumPy.
+Over their whole range, exp, expm1, log, log1p and tanh lie within 4 units in the last place, and x**y within
+4 (1 + |y log x|). Infinities and NaN go as in NumPy.
 """
 
 import math
@@ -17,10 +17,8 @@ from statespeech.kernels.simd import convert, every, libm, polynomial, reinterpr
 
 ROUNDER = 1.5 * 2.0**52  # adding it rounds to an integer, which lands in the sum's low bits
 ROUGH_ROUNDER = 1.5 * 2.0**23  # the same for float32
-# Each leading part ends in zero bits, so its product with a whole number of periods is exact.
+# The leading part ends in zero bits, so its product with an exponent is exact.
 LN2_HIGH, LN2_LOW = float.fromhex("0x1.62e42fee00000p-1"), float.fromhex("0x1.a39ef35793c76p-33")
-PI_HIGH, PI_MIDDLE = float.fromhex("0x1.921fb54400000p+1"), float.fromhex("0x1.0b4611a600000p-33")
-PI_LOW = float.fromhex("0x1.3198a2e037073p-68")
 SMALLEST, LARGEST = float(np.finfo(float).tiny), float(np.finfo(float).max)
 SQRT_HALF_BITS = int(np.float64(0.5**0.5).view(np.int64))
 ROUGH_SQRT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
@@ -32,7 +30,7 @@ def economised(taylor: Callable[[int], float], low: float, high: float, terms: i
     The series' tail is interpolated at Chebyshev's nodes and added to the kept terms, which saves two or three.
     """
     nodes = (low + high) / 2 + (high - low) / 2 * np.cos(pi * (np.arange(terms) + 0.5) / terms)
-    tail = sum(taylor(n) * nodes**n for n in range(terms, terms + 8))
+    tail = sum(taylor(n) * nodes**n for n in range(terms, terms + 16))
     folded = np.linalg.solve(np.vander(nodes / high, increasing=True), tail) / high ** np.arange(terms)
     return tuple(taylor(n) + float(folded[n]) for n in range(terms))
 
@@ -41,8 +39,7 @@ def economised(taylor: Callable[[int], float], low: float, high: float, terms: i
 EXP_NUMERATOR = (15132.261472707902, 420.29190010215063, 1.0)
 EXP_DENOMINATOR = (15132.261472707902, 3362.6273789888664 / 2, 30.014590375843735 / 2)
 EXP2_SERIES = (1.0, *economised(lambda n: math.log(2) ** (n + 1) / factorial(n + 1), -0.5, 0.5, 5))
-SINE_SERIES = economised(lambda n: (-1) ** (n + 1) / factorial(2 * n + 3), 0, (pi / 2) ** 2, 8)
-ATANH_SERIES = economised(lambda n: 2 / (2 * n + 3), 0, 0.02944, 7)
+ATANH_SERIES = economised(lambda n: 0.25 ** (n + 1) / (2 * n + 3), 0, 0.11776, 7)  # of 2 atanh(s / 2)
 TANH_SCALE = 0.027811523  # a network folds it into its weights, which saves a product
 # The rational function of this degree in x² with the least relative error against tanh(x) / x on [0, 7].
 TANH_NUMERATOR = (6912.84856 / TANH_SCALE, 852.363163 / TANH_SCALE, 15.8974417 / TANH_SCALE, 1.0)
@@ -135,16 +132,33 @@ def _slow_log(x: Any) -> Any:
 
 
 @inline
+def _split_log(x: Any) -> Any:
+    """The k of x = 2ᵏ m with m in [√½, √2): as a number, and as what it adds to the bits of a double."""
+    biased = (reinterpret(x, np.uint64) + ((1023 << 52) - SQRT_HALF_BITS)) >> 52
+    return reinterpret(biased | (1075 << 52), np.float64) - (2.0**52 + 1023), (biased - 1023) << 52
+
+
+@inline
+def _join_log(k: Any, excess: Any) -> Any:
+    """log(2ᵏ (1 + excess))"""
+    s = excess / (0.5 * excess + 1)
+    return (k * math.log(2) + s) + s * (s * s) * polynomial(s * s, ATANH_SERIES)
+
+
+@inline
 def log(x: Any) -> Any:
-    # x = 2ᵏ m with m in [√½, √2), and log m = 2 atanh(s).
-    bits = reinterpret(x, np.uint64)
-    biased = (bits + ((1023 << 52) - SQRT_HALF_BITS)) >> 52
-    k = reinterpret(biased | (1075 << 52), np.float64) - (2.0**52 + 1023)
-    excess = reinterpret(bits - ((biased - 1023) << 52), np.float64) - 1
-    s = excess / (excess + 2)
-    result = k * LN2_HIGH + (excess - s * (excess - s * s * polynomial(s * s, ATANH_SERIES)) + k * LN2_LOW)
+    k, exponent = _split_log(x)
+    result = _join_log(k, reinterpret(reinterpret(x, np.uint64) - exponent, np.float64) - 1)
     usual = (x >= SMALLEST) & (x <= LARGEST)
     return result if every(usual) else where(usual, result, _slow_log(x))
+
+
+@inline
+def log1p(x: Any) -> Any:
+    k, exponent = _split_log(1 + x)
+    scale = reinterpret((1023 << 52) - exponent, np.float64)
+    usual, result = (x > -1) & (x < 1e300), _join_log(k, x * scale + (scale - 1))
+    return result if every(usual) else where(usual, result, _slow_log(1 + x))
 
 
 @inline
@@ -157,12 +171,6 @@ def split_rough_log(x: Any) -> Any:
 
 
 @inline
-def log1p(x: Any) -> Any:
-    rounded = 1 + x
-    return log(rounded) + where((rounded > 0) & (rounded < inf), (x - (rounded - 1)) / rounded, 0.0)
-
-
-@inline
 def log_add(a: Any, b: Any) -> Any:
     """log(exp(a) + exp(b)) for log weights, within 1e-6."""
     return maximum(a, b) + log1p(exp_of_negative(where(a == b, 0.0, -abs(a - b))))
@@ -172,30 +180,3 @@ def log_add(a: Any, b: Any) -> Any:
 def power(x: Any, y: Any) -> Any:
     usual, result = (x > 0) & (x < inf) & (abs(y) < inf), exp(y * log(x))
     return result if every(usual) else where(usual, result, libm("pow", (x, y)))
-
-
-@inner
-def _slow_sine(x: Any, half_turns: float) -> Any:
-    seldom_called()
-    return libm("cos", (x,)) if half_turns else libm("sin", (x,))
-
-
-@inline
-def _sine(x: Any, half_turns: float) -> Any:
-    """sin(x + half_turns π), for no turn or a quarter of one."""
-    shifted = (x * (1 / pi) + half_turns) + ROUNDER
-    k = (shifted - ROUNDER) - half_turns
-    r = x - k * PI_HIGH - k * PI_MIDDLE - k * PI_LOW
-    sine = r + r * (r * r) * polynomial(r * r, SINE_SERIES)
-    result = reinterpret(reinterpret(sine, np.int64) ^ (reinterpret(shifted, np.int64) << 63), np.float64)
-    return result if every(abs(x) < 1e6) else where(abs(x) < 1e6, result, _slow_sine(x, half_turns))
-
-
-@inline
-def sin(x: Any) -> Any:
-    return _sine(x, 0.0)
-
-
-@inline
-def cos(x: Any) -> Any:
-    return _sine(x, 0.5)

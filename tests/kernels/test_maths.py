@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from statespeech.kernels import maths
+from statespeech.kernels import angles, maths
 from statespeech.kernels.simd import load, store
 
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 5e-324, -5e-324, 2.2e-308, 1.797e308, -1.797e308, 1.0, -1.0]
@@ -45,12 +45,21 @@ def assert_within(found, exact, units, floor=0.0):
     assert (np.abs(found[finite] - exact[finite]) <= allowed).all()
 
 
-@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "sin", "cos"])
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "arcsin", "arccos", "arctan"])
 def test_functions_are_within_four_units_in_the_last_place_everywhere(name):
-    x = whole_range()
+    x, function = whole_range(), getattr(maths, name, None) or getattr(angles, name)
     with np.errstate(all="ignore"):
         exact = getattr(np, name)(x.astype(np.longdouble))
-        assert_within(unary(getattr(maths, name), x), exact, 4, floor=1e-25 if name in ("sin", "cos") else 0)
+        assert_within(unary(function, x), exact, 4, floor=1e-25 if name in ("sin", "cos") else 0)
+
+
+def test_the_angle_of_a_point_keeps_its_bound_and_its_special_cases():
+    y, x = (
+        np.r_[whole_range(0), np.repeat(SPECIAL, len(SPECIAL))],
+        np.r_[whole_range(1), np.tile(SPECIAL, len(SPECIAL))],
+    )
+    with np.errstate(all="ignore"):
+        assert_within(over_lanes(angles.arctan2, y, x), np.arctan2(y.astype(np.longdouble), x), 4)
 
 
 def test_powers_keep_their_bound_and_their_special_cases():
@@ -83,5 +92,5 @@ def test_weights_are_within_their_bound():
 def test_a_lane_does_not_depend_on_its_neighbours():
     calm = np.random.default_rng(2).uniform(0.1, 9, 800)
     wild = np.where(np.arange(800) % 8 == 3, np.inf, calm)
-    for function in (maths.exp, maths.log, maths.sin):
+    for function in (maths.exp, maths.log, maths.log1p, angles.sin):
         np.testing.assert_array_equal(unary(function, wild)[::2], unary(function, calm)[::2])
