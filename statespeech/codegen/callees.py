@@ -24,7 +24,7 @@ class Linear:
 
     def __init__(self, matrix: np.ndarray) -> None:
         self.matrix, self.columns = np.array(matrix, float, order="C"), product.padded_columns(matrix)
-        self.outputs, self.weights = len(matrix), [self.matrix]
+        self.outputs, self.weights, self.biases = len(matrix), [self.matrix.T], [np.zeros(len(matrix))]  # as one layer
 
     def evaluate(self, inputs: np.ndarray) -> np.ndarray:
         return self.matrix @ inputs

@@ -1,6 +1,6 @@
 """The record of a traced calculation: a graph whose operands are nodes or plain numbers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import IntFlag
 from typing import Any, Protocol
 
@@ -66,7 +66,11 @@ def walk(outputs: Iterable[Any], through_calls: bool = True) -> list[Node]:
     return order
 
 
-def evaluate(outputs: Iterable[Any], leaves: Mapping[str, np.ndarray]) -> np.ndarray:
+def evaluate(
+    outputs: Iterable[Any],
+    leaves: Mapping[str, np.ndarray],
+    call: Callable[[Callee, np.ndarray], np.ndarray] = lambda callee, inputs: callee.evaluate(inputs),
+) -> np.ndarray:
     """Run the graph in NumPy, at one point."""
     outputs, values = list(outputs), {}  # type: ignore[var-annotated]
     for node in walk(outputs):
@@ -74,7 +78,7 @@ def evaluate(outputs: Iterable[Any], leaves: Mapping[str, np.ndarray]) -> np.nda
         if node.name in leaves:
             values[id(node)] = leaves[node.name][node.detail]
         elif node.name == "call":
-            values[id(node)] = node.detail.evaluate(np.array(operands, float))
+            values[id(node)] = call(node.detail, np.array(operands, float))
         elif node.name == "result":
             values[id(node)] = operands[0][node.detail]
         else:

@@ -13,6 +13,7 @@ import numpy as np
 
 from statespeech.codegen.callees import Linear
 from statespeech.codegen.graph import TIME, Callee, Node, Reads
+from statespeech.codegen.networks import as_next_layer
 from statespeech.codegen.operations import COMPOSITES, PRIMITIVES, compute
 
 LARGE_MATRIX = 20  # from this many entries, a call compiles faster than straight-line code and runs as fast
@@ -112,7 +113,7 @@ def matmul(a: Any, b: Any) -> Any:
         ):
             weights = np.array(matrix, float).T if transposed else np.array(matrix, float)
             if weights.shape[1] == len(vector) and is_symbolic(vector):
-                return call(Linear(weights), lift(vector))
+                return call(*as_next_layer(weights, lift(vector)) or (Linear(weights), lift(vector)))
     return symbolic(np.matmul(lift(a), lift(b)))
 
 

@@ -108,12 +108,12 @@ class EnsembleRun:
         self.problem, self.keep, self.count = problem, keep, count
         size, channels = problem.size, problem.channels
         require_memory(count * (10.0 * size + 2 * channels), f"filtering with {count:,} members", "use fewer")
-        x, mode = block(size, count), "rough" if problem.tolerates_float32() else "exact"
+        x = block(size, count)
         x[:, :count] = problem.model.start.sample(count, generator_for(problem.seed, "first members")).T
-        observation = problem.observation(mode, count)
+        observation = problem.observation("rough", count)
         observation.linearised = True  # h is read at points, but what is whitened is a law
         self.members = Members(
-            transition=problem.transition(mode, count, 1),
+            transition=problem.transition("rough", count, 1),
             observation=observation,
             normals=normals(key_for(problem.seed, "members"), count * problem.noises),
             work=workspace(channels + size, 1 + count, channels),

@@ -41,8 +41,7 @@ def _team(problem: Problem, count: int) -> int:
 
 def _engines(problem: Problem, count: int, team: int, detail: int, guided: bool, predicts: bool) -> list[Engine]:
     equations, size, channels = problem.equations, problem.size, problem.channels
-    (blocks, lanes), leg = layout(count, size + channels), problem.leg(16)
-    mode, outputs = "rough" if problem.tolerates_float32() else "exact", len(equations.h)
+    (blocks, lanes), leg, outputs = layout(count, size + channels), problem.leg(16), len(equations.h)
     predicted, signal, posterior = (
         np.zeros((blocks, rows, 1 + rows)) for rows in (size * predicts, channels * (channels == outputs), size)
     )
@@ -54,8 +53,8 @@ def _engines(problem: Problem, count: int, team: int, detail: int, guided: bool,
         engine = Engine(
             member=member,
             cloud=cloud,
-            transition=problem.transition(mode, lanes, leg),
-            observation=problem.observation(mode, lanes),
+            transition=problem.transition("rough", lanes, leg),
+            observation=problem.observation("rough", lanes),
             normals=normals(0, lanes * (max(leg, 8) * problem.noises + size + 2)),
             proposal=guide.build(problem, lanes) if steers else Proposal(prepare=0, propose=0, tools=member),
             searches=guided and problem.noises > 0,

@@ -53,7 +53,9 @@ class Simulation:
         problem, equations = self.problem, self.problem.equations
         leg = max(max(2048 // lanes, 16) // max(problem.noises, 1), 1)
         states, progress = block(blocks, problem.size, lanes + 1), np.zeros((blocks, 4))
-        transitions: list[Any] = [problem.transition("exact", lanes, leg) for _ in range(team)]
+        mode = "rough" if lanes > LANES else "exact"
+        h_mode = "exact" if problem.noise_per_sample() is None else mode  # a noise that varies may be none at all
+        transitions: list[Any] = [problem.transition(mode, lanes, leg) for _ in range(team)]
         strides = problem.scheme is euler and transitions[0].scheme.repeats and lanes <= LANES and not equations.inputs
         reads = reads_of([*equations.h, *equations.w.flat])
         return [
@@ -61,7 +63,7 @@ class Simulation:
                 member=member,
                 transition=transition,
                 step=transition.scheme.step if strides else NO_PROGRAM,
-                observation=problem.observation("exact", BLOCK, with_density=False),
+                observation=problem.observation(h_mode, BLOCK, with_density=False),
                 motion=normals(0, leg * problem.noises * lanes, ahead=512),
                 noise=normals(0, self.measured * BLOCK),
                 blocks=states,

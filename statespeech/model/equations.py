@@ -27,6 +27,7 @@ from statespeech.errors import ModelError
 from statespeech.model.arrays import covariance_factor, frozen
 from statespeech.model.dynamics import Discrete
 from statespeech.model.noise import Density, PerSample, StudentT
+from statespeech.model.precision import diffusion_hides_rounding, keeps_its_digits, least_noise
 from statespeech.model.starts import Gaussian
 
 Part = UserFunction | np.ndarray
@@ -204,9 +205,17 @@ class Equations:
         return any(route.startswith("called") for route in self.routes.values())
 
     @cached_property
-    def typical_h(self) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return np.abs(evaluate(self.h, self._points(0)[0]))
+    def motion_tolerates_float32(self) -> bool:
+        g, v, points = list(self.g), self.v, self._points(0)
+        return not self.calls_python and diffusion_hides_rounding(g, v, points) and keeps_its_digits([*v.flat], points)
+
+    def h_tolerates_float32(self, noise: np.ndarray | None) -> bool:
+        """Given each channel's standard deviation, if that is constant."""
+        if self.calls_python:
+            return False
+        if noise is None:
+            return keeps_its_digits([*self.h, *(self.w if self.has_density else ())], self._points(self.channels))
+        return bool((noise >= least_noise(list(self.h), self._points(0))).all())
 
     @cached_property
     def reach(self) -> int:

@@ -19,8 +19,8 @@ FORMAT_VERSION = 1
 class MLP:
     """Affine layers with tanh between them. `weights[i]` is (inputs, outputs), and `biases[i]` is (outputs,).
 
-    It reads the components `states` of its argument, or all of them. Particle filters run it in float32 unless the
-    noise is too fine for that, and everything else in float64.
+    It reads the components `states` of its argument, or all of them. Particle filters, the ensemble and simulations
+    of more than eight paths run it in float32, unless the noise is too fine for that. Everything else is in float64.
     """
 
     def __init__(self, weights: Iterable[ArrayLike], biases: Iterable[ArrayLike], states: Iterable[int] | None = None):

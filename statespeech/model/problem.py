@@ -84,22 +84,20 @@ class Problem:
             return None
         return (w if w.ndim == 1 else np.sqrt(np.diag(w))) / math.sqrt(self.frame)
 
-    def tolerates_float32(self) -> bool:
-        """Whether the noise on each sample is large enough to hide the rounding of networks in float32."""
-        if self.calls_python or not self.equations.measurement.has_calls or (noise := self.noise_per_sample()) is None:
-            return True
-        return bool((noise > 1e-4 * self.equations.typical_h).all())
-
     def leg(self, noises: int) -> int:
         """How many sub-steps to take at a time, if they may use about this many noises between them."""
         single = self.scheme is exact or self.equations.discrete
         return 1 if single else max(1, noises // max(self.noises, 1))
 
     def transition(self, mode: str, lanes: int, leg: int) -> Transition:
-        """A transition for one thread's blocks of up to `lanes` columns, in one of `program.MODES`."""
+        """A transition for one thread's blocks of up to `lanes` columns, in one of `program.MODES`.
+
+        Here and in `observation`, "rough" becomes "exact" unless the noise hides the difference.
+        """
         if self.model.regimes:
             raise ModelError("this needs a model without regimes; model.variants has one for each regime")
         equations, is_adaptive = self.equations, self.scheme is adaptive
+        mode = "exact" if mode == "rough" and not equations.motion_tolerates_float32 else mode
         known = np.zeros(FIRST_INPUT + equations.inputs)
         scheme = self.scheme.build(equations, mode, lanes, known, self.failures)
         return Transition(
@@ -124,6 +122,7 @@ class Problem:
     def observation(self, mode: str, lanes: int, with_density: bool = True) -> Observation:
         """An observation for one thread's blocks. With a `Density`, h has an extra output if `with_density`."""
         equations, channels, dof = self.equations, self.channels, self.equations.dof
+        mode = "exact" if mode == "rough" and not equations.h_tolerates_float32(self.noise_per_sample()) else mode
         known = np.zeros(FIRST_INPUT + equations.inputs + channels)
         function = (
             equations.measurement_and_density if equations.has_density and with_density else equations.measurement
