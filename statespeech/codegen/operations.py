@@ -26,6 +26,11 @@ def _digamma(a: Any) -> Any:
     return ((a * (1 + 1e-5)).gammaln() - (a * (1 - 1e-5)).gammaln()) / (2e-5 * a)
 
 
+def _decay(a: Any) -> Any:
+    """exp(-|a|), with its slope at zero taken from below."""
+    return np.exp(np.where(a > 0, -a, a))
+
+
 PRIMITIVES = {
     "add": Primitive("{} + {}", lambda y, a, b: (1, 1)),
     "subtract": Primitive("{} - {}", lambda y, a, b: (1, -1)),
@@ -89,8 +94,8 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "exp2": lambda a: np.exp(a * log(2)),
     "log2": lambda a: np.log(a) / log(2),
     "log10": lambda a: np.log(a) / log(10),
-    "logaddexp": lambda a, b: np.where(a > b, a + np.log1p(np.exp(b - a)), b + np.log1p(np.exp(a - b))),
-    "expit": lambda a: np.exp(-np.logaddexp(0.0, -a)),
+    "logaddexp": lambda a, b: np.where(a > b, a, b) + np.log1p(_decay(a - b)),
+    "expit": lambda a: np.where(a > 0, 1.0, _decay(a)) / (1 + _decay(a)),
     "logit": lambda a: np.log(a / (1 - a)),
     "ndtr": lambda a: (a * -(0.5**0.5)).erfc() / 2,
     "xlogy": lambda a, b: np.where(a == 0, 0.0, a * np.log(b)),

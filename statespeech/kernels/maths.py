@@ -13,7 +13,7 @@ import numpy as np
 
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.memory import seldom_called
-from statespeech.kernels.simd import convert, every, libm, polynomial, reinterpret, where
+from statespeech.kernels.simd import convert, every, floor, libm, polynomial, reinterpret, where
 
 ROUNDER = 1.5 * 2.0**52  # adding it rounds to an integer, which lands in the sum's low bits
 ROUGH_ROUNDER = 1.5 * 2.0**23  # the same for float32
@@ -128,6 +128,8 @@ def rough_tanh_fraction(held: Any) -> Any:
 @inner
 def _slow_log(x: Any) -> Any:
     seldom_called()
+    if every((x <= 0) | ((x >= SMALLEST) & (x < 1e300))):  # as in the branch that an np.where discards
+        return where(x < 0, math.nan, -inf)
     return libm("log", (x,))
 
 
@@ -178,5 +180,12 @@ def log_add(a: Any, b: Any) -> Any:
 
 @inner
 def power(x: Any, y: Any) -> Any:
-    usual, result = (x > 0) & (x < inf) & (abs(y) < inf), exp(y * log(x))
-    return result if every(usual) else where(usual, result, libm("pow", (x, y)))
+    usual = (x != 0) & (abs(x) < inf) & (abs(y) < inf)
+    result = exp(y * log(where(usual, abs(x), 1.0)))
+    if every(usual & (x > 0)):
+        return result
+    # Whole powers of negative numbers, and powers of what was clipped at zero, are common and must stay fast.
+    is_odd, vanishes = y - 2 * floor(0.5 * y) == 1, (x == 0) & (y > 0)
+    result = where(x < 0, where(is_odd, -result, where(floor(y) == y, result, math.nan)), result)
+    result = where(vanishes, where(is_odd, x, 0.0), result)
+    return result if every(usual | vanishes) else where(usual, result, libm("pow", (x, y)))

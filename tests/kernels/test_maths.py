@@ -71,6 +71,16 @@ def test_powers_keep_their_bound_and_their_special_cases():
         assert_within(over_lanes(maths.power, x, y), x.astype(np.longdouble) ** y, units)
 
 
+def test_powers_and_logarithms_of_zeros_and_negative_numbers_alone():
+    x, y = np.repeat([0.0, -0.0, -2.5, 1.5], 8)[np.arange(32) * 5 % 32], np.tile([3, 2, 0.5, 1, 7, 2.0**60, 1.5, 4], 4)
+    with np.errstate(all="ignore"):
+        found = over_lanes(maths.power, x, y)
+        np.testing.assert_allclose(found, x**y, rtol=1e-14)
+        np.testing.assert_array_equal(np.signbit(found[x == 0]), np.signbit(x**y)[x == 0])
+        np.testing.assert_allclose(unary(maths.log, x), np.log(x), rtol=1e-15)
+        np.testing.assert_allclose(unary(maths.log1p, x - 1), np.log(x), rtol=1e-15)
+
+
 def test_the_float32_tanh_is_within_its_bound():
     @numba.njit
     def rough_tanh(x):
