@@ -15,6 +15,7 @@ from statespeech.codegen.callees import Linear
 from statespeech.codegen.graph import TIME, Callee, Node, Reads
 from statespeech.codegen.networks import as_next_layer
 from statespeech.codegen.operations import COMPOSITES, PRIMITIVES, compute
+from statespeech.codegen.scalings import as_scaled_rows
 
 LARGE_MATRIX = 20  # from this many entries, a call compiles faster than straight-line code and runs as fast
 PARITIES = {"sin": -1, "cos": 1, "tanh": -1}  # f(-x) / f(x)
@@ -103,17 +104,27 @@ def _elementwise(name: str, method: str, arity: int, *operands: Any, **options: 
     return symbolic(getattr(function, method)(*map(lift, operands), **options))
 
 
+def _large_product(matrix: np.ndarray, vector: np.ndarray) -> Any:
+    """matrix @ vector by way of a call, or None if the matrix is not made of numbers."""
+    if not is_symbolic(matrix):
+        weights = matrix.astype(float)
+        return call(*as_next_layer(weights, vector) or (Linear(weights), vector))
+    if rows := as_scaled_rows(matrix):
+        return call(Linear(rows[1]), vector) * lift(rows[0])
+    if columns := as_scaled_rows(matrix.T):
+        return call(Linear(columns[1].T), symbolic(vector) * lift(columns[0]))
+    return None
+
+
 def matmul(a: Any, b: Any) -> Any:
-    for matrix, vector, transposed in ((a, b, False), (b, a, True)):
-        if (
-            np.ndim(matrix) == 2
-            and np.ndim(vector) == 1
-            and np.size(matrix) >= LARGE_MATRIX
-            and not is_symbolic(matrix)
-        ):
-            weights = np.array(matrix, float).T if transposed else np.array(matrix, float)
-            if weights.shape[1] == len(vector) and is_symbolic(vector):
-                return call(*as_next_layer(weights, lift(vector)) or (Linear(weights), lift(vector)))
+    a, b = (np.asarray(side) if isinstance(side, np.ndarray) else lift(side) for side in (a, b))
+    for matrix, vector in ((a, b), (b.T, a)):
+        fits = matrix.ndim == 2 and vector.shape == matrix.shape[1:] and matrix.size >= LARGE_MATRIX
+        if fits and is_symbolic(vector) and (product := _large_product(matrix, vector)) is not None:
+            return product
+    if a.ndim == b.ndim == 2 and a.shape[1] == len(b) and is_symbolic([a, b]):
+        # NumPy would turn a diagonal matrix's zeros into numbers like any other, and each would then be added.
+        return _elementwise("add", "reduce", 2, _elementwise("multiply", "__call__", 2, a[:, :, None], b), axis=1)
     return symbolic(np.matmul(lift(a), lift(b)))
 
 

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statespeech.codegen.callees import Untraced
-from statespeech.codegen.graph import Node, evaluate
+from statespeech.codegen.graph import Node, evaluate, walk
 from statespeech.codegen.namespace import traceable
 from statespeech.codegen.symbols import Untraceable, call, decide, is_symbolic, lift, symbolic
 from statespeech.errors import ModelError
 
+MOST_OPERATIONS = 10_000  # for a vector; a matrix's entries would have to be compiled in any case
 MOST_BRANCHES = 64
 Point = Mapping[str, np.ndarray]  # a value for each kind of leaf
 
@@ -151,6 +152,8 @@ def trace(function: UserFunction, arguments: Mapping[str, Any], p: Any, points: 
         for prepare in (traceable, lambda plain: plain):
             try:
                 outputs = _explore(lambda: run(prepare))  # noqa: B023
+                if outputs.ndim < 2 and len(walk(outputs.flat)) > MOST_OPERATIONS:
+                    raise Untraceable(f"its more than {MOST_OPERATIONS:,} operations would take minutes to compile")
                 _check(function, outputs, arguments, p, points)
                 return Trace(outputs, "traced" if is_symbolic(outputs) else "constant")
             except Exception as error:

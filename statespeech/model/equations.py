@@ -225,7 +225,7 @@ class Equations:
         """v z, times `scale`."""
         z = leaves("noise", range(self.noises))
         terms = [[(entry, j) for j, entry in enumerate(row) if not _is_zero(entry)] for row in self.v]
-        if sum(map(len, terms)) >= self.size + LARGE_MATRIX and not is_symbolic(self.v):
+        if sum(map(len, terms)) >= self.size + LARGE_MATRIX:
             return [value * scale for value in matmul(self.v, z)]
         return [sum((entry * scale * z[j] for entry, j in row), 0.0) for row in terms]
 

@@ -6,6 +6,7 @@ import pytest
 from scipy import linalg, special
 
 import statespeech as ss
+from statespeech.codegen.graph import walk
 from statespeech.codegen.operations import COMPOSITES, PRIMITIVES
 
 rng = np.random.default_rng(0)
@@ -67,6 +68,18 @@ def nested(x, t):
     return np.sin(np.exp(np.sin(x[:, None] - 0.5 * x)).sum(axis=1)) + np.exp(-x) + np.exp(-x[0]) - np.log(2 + x**2)
 
 
+def scaled_matrices(x, t):
+    tall, scales = np.exp(WIDE @ x)[:, None] * WIDE * 0.3, np.sin(x)
+    by_rows, by_columns = (np.diag(WIDE @ x) @ WIDE) @ x, (WIDE @ np.diag(scales)) @ x
+    return np.r_[tall @ x, by_rows, by_columns, by_rows @ (WIDE * (t + x[0])), (WIDE[:7] + x[1]) @ x]
+
+
+def at_their_joins(x, t):
+    """Functions that are put together from two halves, where those meet."""
+    zero = x[0] - POINT[0]
+    return np.array([special.expit(zero), np.logaddexp(zero, 0), np.logaddexp(x[1], POINT[1]), x[1] ** np.float64(3)])
+
+
 def pairwise_pulls(x, t):
     gaps = x[:, None] - x
     return (np.sin(gaps) + np.cos(gaps) * x + 2 * np.tanh(gaps)) @ POINT
@@ -91,6 +104,7 @@ CASES = [
     (h, "traced")
     for h in (every_ufunc, written_in_place, with_branches, with_arrays, with_calls, nested, pairwise_pulls)
 ]
+CASES += [(scaled_matrices, "traced"), (at_their_joins, "traced")]
 CASES += [(with_a_loop, "called in Python"), (with_scipy, "called in Python")]
 
 
@@ -192,3 +206,23 @@ def test_arguments_are_matched_by_name_and_then_by_place():
 def test_the_root_of_a_clipped_value_has_a_finite_slope():
     model = ss.Model(0, lambda x, t: np.sqrt(np.maximum(x, 0)), 0, ss.PerSample(1), ss.Gaussian(-1, std=2))
     assert ss.filter(model, [0], [1.0], ss.EKF()).std[0, 0] == 2
+
+
+@pytest.mark.parametrize(
+    "scale", [lambda s, a: np.diag(s) @ a, lambda s, a: a * s, lambda s, a: s[0] * a], ids=["rows", "columns", "whole"]
+)
+def test_a_dense_diffusion_that_the_state_scales_is_one_product(scale):
+    start, dense = np.linspace(1, 2, 9), np.random.default_rng(0).normal(size=(9, 9))
+    model = ss.Model(0, lambda x: x[:1], lambda x: scale(x, dense), ss.PerSample(1.0), start)
+    assert len(walk(model.equations().euler_step.outputs)) < 9 * 9
+    cov = ss.forward(model, [0, 0.25], ss.EKF(), step=0.25).cov[1]
+    np.testing.assert_allclose(cov, 0.25 * scale(start, dense) @ scale(start, dense).T, rtol=1e-12)
+
+
+def test_a_function_too_long_to_compile_is_called_in_python():
+    def pulls(x):
+        return np.sin(x[:, None] - 0.9 * x).sum(axis=1)[:2] + np.cos(x[:, None] * x).sum()
+
+    model = measured(pulls, start := np.linspace(0, 1, 62))
+    assert "would take minutes to compile" in repr(model)
+    np.testing.assert_allclose(ss.simulate(model, [0]).y[0], pulls(start))
