@@ -140,3 +140,30 @@ LINEAR = Case(
     [0.0] * 40,
     0.05,
 )
+BEARINGS = Case(
+    "bearing and range (arctan2)",
+    lambda xp, x: xp.concatenate([x[2:], -0.1 * x[2:]]),
+    lambda xp, x: xp.stack([xp.arctan2(x[1], x[0]), xp.sqrt(x[0] ** 2 + x[1] ** 2)]),
+    [0.0, 0.0, 0.2, 0.2],
+    [5.0, 5.0, 0.0, 0.0],
+    0.05,
+    noise=0.3,
+)
+GOMPERTZ = Case(
+    "Gompertz (log in g and h)",
+    lambda xp, x: -x * xp.log(xp.maximum(x, 1e-3)),
+    lambda xp, x: xp.log(xp.maximum(x, 1e-3)),
+    lambda xp, x: 0.2 * x,
+    [1.0],
+    0.02,
+    noise=0.3,
+)
+_IN, _OUT = np.random.default_rng(0).normal(size=(2, 64, 4)) / 4
+NEURAL = Case(
+    "a 64-unit network written out in g",
+    lambda xp, x: _times(xp, _OUT.T, xp.tanh(_times(xp, _IN, x))) - x,
+    lambda xp, x: x[:2],
+    [0.3] * 4,
+    [0.0] * 4,
+    0.05,
+)

@@ -24,7 +24,8 @@ Measured on {processor}, with {versions}. Its float32 peak, taken as NumPy's rat
 
 def float32_peak() -> float:
     matrix = np.ones((1536, 1536), np.float32)
-    return 2 * len(matrix) ** 3 / run(Race("peak", None, None, lambda: matrix @ matrix))[1]
+    # One slow spell on a shared machine would flatter every row that is compared with this.
+    return 2 * len(matrix) ** 3 / min(run(Race("peak", None, None, lambda: matrix @ matrix))[1] for _ in range(20))
 
 
 def introduction(peak: float, cores: int) -> str:

@@ -10,7 +10,7 @@ Where a row falls short:
 
 - A lone path waits for each step's exp or sin.
 - With every step of a small model kept, the samples cost as much as the steps.
-- A step that is little but exponentials pays for float64, and with many states the covariances add a fifth.
+- A step that is little but exp or log pays for float64, and with many states the covariances add a fifth.
 - Particles go 16 at a time, so 100 cost as much as 112.
 - A call on 100 samples is mostly the checks and set-up in Python.
 - With a large dense matrix both EKFs are all products, and the square-root form, which keeps its covariance positive,
@@ -26,9 +26,12 @@ import numpy as np
 import statespeech as ss
 from benchmarks.speed import jax_peer
 from benchmarks.speed.models import (
+    BEARINGS,
+    GOMPERTZ,
     GROWTH,
     LATTICE,
     LINEAR,
+    NEURAL,
     NEURONS,
     OSCILLATORS,
     PENDULUM,
@@ -92,7 +95,7 @@ def races() -> Iterator[Race]:
     yield simulation(PENDULUM, 100, 200)
     for case in (PENDULUM, RATES, GROWTH):
         yield simulation(case, 10_000, 30)
-    for case in (OSCILLATORS, NEURONS, WEATHER):
+    for case in (OSCILLATORS, NEURONS, NEURAL, WEATHER):
         yield simulation(case, 1000, 30)
     for case, paths, kept in ((PENDULUM, 1, 100_000), (PENDULUM, 1000, 1000), (WEATHER, 1000, 100)):
         yield simulation(case, paths, kept, every=1)
@@ -103,9 +106,9 @@ def races() -> Iterator[Race]:
     for count, length in ((100, 2000), (1000, 1000), (100_000, 100), (1_000_000, 30)):
         yield particle_filter(VOLATILITY, count, length)
     yield particle_filter(PENDULUM, 100, 2000)
-    for case in (PENDULUM, PREDATORS, RATES, GROWTH):
+    for case in (PENDULUM, PREDATORS, RATES, GROWTH, GOMPERTZ, BEARINGS):
         yield particle_filter(case, 10_000, 200)
-    for case in (OSCILLATORS, NEURONS, WEATHER, network(16), network(64)):
+    for case in (OSCILLATORS, NEURONS, NEURAL, WEATHER, network(16), network(64)):
         yield particle_filter(case, 2000, 200)
     yield particle_filter(network(256), 2000, 30)
     yield particle_filter(network(128), 100, 200)
