@@ -51,8 +51,8 @@ def _add_gram(tile: Any, transposed: np.ndarray, columns: int, top: int, lane: i
 
 
 @inline
-def _negated(vector: Any) -> Any:
-    return -vector
+def _negated(tile: Any) -> Any:
+    return -tile[0], -tile[1], -tile[2], -tile[3]
 
 
 @inner
@@ -121,8 +121,8 @@ def try_cholesky(law: np.ndarray, columns: int, ends_in_noises: bool, work: Gram
                 if ends_in_noises:
                     tile = each(_add_noise, (FOUR_ROWS, tile), (load(work.columns, columns - 1, top),))
                 store_tile(corner, FOUR_ROWS, 0, tile)
-            tile = each(_negated, (_add_gram(each(_negated, (tile,), ()), upper, top, top, lane),), ())
-            if lane == top:
+            tile = _negated(_add_gram(_negated(tile), upper, top, top, lane))
+            if lane == top:  # the tile on the diagonal says how to eliminate within all of these four rows
                 store_tile(rows_of(corner, 4, 4), FOUR_ROWS, 0, tile)
                 pivots, multiples = _factor_corner(rows_of(corner, 4, 4))
                 scales = each(_scale_of, (pivots,), ())
