@@ -1,6 +1,8 @@
 """The `statespeech` command. Each subcommand is a module with `add_arguments(parser)` and `run(arguments)`."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -21,6 +23,7 @@ INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
+    atexit.register(gc.freeze)  # collecting Numba's objects on the way out would take a sixth of a short run
     parser = argparse.ArgumentParser("statespeech", description="Track the vocal tract in recorded speech.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
