@@ -1,5 +1,6 @@
 """Read the .npz archives that hold networks, speech models and recognisers."""
 
+from collections.abc import Mapping
 from os import PathLike
 
 import numpy as np
@@ -12,3 +13,8 @@ def read_arrays(path: str | PathLike[str]) -> dict[str, np.ndarray]:
             return dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
         except Exception as error:  # the zip and .npy readers raise a dozen kinds, by where the damage lies
             raise ValueError(str(error) or "it is cut short") from error
+
+
+def require_version(arrays: Mapping[str, np.ndarray], readable: int) -> None:
+    if (version := int(arrays["format_version"])) != readable:
+        raise ValueError(f"it has format version {version}, and this release reads {readable}")

@@ -69,6 +69,14 @@ def transpose(source: np.ndarray, out: np.ndarray, rows: int, columns: int) -> N
             store_tile(rows_of(out, left, 4), FOUR_ROWS, top, transposed(load_square(source, top, left)))
 
 
+@inline
+def mirror(cov: np.ndarray) -> None:
+    """Copy a square matrix's lower triangle to its upper one."""
+    for i in range(np.uint64(len(cov))):
+        for j in range(i):
+            cov[j, i] = cov[i, j]
+
+
 @inner
 def add_scaled(source: np.ndarray, scale: float, out: np.ndarray, count: int) -> None:
     for row in range(len(out)):

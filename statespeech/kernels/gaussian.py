@@ -16,7 +16,7 @@ from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.memory import block, rows_of
 from statespeech.kernels.simd import LANES, every, lane_numbers, load, splat, store, total, totals, where
 from statespeech.kernels.structs import Matrix, Struct, Vector, struct
-from statespeech.kernels.tiles import FOUR_ROWS, each, four_zeros
+from statespeech.kernels.tiles import FOUR_ROWS, add_along, each, four_zeros
 
 ROUNDING = 1e-14  # a variance this far below the terms that it came from is taken as zero
 MANY_ROWS = 12  # from this many, the tiled products in `gram` repay their set-up
@@ -66,11 +66,6 @@ def _isolate(law: np.ndarray, row: int, start: int, columns: int, vectors: np.nd
 
 
 @inline
-def _add_along(row: int, running: Any, rows: np.ndarray, lane: int, probe: Any) -> Any:
-    return running + load(rows, row, lane) * probe
-
-
-@inline
 def _share(offset: int, products: np.ndarray, slot: int, row: int) -> float:
     return products[np.uint64(slot), np.uint64(row + offset)]
 
@@ -92,7 +87,7 @@ def _update_below(
     for row in range(top + 1, tiled, 4):  # four rows share their loads, and their sums do not wait for each other
         rows, sums = rows_of(law, row, 4), four_zeros()
         for lane in range(start, end, LANES):
-            sums = each(_add_along, (FOUR_ROWS, sums), (rows, lane, load(vectors, 0, lane)))
+            sums = each(add_along, (FOUR_ROWS, sums), (rows, lane, load(vectors, 0, lane)))
         store(products, slot, row, totals(sums))
         shares = each(_share, (FOUR_ROWS,), (products, slot, row))
         for lane in range(start, end, LANES):
@@ -100,7 +95,7 @@ def _update_below(
     for rest in range(tiled, len(law)):
         running = splat(0.0)
         for lane in range(start, end, LANES):
-            running = _add_along(rest, running, law, lane, load(vectors, 0, lane))
+            running = add_along(rest, running, law, lane, load(vectors, 0, lane))
         share = products[slot, rest] = total(running)
         for lane in range(start, end, LANES):
             _take(rest, share, law, lane, load(vectors, 1, lane))

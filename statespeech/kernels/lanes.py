@@ -26,8 +26,13 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.count))
 
 
+def mix(builder: Any, a: Any, b: Any, lanes: Any) -> Any:
+    """These lanes of a followed by b."""
+    return builder.shuffle_vector(a, b, ir.VectorType(INDEX, len(lanes))(list(lanes)))
+
+
 def pick(builder: Any, vector: Any, lanes: Any) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(INDEX, len(lanes))(list(lanes)))
+    return mix(builder, vector, vector, lanes)
 
 
 def as_vector(context: Any, builder: Any, value: Any, kind: types.Type, wanted: Lanes) -> Any:

@@ -1,15 +1,13 @@
 """A constant matrix times a block. As that is linear, it is its own derivative."""
 
-from typing import Any
-
 import numpy as np
 
 from statespeech.kernels.blocks import multiply
 from statespeech.kernels.jit import inline, keyed_by_source
 from statespeech.kernels.memory import block, view
-from statespeech.kernels.simd import LANES, load, splat
+from statespeech.kernels.simd import LANES, splat
 from statespeech.kernels.structs import Matrix, Struct, struct
-from statespeech.kernels.tiles import HEIGHT, each, six_rows, store_tile
+from statespeech.kernels.tiles import HEIGHT, add_along, each, six_rows, store_tile
 
 
 @struct
@@ -26,18 +24,13 @@ def padded_columns(matrix: np.ndarray) -> np.ndarray:
 
 
 @inline
-def _add_scaled(row: int, running: Any, column: np.ndarray, scale: float) -> Any:
-    return running + load(column, row, 0) * scale
-
-
-@inline
 def _multiply_lane(product: Product, x: np.ndarray, out: np.ndarray, lane: int) -> None:
     """With the vectors along the outputs. The terms are added in the same order, so the bits are those of a block."""
     vectors, width, zeros = (len(out) + LANES - 1) // LANES, product.columns.shape[1], (splat(0.0), splat(0.0))
     for top in range(0, vectors, HEIGHT):
         rows, tile = six_rows(top, vectors), zeros + zeros + zeros
         for k in range(len(x)):
-            tile = each(_add_scaled, (rows, tile), (view(product.columns, k * width, vectors, LANES), x[k, lane]))
+            tile = each(add_along, (rows, tile), (view(product.columns, k * width, vectors, LANES), 0, x[k, lane]))
         store_tile(view(product.result, 0, vectors, LANES), rows, 0, tile)
     for i in range(len(out)):
         out[i, lane] = product.result[0, i]

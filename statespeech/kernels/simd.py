@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from statespeech.kernels.lanes import BYTES, INDEX, Lanes, as_vector, llvm_function, pick, vector_among
+from statespeech.kernels.lanes import BYTES, INDEX, Lanes, as_vector, llvm_function, mix, pick, vector_among
 
 LANES = BYTES // 8  # doubles in a vector
 
@@ -203,19 +203,14 @@ def spread(typer: Any, vector: Any, lane: Any) -> Any:
     return vector(vector, lane), emit
 
 
-def _mix(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
-    """These lanes of a followed by b."""
-    return builder.shuffle_vector(a, b, ir.VectorType(INDEX, len(lanes))(lanes))
-
-
 @intrinsic
 def transposed(typer: Any, rows: Any) -> Any:
     """The columns of four vectors of four lanes."""
 
     def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
         a, b, c, d = cgutils.unpack_tuple(builder, values[0])
-        halves = [(_mix(builder, a, c, lanes), _mix(builder, b, d, lanes)) for lanes in ([0, 1, 4, 5], [2, 3, 6, 7])]
-        columns = [_mix(builder, p, q, lanes) for p, q in halves for lanes in ([0, 4, 2, 6], [1, 5, 3, 7])]
+        halves = [(mix(builder, a, c, lanes), mix(builder, b, d, lanes)) for lanes in ([0, 1, 4, 5], [2, 3, 6, 7])]
+        columns = [mix(builder, p, q, lanes) for p, q in halves for lanes in ([0, 4, 2, 6], [1, 5, 3, 7])]
         return context.make_tuple(builder, rows, columns)
 
     return rows(rows), emit
@@ -241,7 +236,7 @@ def totals(typer: Any, vectors: Any) -> Any:
 
     def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
         def add(a: Any, b: Any, left: list[int], right: list[int]) -> Any:
-            return builder.fadd(_mix(builder, a, b, left), _mix(builder, a, b, right))
+            return builder.fadd(mix(builder, a, b, left), mix(builder, a, b, right))
 
         a, b, c, d = (add(v, v, [0, 1, 2, 3], [4, 5, 6, 7]) for v in cgutils.unpack_tuple(builder, values[0]))
         halves = [add(*pair, [0, 4, 2, 6], [1, 5, 3, 7]) for pair in ((a, b), (c, d))]

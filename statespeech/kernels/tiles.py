@@ -62,6 +62,12 @@ def _add_pair(row: int, other: int, running: Any, x: np.ndarray, lane: int) -> A
 
 
 @inline
+def add_along(row: int, running: Any, matrix: np.ndarray, lane: int, factor: Any) -> Any:
+    """running + the row's vector at `lane`, times a number or a vector. It suits `each`."""
+    return running + load(matrix, row, lane) * factor
+
+
+@inline
 def four_zeros() -> Any:
     return splat(0.0), splat(0.0), splat(0.0), splat(0.0)
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from statespeech.kernels.blocks import lower_products
+from statespeech.kernels.blocks import lower_products, mirror
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.maths import log_add, rough_exp
 from statespeech.kernels.memory import page, rows_of
@@ -164,9 +164,8 @@ def pool(result: Moments, shares: np.ndarray) -> None:
             for j in range(np.uint64(0) if is_full else i, i + np.uint64(1)):
                 so_far = cov[i, j] if index else 0.0
                 cov[i, j] = so_far + share * (part[i, j + np.uint64(1)] + shift * shifts[j])
-    for i in range(size if is_full else np.uint64(0)):
-        for j in range(i):
-            cov[j, i] = cov[i, j]
+    if is_full:
+        mirror(cov)
 
 
 @inner

@@ -213,9 +213,15 @@ class Equations:
         """Given each channel's standard deviation, if that is constant."""
         if self.calls_python:
             return False
-        if noise is None:
-            return keeps_its_digits([*self.h, *(self.w if self.has_density else ())], self._points(self.channels))
-        return bool((noise >= least_noise(list(self.h), self._points(0))).all())
+        return self._h_keeps_its_digits if noise is None else bool((noise >= self._least_noise).all())
+
+    @cached_property
+    def _h_keeps_its_digits(self) -> bool:
+        return keeps_its_digits([*self.h, *(self.w if self.has_density else ())], self._points(self.channels))
+
+    @cached_property
+    def _least_noise(self) -> np.ndarray:
+        return least_noise(list(self.h), self._points(0))
 
     @cached_property
     def reach(self) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statespeech.archives import read_arrays
+from statespeech.archives import read_arrays, require_version
 from statespeech.codegen.callees import Layers
 from statespeech.codegen.symbols import call, is_symbolic, lift
 from statespeech.errors import ModelError
@@ -85,8 +85,7 @@ class MLP:
     def load(cls, path: str | os.PathLike[str]) -> "MLP":
         try:
             archive = read_arrays(path)
-            if (version := int(archive["format_version"])) != FORMAT_VERSION:
-                raise ValueError(f"it has format version {version}, and this release reads {FORMAT_VERSION}")
+            require_version(archive, FORMAT_VERSION)
             layers = range(int(archive["layers"]))
             weights, biases = ([archive[f"{kind}_{i}"] for i in layers] for kind in ("weights", "biases"))
             return cls(weights, biases, archive.get("states"))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.kernels.blocks import mirror
 from statespeech.kernels.jit import inline
 from statespeech.kernels.structs import Matrix, Struct, Vector, struct
 from statespeech.methods.record import Record
@@ -77,9 +78,7 @@ def match_moments(parts: Record, weights: np.ndarray, mean: np.ndarray, cov: np.
                 gap = parts.mean[part, i] - mean[i]
                 for j in range(i + np.uint64(1)):
                     cov[i, j] += weight * (parts.cov[part, i, j] + gap * (parts.mean[part, j] - mean[j]))
-    for i in range(size):
-        for j in range(i):
-            cov[j, i] = cov[i, j]
+    mirror(cov)
 
 
 @inline

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statespeech.archives import read_arrays
+from statespeech.archives import read_arrays, require_version
 from statespeech.speech.atomic import replacing
 from statespeech.speech.audio import Audio, Recording
 from statespeech.speech.recognition.utterance import Utterance, hear
@@ -65,8 +65,7 @@ class Recogniser:
             archive = read_arrays(path)
             if (kind := str(archive["kind"])) != KIND:
                 raise ValueError(f"it holds a {kind!r} model, not one from `learn`")
-            if (version := int(archive["format_version"])) != FORMAT_VERSION:
-                raise ValueError(f"it has format version {version}, and this release reads {FORMAT_VERSION}")
+            require_version(archive, FORMAT_VERSION)
             labels, arrays = archive["labels"].tolist(), [archive[name].astype(float) for name in SHAPES]
             for (name, shape), values in zip(SHAPES.items(), arrays):
                 if values.shape != (len(labels), *shape) or not (values.size and np.isfinite(values).all()):
