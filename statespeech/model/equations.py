@@ -60,6 +60,10 @@ def _is_zero(value: Any) -> bool:
     return not isinstance(value, Node) and value == 0
 
 
+def _nonzero(values: np.ndarray) -> np.ndarray:
+    return ~np.vectorize(_is_zero, otypes=[bool])(values)
+
+
 class Equations:
     """`example` is a time and a row of inputs at which the functions can be called."""
 
@@ -133,9 +137,8 @@ class Equations:
             )
         if values.ndim < 2:
             values = np.diag(np.broadcast_to(values, self.size))
-        if is_symbolic(values):
-            return values
-        return values[:, frozen("v", values).any(axis=0)]  # a noise that moves nothing need not be drawn
+        moves = _nonzero(values) if is_symbolic(values) else frozen("v", values)
+        return values[:, moves.any(axis=0)]  # a noise that moves nothing need not be drawn
 
     def _noise(self) -> np.ndarray:
         """The standard deviations (m,) or the covariance (m, m) of the noise, in unit time for a plain w."""
@@ -178,7 +181,7 @@ class Equations:
     @cached_property
     def has_own_noises(self) -> bool:
         """Whether no noise moves two components, and no component has two noises."""
-        moves = ~np.vectorize(_is_zero, otypes=[bool])(self.v)
+        moves = _nonzero(self.v)
         return bool((moves.sum(axis=0) <= 1).all() and (moves.sum(axis=1) <= 1).all())
 
     @cached_property
@@ -187,18 +190,23 @@ class Equations:
         return np.array([math.inf if is_symbolic(row) else np.square(row.astype(float)).sum() for row in self.v])
 
     @cached_property
-    def has_frozen_doubt(self) -> bool:
-        """Whether some component starts uncertain and no noise ever reaches it, as with a constant to be estimated."""
-        is_quiet, (origin, point, _) = self.noise_rates == 0, self._points(0)
+    def noise_depths(self) -> np.ndarray:
+        """How often noise must pass through the drift to reach each component; inf if it never does."""
+        depths, (origin, point, _) = np.where(self.noise_rates == 0, math.inf, 0), self._points(0)
         # The drift is tried on numbers, as the zeros in a matrix are data and do not show in its trace.
         with np.errstate(all="ignore"), suppress(CallFailed):
-            while self.start.std[is_quiet].any():
+            for depth in range(1, self.size):
+                is_quiet = depths == math.inf
+                if not (is_quiet.any() and (depths == depth - 1).any()):
+                    break
                 shaken = {**point, "state": np.where(is_quiet, point["state"], origin["state"])}
-                is_stirred = is_quiet & (evaluate(self.g, shaken) != evaluate(self.g, point))
-                if not is_stirred.any():
-                    return True
-                is_quiet &= ~is_stirred
-        return False
+                depths[is_quiet & (evaluate(self.g, shaken) != evaluate(self.g, point))] = depth
+        return depths
+
+    @cached_property
+    def has_frozen_doubt(self) -> bool:
+        """Whether some component starts uncertain and no noise ever reaches it, as with a constant to be estimated."""
+        return bool(self.start.std[self.noise_depths == math.inf].any())
 
     @cached_property
     def calls_python(self) -> bool:
@@ -243,6 +251,11 @@ class Equations:
     def forcing(self) -> BlockFunction:
         """The constant velocity that adds up to one step's noise."""
         return BlockFunction(self._shock(1 / self.known[ROOT_STEP]))
+
+    @cached_property
+    def swayed(self) -> BlockFunction:
+        """The state, moved by a third of the variance of one step's noise."""
+        return BlockFunction(x + shock for x, shock in zip(self.x, self._shock(self.known[ROOT_STEP] * 3**-0.5)))
 
     @cached_property
     def slope(self) -> BlockFunction:

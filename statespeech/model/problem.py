@@ -53,7 +53,7 @@ class Problem:
         if self.step and (series.t[-1] - series.t[0]) / self.step > MOST_STEPS:
             raise ModelError(f"step={step} needs more than {MOST_STEPS:.0e} sub-steps to cover t")
         self.scheme: Any = euler if self.step or equations.discrete else exact if equations.is_linear else adaptive
-        self.noises = equations.size if self.scheme is exact and equations.noises else equations.noises
+        self.noises = self.scheme.count_normals(equations)  # in each sub-step
 
         frame = _positive("frame", frame)
         self.frame = 1.0 if equations.per_sample else frame or series.spacing() or 0.0
@@ -108,8 +108,7 @@ class Problem:
             adaptive=is_adaptive and not self.rate,
             noises=self.noises,
             longest_step=1 / self.rate if is_adaptive and self.rate else self.step or math.inf,
-            # Noise that must pass through the drift takes a few sub-steps to spread rightly.
-            fewest_substeps=4 if is_adaptive and equations.is_singular else 1,
+            fewest_substeps=adaptive.fewest_substeps(equations) if is_adaptive else 1,
             leg=leg,
             pace=Pace(rate=0.0, span=0.0, highest=0.0, steady=False),
             roughness=np.zeros((self.size, 6)),

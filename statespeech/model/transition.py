@@ -118,7 +118,7 @@ def demand(transition: Transition) -> float:
     """
     sums, worst = transition.roughness, 0.0
     for i in range(len(sums)):
-        for kind in range(3):  # the first lane's drift, the lanes' differences in drift, and the diffusion
+        for kind in range(3):  # the drift, the lanes' differences in drift, and the diffusion
             change, size = sums[i, 2 * kind], sums[i, 2 * kind + 1]
             sums[i, 2 * kind] = sums[i, 2 * kind + 1] = 0.0
             if change != 0:

@@ -142,3 +142,25 @@ def test_second_order_dynamics_have_the_variance_of_their_autoregression():
     np.testing.assert_allclose(
         prior(model(ss.second_order(-1.5, 0.7), [2, 0], [0, 0]), np.arange(200)).cov[-1], expected
     )
+
+
+@pytest.mark.parametrize(("chains", "tolerance"), [((2,), 1e-8), ((2, 2), 1e-8), ((3,), 0.04), ((3, 1), 0.04)])
+def test_without_a_step_noise_spreads_rightly_along_chains_of_integrators(chains, tolerance):
+    A, ends = linalg.block_diag(*(np.eye(length, k=1) for length in chains)), np.cumsum(chains) - 1
+    V = np.eye(len(A))[:, ends]
+    nearly_linear = model(lambda x, t: A @ x + 1e-12 * np.sin(x), V, np.zeros(len(A)))
+    t, Q = np.arange(30) * 0.1, discretise(A, V, 0.1)[2]
+    # A sharp sample of every component makes each interval start from a point, at whatever pace has been settled on.
+    sharp = nearly_linear.replace(h=lambda x, t: x, w=ss.PerSample(1e-9))
+    y = np.zeros((len(t), len(A)))
+    y[-1] = np.nan
+    np.testing.assert_allclose(ss.filter(sharp, t, y, ss.EKF()).cov[-1], Q, rtol=tolerance, atol=1e-14)
+
+
+def test_without_a_step_a_noisy_double_well_oscillator_has_boltzmanns_law():
+    def force(x):
+        return 2 * x * (1 - x**2)
+
+    oscillator = model(lambda x, t: np.array([x[1], force(x[0]) - x[1]]), [0, 1.2], [0, 0])
+    x = ss.simulate(oscillator, np.arange(400) * 0.08, paths=20_000, seed=0).x[:, 200::20]
+    assert x.var(axis=(0, 1)) == pytest.approx([stationary_variance(force, 1.2, 5), 1.2**2 / 2], rel=0.01)

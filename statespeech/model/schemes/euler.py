@@ -17,6 +17,10 @@ class Euler(Struct):
     repeats: bool  # whether one call of the program can take all the sub-steps
 
 
+def count_normals(equations: Equations) -> int:
+    return equations.noises
+
+
 def build(equations: Equations, mode: str, lanes: int, known: np.ndarray, failures: list[BaseException]) -> Euler:
     function = equations.euler_step
     return Euler(step=function.program(mode, lanes, known, failures), repeats=function.repeats(mode, lanes))

@@ -33,6 +33,10 @@ class Exact(Struct):
     before: Matrix
 
 
+def count_normals(equations: Equations) -> int:
+    return equations.size if equations.noises else 0
+
+
 def build(equations: Equations, mode: str, lanes: int, known: np.ndarray, failures: list[BaseException]) -> Exact:
     size, both = equations.size, equations.size + equations.noises
     directions = block(both, 1 + both)
