@@ -142,27 +142,41 @@ def dot(a: np.ndarray, a_row: int, b: np.ndarray, b_row: int, count: int) -> flo
 
 
 @inline
-def _write_pair(i: int, j: int, running: Any, out: np.ndarray, shift: int) -> None:
-    out[np.uint64(i), np.uint64(shift + j)] = total(running)
+def leading_dot(a: np.ndarray, a_row: int, b: np.ndarray, b_row: int, count: int) -> float:
+    """The product of two rows' first `count` numbers. It reads no others, so the rows need no padding."""
+    result, whole = 0.0, count & -4
+    if whole:
+        running = load_half(a, a_row, 0) * load_half(b, b_row, 0)
+        for lane in range(4, whole, 4):
+            running += load_half(a, a_row, lane) * load_half(b, b_row, lane)
+        result = total(running)
+    for k in range(np.uint64(whole), np.uint64(count)):
+        result += a[np.uint64(a_row), k] * b[np.uint64(b_row), k]
+    return result
 
 
 @inline
-def _multiply_pairs(tile: Any, rows: Any, columns: Any, x: np.ndarray, count: int, out: np.ndarray, shift: int) -> None:
-    each(_write_pair, (rows, columns, add_pairs(tile, x, rows, columns, count)), (out, shift))
+def _write_pair(i: int, j: int, running: Any, out: np.ndarray) -> None:
+    out[np.uint64(i), np.uint64(j)] = total(running)
+
+
+@inline
+def _multiply_pairs(tile: Any, rows: Any, columns: Any, x: np.ndarray, count: int, out: np.ndarray) -> None:
+    each(_write_pair, (rows, columns, add_pairs(tile, x, rows, columns, count)), (out,))
 
 
 @inner
-def lower_products(x: np.ndarray, count: int, out: np.ndarray, shift: int) -> None:
-    """out[i, shift + j] = x[i] · x[j] for j ≤ i, and some just above. Rows are zero from `count` to a vector's end."""
+def lower_products(x: np.ndarray, count: int, out: np.ndarray) -> None:
+    """out[i, j] = x[i] · x[j] for j ≤ i, and some just above. Rows are zero from `count` to a vector's end."""
     zeros = splat(0.0), splat(0.0)
     for top in range(0, len(x), 2):
         low, j = min(top + 1, len(x) - 1), 0
         while j <= low:  # two rows share their loads with three others, or with two where that wastes less
             if low - j == 2 or low - j > 3:
                 columns = j, j, j + 1, j + 1, j + 2, j + 2
-                _multiply_pairs(zeros + zeros + zeros, (top, low, top, low, top, low), columns, x, count, out, shift)
+                _multiply_pairs(zeros + zeros + zeros, (top, low, top, low, top, low), columns, x, count, out)
                 j += 3
             else:
                 right = min(j + 1, low)
-                _multiply_pairs(zeros + zeros, (top, low, top, low), (j, j, right, right), x, count, out, shift)
+                _multiply_pairs(zeros + zeros, (top, low, top, low), (j, j, right, right), x, count, out)
                 j += 2

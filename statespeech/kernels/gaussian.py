@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels.blocks import dot, fill, within
+from statespeech.kernels.blocks import dot, fill, leading_dot, within
 from statespeech.kernels.gram import Gram, covariance, gram, try_cholesky
 from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import block, rows_of
+from statespeech.kernels.memory import block, rows_of, view
 from statespeech.kernels.simd import LANES, every, lane_numbers, load, splat, store, total, totals, where
 from statespeech.kernels.structs import Matrix, Struct, Vector, struct
 from statespeech.kernels.tiles import FOUR_ROWS, add_along, each, four_zeros
@@ -220,9 +220,7 @@ def cholesky(cov: np.ndarray, factor: np.ndarray) -> None:
     for j in range(size):
         variance, scale = cov[j, j], 0.0
         for i in range(j, size):
-            rest = cov[i, j]
-            for k in range(j):
-                rest -= factor[i, k] * factor[j, k]
+            rest = cov[i, j] - leading_dot(factor, i, factor, j, j)
             if i == j and not rest <= ROUNDING * variance:
                 scale = 1 / math.sqrt(rest)
             factor[j, i] = 0.0
@@ -233,7 +231,5 @@ def cholesky(cov: np.ndarray, factor: np.ndarray) -> None:
 def solve_lower(factor: np.ndarray, vector: np.ndarray) -> None:
     """vector = factor⁻¹ vector, with zero wherever the factor's diagonal is."""
     for i in range(len(vector)):
-        rest = vector[i]
-        for k in range(i):
-            rest -= factor[i, k] * vector[k]
+        rest = vector[i] - leading_dot(factor, i, view(vector, 0, 1, i), 0, i)
         vector[i] = rest / factor[i, i] if factor[i, i] != 0 else 0.0

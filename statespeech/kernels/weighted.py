@@ -1,7 +1,7 @@
 """Weights and moments of particles, block by block.
 
 Blocks are summarised separately and pooled in a fixed order, so the result does not depend on which thread had
-which. Lane counts here are multiples of 16, and lanes that hold no particle have weight zero.
+which. Lanes are taken 16 at a time, so those past the last particle must hold numbers, and have weight zero.
 """
 
 import math
@@ -11,7 +11,7 @@ import numpy as np
 from statespeech.kernels.blocks import lower_products, mirror
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.maths import log_add, rough_exp
-from statespeech.kernels.memory import page, rows_of
+from statespeech.kernels.memory import block, page, rows_of
 from statespeech.kernels.simd import (
     LANES,
     convert,
@@ -36,22 +36,26 @@ NEGLIGIBLE = 1e-25  # as a share of the total weight
 @struct
 class Moments(Struct):
     detail: int
-    parts: Matrices  # for each block, shared between threads: [mean | covariance]
+    parts: Matrices  # for each block, shared between threads: the covariance's lower triangle, then the mean
     scratch: Matrix  # a block with a row to spare; it may be the very one that is summarised
-    shifts: Vector
+    shifts: Matrix
     mean: Vector
-    cov: Matrix
+    cov: Matrix  # with padded rows
+
+
+def blank_parts(blocks: int, size: int) -> np.ndarray:
+    return block(blocks, size + 1, size)
 
 
 def moments(detail: int, parts: np.ndarray, scratch: np.ndarray) -> Moments:
-    size = parts.shape[1]
+    size = parts.shape[1] - 1
     return Moments(
         detail=detail,
         parts=parts,
         scratch=scratch,
-        shifts=np.zeros(size),
+        shifts=block(1, size),
         mean=np.zeros(size),
-        cov=np.zeros((size, size)),
+        cov=block(size, size),
     )
 
 
@@ -71,7 +75,7 @@ def reweight(
 
     `scale` normalises the old weights. Those that are then negligible have no say in the peak, and cannot grow.
     """
-    even = odd = splat(-1e300)
+    count, even, odd = (count + LANES) & -(2 * LANES), splat(-1e300), splat(-1e300)
     least = NEGLIGIBLE / scale if scale > 0 else math.inf
     for lane in range(0, count, 2 * LANES):
         a = where(load(old, 0, lane) > least, load(gain, 0, lane), -math.inf)
@@ -95,51 +99,52 @@ def reweight(
 
 @inline
 def _variances(x: np.ndarray, origin: int, weights: np.ndarray, scale: float, count: int, part: np.ndarray) -> None:
-    for i in range(len(part)):
+    size = len(part) - 1
+    for i in range(size):
         centre, shift, squares = x[i, origin], double_zeros(), double_zeros()
         for lane in range(0, count, 2 * LANES):
             deviation = load_double(x, i, lane) - centre
             weighed = deviation * load_double(weights, 0, lane)
             shift, squares = shift + weighed, squares + weighed * deviation
         mean_shift = scale * total(shift)
-        part[i, 0], part[i, 1 + i] = centre + mean_shift, scale * total(squares) - mean_shift**2
+        part[size, i], part[i, i] = centre + mean_shift, scale * total(squares) - mean_shift**2
 
 
 @inline
 def _covariances(
     x: np.ndarray, origin: int, weights: np.ndarray, scale: float, count: int, part: np.ndarray, result: Moments
 ) -> None:
-    scratch, shifts = result.scratch, result.shifts
-    roots, deviations = rows_of(scratch, len(scratch) - 1, 1), rows_of(scratch, 0, len(part))
+    scratch, shifts, size = result.scratch, result.shifts, len(part) - 1
+    roots, deviations = rows_of(scratch, len(scratch) - 1, 1), rows_of(scratch, 0, size)
     for lane in range(0, count, LANES):
         store(roots, 0, lane, sqrt(convert(load(weights, 0, lane) * scale, np.float32)))  # 4x as fast
-    for i in range(len(part)):
+    for i in range(size):
         centre, shift = x[i, origin], double_zeros()
         for lane in range(0, count, 2 * LANES):
             deviation = load_double(x, i, lane) - centre
             store(deviations, i, lane, deviation * load_double(roots, 0, lane))
             shift += deviation * load_double(weights, 0, lane)
-        shifts[i] = scale * total(shift)
-        part[i, 0] = centre + shifts[i]
-    lower_products(deviations, count, part, 1)
-    for i in range(len(part)):
-        for j in range(i + 1):
-            part[i, 1 + j] -= shifts[i] * shifts[j]
+        shifts[0, i] = scale * total(shift)
+        part[size, i] = centre + shifts[0, i]
+    lower_products(deviations, count, part)
+    for i in range(size):
+        for lane in range(0, i + 1, LANES):
+            store(part, i, lane, load(part, i, lane) - shifts[0, i] * load(shifts, 0, lane))
 
 
 @inner
 def summarise(result: Moments, index: int, x: np.ndarray, weights: np.ndarray, mass: float, count: int) -> None:
     """Record the moments of block `index`, whose weights add up to `mass`."""
-    part, scale = page(result.parts, index), 1 / mass if mass > 0 else 0.0
+    part, size, scale = page(result.parts, index), len(result.mean), 1 / mass if mass > 0 else 0.0
     if result.detail == MEANS:
-        for i in range(len(part)):
-            part[i, 0] = scale * _long_dot(x, i, weights, 0, count)
+        for i in range(size):
+            part[size, i] = scale * _long_dot(x, i, weights, 0, count)
         return
     # A particle with a fair share of the weight lies near the mean. Moments about it take one pass, and lose nothing.
     origin = 0
     while origin < count - 1 and weights[0, origin] * (2 * count) < mass:
         origin += 1
-    if result.detail == VARIANCES or len(part) == 1:
+    if result.detail == VARIANCES or size == 1:
         _variances(x, origin, weights, scale, count, part)
     else:
         _covariances(x, origin, weights, scale, count, part, result)
@@ -152,18 +157,21 @@ def pool(result: Moments, shares: np.ndarray) -> None:
     for i in range(size):
         value = 0.0
         for index in range(len(parts)):
-            value += shares[index] * parts[index, i, 0]
+            value += shares[index] * parts[index, size, i]
         mean[i] = value
     if result.detail == MEANS:
         return
-    is_full = result.detail == COVARIANCES
+    is_full = result.detail == COVARIANCES and size > 1
     for index in range(len(parts)):
         part, share = page(parts, index), shares[index]
         for i in range(size):
-            shift = shifts[i] = part[i, 0] - mean[i]
-            for j in range(np.uint64(0) if is_full else i, i + np.uint64(1)):
-                so_far = cov[i, j] if index else 0.0
-                cov[i, j] = so_far + share * (part[i, j + np.uint64(1)] + shift * shifts[j])
+            shift = shifts[0, i] = part[size, i] - mean[i]
+            if not is_full:
+                cov[i, i] = (cov[i, i] if index else 0.0) + share * (part[i, i] + shift**2)
+        for i in range(len(mean) if is_full else 0):
+            for lane in range(0, i + 1, LANES):
+                so_far = load(cov, i, lane) if index else splat(0.0)
+                store(cov, i, lane, so_far + share * (load(part, i, lane) + shifts[0, i] * load(shifts, 0, lane)))
     if is_full:
         mirror(cov)
 

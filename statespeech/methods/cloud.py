@@ -87,7 +87,7 @@ def members_of(cloud: Cloud, index: int) -> int:
 @inline
 def lanes_in(cloud: Cloud, index: int) -> int:
     """The lanes to work on in a block: its particles, rounded up with weightless copies."""
-    return (members_of(cloud, index) + 2 * LANES - 1) & -(2 * LANES)
+    return (members_of(cloud, index) + LANES - 1) & -LANES
 
 
 @inline

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from statespeech.kernels.blocks import add_scaled, fill
+from statespeech.kernels.blocks import add_scaled, fill, leading_dot
 from statespeech.kernels.gaussian import cholesky, solve_lower
 from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.memory import call, page, rows_of, view
@@ -195,10 +195,10 @@ def _write_prediction(engine: Engine, record: ParticleRecord, out: int) -> None:
     for i in range(len(y)):
         record.noise_log_likelihoods[out] -= whitened[i] ** 2 / 2
         whitened[i] = innovations[i]
-        for j in range(i + 1):
+        for j in range(i + 1 if observation.seen < len(y) else 0):
             cov[i, j] = 0.0 if math.isnan(y[i] + y[j]) else cov[i, j]
-            for k in range(i if observation.diagonal else 0, j + 1):
-                cov[i, j] += noise[i, k] * noise[j, k]
+        for j in range(i if observation.diagonal else 0, i + 1):
+            cov[i, j] += leading_dot(noise, i, noise, j, j + 1)
     cholesky(cov, cov)
     solve_lower(cov, whitened)
     for i in range(len(y)):
@@ -223,8 +223,9 @@ def _write_posterior(engine: Engine, record: ParticleRecord, out: int, log_total
         common.log_likelihoods[out], record.ess[out] = log_total if engine.observation.seen else 0.0, cloud.ess
         for i in range(len(posterior.mean)):
             common.mean[out, i], common.std[out, i] = posterior.mean[i], math.sqrt(posterior.cov[i, i])
-        entries = common.cov.shape[1] ** 2
-        write_columns(view(posterior.cov, 0, 1, entries), 1.0, view(common.cov, out * entries, entries, 1))
+        kept = common.cov.shape[1]
+        for i in range(kept):
+            write_columns(rows_of(posterior.cov, i, 1), 1.0, view(common.cov, (out * kept + i) * kept, kept, 1))
     start, end = share(engine.member, len(cloud.sums) if record.weights.size else 0)
     for index in range(start, end):
         scale = normaliser(cloud, index)

@@ -14,7 +14,7 @@ from statespeech.errors import ModelError
 from statespeech.kernels.memory import block
 from statespeech.kernels.random import generator_for, key_for, normals
 from statespeech.kernels.team import available_threads, members, run_together
-from statespeech.kernels.weighted import COVARIANCES, MEANS, VARIANCES, moments
+from statespeech.kernels.weighted import COVARIANCES, MEANS, VARIANCES, blank_parts, moments
 from statespeech.methods import guide
 from statespeech.methods.cloud import clouds, layout, scatter
 from statespeech.methods.faults import raise_fault, require_count, require_memory
@@ -43,7 +43,7 @@ def _engines(problem: Problem, count: int, team: int, detail: int, guided: bool,
     equations, size, channels = problem.equations, problem.size, problem.channels
     (blocks, lanes), leg, outputs = layout(count, size + channels), problem.leg(16), len(equations.h)
     predicted, signal, posterior = (
-        np.zeros((blocks, rows, 1 + rows)) for rows in (size * predicts, channels * (channels == outputs), size)
+        blank_parts(blocks, rows) for rows in (size * predicts, channels * (channels == outputs), size)
     )
     engines = []
     for member, cloud in zip(members(team), clouds(count, size, lanes, team)):

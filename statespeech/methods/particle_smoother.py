@@ -21,7 +21,7 @@ from statespeech.kernels.random import Normals, draw, key_for, normals, seek, un
 from statespeech.kernels.resampling import assign_offspring
 from statespeech.kernels.simd import LANES, lane_numbers, load, padded, reinterpret, splat, store, where
 from statespeech.kernels.structs import Integers, Matrices, Matrix, Struct, Vector, struct
-from statespeech.kernels.weighted import COVARIANCES, Moments, moments, pool, summarise
+from statespeech.kernels.weighted import COVARIANCES, Moments, blank_parts, moments, pool, summarise
 from statespeech.methods.driver import drive
 from statespeech.methods.particle_engine import RESAMPLE_BELOW, RESAMPLING_STREAM, ParticleRecord, write_columns
 from statespeech.model.series import Chunk, Series
@@ -264,8 +264,8 @@ class BackwardRun:
             offers=block(size + 1, 2 * (lanes + LANES)),
             thresholds=block(1, 2 * (lanes + LANES)),
             own=block(size + 1, count),
-            pair_moments=moments(COVARIANCES, np.zeros((1, 2 * size, 1 + 2 * size)), scratch),
-            path_moments=moments(COVARIANCES, np.zeros((1, size, 1 + size)), scratch),
+            pair_moments=moments(COVARIANCES, blank_parts(1, 2 * size), scratch),
+            path_moments=moments(COVARIANCES, blank_parts(1, size), scratch),
             factors=np.zeros((3, size, size)),
         )
 
