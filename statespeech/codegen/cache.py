@@ -14,10 +14,7 @@ import platformdirs
 
 from statespeech.kernels.jit import source_digest
 
-CALLED_MODULES = (
-    "statespeech.codegen.program",
-    *(f"statespeech.kernels.{name}" for name in ("angles", "blocks", "maths")),
-)
+WRITER = "statespeech.codegen.program"  # its digest covers the imports in the header that it writes
 
 
 def cache_folder() -> Path:
@@ -27,7 +24,7 @@ def cache_folder() -> Path:
 @cache
 def load_function(source: str) -> Callable[..., None]:
     """The source's function `run`. It comes from a file, because Numba caches only what has one."""
-    digest = hashlib.sha256("".join([source, *map(source_digest, CALLED_MODULES)]).encode()).hexdigest()[:24]
+    digest = hashlib.sha256((source + source_digest(WRITER)).encode()).hexdigest()[:24]
     module = ModuleType(f"statespeech_generated_{digest}")
     path = cache_folder() / f"{module.__name__}.py"
     with suppress(OSError):  # with nowhere to write, the function is compiled in each process

@@ -2,22 +2,26 @@
 
 The code loops over the lanes once before each call, to fill its inputs, and once more for the outputs. Whatever is
 the same in every lane is computed ahead of the loops.
+
+An exponential or a sine is a long chain of steps that wait for each other, and a processor overlaps short loops better
+than long ones. So where there are few of them, one loop takes them halfway and the next goes on from there.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 from statespeech.codegen.derivatives import tangents
-from statespeech.codegen.graph import Callee, Node, walk
-from statespeech.codegen.operations import COSTLY, PRIMITIVES
+from statespeech.codegen.graph import Callee, Node, Reads, walk
+from statespeech.codegen.operations import COSTLY, HALVED, PRIMITIVES
 from statespeech.kernels.simd import LANES
 
 LEAVES = ("state", "noise", "result")
+MOST_HALVED = 8  # more would crowd the cache with what is halfway
 HEADER = """\
-from statespeech.kernels.angles import arccos, arcsin, arctan, arctan2, cos, sin
+from statespeech.kernels.angles import *
 from statespeech.kernels.blocks import within
-from statespeech.kernels.maths import exp, expm1, log, log1p, maximum, minimum, power, tanh
+from statespeech.kernels.maths import *
 from statespeech.kernels.memory import call, rows_of
 from statespeech.kernels.simd import LANES, first, firsts, floor, libm, spread, sqrt, store, where
 from statespeech.kernels.simd import load{0} as load, splat{0} as splat
@@ -43,15 +47,23 @@ class Form(NamedTuple):
     noises_per_repeat: int | None  # if set, the outputs are the next state, and the code takes many steps
 
 
-def _in_rounds(nodes: list[Node]) -> list[list[Node]]:
+def _in_rounds(nodes: list[Node], costly: Container[str]) -> list[list[Node]]:
     """Split nodes, which follow their operands, into rounds whose costly nodes need only earlier rounds."""
     depths: dict[int, int] = {}
     rounds: defaultdict[int, list[Node]] = defaultdict(list)
     for node in nodes:
-        depth = max((depths.get(id(operand), 0) for operand in node.operands), default=0) + (node.name in COSTLY)
+        depth = max((depths.get(id(operand), 0) for operand in node.operands), default=0) + (node.name in costly)
         depths[id(node)] = depth
         rounds[depth].append(node)
     return [rounds[depth] for depth in sorted(rounds)]
+
+
+def _rounds_to_halve(nodes: list[Node]) -> list[list[Node]]:
+    rounds = [
+        [node for node in part if node.name in HALVED and node.reads & Reads.STATE]
+        for part in _in_rounds(nodes, HALVED)
+    ]
+    return [part for part in rounds if part] if sum(map(len, rounds)) <= MOST_HALVED else []
 
 
 class _Writer:
@@ -63,7 +75,8 @@ class _Writer:
         self.uniform: dict[int, str] = {}  # by id, the names of values that all lanes share
         self.varying: dict[int, str] = {}  # and of the rest, within the current loop
         self.result_rows: dict[int, int] = {}  # by a call's id, where its results start in the scratch block
-        self.variables = 0
+        self.halfway_rows: dict[int, int] = {}  # by a function's id, where the pair from its first half starts
+        self.variables = self.scratch_rows = 0
         self.written: dict[str, str] = {}  # the name of each expression that is in scope, so none is worked out twice
 
     def assign(self, expression: str, lines: list[str]) -> str:
@@ -72,6 +85,14 @@ class _Writer:
             self.written[expression] = f"v{self.variables}"
             lines.append(f"v{self.variables} = {expression}")
         return self.written[expression]
+
+    def reserve(self, rows: int) -> int:
+        """Where these new rows of the scratch block start."""
+        self.scratch_rows += rows
+        return self.scratch_rows - rows
+
+    def is_given(self, node: Node) -> bool:
+        return node.name == "result" or id(node) in self.halfway_rows
 
     def name(self, value: Any) -> str:
         if id(value) not in self.varying and id(value) not in self.uniform:
@@ -100,37 +121,66 @@ class _Writer:
             return f"x{node.detail}"
         if node.name in LEAVES:
             return self.read(*self.place(node))
+        if (row := self.halfway_rows.get(id(node))) is not None:
+            return (
+                PRIMITIVES[node.name].halves[1].format(f"{self.read('scratch', row)}, {self.read('scratch', row + 1)}")
+            )
         return PRIMITIVES[node.name].source.format(*map(self.name, node.operands))
 
     def pack(self, function: str, nodes: list[Node], lines: list[str]) -> None:
         """Work out a function at several operands that each fill all lanes, by giving each a lane of one vector."""
         wanted = {self.expression(node): self.name(node.operands[0]) for node in nodes if node.name == function}
         pending, width = [code for code in wanted if code not in self.written], max(self.lanes, LANES // 2)
+        source = PRIMITIVES[function].source
         for start in range(0, len(pending) - 1, width):
             group = pending[start : start + width]
-            packed = self.assign(f"{function}(firsts(({', '.join(wanted[code] for code in group)})))", lines)
+            packed = self.assign(source.format(f"firsts(({', '.join(wanted[code] for code in group)}))"), lines)
             self.written |= {code: self.assign(f"spread({packed}, {lane})", lines) for lane, code in enumerate(group)}
 
     def compute(self, nodes: list[Node], names: dict[int, str], lines: list[str], lanes_are_alike: bool) -> None:
-        for part in _in_rounds(nodes) if lanes_are_alike else [nodes]:
+        for part in _in_rounds(nodes, COSTLY) if lanes_are_alike else [nodes]:
             for function in sorted(COSTLY) if lanes_are_alike else ():
                 self.pack(function, part, lines)
             for node in part:
                 names[id(node)] = self.assign(self.expression(node), lines)
 
-    def write(self, values: Sequence[Any], block: str, top: int) -> None:
-        """Add a loop that stores the values in consecutive rows."""
-        stored = [self.tangents.get(id(value), 0.0) for value in values] if self.linearised else values
+    def start_loop(self, values: Sequence[Any]) -> list[str]:
+        """The body of a loop that works out these values."""
         self.written, self.varying = {}, {}  # what the last loop worked out has gone with it
         shared, inside, body = [], dict[int, Node](), list[str]()
-        for node in walk([*values, *stored], through_calls=False):
-            is_source = node.name == "direction" if self.linearised else node.name in LEAVES
+        for node in walk(values, self.is_given):
+            is_source = node.name == "direction" if self.linearised else node.name in LEAVES or self.is_given(node)
             if is_source or any(id(operand) in inside for operand in node.operands):
                 inside[id(node)] = node
             elif id(node) not in self.uniform:
                 shared.append(node)
         self.compute(shared, self.uniform, self.lines, lanes_are_alike=True)
         self.compute(list(inside.values()), self.varying, body, lanes_are_alike=self.lanes == 1)
+        return body
+
+    def end_loop(self, body: list[str]) -> None:
+        self.lines += ["for lane in range(0, count, LANES):", *_indented(body or ["pass"])]
+
+    def begin(self, functions: list[Node]) -> None:
+        """Add a loop that takes these functions halfway."""
+        body, rows = self.start_loop([operand for node in functions for operand in node.operands]), {}
+        for node in functions:
+            pair = self.assign(PRIMITIVES[node.name].halves[0].format(*map(self.name, node.operands)), body)
+            if pair not in rows:
+                rows[pair] = self.reserve(2)
+                body += [f"store(scratch, {rows[pair] + half}, lane, {pair}[{half}])" for half in (0, 1)]
+            self.halfway_rows[id(node)] = rows[pair]
+        self.end_loop(body)
+
+    def write(self, values: Sequence[Any], block: str, top: int) -> None:
+        """Add the loops that store the values in consecutive rows."""
+        if self.lanes == LANES and not self.linearised and self.noises_per_repeat is None:
+            for functions in _rounds_to_halve(
+                [node for node in walk(values, self.is_given) if not self.is_given(node)]
+            ):
+                self.begin(functions)
+        stored = [self.tangents.get(id(value), 0.0) for value in values] if self.linearised else values
+        body = self.start_loop([*values, *stored])
         names = [self.name(value) for value in stored]
         if self.noises_per_repeat is None:
             # A value that is stored at once frees its registers. But `out` may be x, so that row is read first.
@@ -141,7 +191,7 @@ class _Writer:
         else:
             body = self.repeated(body, names)
         firsts = [self.name(value) for value in values] if self.linearised else []
-        self.lines += ["for lane in range(0, count, LANES):", *_indented(body or ["pass"])]
+        self.end_loop(body)
         self.lines += [f"{block}[{top + row}, 0] = first({name})" for row, name in enumerate(firsts)]
 
     def repeated(self, step: list[str], results: list[str]) -> list[str]:
@@ -178,10 +228,11 @@ def _are_in_order(values: Sequence[Any], name: str, count: int, call: Node | Non
 
 
 def emit(outputs: Sequence[Any], form: Form) -> Source:
-    writer, rows, linearised = _Writer(outputs, form), 0, form.linearised
+    writer, linearised = _Writer(outputs, form), form.linearised
     calls = [node for node in walk(outputs) if node.name == "call"]
     for index, node in enumerate(calls):
         inputs, results = len(node.operands), node.detail.outputs
+        rows = writer.reserve(inputs + results)
         writer.result_rows[id(node)] = rows + inputs
         source, target = f"rows_of(scratch, {rows}, {inputs})", f"rows_of(scratch, {rows + inputs}, {results})"
         # A call reads x and writes `out` directly where it can. Linearised, it may write to the lanes past `count`.
@@ -194,8 +245,7 @@ def emit(outputs: Sequence[Any], form: Form) -> Source:
         if may_write_out and _are_in_order(outputs, "result", results, node):
             target, outputs = f"rows_of(out, 0, {results})", ()
         writer.lines.append(f"call(links[{2 * index}], (links[{2 * index + 1}], {source}, {target}, count))")
-        rows += inputs + results
     if outputs:
         writer.write(outputs, "out", 0)
     text = HEADER.format("_half" if form.lanes < LANES else "") + "\n".join(_indented(writer.lines)) + "\n"
-    return Source(text, writer.data, [node.detail for node in calls], rows)
+    return Source(text, writer.data, [node.detail for node in calls], writer.scratch_rows)

@@ -50,8 +50,8 @@ def reads_of(values: Iterable[Any]) -> int:
     return reads
 
 
-def walk(outputs: Iterable[Any], through_calls: bool = True) -> list[Node]:
-    """Every node that the outputs need, each after its operands."""
+def walk(outputs: Iterable[Any], is_given: Callable[[Node], bool] | None = None) -> list[Node]:
+    """Every node that the outputs need, each after its operands. One that `is_given` needs none."""
     order, seen = [], set()
     pending = [(output, False) for output in reversed(list(outputs))]
     while pending:
@@ -61,7 +61,7 @@ def walk(outputs: Iterable[Any], through_calls: bool = True) -> list[Node]:
         elif isinstance(node, Node) and id(node) not in seen:
             seen.add(id(node))
             pending.append((node, True))
-            if through_calls or node.name != "result":
+            if not (is_given and is_given(node)):
                 pending.extend((operand, False) for operand in reversed(node.operands))
     return order
 

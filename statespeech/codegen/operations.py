@@ -11,10 +11,16 @@ import numpy as np
 class Primitive(NamedTuple):
     source: str  # over vectors, with the names that generated code imports
     partials: Callable[..., tuple[Any, ...]] | None = None  # from the result and the operands; None for a step function
+    halves: tuple[str, ...] = ()  # if the source is the second of these applied to the pair that the first gives
 
 
 def _libm(name: str, partials: Callable[..., tuple[Any, ...]]) -> Primitive:
     return Primitive(f'libm("{name}", ({{}},))', partials)
+
+
+def _halved(begin: str, end: str, partials: Callable[..., tuple[Any, ...]], operands: str = "{}") -> Primitive:
+    halves = f"begin_{begin}({operands})", f"end_{end}({{}})"
+    return Primitive(halves[1].format("*" + halves[0]), partials, halves)
 
 
 def _test(symbol: str) -> Primitive:
@@ -41,14 +47,14 @@ PRIMITIVES = {
     "maximum": Primitive("maximum({}, {})", lambda y, a, b: (a >= b, a < b)),
     "minimum": Primitive("minimum({}, {})", lambda y, a, b: (a <= b, a > b)),
     "sqrt": Primitive("sqrt({})", lambda y, a: (0.5 / y,)),
-    "power": Primitive("power({}, {})", lambda y, a, b: (b * a ** (b - 1), y * np.log(a))),
-    "exp": Primitive("exp({})", lambda y, a: (y,)),
-    "expm1": Primitive("expm1({})", lambda y, a: (y + 1,)),
-    "log": Primitive("log({})", lambda y, a: (1 / a,)),
-    "log1p": Primitive("log1p({})", lambda y, a: (1 / (1 + a),)),
-    "sin": Primitive("sin({})", lambda y, a: (np.cos(a),)),
-    "cos": Primitive("cos({})", lambda y, a: (-np.sin(a),)),
-    "tanh": Primitive("tanh({})", lambda y, a: (1 - y * y,)),
+    "power": _halved("power", "exp", lambda y, a, b: (b * a ** (b - 1), y * np.log(a)), "{}, {}"),
+    "exp": _halved("exp", "exp", lambda y, a: (y,)),
+    "expm1": _halved("exp", "expm1", lambda y, a: (y + 1,)),
+    "log": _halved("log", "log", lambda y, a: (1 / a,)),
+    "log1p": _halved("log1p", "log", lambda y, a: (1 / (1 + a),)),
+    "sin": _halved("sin", "sin", lambda y, a: (np.cos(a),)),
+    "cos": _halved("cos", "sin", lambda y, a: (-np.sin(a),)),
+    "tanh": _halved("tanh", "tanh", lambda y, a: (1 - y * y,)),
     "arcsin": Primitive("arcsin({})", lambda y, a: (1 / np.sqrt(1 - a * a),)),
     "arccos": Primitive("arccos({})", lambda y, a: (-1 / np.sqrt(1 - a * a),)),
     "arctan": Primitive("arctan({})", lambda y, a: (1 / (1 + a * a),)),
@@ -69,6 +75,7 @@ PRIMITIVES = {
 }
 # These have one operand, and take far longer than moving it does.
 COSTLY = {"exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "arcsin", "arccos", "arctan"}
+HALVED = {name for name, primitive in PRIMITIVES.items() if primitive.halves}
 STEEP = {"sqrt", "power", "cbrt", "arcsin", "arccos"}  # their slope can be infinite where their value is not
 
 COMPOSITES: dict[str, Callable[..., Any]] = {

@@ -78,12 +78,9 @@ class BlockFunction:
             address = address_of(load_function(source.text), Program._numba_type_, *[BLOCK_TYPE] * 3, types.int64)
             self._compiled[form] = address, np.array(source.data, float), source
         address, data, source = self._compiled[form]
-        linked, links, scratch = [callee.link(mode, failures) for callee in source.callees], NO_LINKS, NO_MATRIX
-        if linked:
-            links = np.array(
-                [(function, ctypes.addressof(argument)) for function, argument in linked], np.int64
-            ).ravel()
-            scratch = block(source.scratch_rows, lanes + LANES)
+        linked = [callee.link(mode, failures) for callee in source.callees]
+        links = np.array([(function, ctypes.addressof(argument)) for function, argument in linked], np.int64).ravel()
+        scratch = block(source.scratch_rows, lanes + LANES) if source.scratch_rows else NO_MATRIX
         return Program(
             address=address, repeats=1, intervals=1, known=known, data=data, links=links, scratch=scratch, linked=linked
         )

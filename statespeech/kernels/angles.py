@@ -1,7 +1,7 @@
 """Trigonometric functions and their inverses on vectors.
 
 Over their whole range they lie within 4 units in the last place, or for sin and cos within 1e-25 beside a zero.
-Infinities, NaN and the signs of zeros in an angle's sides go as in NumPy.
+Infinities, NaN and the signs of zeros in an angle's sides go as in NumPy. The halves are as in `maths`.
 """
 
 from math import factorial, pi, tan
@@ -30,24 +30,28 @@ def _slow_sine(x: Any, half_turns: float) -> Any:
 
 
 @inline
-def _sine(x: Any, half_turns: float) -> Any:
-    """sin(x + half_turns π), for no turn or a quarter of one."""
+def _begin_sine(x: Any, half_turns: float) -> Any:
+    """The leading part of sin(x + half_turns π), and the r whose odd powers add the rest."""
     shifted = (x * (1 / pi) + half_turns) + ROUNDER
     k = (shifted - ROUNDER) - half_turns
     r = x - k * PI_HIGH - k * PI_MIDDLE - k * PI_LOW
-    sine = r + r * (r * r) * polynomial(r * r, SINE_SERIES)
-    result = reinterpret(reinterpret(sine, np.int64) ^ (reinterpret(shifted, np.int64) << 63), np.float64)
-    return result if every(abs(x) < 1e6) else where(abs(x) < 1e6, result, _slow_sine(x, half_turns))
+    usual, r = abs(x) < 1e6, reinterpret(reinterpret(r, np.int64) ^ (reinterpret(shifted, np.int64) << 63), np.float64)
+    return (r, r) if every(usual) else (where(usual, r, _slow_sine(x, half_turns)), where(usual, r, 0.0))
 
 
 @inline
-def sin(x: Any) -> Any:
-    return _sine(x, 0.0)
+def begin_sin(x: Any) -> Any:
+    return _begin_sine(x, 0.0)
 
 
 @inline
-def cos(x: Any) -> Any:
-    return _sine(x, 0.5)
+def begin_cos(x: Any) -> Any:
+    return _begin_sine(x, 0.5)
+
+
+@inline
+def end_sin(lead: Any, r: Any) -> Any:
+    return lead + r * (r * r) * polynomial(r * r, SINE_SERIES)
 
 
 @inline

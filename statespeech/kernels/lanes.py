@@ -78,8 +78,12 @@ def _instruction(integer: str, real: str = "") -> Callable[..., Any]:
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
-    order = "fcmp_unordered" if symbol == "!=" else "fcmp_ordered"  # only != holds for NaN
-    return lambda builder, dtype, a, b: getattr(builder, order)(symbol, a, b)
+    def emit(builder: Any, dtype: types.Type, a: Any, b: Any) -> Any:
+        if isinstance(dtype, types.Integer):
+            return (builder.icmp_signed if dtype.signed else builder.icmp_unsigned)(symbol, a, b)
+        return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, a, b)  # NaN != anything
+
+    return emit
 
 
 def llvm_function(name: str) -> Callable[..., Any]:

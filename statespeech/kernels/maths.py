@@ -2,6 +2,9 @@
 
 Over their whole range, exp, expm1, log, log1p and tanh lie within 4 units in the last place, and x**y within
 4 (1 + |y log x|). Infinities and NaN go as in NumPy.
+
+Each has two halves, of which the first reduces its operand to a pair of vectors and deals with unusual lanes. Only
+those lanes take the slow answer, so that no lane's bits depend on its neighbours. See `codegen.emit` for their use.
 """
 
 import math
@@ -19,8 +22,9 @@ ROUNDER = 1.5 * 2.0**52  # adding it rounds to an integer, which lands in the su
 ROUGH_ROUNDER = 1.5 * 2.0**23  # the same for float32
 # The leading part ends in zero bits, so its product with an exponent is exact.
 LN2_HIGH, LN2_LOW = float.fromhex("0x1.62e42fee00000p-1"), float.fromhex("0x1.a39ef35793c76p-33")
-SMALLEST, LARGEST = float(np.finfo(float).tiny), float(np.finfo(float).max)
+TINY = 1e-20  # too small to change a finite result, and unlike zero it keeps an infinite one
 SQRT_HALF_BITS = int(np.float64(0.5**0.5).view(np.int64))
+LOG_OFFSET = ((2048 + 1020) << 52) - SQRT_HALF_BITS  # makes usual operands the lowest signed integers
 ROUGH_SQRT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
 
 
@@ -66,21 +70,29 @@ def _slow_exp(x: Any) -> Any:
 
 @inline
 def _split_exp(x: Any) -> Any:
-    """Return 2ᵏ, and eʳ - 1 as a fraction, where x = k log 2 + r. Needs |x| < 708."""
+    """2ᵏ and r, where x = k log 2 + r. Needs |x| < 708."""
     shifted = x * (1 / (LN2_HIGH + LN2_LOW)) + (ROUNDER + 1023)  # with the exponent's bias
     k = shifted - (ROUNDER + 1023)
-    r = x - k * LN2_HIGH - k * LN2_LOW
-    above = r * polynomial(r * r, EXP_NUMERATOR)
-    below = polynomial(r * r, EXP_DENOMINATOR) - 0.5 * above
-    return reinterpret(reinterpret(shifted, np.int64) << 52, np.float64), above, below
+    return reinterpret(reinterpret(shifted, np.int64) << 52, np.float64), x - k * LN2_HIGH - k * LN2_LOW
 
 
 @inline
-def exp(x: Any) -> Any:
-    scale, above, below = _split_exp(x)
-    usual, result = abs(x) < 708, scale * (above / below) + scale
-    # Only the unusual lanes take the slow answer, so that no lane's bits depend on its neighbours.
-    return result if every(usual) else where(usual, result, _slow_exp(x))
+def _growth(r: Any) -> Any:
+    """eʳ - 1, as a fraction."""
+    above = r * polynomial(r * r, EXP_NUMERATOR)
+    return above, polynomial(r * r, EXP_DENOMINATOR) - 0.5 * above
+
+
+@inline
+def begin_exp(x: Any) -> Any:
+    usual, (scale, r) = abs(x) < 708, _split_exp(x)
+    return (scale, r) if every(usual) else (where(usual, scale, _slow_exp(x)), where(usual, r, TINY))
+
+
+@inline
+def end_exp(scale: Any, r: Any) -> Any:
+    above, below = _growth(r)
+    return scale * (above / below) + scale
 
 
 @inline
@@ -100,17 +112,27 @@ def exp_of_negative(x: Any) -> Any:
 
 
 @inline
-def expm1(x: Any) -> Any:
-    scale, above, below = _split_exp(x)
-    usual, result = abs(x) < 708, scale * (above / below) + (scale - 1)
-    return result if every(usual) else where(usual, result, _slow_exp(x) - 1)
+def end_expm1(scale: Any, r: Any) -> Any:
+    above, below = _growth(r)
+    return scale * (above / below) + (scale - 1)
+
+
+@inline
+def begin_tanh(x: Any) -> Any:
+    capped = where(x > 20, 20.0, x)
+    return _split_exp(2 * where(capped < -20, -20.0, capped))
+
+
+@inline
+def end_tanh(scale: Any, r: Any) -> Any:
+    above, below = _growth(r)
+    grown = scale * above + (scale - 1) * below
+    return grown / (grown + 2 * below)
 
 
 @inline
 def tanh(x: Any) -> Any:
-    scale, above, below = _split_exp(2 * where(abs(x) > 20, 20.0, abs(x)))
-    grown = scale * above + (scale - 1) * below
-    return where(x < 0, -grown, grown) / (grown + 2 * below)
+    return end_tanh(*begin_tanh(x))
 
 
 @inline
@@ -128,39 +150,55 @@ def rough_tanh_fraction(held: Any) -> Any:
 @inner
 def _slow_log(x: Any) -> Any:
     seldom_called()
-    if every((x <= 0) | ((x >= SMALLEST) & (x < 1e300))):  # as in the branch that an np.where discards
+    if every((x <= 0) | ((x > 1e-300) & (x < 1e300))):  # as in the branch that an np.where discards
         return where(x < 0, math.nan, -inf)
     return libm("log", (x,))
 
 
 @inline
 def _split_log(x: Any) -> Any:
-    """The k of x = 2ᵏ m with m in [√½, √2): as a number, and as what it adds to the bits of a double."""
-    biased = (reinterpret(x, np.uint64) + ((1023 << 52) - SQRT_HALF_BITS)) >> 52
-    return reinterpret(biased | (1075 << 52), np.float64) - (2.0**52 + 1023), (biased - 1023) << 52
+    """k and m, where x = 2ᵏ m with m in [√½, √2), and whether x is positive with |k| ≤ 1020."""
+    bits = reinterpret(x, np.uint64) + LOG_OFFSET
+    k = reinterpret((bits >> 52) | (1075 << 52), np.float64) - (2.0**52 + 2048 + 1020)
+    mantissa = reinterpret((bits & (2**52 - 1)) + SQRT_HALF_BITS, np.float64)
+    return k, mantissa, reinterpret(bits, np.int64) < (2041 - 2048) << 52
 
 
 @inline
-def _join_log(k: Any, excess: Any) -> Any:
-    """log(2ᵏ (1 + excess))"""
+def _lead_log(k: Any, excess: Any) -> Any:
+    """The leading part of log(2ᵏ (1 + excess)), and the s whose odd powers add the rest."""
     s = excess / (0.5 * excess + 1)
-    return (k * math.log(2) + s) + s * (s * s) * polynomial(s * s, ATANH_SERIES)
+    return k * math.log(2) + s, s
+
+
+@inline
+def begin_log(x: Any) -> Any:
+    k, mantissa, usual = _split_log(x)
+    lead, s = _lead_log(k, mantissa - 1)
+    return (lead, s) if every(usual) else (where(usual, lead, _slow_log(x)), where(usual, s, 0.0))
+
+
+@inline
+def begin_log1p(x: Any) -> Any:
+    k, mantissa, usual = _split_log(1 + x)
+    scale = reinterpret(reinterpret(mantissa, np.int64) - reinterpret(1 + x, np.int64) + (1023 << 52), np.float64)
+    lead, s = _lead_log(k, x * scale + (scale - 1))
+    return (lead, s) if every(usual) else (where(usual, lead, _slow_log(1 + x)), where(usual, s, 0.0))
+
+
+@inline
+def end_log(lead: Any, s: Any) -> Any:
+    return lead + s * (s * s) * polynomial(s * s, ATANH_SERIES)
 
 
 @inline
 def log(x: Any) -> Any:
-    k, exponent = _split_log(x)
-    result = _join_log(k, reinterpret(reinterpret(x, np.uint64) - exponent, np.float64) - 1)
-    usual = (x >= SMALLEST) & (x <= LARGEST)
-    return result if every(usual) else where(usual, result, _slow_log(x))
+    return end_log(*begin_log(x))
 
 
 @inline
 def log1p(x: Any) -> Any:
-    k, exponent = _split_log(1 + x)
-    scale = reinterpret((1023 << 52) - exponent, np.float64)
-    usual, result = (x > -1) & (x < 1e300), _join_log(k, x * scale + (scale - 1))
-    return result if every(usual) else where(usual, result, _slow_log(1 + x))
+    return end_log(*begin_log1p(x))
 
 
 @inline
@@ -179,13 +217,22 @@ def log_add(a: Any, b: Any) -> Any:
 
 
 @inner
-def power(x: Any, y: Any) -> Any:
-    usual = (x != 0) & (abs(x) < inf) & (abs(y) < inf)
-    result = exp(y * log(where(usual, abs(x), 1.0)))
-    if every(usual & (x > 0)):
-        return result
-    # Whole powers of negative numbers, and powers of what was clipped at zero, are common and must stay fast.
+def _mend_power(x: Any, y: Any, scale: Any) -> Any:
+    """Whole powers of negative numbers, and powers of what was clipped at zero, are common and must stay fast.
+
+    `scale` is that of |x|**y, or zero where that is unusual.
+    """
     is_odd, vanishes = y - 2 * floor(0.5 * y) == 1, (x == 0) & (y > 0)
-    result = where(x < 0, where(is_odd, -result, where(floor(y) == y, result, math.nan)), result)
-    result = where(vanishes, where(is_odd, x, 0.0), result)
-    return result if every(usual | vanishes) else where(usual, result, libm("pow", (x, y)))
+    signed = where(x < 0, where(is_odd, -scale, where(floor(y) == y, scale, math.nan)), scale)
+    signed, is_known = where(vanishes, where(is_odd, x, 0.0), signed), vanishes | (scale > 0)
+    return signed if every(is_known) else where(is_known, signed, libm("pow", (x, y)))
+
+
+@inline
+def begin_power(x: Any, y: Any) -> Any:
+    k, mantissa, is_normal = _split_log(abs(x))
+    exponent = y * end_log(*_lead_log(k, mantissa - 1))
+    usual, (scale, r) = is_normal & (abs(exponent) < 708), _split_exp(exponent)
+    if every(usual & (x > 0)):
+        return scale, r
+    return _mend_power(x, y, where(usual, scale, 0.0)), where(usual, r, TINY)

@@ -2,11 +2,20 @@ import numba
 import numpy as np
 import pytest
 
+from statespeech.codegen.operations import PRIMITIVES
 from statespeech.kernels import angles, maths
 from statespeech.kernels.simd import load, store
 
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 5e-324, -5e-324, 2.2e-308, 1.797e308, -1.797e308, 1.0, -1.0]
 SPECIAL += [708.0, 709.7, 709.8, -708.0, -745.1, -745.2, -746.1, 1e6, 999999.9, 20.0, 2.0, 0.5]
+
+
+def compiled(name):
+    """The function as generated code spells it."""
+    source = PRIMITIVES[name].source
+    return numba.njit(
+        eval(f"lambda {', '.join('ab'[: source.count('{}')])}: {source.format('a', 'b')}", vars(maths) | vars(angles))
+    )
 
 
 def over_lanes(function, *operands):
@@ -47,7 +56,7 @@ def assert_within(found, exact, units, floor=0.0):
 
 @pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "arcsin", "arccos", "arctan"])
 def test_functions_are_within_four_units_in_the_last_place_everywhere(name):
-    x, function = whole_range(), getattr(maths, name, None) or getattr(angles, name)
+    x, function = whole_range(), compiled(name)
     with np.errstate(all="ignore"):
         exact = getattr(np, name)(x.astype(np.longdouble))
         assert_within(unary(function, x), exact, 4, floor=1e-25 if name in ("sin", "cos") else 0)
@@ -68,13 +77,13 @@ def test_powers_keep_their_bound_and_their_special_cases():
     y = np.concatenate([np.round(rng.normal(size=len(whole_range())) * 3, 1), np.tile(SPECIAL, len(SPECIAL))])
     with np.errstate(all="ignore"):
         units = 4 * (1 + np.nan_to_num(np.abs(y * np.log(np.abs(x))), posinf=0).clip(0, 800))
-        assert_within(over_lanes(maths.power, x, y), x.astype(np.longdouble) ** y, units)
+        assert_within(over_lanes(compiled("power"), x, y), x.astype(np.longdouble) ** y, units)
 
 
 def test_powers_and_logarithms_of_zeros_and_negative_numbers_alone():
     x, y = np.repeat([0.0, -0.0, -2.5, 1.5], 8)[np.arange(32) * 5 % 32], np.tile([3, 2, 0.5, 1, 7, 2.0**60, 1.5, 4], 4)
     with np.errstate(all="ignore"):
-        found = over_lanes(maths.power, x, y)
+        found = over_lanes(compiled("power"), x, y)
         np.testing.assert_allclose(found, x**y, rtol=1e-14)
         np.testing.assert_array_equal(np.signbit(found[x == 0]), np.signbit(x**y)[x == 0])
         np.testing.assert_allclose(unary(maths.log, x), np.log(x), rtol=1e-15)
@@ -102,5 +111,5 @@ def test_weights_are_within_their_bound():
 def test_a_lane_does_not_depend_on_its_neighbours():
     calm = np.random.default_rng(2).uniform(0.1, 9, 800)
     wild = np.where(np.arange(800) % 8 == 3, np.inf, calm)
-    for function in (maths.exp, maths.log, maths.log1p, angles.sin):
+    for function in map(compiled, ["exp", "log", "log1p", "sin"]):
         np.testing.assert_array_equal(unary(function, wild)[::2], unary(function, calm)[::2])

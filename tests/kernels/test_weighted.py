@@ -33,7 +33,9 @@ def test_moments_hold_far_from_zero_and_beside_distant_particles_without_weight(
     summarise(weighted.moments(detail, parts, block(size + 1, 64)), 0, x, weights, weights.sum(), 64)
     wanted = np.tri(size, dtype=bool) if detail == weighted.COVARIANCES else np.eye(size, dtype=bool)
     assert_allclose(parts[0, size, :size], np.average(x, 1, weights[0]), rtol=0, atol=1e-6)
-    assert_allclose(parts[0, :size, :size][wanted], np.atleast_2d(np.cov(x, aweights=weights[0], ddof=0))[wanted], atol=1e-6)
+    assert_allclose(
+        parts[0, :size, :size][wanted], np.atleast_2d(np.cov(x, aweights=weights[0], ddof=0))[wanted], atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("count", [1, 7, 100, 300_000])
