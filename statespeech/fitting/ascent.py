@@ -14,7 +14,7 @@ TOLERANCE = 4e-4  # of the squared distance from the top, in standard errors; Ne
 NEAR = 1.0  # likewise
 PATIENCE = 15  # steps between leaps
 LEAPS = 10
-NEAR_LEAPS, FAR_LEAPS = np.array([-1.5, -0.4, 0.4, 1.5]), np.arange(-25.0, 26, 2)  # logarithms of factors
+NEAR_LEAPS, FAR_LEAPS = np.arange(-3.5, 4), np.arange(-25.0, 26, 2)  # logarithms of factors
 
 
 class Ascent(NamedTuple):

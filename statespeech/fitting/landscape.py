@@ -46,6 +46,7 @@ class Landscape:
         self.start = Point(free.coordinates(free.start), terms, float(terms.sum()))
         self.bounded = free.bounded
         self.steps = 1e-6 * np.where(self.bounded | (free.start == 0), 1.0, np.abs(free.start))
+        self.least_steps = 1e-6 * self.steps  # to start from, as wild slopes elsewhere can leave one too short to feel
 
     def terms(self, values: np.ndarray, draw: int = 0) -> np.ndarray:
         try:
@@ -87,6 +88,7 @@ class Landscape:
         """The terms' slopes along one coordinate; zero if they do not respond."""
         floor = 2 * self.noise + 1e-14 * abs(point.height)  # of a change that means something
         wanted = max(1.0, 5 * self.noise) if self.noise else max(DIFFERENCE, 1e4 * floor)
+        self.steps[i] = max(self.steps[i], self.least_steps[i])
         longest = (LONGEST_STEP if self.noise else 0.1) if self.bounded[i] else 1e12 * self.steps[i]
         slack, scores, step = 2 if self.noise else 30, np.zeros(len(point.terms)), self.steps[i]
         for _ in range(12):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from statespeech.codegen.graph import is_affine
 from statespeech.errors import NumericalError
 from statespeech.fitting.ascent import ascend, leap
 from statespeech.fitting.landscape import Landscape, Point
@@ -30,8 +31,11 @@ def _climb(landscape: Landscape, point: Point, iterations: int) -> tuple[Summit,
 
 def maximise(landscape: Landscape, iterations: int) -> Summit:
     best, arrived = _climb(landscape, landscape.start, iterations)
+    # A filter that has lost track of a nonlinear model has a rough likelihood, whose false tops can look plain.
+    equations = landscape.likelihood.problems[0].equations
+    can_lose_track = not (equations.is_linear and is_affine(equations.h))
     for _ in range(RESTARTS):
-        if best.is_plain or not arrived:
+        if (best.is_plain and not can_lose_track) or not arrived:
             return best
         stuck = best.loose | ~np.isnan(best.limits)
         point = leap(landscape, best.point, stuck)

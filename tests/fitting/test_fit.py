@@ -88,10 +88,12 @@ def test_the_likelihood_does_not_jump_where_the_sub_steps_would_change():
     assert np.abs(np.diff(held, 6)).max() < 1e-3 * np.abs(np.diff(chosen, 6)).max()
 
 
-def test_a_start_so_far_off_that_the_filter_loses_track_is_left_behind():
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("start", [{"k": 0.5, "push": 2}, {"k": 3, "push": 5}], ids=str)
+def test_a_start_so_far_off_that_the_filter_loses_track_is_left_behind(start, seed):
     t = np.arange(300) * 0.3
-    y = ss.simulate(PENDULUM, t, seed=0).y
-    fit = ss.fit(PENDULUM.replace(params={"k": 0.5, "push": 2}), t, y, free=["k", "push"])
+    y = ss.simulate(PENDULUM, t, seed=seed).y
+    fit = ss.fit(PENDULUM.replace(params=start), t, y, free=["k", "push"])
     assert np.abs(errors_in_standard_errors(fit, PENDULUM.params)).max() < 3
 
 
