@@ -177,6 +177,29 @@ def pool(result: Moments, shares: np.ndarray) -> None:
 
 
 @inner
+def non_gaussianity(z: np.ndarray, weights: np.ndarray, count: int) -> float:
+    """The largest skewness, or half excess kurtosis, of a whitened component together with the distance from the mean.
+
+    The weights add up to one, and z has a last row to spare. A component that is all zeros does not count.
+    """
+    size, freedom, worst = len(z) - 1, splat(0.0), 0.0
+    for lane in range(0, count, LANES):
+        square = splat(0.0)
+        for i in range(size):
+            square += load(z, i, lane) * load(z, i, lane)
+        store(z, size, lane, square * load(weights, 0, lane))
+        freedom += load(z, size, lane)
+    for i in range(size):
+        third = fourth = splat(0.0)
+        for lane in range(0, count, LANES):
+            cube = load(z, i, lane) * load(z, size, lane)
+            third, fourth = third + cube, fourth + cube * load(z, i, lane)
+        if total(fourth):
+            worst = max(worst, abs(total(third)), abs(total(fourth) - (total(freedom) + 2)) / 2)
+    return worst
+
+
+@inner
 def shrink(x: np.ndarray, centre: np.ndarray, width: float, out: np.ndarray, count: int) -> None:
     """Draw particles toward their centre, to make room for a blur of `width` times their spread."""
     kept = math.sqrt(1 - width**2)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels.blocks import add_product, copy
+from statespeech.kernels.blocks import add_product, copy, leading_dot
 from statespeech.kernels.gaussian import cholesky
 from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.maths import log
@@ -21,12 +21,14 @@ from statespeech.kernels.random import Normals, draw, key_for, normals, seek, un
 from statespeech.kernels.resampling import assign_offspring
 from statespeech.kernels.simd import LANES, lane_numbers, load, padded, reinterpret, splat, store, where
 from statespeech.kernels.structs import Integers, Matrices, Matrix, Struct, Vector, struct
-from statespeech.kernels.weighted import COVARIANCES, Moments, blank_parts, moments, pool, summarise
+from statespeech.kernels.weighted import COVARIANCES, Moments, blank_parts, moments, non_gaussianity, pool, summarise
 from statespeech.methods.driver import drive
 from statespeech.methods.particle_engine import RESAMPLE_BELOW, RESAMPLING_STREAM, ParticleRecord, write_columns
 from statespeech.model.series import Chunk, Series
 
 ROUNDS = 10  # of Metropolis steps at each sample
+LEAST_DEPARTURE = 0.1  # allows for shapes that skewness and kurtosis miss
+WIDEST = 0.8
 SINGULAR = 1e-6  # a component that the earlier ones fix to this share of its spread is taken to have no freedom
 
 
@@ -108,22 +110,26 @@ def _gather_chosen(retrace: Retrace, rows: np.ndarray, out: np.ndarray) -> None:
 @inner
 def _factorise(retrace: Retrace) -> float:
     """Find the pairs' law, and return the kernel's width in its standard deviations."""
-    summary, size, freedom = retrace.pair_moments, len(retrace.paths), 0
-    summarise(summary, 0, retrace.pairs, retrace.weights, 1.0, retrace.evenly.shape[1])
+    summary, size, lanes = retrace.pair_moments, len(retrace.paths), retrace.evenly.shape[1]
+    factor, freedom = summary.cov, 0
+    summarise(summary, 0, retrace.pairs, retrace.weights, 1.0, lanes)
     pool(summary, retrace.whole)
-    cholesky(summary.cov, summary.cov)
-    for j in range(size):
-        variance = 0.0
-        for i in range(j + 1):
-            variance += summary.cov[j, i] ** 2
-        is_free = summary.cov[j, j] ** 2 > SINGULAR**2 * variance
-        freedom += is_free
-        for i in range(size):
-            retrace.factors[0, i, j] = summary.cov[i, j] * is_free
-            retrace.factors[1, i, j] = summary.cov[size + i, j] * is_free
-            retrace.factors[2, i, j] = summary.cov[size + i, size + j]
+    cholesky(factor, factor)
+    for j in range(2 * size):
+        is_free = factor[j, j] ** 2 > SINGULAR**2 * leading_dot(factor, j, factor, j, j + 1)
+        freedom += is_free and j < size
+        for i in range(0 if is_free else 2 * size):
+            factor[i, j] = 0.0
+    for i in range(size):
+        for j in range(size):
+            retrace.factors[0, i, j], retrace.factors[1, i, j] = factor[i, j], factor[size + i, j]
+            retrace.factors[2, i, j] = factor[size + i, size + j]
     # A Metropolis step succeeds about once in width ** -freedom tries.
-    return (0.5 * retrace.count ** (-1 / 3)) ** (1 / max(freedom, 1))
+    narrowest = (0.5 * retrace.count ** (-1 / 3)) ** (1 / max(freedom, 1))
+    _whiten(retrace.pairs, summary.mean, factor, 1.0, summary.scratch, lanes)
+    # The bias is the width squared times the pairs' departure from a Gaussian law, and a wider kernel is less noisy.
+    departure = min(max(non_gaussianity(summary.scratch, retrace.weights, lanes), LEAST_DEPARTURE), 1.0)
+    return max(narrowest, min(narrowest / math.sqrt(departure), WIDEST))
 
 
 @inner
