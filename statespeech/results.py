@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from statespeech.diagnostics import misfits
 from statespeech.errors import ModelError
 from statespeech.methods.faults import require_count
-from statespeech.methods.functionals import Expectation, Marginal, Quantiles
+from statespeech.methods.functionals import Expectation
+from statespeech.methods.marginals import Marginal, Quantiles
 from statespeech.methods.points import PointMethod
 from statespeech.methods.recipe import Recipe, show
 

@@ -26,7 +26,8 @@ from numpy.typing import ArrayLike
 from statespeech.errors import ModelError
 from statespeech.methods.driver import drive
 from statespeech.methods.faults import require_count
-from statespeech.methods.functionals import Expectation, Quantiles, Spread
+from statespeech.methods.functionals import Expectation, Spread
+from statespeech.methods.marginals import Quantiles
 from statespeech.methods.method import Method
 from statespeech.methods.recipe import Recipe
 from statespeech.model.model import Model

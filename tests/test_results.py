@@ -140,3 +140,11 @@ def test_a_long_run_shows_its_progress(monkeypatch):
     shown = bar.call_args.kwargs["initial"] + sum(call.args[0] for call in bar.return_value.update.call_args_list)
     assert shown == bar.call_args.kwargs["total"] == 100
     bar.return_value.close.assert_called_once()
+
+
+def test_a_density_from_few_particles_is_smooth_and_keeps_narrow_peaks_apart():
+    x, centres = np.linspace(-6, 6, 2401), np.array([[-4.0], [4.0]])
+    peaks = ss.Mixture([ss.Gaussian(centre, 0.1) for centre in centres])
+    for start, exact in (ss.Gaussian(0, 1), stats.norm.pdf(x)), (peaks, stats.norm.pdf(x, centres, 0.1).mean(axis=0)):
+        found = ss.forward(ss.Model(0, [[1]], 1, ss.PerSample(1), start), [0], ss.Zakai(1000), seed=0).density(x)[0]
+        assert np.abs(found - exact).sum() * 0.005 < 0.15 and found.sum() * 0.005 == pytest.approx(1, abs=1e-3)

@@ -1,17 +1,14 @@
-"""Numbers read from a law at each time: Ramsay's πₜ(φ) (eqs. 5 and 9), quantiles and marginal densities.
+"""Means of functions under a law at each time: Ramsay's πₜ(φ), eqs. 5 and 9.
 
 Each reader takes some rows of a result, with their points (n, count, d) and weights (n, count), and fills those rows
-of its `values`. A Gaussian law reaches the first through a quadrature rule, and has closed forms for the others.
+of its `values`. A Gaussian law reaches them through a quadrature rule.
 """
 
 import copy
-import math
 from functools import cache
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from statespeech.codegen.graph import FIRST_INPUT, TIME, walk
 from statespeech.codegen.program import BlockFunction, Program, run
@@ -20,13 +17,12 @@ from statespeech.errors import ModelError, NumericalError
 from statespeech.kernels.jit import kernel
 from statespeech.kernels.memory import block, page
 from statespeech.kernels.structs import Matrices, Matrix, Vector
+from statespeech.methods.marginals import normal_quantile
 from statespeech.methods.points import WINDOW
-from statespeech.model.arrays import frozen
 from statespeech.model.problem import Problem
 from statespeech.model.series import Series
 
 NEGLIGIBLE = 1e-9  # φ need not be defined at points that weigh less than this in all
-_normal_quantile = np.vectorize(NormalDist().inv_cdf, [float])
 
 
 @kernel
@@ -45,7 +41,7 @@ def _normal_rule(size: int) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros((1, 0)), np.ones(1)
     if size <= 2:  # a Fibonacci lattice under a law twice as wide, so that it also reaches the tails
         slots = np.arange(4181)[:, None]
-        z = 2 * _normal_quantile((slots * np.array([1, 2584])[:size] % 4181 + 0.5) / 4181)
+        z = 2 * normal_quantile((slots * np.array([1, 2584])[:size] % 4181 + 0.5) / 4181)
         weights = np.exp(-(z**2).sum(axis=1) * 3 / 8)
         return z, weights / weights.sum()
     from scipy.stats import qmc
@@ -122,57 +118,3 @@ class Spread(Expectation):
         mean = values @ weights[:, :, None]
         deviations = (values - mean) * np.sqrt(weights[:, None])
         self.values[rows], self.cov[rows] = mean[:, :, 0], deviations @ deviations.transpose(0, 2, 1)
-
-
-def _distribution(x: np.ndarray, weights: np.ndarray, on_lattice: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Values in order, and the probability below each. A point counts half of its own, and a node fills its cell."""
-    if on_lattice and (cell := abs(x[1] - x[0])):
-        x, weights = x[weights > 0], weights[weights > 0]
-        edges = np.concatenate([x - cell / 2, x + cell / 2])
-        order = np.argsort(edges)
-        heights = np.cumsum(np.concatenate([weights, -weights])[order]).clip(0) / cell
-        return edges[order], np.concatenate([[0], np.cumsum(heights[:-1] * np.diff(edges[order]))])
-    values, places = np.unique(x[weights > 0], return_inverse=True)
-    masses = np.bincount(places, weights[weights > 0])
-    return values, np.cumsum(masses) - masses / 2
-
-
-class Quantiles:
-    def __init__(self, length: int, size: int, levels: ArrayLike, on_lattice: bool) -> None:
-        self.levels, self.on_lattice = frozen("the quantiles' levels", levels), on_lattice
-        if not ((self.levels > 0) & (self.levels < 1)).all():
-            raise ModelError(f"quantiles must lie between 0 and 1, such as [0.05, 0.95], not {self.levels}")
-        self.values = np.empty((*self.levels.shape, length, size))
-
-    def __call__(self, rows: slice, points: np.ndarray, weights: np.ndarray) -> None:
-        out = self.values[..., rows, :]
-        for row, state in np.ndindex(out.shape[-2:]):
-            values, below = _distribution(points[row, :, state], weights[row], self.on_lattice)
-            out[..., row, state] = np.interp(self.levels, below, values)
-
-    def from_gaussian(self, mean: np.ndarray, std: np.ndarray, cov: Any) -> None:
-        self.values[:] = mean + np.multiply.outer(_normal_quantile(self.levels), std)
-
-
-class Marginal:
-    """One component's density at `x`. From points, that is the mean density over the stretch nearest to each x."""
-
-    def __init__(self, length: int, size: int, x: ArrayLike, state: int, on_lattice: bool) -> None:
-        self.x, self.state, self.on_lattice = frozen("x", x), state, on_lattice
-        if self.x.ndim != 1 or len(self.x) < 2 or not (np.diff(self.x) > 0).all():
-            raise ModelError("x must be two or more increasing values of one component")
-        if not -size <= state < size:
-            raise ModelError(f"there is no component {state} in a state of {size}")
-        padded = np.pad(self.x, 1, "reflect", reflect_type="odd")
-        self.edges, self.values = (padded[1:] + padded[:-1]) / 2, np.empty((length, len(self.x)))
-
-    def __call__(self, rows: slice, points: np.ndarray, weights: np.ndarray) -> None:
-        for out, x, masses in zip(self.values[rows], points[:, :, self.state], weights):
-            below = np.interp(self.edges, *_distribution(x, masses, self.on_lattice), left=0, right=1)
-            out[:] = np.diff(below).clip(0) / np.diff(self.edges)
-
-    def from_gaussian(self, mean: np.ndarray, std: np.ndarray, cov: Any) -> None:
-        mean, std = mean[:, [self.state]], std[:, [self.state]]
-        with np.errstate(all="ignore"):
-            density = np.exp(-(((self.x - mean) / std) ** 2) / 2) / (std * math.sqrt(2 * math.pi))
-        self.values[:] = np.where(std > 0, density, np.diff(self.edges > mean) / np.diff(self.edges))
