@@ -21,7 +21,8 @@ def _channel_misfits(t: np.ndarray, e: np.ndarray, dof: float) -> list[str]:
         found.append(f"an outlier of {abs(e[worst]):.3g} standard deviations at t = {t[worst]:g}; try w=StudentT(...)")
     if heavy or found:
         # The median of |Student's t| lies between the normal's 0.6745 and about that times 1 + 0.4 / dof.
-        size, error, slack = np.median(np.abs(e)) / 0.6745, 1.2 / root, math.log1p(0.6 / dof)
+        # Heavier tails also make it less sure.
+        size, error, slack = np.median(np.abs(e)) / 0.6745, (1.2 + 0.4 / dof) / root, math.log1p(0.6 / dof)
         e = np.clip(e, -3 * size, 3 * size)
     else:
         size, slack = math.sqrt(np.mean(e**2)), 0.0
