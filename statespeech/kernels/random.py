@@ -1,7 +1,8 @@
 """Normal and uniform draws that depend only on their address: a key, a step, a stream and a position.
 
-The bits are Philox4x32-7 (Salmon, Moraes, Dror and Shaw 2011), the fewest rounds that they found to pass BigCrush.
-Normals come from the Box–Muller transform in float32, and reach ±6.66, beyond which lies a share of 3e-11.
+Philox4x32-7 (Salmon, Moraes, Dror and Shaw 2011), the fewest rounds that they found to pass BigCrush, turns an address
+into bits. Those seed each stretch of a stream, which Doty-Humphrey's SFC64 then fills at a third of the cost. Normals
+come from the Box–Muller transform in float32, and reach ±6.66, beyond which lies a share of 3e-11.
 """
 
 import hashlib
@@ -21,7 +22,8 @@ from statespeech.kernels.simd import LANES, convert, first, lane_numbers, load, 
 from statespeech.kernels.structs import Matrix, Struct, struct
 
 WORD = 0xFFFFFFFF
-BATCH = 4 * LANES  # normals from one vector of counters
+BATCH = 4 * LANES  # normals from two vectors of bits
+STRETCH = 32  # batches from one seed; a draw that starts within them makes the bits of the earlier ones too
 LOG_SERIES = economised(lambda n: -2 / (2 * n + 1), 0, 0.02944, 3)
 SINE_SERIES = economised(lambda n: (-1) ** n / factorial(2 * n + 1), 0, (pi / 4) ** 2, 4)
 COSINE_SERIES = economised(lambda n: (-1) ** n / factorial(2 * n), 0, (pi / 4) ** 2, 4)
@@ -72,11 +74,38 @@ def philox(counter: Any, key: int) -> Any:
 
 
 @inline
-def _words(key: int, step: int, stream: int, batch: int) -> Any:
+def _words(key: int, step: int, stream: int, vector: int) -> Any:
     lanes = reinterpret(lane_numbers() + 2.0**52, np.uint64) & WORD
-    zero, position = lanes & 0, batch * LANES
+    zero, position = lanes & 0, vector * LANES
     # The step and the position share the last word, which gives each of them 48 bits.
     return philox((lanes + position, zero + step, zero + stream, zero + ((position >> 32) | (step >> 32 << 16))), key)
+
+
+@inline
+def _seed(key: int, step: int, stream: int, vector: int) -> Any:
+    """Two vectors of 64 random bits."""
+    a, b, c, d = _words(key, step, stream, vector)
+    return (a & WORD) | (b << 32), (c & WORD) | (d << 32)
+
+
+@inline
+def sfc64(state: Any) -> Any:
+    """64 random bits in each lane, and the next state."""
+    a, b, c, counter = state
+    bits = a + b + counter
+    return bits, (b ^ (b >> 11), c + (c << 3), ((c << 24) | (c >> 40)) + bits, counter + 1)
+
+
+@inline
+def _fill_bits(out: np.ndarray, batches: int, key: int, step: int, stream: int, first_batch: int) -> None:
+    for stretch in range(first_batch // STRETCH, (first_batch + batches + STRETCH - 1) // STRETCH):
+        state = _seed(key, step, stream, 2 * stretch) + _seed(key, step, stream, 2 * stretch + 1)
+        start = stretch * STRETCH - first_batch
+        for i in range(start, min(start + STRETCH, batches)):
+            radii, state = sfc64(state)
+            angles, state = sfc64(state)
+            store(out, 0, BATCH * max(i, 0), reinterpret(radii, np.float64))
+            store(out, 0, BATCH * max(i, 0) + LANES, reinterpret(angles, np.float64))
 
 
 @inline
@@ -100,10 +129,7 @@ def direction_of(words: Any) -> Any:
 def fill_normals(out: np.ndarray, batches: int, key: int, step: int, stream: int, first_batch: int) -> None:
     """Write batches of 32 normals along the one row of `out`."""
     # Short loops overlap their iterations better than one long one, so `out` holds the bits in between.
-    for i in range(batches):
-        a, b, c, d = _words(key, step, stream, first_batch + i)
-        store(out, 0, BATCH * i, reinterpret((a & WORD) | (b << 32), np.float64))
-        store(out, 0, BATCH * i + LANES, reinterpret((c & WORD) | (d << 32), np.float64))
+    _fill_bits(out, batches, key, step, stream, first_batch)
     for i in range(batches):
         store(out, 0, BATCH * i, reinterpret(radius_of(reinterpret(load(out, 0, BATCH * i), np.int32)), np.float64))
     for i in range(batches):

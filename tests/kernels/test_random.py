@@ -70,7 +70,7 @@ def test_normals_have_the_right_law_far_into_both_tails():
 def test_neighbouring_keys_steps_streams_and_positions_are_independent():
     count = 2**18
     places = [{}, {"key": 2}, {"step": 1}, {"step": 2**32}, {"stream": 1}, {"position": 2**36}]
-    places += [{"position": lag} for lag in (1, 2, 16, 32)]
+    places += [{"position": lag} for lag in (1, 2, 16, 32, 1024)]
     draws = np.array([normals(count, **place) for place in places])
     correlations = np.corrcoef(np.r_[draws, draws**2])
     place = np.arange(len(correlations)) % len(places)
@@ -78,10 +78,26 @@ def test_neighbouring_keys_steps_streams_and_positions_are_independent():
 
 
 def test_a_draw_depends_only_on_its_address():
-    np.testing.assert_array_equal(normals(70, position=45), normals(200)[45:115])
+    for position in (45, 1000, 1024, 2500):
+        np.testing.assert_array_equal(normals(70, position=position), normals(3000)[position : position + 70])
 
 
 def test_each_purpose_has_its_own_stream():
     assert random.key_for(0, "a") != random.key_for(0, "b") != random.key_for(1, "b")
     assert random.generator_for(0, "a").random() == random.generator_for(0, "a").random()
     assert random.generator_for(0, "a").random() != random.generator_for(0, "b").random()
+
+
+def test_a_stretch_is_numpy_s_sfc64_seeded_by_philox():
+    key, step, stream, stretch, lane = 77, 5, 9, 3, 2
+    seeds = np.zeros((2, 4, 8), np.uint64)
+    for half, words in enumerate(seeds):
+        words[0], words[1], words[2] = 8 * (2 * stretch + half) + np.arange(8), step, stream
+        philox_in_place(words, key)
+    peer, state = np.random.SFC64(), seeds[:, :, lane].astype(np.uint32).view(np.uint64).ravel()
+    peer.state = peer.state | {"state": {"state": state}}
+    radii, angles = peer.random_raw((32, 2, 1)).view(np.int32).transpose(1, 0, 2)
+    lengths = np.sqrt(-2 * np.log(((radii & 0x7FFFFFFF) + 0.5) / 2**31)) * np.sign(radii)
+    expected = lengths * np.cos(np.pi / 4 - angles * np.pi / 2**33)
+    found = normals(1024, key, step, stream, 1024 * stretch).reshape(32, 32)[:, 2 * lane : 2 * lane + 2]
+    np.testing.assert_allclose(found, expected, atol=1e-5)
