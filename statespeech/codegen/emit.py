@@ -4,7 +4,8 @@ The code loops over the lanes once before each call, to fill its inputs, and onc
 the same in every lane is computed ahead of the loops.
 
 An exponential or a sine is a long chain of steps that wait for each other, and a processor overlaps short loops better
-than long ones. So where there are few of them, one loop takes them halfway and the next goes on from there.
+than long ones. So one loop takes them halfway, and the next goes on from there. With few of them those loops run along
+the lanes, and with many along the functions.
 """
 
 from collections import defaultdict
@@ -17,12 +18,12 @@ from statespeech.codegen.operations import COSTLY, HALVED, PRIMITIVES
 from statespeech.kernels.simd import LANES
 
 LEAVES = ("state", "noise", "result")
-MOST_HALVED = 8  # more would crowd the cache with what is halfway
+FEW_FUNCTIONS = 8  # with more, all lanes' halves would crowd the cache
 HEADER = """\
 from statespeech.kernels.angles import *
 from statespeech.kernels.blocks import within
 from statespeech.kernels.maths import *
-from statespeech.kernels.memory import call, rows_of
+from statespeech.kernels.memory import call, rows_of, view
 from statespeech.kernels.simd import LANES, first, firsts, floor, libm, spread, sqrt, store, where
 from statespeech.kernels.simd import load{0} as load, splat{0} as splat
 
@@ -59,11 +60,8 @@ def _in_rounds(nodes: list[Node], costly: Container[str]) -> list[list[Node]]:
 
 
 def _rounds_to_halve(nodes: list[Node]) -> list[list[Node]]:
-    rounds = [
-        [node for node in part if node.name in HALVED and node.reads & Reads.STATE]
-        for part in _in_rounds(nodes, HALVED)
-    ]
-    return [part for part in rounds if part] if sum(map(len, rounds)) <= MOST_HALVED else []
+    moving = [[node for node in part if node.reads & Reads.STATE] for part in _in_rounds(nodes, HALVED)]
+    return [functions for part in moving if (functions := [node for node in part if node.name in HALVED])]
 
 
 class _Writer:
@@ -75,7 +73,7 @@ class _Writer:
         self.uniform: dict[int, str] = {}  # by id, the names of values that all lanes share
         self.varying: dict[int, str] = {}  # and of the rest, within the current loop
         self.result_rows: dict[int, int] = {}  # by a call's id, where its results start in the scratch block
-        self.halfway_rows: dict[int, int] = {}  # by a function's id, where the pair from its first half starts
+        self.begun: dict[int, str] = {}  # by a function's id, the expression that fetches or finishes it
         self.variables = self.scratch_rows = 0
         self.written: dict[str, str] = {}  # the name of each expression that is in scope, so none is worked out twice
 
@@ -92,7 +90,7 @@ class _Writer:
         return self.scratch_rows - rows
 
     def is_given(self, node: Node) -> bool:
-        return node.name == "result" or id(node) in self.halfway_rows
+        return node.name == "result" or id(node) in self.begun
 
     def name(self, value: Any) -> str:
         if id(value) not in self.varying and id(value) not in self.uniform:
@@ -121,10 +119,8 @@ class _Writer:
             return f"x{node.detail}"
         if node.name in LEAVES:
             return self.read(*self.place(node))
-        if (row := self.halfway_rows.get(id(node))) is not None:
-            return (
-                PRIMITIVES[node.name].halves[1].format(f"{self.read('scratch', row)}, {self.read('scratch', row + 1)}")
-            )
+        if id(node) in self.begun:
+            return self.begun[id(node)]
         return PRIMITIVES[node.name].source.format(*map(self.name, node.operands))
 
     def pack(self, function: str, nodes: list[Node], lines: list[str]) -> None:
@@ -161,24 +157,52 @@ class _Writer:
     def end_loop(self, body: list[str]) -> None:
         self.lines += ["for lane in range(0, count, LANES):", *_indented(body or ["pass"])]
 
-    def begin(self, functions: list[Node]) -> None:
+    def halve_along_lanes(self, functions: list[Node]) -> None:
         """Add a loop that takes these functions halfway."""
         body, rows = self.start_loop([operand for node in functions for operand in node.operands]), {}
         for node in functions:
-            pair = self.assign(PRIMITIVES[node.name].halves[0].format(*map(self.name, node.operands)), body)
+            begin, end = PRIMITIVES[node.name].halves
+            pair = self.assign(begin.format(*map(self.name, node.operands)), body)
             if pair not in rows:
                 rows[pair] = self.reserve(2)
-                body += [f"store(scratch, {rows[pair] + half}, lane, {pair}[{half}])" for half in (0, 1)]
-            self.halfway_rows[id(node)] = rows[pair]
+                body += _store_pair("scratch", rows[pair], "lane", pair)
+            self.begun[id(node)] = end.format(_load_pair("scratch", rows[pair], "lane"))
         self.end_loop(body)
+
+    def halve_along_functions(self, functions: list[Node]) -> list[str]:
+        """Lines for a loop's body, which put the operands of one function side by side and apply it to them all."""
+        body, places = self.start_loop([operand for node in functions for operand in node.operands]), {}
+        row, (begin, end) = self.reserve(len(functions)), PRIMITIVES[functions[0].name].halves
+        queue = self.assign(f"view(rows_of(scratch, {row}, 1), 0, 2, {len(functions) * LANES})", self.lines)
+        stores = {}
+        for node in functions:
+            names = tuple(map(self.name, node.operands))
+            place = places.setdefault(names, len(places) * LANES)
+            stores |= {f"store({queue}, {row}, {place}, {name})": [name] for row, name in enumerate(names)}
+            self.begun[id(node)] = f"load({queue}, 0, {place})"
+        loop = f"for place in range(0, {len(places) * LANES}, LANES):"
+        first = [f"pair = {begin.format(*(f'load({queue}, {row}, place)' for row in (0, 1)))}"]
+        first += _store_pair(queue, 0, "place", "pair")
+        second = [f"store({queue}, 0, place, {end.format(_load_pair(queue, 0, 'place'))})"]
+        return [*_as_soon_as_possible(body, stores), loop, *_indented(first), loop, *_indented(second)]
+
+    def halve(self, values: Sequence[Any]) -> list[str]:
+        """Deal with the values' costly functions, and return the lines that the loop for the values must open with."""
+        self.begun, opening = {}, []
+        if self.lanes < LANES or self.linearised or self.noises_per_repeat is not None:
+            return []
+        rounds = _rounds_to_halve(walk(values, self.is_given))
+        for functions in rounds:
+            if sum(map(len, rounds)) <= FEW_FUNCTIONS:
+                self.halve_along_lanes(functions)
+                continue
+            for name in sorted({node.name for node in functions}):
+                opening += self.halve_along_functions([node for node in functions if node.name == name])
+        return opening
 
     def write(self, values: Sequence[Any], block: str, top: int) -> None:
         """Add the loops that store the values in consecutive rows."""
-        if self.lanes == LANES and not self.linearised and self.noises_per_repeat is None:
-            for functions in _rounds_to_halve(
-                [node for node in walk(values, self.is_given) if not self.is_given(node)]
-            ):
-                self.begin(functions)
+        opening = self.halve(values)
         stored = [self.tangents.get(id(value), 0.0) for value in values] if self.linearised else values
         body = self.start_loop([*values, *stored])
         names = [self.name(value) for value in stored]
@@ -191,7 +215,7 @@ class _Writer:
         else:
             body = self.repeated(body, names)
         firsts = [self.name(value) for value in values] if self.linearised else []
-        self.end_loop(body)
+        self.end_loop(opening + body)
         self.lines += [f"{block}[{top + row}, 0] = first({name})" for row, name in enumerate(firsts)]
 
     def repeated(self, step: list[str], results: list[str]) -> list[str]:
@@ -211,6 +235,14 @@ def _as_soon_as_possible(body: list[str], extra: dict[str, list[str]]) -> list[s
     places = {line.split()[0]: place for place, line in enumerate(body)}
     placed = [(max(places.get(name, -1) for name in names), line) for line, names in extra.items()]
     return [line for _, line in sorted([*enumerate(body), *placed], key=lambda pair: pair[0])]
+
+
+def _store_pair(block: str, row: int, column: str, pair: str) -> list[str]:
+    return [f"store({block}, {row + half}, {column}, {pair}[{half}])" for half in (0, 1)]
+
+
+def _load_pair(block: str, row: int, column: str) -> str:
+    return f"load({block}, {row}, {column}), load({block}, {row + 1}, {column})"
 
 
 def _indented(lines: list[str]) -> list[str]:
