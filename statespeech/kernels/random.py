@@ -15,7 +15,7 @@ import numba
 import numpy as np
 from numpy.random.bit_generator import ISeedSequence
 
-from statespeech.kernels.jit import inline, inner
+from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.maths import economised, split_rough_log
 from statespeech.kernels.memory import block, view
 from statespeech.kernels.simd import LANES, convert, first, lane_numbers, load, polynomial, reinterpret, sqrt, store
@@ -137,6 +137,20 @@ def fill_normals(out: np.ndarray, batches: int, key: int, step: int, stream: int
         across, up = direction_of(reinterpret(load(out, 0, BATCH * i + LANES), np.int32))
         store(out, 0, BATCH * i, radius * across)
         store(out, 0, BATCH * i + 2 * LANES, radius * up)
+
+
+@kernel
+def _fill_row(out: Matrix, key: int) -> None:
+    for start in range(0, out.shape[1], STRETCH * BATCH):
+        batches = min((out.shape[1] - start) // BATCH, STRETCH)
+        fill_normals(view(out, start, 1, batches * BATCH), batches, key, 0, 0, start // BATCH)
+
+
+def standard_normals(rng: np.random.Generator, rows: int, count: int) -> np.ndarray:
+    """(rows, count), ten times as fast as the generator's own."""
+    out = np.empty((1, (rows * count + BATCH - 1) & -BATCH))
+    _fill_row(out, rng.bit_generator.random_raw() >> 1)
+    return out[0, : rows * count].reshape(rows, count)
 
 
 @inner

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statespeech.errors import ModelError
+from statespeech.kernels.random import standard_normals
 from statespeech.model.arrays import covariance_factor, frozen
 
 
@@ -95,9 +96,11 @@ class Gaussian(Law):
         self.factor.flags.writeable = False
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        draws, scales = rng.standard_normal((count, len(self.mean))), self.factor.diagonal()
-        # A matrix product would wake BLAS's threads, which then spin beside a run's own.
-        draws = draws * scales if np.count_nonzero(self.factor) == np.count_nonzero(scales) else draws @ self.factor.T
+        draws, scales = standard_normals(rng, len(self.mean), count).T, self.factor.diagonal()
+        if np.count_nonzero(self.factor) == np.count_nonzero(scales):
+            draws *= scales  # a matrix product would wake BLAS's threads, which then spin beside a run's own
+        else:
+            draws = draws @ self.factor.T
         return np.add(draws, self.mean, out=draws)
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
