@@ -167,15 +167,16 @@ class Normals(Struct):
     step: int
     stream: int
     position: int
-    ahead: int  # at least this many are drawn at once, so that a lone path is vectorised too
+    ahead: int  # draws go on to a multiple of this, which is a batch or, for a long stream in small pieces, a stretch
     start: int  # the stream's positions from `start` up to `end` are in the buffer
     end: int
     buffer: Matrix
 
 
-def normals(key: int, most: int, ahead: int = 0) -> Normals:
+def normals(key: int, most: int, reads_ahead: bool = False) -> Normals:
     """A reader that can hand out `most` draws at a time."""
-    buffer = block(1, max(most, ahead) + 3 * BATCH)
+    ahead = STRETCH * BATCH if reads_ahead else BATCH
+    buffer = block(1, most + ahead + 2 * BATCH)
     return Normals(key=key, step=0, stream=0, position=0, ahead=ahead, start=0, end=0, buffer=buffer)
 
 
@@ -190,10 +191,9 @@ def _take(source: Normals, count: int) -> int:
     """Make the stream's next `count` normals, and return where in the buffer they start."""
     position, end = source.position, source.position + count
     if end > source.end:
-        source.start = position & -BATCH
-        batches = (max(end, position + source.ahead) - source.start + BATCH - 1) // BATCH
+        source.start, source.end = position & -BATCH, (end + source.ahead - 1) & -source.ahead
+        batches = (source.end - source.start) // BATCH
         fill_normals(source.buffer, batches, source.key, source.step, source.stream, position // BATCH)
-        source.end = source.start + batches * BATCH
     source.position = end
     return position - source.start
 

@@ -9,7 +9,7 @@ from statespeech.kernels.blocks import BLOCK, add_product, all_finite, copy
 from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.memory import page, view
 from statespeech.kernels.random import Normals, draw, seek
-from statespeech.kernels.simd import LANES, load, load_at, prefetch, splat, store
+from statespeech.kernels.simd import LANES, load, load_at, prefetch, store
 from statespeech.kernels.structs import Matrices, Matrix, Struct, struct
 from statespeech.kernels.team import Member, share
 from statespeech.kernels.tiles import each
@@ -85,7 +85,8 @@ def _add_noise(walker: Walker, lanes: int) -> None:
     for lane in range(0, lanes, LANES):
         starts = each(_start_of, ((0, 1, 2, 3, 4, 5, 6, 7),), (lane, len(hx)))
         for i in range(len(hx)):
-            shock = load_at(view(z, i, 1, 0), 0, starts) * (load(shocks, i, lane) if is_heavy else splat(1.0))
+            shock = load(z, lane, 0) if len(hx) == 1 else load_at(view(z, i, 1, 0), 0, starts)
+            shock = shock * load(shocks, i, lane) if is_heavy else shock
             if observation.diagonal:
                 store(hx, i, lane, load(hx, i, lane) + observation.factor[i, i] * shock)
             else:
