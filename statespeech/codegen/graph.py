@@ -86,10 +86,10 @@ def evaluate(
     return np.array([values.get(id(output), output) for output in outputs], float)
 
 
-def is_affine(outputs: Iterable[Any]) -> bool:
-    """Whether the outputs are A x + b, with A and b free of the state."""
+def is_affine(outputs: Iterable[Any], variables: int = Reads.STATE) -> bool:
+    """Whether the outputs are A x + b, with A and b free of the variables x."""
     for node in walk(outputs):
-        moving = [bool(reads_of([operand]) & Reads.STATE) for operand in node.operands]
+        moving = [bool(reads_of([operand]) & variables) for operand in node.operands]
         if any(moving) and not (
             node.name in ("add", "subtract", "negative", "result")
             or (node.name == "multiply" and not all(moving))

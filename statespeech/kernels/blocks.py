@@ -69,6 +69,17 @@ def transpose(source: np.ndarray, out: np.ndarray, rows: int, columns: int) -> N
             store_tile(rows_of(out, left, 4), FOUR_ROWS, top, transposed(load_square(source, top, left)))
 
 
+@inner
+def write_columns(x: np.ndarray, scale: float, out: np.ndarray) -> None:
+    """out = scale xᵀ, for as many lanes as `out` has rows."""
+    whole = len(out) & -LANES if out.shape[1] == 1 else 0
+    for lane in range(0, whole, LANES):
+        store(out, 0, lane, scale * load(x, 0, lane))
+    for i in range(out.shape[1]):
+        for lane in range(np.uint64(whole), np.uint64(len(out))):
+            out[lane, i] = scale * x[i, lane]
+
+
 @inline
 def mirror(cov: np.ndarray) -> None:
     """Copy a square matrix's lower triangle to its upper one."""

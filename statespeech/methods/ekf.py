@@ -1,66 +1,27 @@
 """The extended Kalman filter and smoother, plain or iterated."""
 
-import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from statespeech.kernels.gaussian import condition
-from statespeech.kernels.jit import kernel
-from statespeech.kernels.memory import rows_of
 from statespeech.kernels.structs import Matrix
 from statespeech.methods.driver import drive
-from statespeech.methods.faults import (
-    BAD_OBSERVATION,
-    BAD_STATE,
-    FINE,
-    fault,
-    fault_on_arrival,
-    raise_fault,
-    require_count,
-)
+from statespeech.methods.faults import raise_fault, require_count
 from statespeech.methods.gaussian_paths import draw_paths
-from statespeech.methods.kalman import Kalman, find_mode, kalman, predict
+from statespeech.methods.kalman import kalman
+from statespeech.methods.kalman_pass import advance
 from statespeech.methods.method import Method
-from statespeech.methods.record import Record, record, write_estimate
-from statespeech.methods.smoother import History, history, remember, smooth_backward
+from statespeech.methods.record import Record, record
+from statespeech.methods.smoother import history, smooth_backward
+from statespeech.methods.steady import advance_to_rest, rest
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk, Series
 from statespeech.model.spares import Loan
 from statespeech.model.starts import require_gaussian
-from statespeech.model.transition import depart
 
 NO_HISTORY, NO_ANCHORS = history(0, 0), np.zeros((0, 0))
-
-
-@kernel
-def advance(kalman: Kalman, chunk: Chunk, record: Record, offset: int, past: History, anchors: Matrix) -> int:
-    observation, size, channels = kalman.observation, kalman.size, len(kalman.innovation)
-    state, kalman.anchored = rows_of(kalman.law, channels, size), len(anchors) > 0
-    for row in range(len(chunk.t)):
-        out = offset + row
-        depart(kalman.transition, chunk, row)
-        has_moved = predict(kalman)
-        code = fault_on_arrival(has_moved, state, 1 + size, observation, chunk, row)
-        if code != FINE:
-            return code
-        for i in range(size if kalman.anchored else 0):
-            kalman.anchor[i] = anchors[out, i]
-        record.log_likelihoods[out] = 0.0
-        if observation.seen:
-            # The factor is triangular, so what h reads depends on only the first few components of z.
-            if not find_mode(kalman, observation.reach):
-                return fault(BAD_OBSERVATION, row)
-            dof = math.inf if kalman.anchored else observation.dof
-            gain = condition(kalman.law, channels, 1 + observation.reach, dof, kalman.work)
-            record.log_likelihoods[out] = observation.constant + gain
-        if not write_estimate(record, out, observation.y, kalman.innovation, kalman.law, 1 + size, kalman.work):
-            return fault(BAD_STATE, row)
-        if len(past.laws):
-            remember(past, out, rows_of(kalman.law, channels, 2 * size))
-    return FINE
 
 
 class GaussianRun:
@@ -96,6 +57,18 @@ class KalmanRun(GaussianRun):
         raise_fault(advance(self.kalman, chunk, record, offset, self.past, self.anchors), self.problem, chunk)
 
 
+class SteadyRun(GaussianRun):
+    """The filter of a linear model that does not change with time."""
+
+    def __init__(self, problem: Problem, keep: Collection[str]) -> None:
+        super().__init__(problem, keep, smoothing=False)
+        self.loan = Loan(problem, SteadyRun, lambda: rest(kalman(problem)))
+        self.rest = self.loan.tools
+
+    def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
+        raise_fault(advance_to_rest(self.rest, chunk, record, offset), self.problem, chunk)
+
+
 class GaussianFilter(Method):
     def start(self, problem: Problem, keep: Collection[str], smoothing: bool = False) -> Any:
         raise NotImplementedError
@@ -125,6 +98,8 @@ class EKF(GaussianFilter):
     def __post_init__(self) -> None:
         vars(self)["iterations"] = require_count("iterations", self.iterations)
 
-    def start(self, problem: Problem, keep: Collection[str], smoothing: bool = False) -> KalmanRun:
+    def start(self, problem: Problem, keep: Collection[str], smoothing: bool = False) -> KalmanRun | SteadyRun:
         self.require_additive_noise(problem)
+        if problem.equations.is_time_invariant and not smoothing:
+            return SteadyRun(problem, keep)
         return KalmanRun(problem, keep, self.iterations, smoothing)

@@ -9,12 +9,11 @@ import math
 
 import numpy as np
 
-from statespeech.kernels.blocks import add_scaled, fill, leading_dot
+from statespeech.kernels.blocks import add_scaled, fill, leading_dot, write_columns
 from statespeech.kernels.gaussian import cholesky, solve_lower
 from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.memory import call, page, rows_of, view
 from statespeech.kernels.random import Normals, draw, seek, uniform
-from statespeech.kernels.simd import LANES, load, store
 from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
 from statespeech.kernels.team import Member, meet, share
 from statespeech.kernels.weighted import Moments, keep_one, pool, reweight, summarise
@@ -203,17 +202,6 @@ def _write_prediction(engine: Engine, record: ParticleRecord, out: int) -> None:
     solve_lower(cov, whitened)
     for i in range(len(y)):
         whitened[i] = math.nan if math.isnan(y[i]) else whitened[i]
-
-
-@inner
-def write_columns(x: np.ndarray, scale: float, out: np.ndarray) -> None:
-    """out = scale xᵀ, for as many lanes as `out` has rows."""
-    whole = len(out) & -LANES if out.shape[1] == 1 else 0
-    for lane in range(0, whole, LANES):
-        store(out, 0, lane, scale * load(x, 0, lane))
-    for i in range(out.shape[1]):
-        for lane in range(np.uint64(whole), np.uint64(len(out))):
-            out[lane, i] = scale * x[i, lane]
 
 
 @inner

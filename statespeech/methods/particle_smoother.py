@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels.blocks import add_product, copy, leading_dot
+from statespeech.kernels.blocks import add_product, copy, leading_dot, write_columns
 from statespeech.kernels.gaussian import cholesky
 from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.maths import log
@@ -23,7 +23,7 @@ from statespeech.kernels.simd import LANES, lane_numbers, load, padded, reinterp
 from statespeech.kernels.structs import Integers, Matrices, Matrix, Struct, Vector, struct
 from statespeech.kernels.weighted import COVARIANCES, Moments, blank_parts, moments, non_gaussianity, pool, summarise
 from statespeech.methods.driver import drive
-from statespeech.methods.particle_engine import RESAMPLE_BELOW, RESAMPLING_STREAM, ParticleRecord, write_columns
+from statespeech.methods.particle_engine import RESAMPLE_BELOW, RESAMPLING_STREAM, ParticleRecord
 from statespeech.model.series import Chunk, Series
 
 ROUNDS = 10  # of Metropolis steps at each sample

@@ -174,6 +174,12 @@ class Equations:
         return is_affine(self.g) and not (reads | diffusion_reads) & Reads.TIME and not diffusion_reads & Reads.STATE
 
     @cached_property
+    def is_time_invariant(self) -> bool:
+        """Whether it is linear and Gaussian, and time and the inputs move only the means."""
+        is_constant = self.is_linear and self.dof == math.inf and not reads_of([*self.v.flat, *self.w.flat])
+        return is_constant and is_affine([*self.g, *self.h], Reads.STATE | Reads.TIME | Reads.KNOWN)
+
+    @cached_property
     def is_singular(self) -> bool:
         """Whether noise reaches some direction of the state only through the drift."""
         return self.noises < self.size or not self.noise_rates.all()

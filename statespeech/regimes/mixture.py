@@ -13,9 +13,9 @@ from statespeech.kernels.gaussian import cholesky
 from statespeech.kernels.jit import inline, inner, kernel, keyed_by_source
 from statespeech.kernels.memory import call, page, rows_of
 from statespeech.kernels.structs import Integers, Matrices, Matrix, Struct, Vector, struct
-from statespeech.methods.ekf import advance as advance_kalman
 from statespeech.methods.faults import FINE, NO_REGIME, fault
 from statespeech.methods.kalman import Kalman
+from statespeech.methods.kalman_pass import advance as advance_kalman
 from statespeech.methods.record import Record
 from statespeech.methods.smoother import History
 from statespeech.model.series import Chunk
