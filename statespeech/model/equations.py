@@ -19,6 +19,7 @@ from statespeech.codegen.graph import (
     is_affine,
     reach,
     reads_of,
+    walk,
 )
 from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import LARGE_MATRIX, is_symbolic, leaves, lift, matmul, symbolic
@@ -30,6 +31,7 @@ from statespeech.model.noise import Density, PerSample, StudentT
 from statespeech.model.precision import diffusion_hides_rounding, keeps_its_digits, least_noise
 from statespeech.model.starts import Gaussian
 
+MOST_NOISE_OPERATIONS = 50_000  # Python could give v's entries, but their product with the noise must still compile
 Part = UserFunction | np.ndarray
 
 
@@ -86,6 +88,11 @@ class Equations:
             raise ModelError(f"g gives {len(self.g)} values, but x0 has {self.size} components")
         self.v = self._diffusion()
         self.noises = self.v.shape[1]
+        if self.v.size > 400 and is_symbolic(self.v) and len(walk(self._shock(1))) > MOST_NOISE_OPERATIONS:
+            raise ModelError(
+                f"v takes more than {MOST_NOISE_OPERATIONS:,} operations, too many to compile: "
+                "give it fewer columns, or write it as np.diag(scales) @ a constant matrix"
+            )
         self.has_density = isinstance(law, Density)
         self.channels = (self.has_density and law.channels) or len(self.h)
         self.dof = float(law.dof) if isinstance(law, StudentT) else math.inf

@@ -94,11 +94,12 @@ class Gaussian(Law):
         else:
             self.factor = np.eye(size) * (spread if cov is None else np.sqrt(spread))
         self.factor.flags.writeable = False
+        self._is_diagonal = spread.ndim < 2 or not np.tril(self.factor, -1).any()
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        draws, scales = standard_normals(rng, len(self.mean), count).T, self.factor.diagonal()
-        if np.count_nonzero(self.factor) == np.count_nonzero(scales):
-            draws *= scales  # a matrix product would wake BLAS's threads, which then spin beside a run's own
+        draws = standard_normals(rng, len(self.mean), count).T
+        if self._is_diagonal:  # a matrix product would wake BLAS's threads, which then spin beside a run's own
+            draws *= self.factor.diagonal()
         else:
             draws = draws @ self.factor.T
         return np.add(draws, self.mean, out=draws)

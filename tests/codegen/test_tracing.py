@@ -226,3 +226,8 @@ def test_a_function_too_long_to_compile_is_called_in_python():
     model = measured(pulls, start := np.linspace(0, 1, 62))
     assert "would take minutes to compile" in repr(model)
     np.testing.assert_allclose(ss.simulate(model, [0]).y[0], pulls(start))
+
+
+def test_a_diffusion_too_large_to_compile_is_refused():
+    with pytest.raises(ss.ModelError, match="too many to compile"):
+        ss.Model(0, lambda x: x[:1], lambda x: np.exp(-((x[:, None] - x) ** 2)), 1, np.zeros(100))
