@@ -13,8 +13,9 @@ import numpy as np
 from numba import types
 
 from statespeech.codegen.cache import load_function
-from statespeech.codegen.emit import Form, Source, emit
+from statespeech.codegen.emit import Source, emit
 from statespeech.codegen.graph import Reads, reads_of, walk
+from statespeech.codegen.writer import Form
 from statespeech.kernels.jit import address_of, inline
 from statespeech.kernels.memory import block, call
 from statespeech.kernels.simd import LANES

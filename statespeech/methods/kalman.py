@@ -61,7 +61,7 @@ def kalman(problem: Problem, iterations: int = 1, smoothing: bool = False, noise
     size, channels, leg = problem.size, problem.channels, problem.leg(NOISES_PER_LEG)
     rows, latent = size * (1 + smoothing), size + (noises or 0)
     is_one_step = noises is None and leg == 1 and problem.scheme is euler
-    packs_noises = is_one_step and rows >= MANY_ROWS and problem.equations.has_own_noises
+    packs_noises = is_one_step and rows >= MANY_ROWS and problem.equations.stirring.has_own_noises
     noises = max(leg * problem.noises if noises is None else noises, size * packs_noises)
     columns = 2 + rows + noises
     law, units = block(channels + rows, columns), block(noises + 1, 2 * columns + 8)

@@ -43,8 +43,8 @@ class Renewal(Struct):
 def renewal(equations: Equations, is_wanted: bool) -> Renewal:
     size = equations.size * is_wanted
     return Renewal(
-        rates=equations.noise_rates[:size].copy(),
-        has_constants=is_wanted and equations.has_frozen_doubt,
+        rates=equations.stirring.rates[:size].copy(),
+        has_constants=is_wanted and equations.stirring.has_frozen_doubt,
         per_sample=equations.discrete,
         elapsed=0.0,
         is_due=False,

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -13,9 +12,7 @@ from statespeech.codegen.graph import (
     ROOT_STEP,
     STEP,
     TIME,
-    Node,
     Reads,
-    evaluate,
     is_affine,
     reach,
     reads_of,
@@ -23,13 +20,14 @@ from statespeech.codegen.graph import (
 )
 from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import LARGE_MATRIX, is_symbolic, leaves, lift, matmul, symbolic
-from statespeech.codegen.trace import CallFailed, Point, UserFunction, trace
+from statespeech.codegen.trace import Point, UserFunction, trace
 from statespeech.errors import ModelError
 from statespeech.model.arrays import covariance_factor, frozen
 from statespeech.model.dynamics import Discrete
 from statespeech.model.noise import Density, PerSample, StudentT
 from statespeech.model.precision import diffusion_hides_rounding, keeps_its_digits, least_noise
 from statespeech.model.starts import Gaussian
+from statespeech.model.stirring import Stirring, is_zero, nonzero
 
 MOST_NOISE_OPERATIONS = 50_000  # Python could give v's entries, but their product with the noise must still compile
 Part = UserFunction | np.ndarray
@@ -56,14 +54,6 @@ def parts_of(g: Any, h: Any, v: Any, w: Any) -> dict[str, Part]:
 def _scatter(count: int, phase: int) -> np.ndarray:
     """Irregular numbers in (-1, 1)."""
     return np.sin(np.arange(1.0, count + 1) * (12.9 + 7.3 * phase))
-
-
-def _is_zero(value: Any) -> bool:
-    return not isinstance(value, Node) and value == 0
-
-
-def _nonzero(values: np.ndarray) -> np.ndarray:
-    return ~np.vectorize(_is_zero, otypes=[bool])(values)
 
 
 class Equations:
@@ -144,7 +134,7 @@ class Equations:
             )
         if values.ndim < 2:
             values = np.diag(np.broadcast_to(values, self.size))
-        moves = _nonzero(values) if is_symbolic(values) else frozen("v", values)
+        moves = nonzero(values) if is_symbolic(values) else frozen("v", values)
         return values[:, moves.any(axis=0)]  # a noise that moves nothing need not be drawn
 
     def _noise(self) -> np.ndarray:
@@ -187,43 +177,8 @@ class Equations:
         return is_constant and is_affine([*self.g, *self.h], Reads.STATE | Reads.TIME | Reads.KNOWN)
 
     @cached_property
-    def is_singular(self) -> bool:
-        """Whether noise reaches some direction of the state only through the drift."""
-        return self.noises < self.size or not self.noise_rates.all()
-
-    @cached_property
-    def has_own_noises(self) -> bool:
-        """Whether no noise moves two components, and no component has two noises."""
-        moves = _nonzero(self.v)
-        return bool((moves.sum(axis=0) <= 1).all() and (moves.sum(axis=1) <= 1).all())
-
-    @cached_property
-    def noise_rates(self) -> np.ndarray:
-        """The variance that each component's own noise adds in unit time or in a discrete step; inf if it varies."""
-        if self.routes["v"].startswith("called"):  # with no trace to read, v is tried at a few points
-            with np.errstate(all="ignore"), suppress(CallFailed):
-                tried = [np.square(evaluate(self.v.flat, point)).reshape(self.v.shape) for point in self._points(0)]
-                return np.where((tried == tried[0]).all(axis=(0, 2)), tried[0].sum(axis=1), math.inf)
-        return np.array([math.inf if is_symbolic(row) else np.square(row.astype(float)).sum() for row in self.v])
-
-    @cached_property
-    def noise_depths(self) -> np.ndarray:
-        """How often noise must pass through the drift to reach each component; inf if it never does."""
-        depths, (origin, point, _) = np.where(self.noise_rates == 0, math.inf, 0), self._points(0)
-        # The drift is tried on numbers, as the zeros in a matrix are data and do not show in its trace.
-        with np.errstate(all="ignore"), suppress(CallFailed):
-            for depth in range(1, self.size):
-                is_quiet = depths == math.inf
-                if not (is_quiet.any() and (depths == depth - 1).any()):
-                    break
-                shaken = {**point, "state": np.where(is_quiet, point["state"], origin["state"])}
-                depths[is_quiet & (evaluate(self.g, shaken) != evaluate(self.g, point))] = depth
-        return depths
-
-    @cached_property
-    def has_frozen_doubt(self) -> bool:
-        """Whether some component starts uncertain and no noise ever reaches it, as with a constant to be estimated."""
-        return bool(self.start.std[self.noise_depths == math.inf].any())
+    def stirring(self) -> Stirring:
+        return Stirring(self.g, self.v, self.routes["v"].startswith("called"), self.start, self._points(0))
 
     @cached_property
     def calls_python(self) -> bool:
@@ -255,7 +210,7 @@ class Equations:
     def _shock(self, scale: Any) -> list[Any]:
         """v z, times `scale`."""
         z = leaves("noise", range(self.noises))
-        terms = [[(entry, j) for j, entry in enumerate(row) if not _is_zero(entry)] for row in self.v]
+        terms = [[(entry, j) for j, entry in enumerate(row) if not is_zero(entry)] for row in self.v]
         if sum(map(len, terms)) >= self.size + LARGE_MATRIX:
             return [value * scale for value in matmul(self.v, z)]
         return [sum((entry * scale * z[j] for entry, j in row), 0.0) for row in terms]

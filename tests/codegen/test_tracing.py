@@ -6,8 +6,10 @@ import pytest
 from scipy import linalg, special
 
 import statespeech as ss
+from statespeech.codegen.emit import emit
 from statespeech.codegen.graph import walk
 from statespeech.codegen.operations import COMPOSITES, PRIMITIVES
+from statespeech.codegen.writer import Form
 
 rng = np.random.default_rng(0)
 WIDE, SQUARE = rng.normal(size=(9, 3)), rng.normal(size=(3, 3))
@@ -231,3 +233,13 @@ def test_a_function_too_long_to_compile_is_called_in_python():
 def test_a_diffusion_too_large_to_compile_is_refused():
     with pytest.raises(ss.ModelError, match="too many to compile"):
         ss.Model(0, lambda x: x[:1], lambda x: np.exp(-((x[:, None] - x) ** 2)), 1, np.zeros(100))
+
+
+def test_the_code_for_deeply_nested_functions_grows_no_faster_than_they_do():
+    def swing(x):
+        for _ in range(100):
+            x = x + 0.01 * np.sin(x)
+        return x
+
+    outputs = list(ss.Model(ss.Discrete(swing), lambda x: x, 1, 1, [1.0]).equations().g)
+    assert len(emit(outputs, Form(False, 8, None)).text.splitlines()) < 2 * len(walk(outputs))

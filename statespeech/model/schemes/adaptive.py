@@ -37,13 +37,15 @@ class RungeKutta(Struct):
 
 
 def count_normals(equations: Equations) -> int:
-    return equations.noises * (1 + equations.is_singular)
+    return equations.noises * (1 + equations.stirring.is_singular)
 
 
 def fewest_substeps(equations: Equations) -> int:
     """One sub-step spreads noise rightly through the drift once. With no noise, nothing hides the drift's error."""
-    depths = equations.noise_depths[np.isfinite(equations.noise_depths)]
-    return 4 if not len(depths) else 2 if depths.max() > 1 or len(depths) > count_normals(equations) else 1
+    depths = [depth for depth in equations.stirring.depths if depth < np.inf]
+    if not depths:
+        return 4
+    return 2 if max(depths) > 1 or len(depths) > count_normals(equations) else 1
 
 
 def build(equations: Equations, mode: str, lanes: int, known: np.ndarray, failures: list[BaseException]) -> RungeKutta:

@@ -1,0 +1,137 @@
+"""Turn a graph's nodes into named lines of Numba source, inside loops over vectors of lanes.
+
+Whatever is the same in every lane is computed ahead of the loops.
+"""
+
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from typing import Any, NamedTuple
+
+from statespeech.codegen.graph import Node, walk
+from statespeech.codegen.operations import COSTLY, PRIMITIVES
+from statespeech.kernels.simd import LANES
+
+LEAVES = ("state", "noise", "result")
+
+
+class Form(NamedTuple):
+    """Which code to write for a graph."""
+
+    linearised: bool
+    lanes: int  # that are worked on together: one, half a vector or a whole one
+    noises_per_repeat: int | None  # if set, the outputs are the next state, and the code takes many steps
+
+
+def in_rounds(nodes: list[Node], costly: Container[str]) -> list[list[Node]]:
+    """Split nodes, which follow their operands, into rounds whose costly nodes need only earlier rounds."""
+    depths: dict[int, int] = {}
+    rounds: defaultdict[int, list[Node]] = defaultdict(list)
+    for node in nodes:
+        depth = max((depths.get(id(operand), 0) for operand in node.operands), default=0) + (node.name in costly)
+        depths[id(node)] = depth
+        rounds[depth].append(node)
+    return [rounds[depth] for depth in sorted(rounds)]
+
+
+def as_soon_as_possible(body: list[str], extra: dict[str, list[str]]) -> list[str]:
+    """The body, with each extra line put straight after the last of the names that it waits for."""
+    places = {line.split()[0]: place for place, line in enumerate(body)}
+    placed = [(max(places.get(name, -1) for name in names), line) for line, names in extra.items()]
+    return [line for _, line in sorted([*enumerate(body), *placed], key=lambda pair: pair[0])]
+
+
+def indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+class Writer:
+    def __init__(self, form: Form) -> None:
+        self.linearised, self.lanes, self.noises_per_repeat = form
+        self.lines: list[str] = []
+        self.data: list[float] = []
+        self.uniform: dict[int, str] = {}  # by id, the names of values that all lanes share
+        self.varying: dict[int, str] = {}  # and of the rest, within the current loop
+        self.result_rows: dict[int, int] = {}  # by a call's id, where its results start in the scratch block
+        self.begun: dict[int, str] = {}  # by a function's id, the expression that fetches or finishes it
+        self.variables = self.scratch_rows = 0
+        self.written: dict[str, str] = {}  # the name of each expression that is in scope, so none is worked out twice
+
+    def assign(self, expression: str, lines: list[str]) -> str:
+        if expression not in self.written:
+            self.variables += 1
+            self.written[expression] = f"v{self.variables}"
+            lines.append(f"v{self.variables} = {expression}")
+        return self.written[expression]
+
+    def reserve(self, rows: int) -> int:
+        """Where these new rows of the scratch block start."""
+        self.scratch_rows += rows
+        return self.scratch_rows - rows
+
+    def is_given(self, node: Node) -> bool:
+        return node.name == "result" or id(node) in self.begun
+
+    def name(self, value: Any) -> str:
+        if id(value) not in self.varying and id(value) not in self.uniform:
+            self.uniform[id(value)] = self.assign(f"splat(data[{len(self.data)}])", self.lines)
+            self.data.append(value)
+        return self.varying.get(id(value)) or self.uniform[id(value)]
+
+    def place(self, leaf: Node) -> tuple[str, str]:
+        """The block and row that hold a leaf."""
+        if leaf.name == "result":
+            return "scratch", str(self.result_rows[id(leaf.operands[0])] + leaf.detail)
+        if leaf.name == "noise" and self.noises_per_repeat:
+            return "z", f"{self.noises_per_repeat} * repeat + {leaf.detail}"
+        return "x" if leaf.name == "state" else "z", str(leaf.detail)
+
+    def read(self, block: str, row: str | int) -> str:
+        return f"splat({block}[{row}, 0])" if self.linearised or self.lanes == 1 else f"load({block}, {row}, lane)"
+
+    def expression(self, node: Node) -> str:
+        if node.name == "known":
+            return f"splat(known[{node.detail}])"
+        if node.name == "direction":
+            loaded = "load({}, {}, lane)".format(*self.place(node.detail))
+            return f"within({loaded}, lane, 0, count)" if node.detail.name == "result" else loaded
+        if node.name == "state" and self.noises_per_repeat is not None:
+            return f"x{node.detail}"
+        if node.name in LEAVES:
+            return self.read(*self.place(node))
+        if id(node) in self.begun:
+            return self.begun[id(node)]
+        return PRIMITIVES[node.name].source.format(*map(self.name, node.operands))
+
+    def pack(self, function: str, nodes: list[Node], lines: list[str]) -> None:
+        """Work out a function at several operands that each fill all lanes, by giving each a lane of one vector."""
+        wanted = {self.expression(node): self.name(node.operands[0]) for node in nodes if node.name == function}
+        pending, width = [code for code in wanted if code not in self.written], max(self.lanes, LANES // 2)
+        source = PRIMITIVES[function].source
+        for start in range(0, len(pending) - 1, width):
+            group = pending[start : start + width]
+            packed = self.assign(source.format(f"firsts(({', '.join(wanted[code] for code in group)}))"), lines)
+            self.written |= {code: self.assign(f"spread({packed}, {lane})", lines) for lane, code in enumerate(group)}
+
+    def compute(self, nodes: list[Node], names: dict[int, str], lines: list[str], lanes_are_alike: bool) -> None:
+        for part in in_rounds(nodes, COSTLY) if lanes_are_alike else [nodes]:
+            for function in sorted(COSTLY) if lanes_are_alike else ():
+                self.pack(function, part, lines)
+            for node in part:
+                names[id(node)] = self.assign(self.expression(node), lines)
+
+    def start_loop(self, values: Sequence[Any]) -> list[str]:
+        """The body of a loop that works out these values."""
+        self.written, self.varying = {}, {}  # what the last loop worked out has gone with it
+        shared, inside, body = [], dict[int, Node](), list[str]()
+        for node in walk(values, self.is_given):
+            is_source = node.name == "direction" if self.linearised else node.name in LEAVES or self.is_given(node)
+            if is_source or any(id(operand) in inside for operand in node.operands):
+                inside[id(node)] = node
+            elif id(node) not in self.uniform:
+                shared.append(node)
+        self.compute(shared, self.uniform, self.lines, lanes_are_alike=True)
+        self.compute(list(inside.values()), self.varying, body, lanes_are_alike=self.lanes == 1)
+        return body
+
+    def end_loop(self, body: list[str]) -> None:
+        self.lines += ["for lane in range(0, count, LANES):", *indented(body or ["pass"])]
