@@ -115,3 +115,12 @@ def test_any_density_may_be_the_likelihood():
     result, shape, rate = ss.filter(model, np.arange(5), y, ss.Grid()), 5 + y.cumsum(), np.arange(2, 7)
     assert_allclose(result.mean[:, 0], shape / rate, rtol=1e-4)
     assert_allclose(result.quantile(0.9)[:, 0], stats.gamma.ppf(0.9, shape, scale=1 / rate), rtol=1e-3)
+
+
+def test_a_law_with_heavy_tails_is_not_widened_by_too_few_points():
+    model = ss.Model(
+        lambda x: np.array([x[1], -4 * x[0] - x[1] / 2]), [[1, 0]], lambda x: [0, 0.3 + 0.8 * x[0]], 1, [1, 0]
+    )
+    t = np.arange(31) * 0.1
+    paths = ss.simulate(model, t, 200_000, step=0.002, seed=0, observe=False).x[:, -1]
+    assert_allclose(ss.forward(model, t, ss.Grid()).std[-1], paths.std(axis=0), rtol=0.02)

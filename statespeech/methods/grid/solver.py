@@ -38,7 +38,7 @@ from statespeech.model.series import Chunk
 from statespeech.model.transition import ACCEPT, REPEAT, demand, depart, plan_like, review
 
 UNRESOLVED, TOO_SHALLOW = -1, -2  # faults that a finer or a deeper grid mends
-RINGING = 5e-3  # the most negative mass that a sub-step may leave
+RINGING = 1e-3  # the most negative mass that a sub-step may leave
 FRINGE = 1e-4  # the most mass that a sample may put where the prediction was all but negligible
 
 
