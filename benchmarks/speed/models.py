@@ -1,7 +1,7 @@
 """Models written once for both sides: each function takes NumPy or jax.numpy, and a state or a block of them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -122,6 +122,24 @@ WEATHER = Case(
     [0.3] * 40,
     [1.0] * 40,
     0.01,
+)
+WATCHED = replace(WEATHER, name="Lorenz-96, 40 states and 40 channels", h=lambda xp, x: x)
+RING = Case(
+    "ring, 40 states (tanh)",
+    lambda xp, x: xp.tanh(xp.roll(x, 1, axis=0)) - x,
+    lambda xp, x: x[::4],
+    [0.3] * 40,
+    [0.0] * 40,
+    0.02,
+)
+CEV = Case(
+    "elastic variance (a power in v)",
+    lambda xp, x: 1 - x,
+    lambda xp, x: x,
+    lambda xp, x: 0.3 * xp.maximum(x, 0.01) ** 0.75,
+    [1.0],
+    0.02,
+    noise=0.3,
 )
 LATTICE = Case(
     "lattice, 32 states (two exps each)",

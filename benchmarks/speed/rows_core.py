@@ -10,11 +10,12 @@ Where a row falls short:
 
 - A lone path waits for each step's exp or sin.
 - With every step of a small model kept, the samples cost as much as the steps.
-- A step that is little but exp or log pays for float64, and with many states the covariances add a fifth.
-- Particles go 16 at a time, so 100 cost as much as 112.
+- With many states or channels, the covariances and whitened innovations cost as much as the model, and with few
+  particles more.
+- With few particles, a middling network leaves little room for the rest of the step.
 - A call on 100 samples is mostly the checks and set-up in Python.
 - With a large dense matrix both EKFs are all products, and the square-root form, which keeps its covariance positive,
-  needs nearly as many as JAX's plain form.
+  needs nearly as many as JAX's plain form. That ends once a linear model's covariance comes to rest.
 """
 
 from collections.abc import Iterator
@@ -27,6 +28,7 @@ import statespeech as ss
 from benchmarks.speed import jax_peer
 from benchmarks.speed.models import (
     BEARINGS,
+    CEV,
     GOMPERTZ,
     GROWTH,
     LATTICE,
@@ -37,7 +39,9 @@ from benchmarks.speed.models import (
     PENDULUM,
     PREDATORS,
     RATES,
+    RING,
     VOLATILITY,
+    WATCHED,
     WEATHER,
     Case,
     network,
@@ -111,7 +115,10 @@ def races() -> Iterator[Race]:
     for case in (OSCILLATORS, NEURONS, NEURAL, WEATHER, network(16), network(64)):
         yield particle_filter(case, 2000, 200)
     yield particle_filter(network(256), 2000, 30)
-    yield particle_filter(network(128), 100, 200)
+    for case in (network(64), network(128), WEATHER, WATCHED):
+        yield particle_filter(case, 100, 300)
+    for case in (CEV, RING):
+        yield particle_filter(case, 2000, 200)
     for cov in (True, False):
         yield particle_filter(LATTICE, 2000, 100, cov=cov)
     for case in (VOLATILITY, PENDULUM, network(16)):
@@ -122,6 +129,7 @@ def races() -> Iterator[Race]:
     yield kalman_filter(OSCILLATORS, 3000)
     for case in (neurons(40), LINEAR):
         yield kalman_filter(case, 1000)
+    yield kalman_filter(LINEAR, 200)
     for width in (16, 256):
         yield kalman_filter(network(width), 1000)
     yield kalman_filter(PENDULUM, 20_000, default=True)
