@@ -123,7 +123,8 @@ WEATHER = Case(
     [1.0] * 40,
     0.01,
 )
-WATCHED = replace(WEATHER, name="Lorenz-96, 40 states and 40 channels", h=lambda xp, x: x)
+GLIMPSED = replace(WEATHER, noise=4.0)  # noisy enough for 100 particles to follow, as is the next
+WATCHED = replace(WEATHER, name="Lorenz-96, 40 states and 40 channels", h=lambda xp, x: x, noise=8.0)
 RING = Case(
     "ring, 40 states (tanh)",
     lambda xp, x: xp.tanh(xp.roll(x, 1, axis=0)) - x,

@@ -29,6 +29,7 @@ from benchmarks.speed import jax_peer
 from benchmarks.speed.models import (
     BEARINGS,
     CEV,
+    GLIMPSED,
     GOMPERTZ,
     GROWTH,
     LATTICE,
@@ -115,7 +116,7 @@ def races() -> Iterator[Race]:
     for case in (OSCILLATORS, NEURONS, NEURAL, WEATHER, network(16), network(64)):
         yield particle_filter(case, 2000, 200)
     yield particle_filter(network(256), 2000, 30)
-    for case in (network(64), network(128), WEATHER, WATCHED):
+    for case in (network(64), network(128), GLIMPSED, WATCHED):
         yield particle_filter(case, 100, 300)
     for case in (CEV, RING):
         yield particle_filter(case, 2000, 200)
