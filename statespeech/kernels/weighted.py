@@ -67,6 +67,13 @@ def _long_dot(a: np.ndarray, a_row: int, b: np.ndarray, b_row: int, count: int) 
     return total(result)
 
 
+@inline
+def clear_spare_lanes(x: np.ndarray, count: int) -> None:
+    """Where `count` ends halfway through 16 lanes, the rest may hold the NaN of a step that was taken again."""
+    for row in range(len(x) if count & LANES else 0):
+        store(x, row, count, splat(0.0))
+
+
 @inner
 def reweight(
     old: np.ndarray, scale: float, gain: np.ndarray, weights: np.ndarray, count: int
@@ -75,7 +82,8 @@ def reweight(
 
     `scale` normalises the old weights. Those that are then negligible have no say in the peak, and cannot grow.
     """
-    count, even, odd = (count + LANES) & -(2 * LANES), splat(-1e300), splat(-1e300)
+    clear_spare_lanes(gain, count)
+    count, even, odd = count + (count & LANES), splat(-1e300), splat(-1e300)
     least = NEGLIGIBLE / scale if scale > 0 else math.inf
     for lane in range(0, count, 2 * LANES):
         a = where(load(old, 0, lane) > least, load(gain, 0, lane), -math.inf)

@@ -16,7 +16,7 @@ from statespeech.kernels.memory import call, page, rows_of, view
 from statespeech.kernels.random import Normals, draw, seek, uniform
 from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
 from statespeech.kernels.team import Member, meet, share
-from statespeech.kernels.weighted import Moments, keep_one, pool, reweight, summarise
+from statespeech.kernels.weighted import Moments, clear_spare_lanes, keep_one, pool, reweight, summarise
 from statespeech.methods.cloud import (
     DEMAND,
     MASS,
@@ -95,6 +95,7 @@ def _fetch(engine: Engine, index: int, x: np.ndarray, count: int) -> None:
 @inline
 def _weigh(engine: Engine, x: np.ndarray, count: int) -> None:
     measure(engine.observation, x, engine.hx, count)
+    clear_spare_lanes(engine.hx, count)
     if not engine.observation.has_density:
         log_density(engine.observation, engine.hx, engine.gain, count)
 

@@ -155,3 +155,14 @@ def test_a_filter_given_the_simulation_s_seed_does_not_replay_the_path():
     truth = ss.simulate(model, T, seed=3)
     post = ss.filter(model, T, T * np.nan, ss.Zakai(1), seed=3)
     assert not np.isin(np.diff(post.mean[:, 0]).round(9), np.diff(truth.x[:, 0]).round(9)).any()
+
+
+@pytest.mark.parametrize("count", [8, 100, 264])
+@pytest.mark.parametrize(("size", "channels"), [(1, 1), (2, 5), (5, 2)])
+def test_a_first_try_that_blows_up_leaves_nothing_in_the_spare_lanes(count, size, channels):
+    def h(x):
+        return np.resize(x, channels)
+
+    stiff = ss.Model(lambda x: -500 * (x + x**3), h, 30.0, ss.PerSample(3.0), ss.Gaussian(np.zeros(size), 0.5))
+    result = ss.filter(stiff, np.arange(4) * 0.2, np.zeros((4, channels)), ss.Zakai(count), seed=0)
+    assert np.isfinite(result.cov).all() and np.isfinite(result.whitened_innovations).all()
