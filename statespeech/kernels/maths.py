@@ -4,7 +4,7 @@ Over their whole range, exp, expm1, log, log1p and tanh lie within 4 units in th
 4 (1 + |y log x|). Infinities and NaN go as in NumPy.
 
 Each has two halves, of which the first reduces its operand to a pair of vectors and deals with unusual lanes. Only
-those lanes take the slow answer, so that no lane's bits depend on its neighbours. See `codegen.emit` for their use.
+those lanes take the slow answer, so that no lane's bits depend on its neighbours. See `codegen.halving` for why.
 """
 
 import math
