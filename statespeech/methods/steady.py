@@ -61,10 +61,9 @@ def _is_unchanged(law: np.ndarray, before: np.ndarray, std: np.ndarray) -> bool:
 
 
 @inner
-def _try_to_rest(rest: Rest, state: np.ndarray) -> None:
+def _try_to_rest(rest: Rest, state: np.ndarray, std: np.ndarray) -> None:
     kalman, observation = rest.kalman, rest.kalman.observation
-    moments(state, 1 + len(state), kalman.anchor, rest.std, rows_of(rest.cov, 0, 0), kalman.work)
-    if observation.seen == len(observation.y) and _is_unchanged(state, rest.before, rest.std):
+    if observation.seen == len(observation.y) and _is_unchanged(state, rest.before, std):
         moments(state, 1 + len(state), kalman.anchor, rest.std, rest.cov, kalman.work)
         rest.span, rest.constant = kalman.transition.span, observation.constant
         for spread in kalman.work.spreads:
@@ -129,5 +128,5 @@ def advance_to_rest(rest: Rest, chunk: Chunk, record: Record, offset: int) -> in
         if code != FINE:
             return code
         if looks:
-            _try_to_rest(rest, state)
+            _try_to_rest(rest, state, record.std[offset + row])
     return FINE

@@ -67,4 +67,5 @@ class Stirring:
     @cached_property
     def has_frozen_doubt(self) -> bool:
         """Whether some component starts uncertain and no noise ever reaches it, as with a constant to be estimated."""
-        return bool(self.start.std[self.depths == math.inf].any())
+        std = self.start.std
+        return bool(std[self.rates == 0].any() and std[self.depths == math.inf].any())  # the first test is far cheaper
