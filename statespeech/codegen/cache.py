@@ -3,15 +3,14 @@
 import hashlib
 import os
 import sys
-import tempfile
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 
 import platformdirs
 
+from statespeech.kernels.disk_cache import write_atomically
 from statespeech.kernels.jit import source_digest
 
 WRITER = "statespeech.codegen.program"  # its digest covers the imports in the header that it writes
@@ -27,11 +26,7 @@ def load_function(source: str) -> Callable[..., None]:
     digest = hashlib.sha256((source + source_digest(WRITER)).encode()).hexdigest()[:24]
     module = ModuleType(f"statespeech_generated_{digest}")
     path = cache_folder() / f"{module.__name__}.py"
-    with suppress(OSError):  # with nowhere to write, the function is compiled in each process
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
-                file.write(source)
-            os.replace(file.name, path)
+    if not os.path.exists(path):
+        write_atomically(path, source.encode())
     exec(compile(source, str(path), "exec"), module.__dict__)
     return sys.modules.setdefault(module.__name__, module).run

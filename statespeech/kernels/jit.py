@@ -3,12 +3,14 @@
 import hashlib
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 
+from statespeech.kernels.disk_cache import DiskCache
 from statespeech.kernels.pipeline import CompactCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -44,10 +46,9 @@ def with_cache(function: Callable[..., Any], **options: Any) -> Any:
     is_speech = function.__module__.startswith("statespeech.speech")  # whose plain loops need Numba's own vectoriser
     if not (is_speech or hasattr(function, "is_fully_optimised")):
         options["pipeline_class"] = CompactCompiler
-    try:
-        dispatcher = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # Numba found nowhere to write, so each process must compile for itself
-        dispatcher = numba.njit(**options)(function)
+    dispatcher = numba.njit(**options)(function)
+    with suppress(RuntimeError, OSError):  # with nowhere to write, each process must compile for itself
+        dispatcher._cache = DiskCache(function)
     # Numba would compile the function again for each constant that a caller passes.
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda arguments, named: template(

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from numba.core import event
 
 import statespeech as ss
@@ -61,3 +62,35 @@ def test_a_second_process_compiles_nothing_unless_it_has_nowhere_to_write(tmp_pa
     assert compiles_in_a_new_process(program, STATESPEECH_CACHE=str(tmp_path / "cache")) == 0
     (tmp_path / "file").touch()
     assert compiles_in_a_new_process(program, STATESPEECH_CACHE=str(tmp_path / "file" / "cache")) > 0
+
+
+PROGRAM = "assert ss.simulate(ss.Model(lambda x: -x**5, lambda x: 7 * x, 0, 0, [1]), [0, 1], step=1).y[0, 0] == 7"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda content: b"", lambda content: content[:-900] + bytes(300) + content[-600:]],
+    ids=["empty", "holed"],
+)
+def test_a_damaged_cache_costs_one_compilation(damage, tmp_path):
+    compiles_in_a_new_process(PROGRAM, STATESPEECH_CACHE=str(tmp_path))
+    for file in [file for file in tmp_path.rglob("*") if file.is_file()]:
+        file.write_bytes(damage(file.read_bytes()))
+    assert compiles_in_a_new_process(PROGRAM, STATESPEECH_CACHE=str(tmp_path)) > 0
+    assert compiles_in_a_new_process(PROGRAM, STATESPEECH_CACHE=str(tmp_path)) == 0
+
+
+def test_a_cache_that_refuses_new_files_costs_only_compilations(tmp_path):
+    compiles_in_a_new_process(PROGRAM, STATESPEECH_CACHE=str(tmp_path))
+    for file in list(tmp_path.rglob("*.nbc")):
+        file.unlink()
+        file.mkdir()
+    assert compiles_in_a_new_process(PROGRAM, STATESPEECH_CACHE=str(tmp_path)) > 0
+
+
+def test_different_processors_keep_their_own_code_in_one_cache(tmp_path):
+    program = "import numpy as np; ss.kernels.random.standard_normals(np.random.default_rng(), 1, 1)"
+    for expects_compiles in True, False:
+        for processor in {}, {"NUMBA_CPU_NAME": "generic"}:
+            compiles = compiles_in_a_new_process(program, NUMBA_CACHE_DIR=str(tmp_path), **processor)
+            assert (compiles > 0) == expects_compiles
