@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from statespeech.kernels.blocks import dot, fill, leading_dot, within
-from statespeech.kernels.gram import Gram, covariance, gram, try_cholesky
+from statespeech.kernels.gram import VANISHED, Gram, covariance, gram, try_cholesky
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.memory import block, rows_of, view
 from statespeech.kernels.simd import LANES, every, lane_numbers, load, splat, store, total, totals, where
@@ -135,7 +135,9 @@ def _rotate(law: np.ndarray, rows: int, columns: int, work: Workspace) -> None:
     for row in range(min(rows, columns - 1)):
         pivot, corner = row + 1.0, law[row, row + 1]
         length = math.copysign(math.sqrt(_isolate(law, row, row + 1, columns, vectors)), corner)
-        if length == 0:
+        if abs(length) < VANISHED:
+            for j in range(row + 1, columns):
+                law[row, j] = 0.0
             continue
         scale, start = 1 / (length * (length + corner)), (row + 1) & -LANES
         end = _extent(vectors, 0, columns)
@@ -221,7 +223,7 @@ def cholesky(cov: np.ndarray, factor: np.ndarray) -> None:
         variance, scale = cov[j, j], 0.0
         for i in range(j, size):
             rest = cov[i, j] - leading_dot(factor, i, factor, j, j)
-            if i == j and not rest <= ROUNDING * variance:
+            if i == j and not rest <= ROUNDING * variance + VANISHED**2:
                 scale = 1 / math.sqrt(rest)
             factor[j, i] = 0.0
             factor[i, j] = rest * scale

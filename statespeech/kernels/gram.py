@@ -18,6 +18,7 @@ from statespeech.kernels.simd import LANES, every, lane_numbers, load, store, wh
 from statespeech.kernels.structs import Matrix, Struct, struct
 from statespeech.kernels.tiles import FOUR_ROWS, add_products, each, four_zeros, store_tile
 
+VANISHED = 1e-145  # a deviation whose square is about to underflow, as when a noiseless component has decayed
 FAIR_PART = 1e-4  # of a row's variance, which leaves that part twelve digits
 
 
@@ -127,7 +128,7 @@ def try_cholesky(law: np.ndarray, columns: int, ends_in_noises: bool, work: Gram
                 pivots, multiples = _factor_corner(rows_of(corner, 4, 4))
                 scales = each(_scale_of, (pivots,), ())
                 for i in range(min(4, size - top)):
-                    if not pivots[i] > FAIR_PART * corner[i, i]:
+                    if not pivots[i] > FAIR_PART * corner[i, i] + VANISHED**2:
                         return False
             each(_write_row, (FOUR_ROWS, _eliminate(tile, multiples), scales), (rows, lane))
         for i in range(1, 4):

@@ -96,3 +96,24 @@ def test_heavy_tailed_noise_rides_out_an_outlier(method):
     result = verb(model.replace(w=ss.StudentT(0.2)), truth.t, y, method, seed=0)
     assert abs(result.mean - clean.mean)[28:34].max() < 0.1
     assert not result.misfits
+
+
+@pytest.mark.parametrize("method", [ss.EKF(), ss.UKF(), ss.AnalysisBySynthesis()], ids=repr)
+@pytest.mark.parametrize("size", [2, 13])
+def test_a_noiseless_component_may_decay_to_nothing(method, size):
+    A, t = np.diag(np.r_[-0.1, -np.ones(size - 1)]) + np.eye(size, k=1), np.arange(1000.0)
+    model = ss.Model(A, np.eye(1, size), np.eye(size)[0], ss.PerSample(0.5), ss.Gaussian(np.zeros(size), 1))
+    y = ss.simulate(model, t, seed=0).y
+    post, alone = (ss.smooth(m, t, y, method) for m in (model, ss.Model([[-0.1]], [[1]], 1, model.w, 0)))
+    assert_allclose([post.mean[100:, 0], post.std[100:, 0]], [alone.mean[100:, 0], alone.std[100:, 0]], atol=1e-4)
+    assert np.isfinite(post.sample(3)).all()
+    assert np.isfinite(ss.Online(model, ss.EKF(), lag=5).update(t, y).cov).all()
+
+
+@pytest.mark.parametrize("size", [17, 30])
+def test_analysis_by_synthesis_takes_many_states_with_one_noise(size):
+    rng, t = np.random.default_rng(0), np.arange(25.0)
+    step, start = rng.normal(size=(size, size)) / 12 + 0.4 * np.eye(size), ss.Gaussian(np.zeros(size), 1)
+    model = ss.Model(ss.Discrete(step), rng.normal(size=(2, size)), rng.normal(size=(size, 1)), ss.PerSample(2), start)
+    y = ss.simulate(model, t, seed=0).y
+    assert_allclose(*(ss.smooth(model, t, y, each).mean for each in (ss.AnalysisBySynthesis(), ss.EKF())), atol=1e-9)
