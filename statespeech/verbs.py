@@ -110,7 +110,7 @@ def _estimate(
     series = _own(check_series(t, y, inputs))
     step, frame, seed = options
     problem = Problem(model, series, step, frame, seed)
-    series.require_channels(problem.channels)
+    problem.equations.require_suitable(series)
     recipe = Recipe(verb, method_for(model, method), model, series, step, frame, problem.seed)
     return Posterior(method=method, **_run(recipe, problem, keep, *asked))
 
@@ -136,7 +136,7 @@ def forward(
     recipe = Recipe(verb, method_for(model, method), model, series, step, frame, problem.seed)
     if equations.has_density or model.regimes:
         return Prior(method=method, **_run(recipe, problem, keep, expect, quantiles))
-    signal = Spread(series, equations.h, "h")
+    signal = Spread(series, equations)
     fields = _run(recipe, problem, keep, expect, quantiles, signal)
     return Prior(method=method, **fields, **sample_moments(problem, series, signal, fields["mean"]))
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from statespeech.codegen.derivatives import tangents
 from statespeech.codegen.graph import Callee, Node, walk
 from statespeech.codegen.halving import halve
-from statespeech.codegen.writer import Form, Writer, as_soon_as_possible, indented
+from statespeech.codegen.writer import Form, Writer, as_soon_as_possible, indented, strict_nodes
 from statespeech.kernels.simd import LANES
 
 HEADER = """\
@@ -17,7 +17,7 @@ from statespeech.kernels.angles import *
 from statespeech.kernels.blocks import within
 from statespeech.kernels.maths import *
 from statespeech.kernels.memory import call, rows_of, view
-from statespeech.kernels.simd import LANES, first, firsts, floor, libm, spread, sqrt, store, where
+from statespeech.kernels.simd import LANES, first, firsts, floor, libm, rounded_product, spread, sqrt, store, where
 from statespeech.kernels.simd import load{0} as load, splat{0} as splat
 
 
@@ -76,7 +76,7 @@ def _are_in_order(values: Sequence[Any], name: str, count: int, call: Node | Non
 
 
 def emit(outputs: Sequence[Any], form: Form) -> Source:
-    writer, linearised = Writer(form), form.linearised
+    writer, linearised = Writer(form, strict_nodes(outputs)), form.linearised
     slopes = tangents(outputs) if linearised else {}
     calls = [node for node in walk(outputs) if node.name == "call"]
     for index, node in enumerate(calls):

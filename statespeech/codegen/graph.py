@@ -12,6 +12,13 @@ from statespeech.kernels.structs import Struct
 TIME, STEP, ROOT_STEP, FIRST_INPUT = range(4)  # the layout of `known`; the observed y follows the inputs
 
 
+REAL = 3  # the widest of the types in `dtypes`
+
+
+class Untraceable(TypeError):
+    """The function does something that cannot be recorded."""
+
+
 class Reads(IntFlag):
     STATE = 1
     NOISE = 2
@@ -35,11 +42,12 @@ class Callee(Protocol):
 class Node:
     """`detail` is a leaf's index, a call's `Callee`, or which of a call's outputs a "result" is."""
 
-    __slots__ = ("detail", "name", "operands", "reads")
+    __slots__ = ("detail", "kind", "name", "operands", "reads")
 
     def __init__(self, name: str, operands: tuple[Any, ...] = (), detail: Any = None, reads: int = 0) -> None:
         self.name, self.operands, self.detail = name, operands, detail
         self.reads: int = reads | reads_of(operands)
+        self.kind = REAL  # one of `dtypes`; NumPy would misread an attribute of that name
 
 
 def reads_of(values: Iterable[Any]) -> int:
@@ -86,12 +94,22 @@ def evaluate(
     return np.array([values.get(id(output), output) for output in outputs], float)
 
 
+def substitute(outputs: Iterable[Any], values: Mapping[int, Any]) -> list[Any]:
+    """The same calculation, with these values in place of the nodes whose ids they are filed under."""
+    outputs, new = list(outputs), dict(values)
+    for node in walk(outputs, lambda node: id(node) in values):
+        if id(node) not in new and any(id(operand) in new for operand in node.operands):
+            operands = tuple(new.get(id(operand), operand) for operand in node.operands)
+            new[id(node)] = type(node)(node.name, operands, node.detail)
+    return [new.get(id(output), output) for output in outputs]
+
+
 def is_affine(outputs: Iterable[Any], variables: int = Reads.STATE) -> bool:
     """Whether the outputs are A x + b, with A and b free of the variables x."""
     for node in walk(outputs):
         moving = [bool(reads_of([operand]) & variables) for operand in node.operands]
         if any(moving) and not (
-            node.name in ("add", "subtract", "negative", "result")
+            node.name in ("add", "subtract", "negative", "positive", "result")
             or (node.name == "multiply" and not all(moving))
             or (node.name == "divide" and not moving[1])
             or (node.name == "where" and not moving[0])

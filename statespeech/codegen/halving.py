@@ -65,6 +65,7 @@ def halve(writer: Writer, values: Sequence[Any]) -> list[str]:
     """Begin the values' costly functions, and return the lines that the loop for the values must open with."""
     writer.begun, opening = {}, []
     moving = [node for node in walk(values, writer.is_given) if node.reads & Reads.STATE]
+    moving = [node for node in moving if node.name not in HALVED or id(node) not in writer.strict]
     rounds = [[node for node in part if node.name in HALVED] for part in in_rounds(moving, HALVED)[1 : 1 + DEEPEST]]
     for functions in rounds:
         if sum(map(len, rounds)) <= FEW_FUNCTIONS:

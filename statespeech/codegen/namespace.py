@@ -5,23 +5,54 @@ function and modules are never changed.
 """
 
 import math
-from collections.abc import Callable, Iterator
+import random
+from collections.abc import Callable, Mapping
 from functools import partial
-from types import CellType, CodeType, FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
-from statespeech.codegen.symbols import apply, is_symbolic, lift, symbolic
+from statespeech.codegen.dtypes import WHOLE, common_dtype
+from statespeech.codegen.freezing import rebuilt
+from statespeech.codegen.graph import REAL, Untraceable
+from statespeech.codegen.symbols import apply, array_function, cast, cast_all, is_symbolic, lift, symbolic
 
 MATH_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "pow": "power"}
-MATH_NAMES |= {"asinh": "arcsinh", "atanh": "arctanh", "radians": "deg2rad", "degrees": "rad2deg", "lgamma": "gammaln"}
+MATH_NAMES |= {"asinh": "arcsinh", "atanh": "arctanh", "lgamma": "gammaln"}
+
+
+class RandomDraw(Exception):
+    """The function starts a generator with no seed."""
 
 
 def _collect(make: Callable[..., Any], values: Any, dtype: Any = None, **options: Any) -> Any:
-    if is_symbolic(values) and dtype in (None, float, np.float64, object):
-        return symbolic(make(values, dtype=object, **options))
-    return make(values, dtype=dtype, **options)
+    if not is_symbolic(values):
+        return make(values, dtype=dtype, **options)
+    if dtype not in (None, float, np.float64, object):
+        raise Untraceable(f"it converts to {np.dtype(dtype)}")
+    array = symbolic(make(values, dtype=object, **options))
+    is_converted = dtype in (float, np.float64) and common_dtype(lift(array).flat) != REAL
+    return symbolic(cast_all(array, REAL)) if is_converted else array
+
+
+def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    if is_symbolic(fill_value):
+        return _collect(np.array, np.full(shape, lift(fill_value), object), dtype)
+    return _allocate(np.full, shape, fill_value, dtype)
+
+
+def _dispatch(function: Any, *arguments: Any, **options: Any) -> Any:
+    """NumPy does not look inside a list, or an array of objects, for a symbol to hand the call to."""
+    if is_symbolic([*arguments, *options.values()]):
+        return array_function(function, arguments, options)
+    return function(*arguments, **options)
+
+
+def _seeded(make: Callable[..., Any], seed: Any = None) -> Any:
+    if seed is None:
+        raise RandomDraw
+    return make(seed)
 
 
 def _allocate(make: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -33,51 +64,49 @@ def _math(function: Any, *arguments: Any) -> Any:
     if not is_symbolic(arguments):
         return function(*arguments)
     name = MATH_NAMES.get(function.__name__, function.__name__)
-    if len(arguments) != (2 if name in ("power", "arctan2", "hypot") else 1) or name == "remainder":
+    if len(arguments) != (2 if name in ("power", "arctan2", "hypot", "fmod") else 1) or name == "remainder":
         return function(*arguments)
-    return apply(name, *arguments)
+    result = apply(name, *(cast(argument, REAL) for argument in arguments))
+    return cast(result, WHOLE) if name in ("floor", "ceil", "trunc") else result
 
 
+ALLOCATORS: dict[Any, Any] = {
+    **{make: partial(_allocate, make) for make in (np.zeros, np.ones, np.eye, np.identity)},
+    np.empty: partial(_allocate, np.zeros),
+    np.full: _full,
+}
 STAND_INS: dict[Any, Any] = {
     **{make: partial(_collect, make) for make in (np.array, np.asarray, np.asanyarray)},
-    **{make: partial(_allocate, make) for make in (np.zeros, np.ones, np.eye, np.identity)},
     **{function: partial(_math, function) for function in vars(math).values() if type(function) is type(math.exp)},
-    np.empty: partial(_allocate, np.zeros),
-    np.full: lambda shape, value: symbolic(np.full(shape, lift(value), object)),
+    **{make: partial(_seeded, make) for make in (np.random.default_rng, random.Random)},
 }
 
 
 class _Module:
-    def __init__(self, module: Any) -> None:
-        self._module = module
+    def __init__(self, module: Any, translate: Callable[[Any], Any]) -> None:
+        self._module, self._translate = module, translate
 
     def __getattr__(self, name: str) -> Any:
-        return traceable(getattr(self._module, name))
+        return self._translate(getattr(self._module, name))
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _global_names(constant)
+def traceable(function: Any, more: Mapping[Any, Any]) -> Any:
+    """The stand-in for a function, and for those that it calls by name. `more` adds to `STAND_INS`."""
+    stand_ins = {id(key): value for key, value in {**STAND_INS, **more}.items()}
 
-
-def traceable(value: Any, copies: dict[Any, Any] | None = None) -> Any:
-    """The stand-in for a module or a function, including the functions that it calls by name."""
-    if value is np or value is math:
-        return _Module(value)
-    if isinstance(value, type(math.exp) | FunctionType) and value in STAND_INS:
-        return STAND_INS[value]
-    if not isinstance(value, FunctionType) or (value.__module__ or "").partition(".")[0] in ("numpy", "scipy"):
+    def translate(value: Any) -> Any:
+        if id(value) in stand_ins:
+            return stand_ins[id(value)]
+        if any(value is module for module in (np, np.linalg, np.random, math, random)):
+            return _Module(value, translate)
+        if type(value) is type(np.where):
+            return partial(_dispatch, value)
+        if isinstance(value, MethodType):
+            return MethodType(translate(value.__func__), value.__self__)
+        if isinstance(value, partial):
+            return partial(translate(value.func), *value.args, **value.keywords)
+        if isinstance(value, FunctionType) and (value.__module__ or "").partition(".")[0] not in ("numpy", "scipy"):
+            return rebuilt(value, translate, stand_ins)
         return value
-    copies = {} if copies is None else copies
-    if value not in copies:
-        names: dict[str, Any] = {}
-        cells = tuple(CellType() for _ in value.__closure__ or ())
-        copies[value] = FunctionType(value.__code__, names, value.__name__, value.__defaults__, cells)
-        copies[value].__kwdefaults__ = value.__kwdefaults__
-        for name in value.__globals__.keys() & set(_global_names(value.__code__)):
-            names[name] = traceable(value.__globals__[name], copies)
-        for cell, original in zip(cells, value.__closure__ or ()):
-            cell.cell_contents = traceable(original.cell_contents, copies)
-    return copies[value]
+
+    return translate(function)

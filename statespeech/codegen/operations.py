@@ -12,15 +12,27 @@ class Primitive(NamedTuple):
     source: str  # over vectors, with the names that generated code imports
     partials: Callable[..., tuple[Any, ...]] | None = None  # from the result and the operands; None for a step function
     halves: tuple[str, ...] = ()  # if the source is the second of these applied to the pair that the first gives
+    strict: str = ""  # a slower source that rounds as NumPy does, for where a jump would magnify the last bit
+
+
+def _library(name: str, operands: str = "{}") -> str:
+    return f'libm("{name}", ({operands},))'
 
 
 def _libm(name: str, partials: Callable[..., tuple[Any, ...]]) -> Primitive:
-    return Primitive(f'libm("{name}", ({{}},))', partials)
+    return Primitive(_library(name), partials)
 
 
-def _halved(begin: str, end: str, partials: Callable[..., tuple[Any, ...]], operands: str = "{}") -> Primitive:
+def _fast(name: str, source: str, partials: Callable[..., tuple[Any, ...]], operands: str = "{}") -> Primitive:
+    """`name` is the C library's."""
+    return Primitive(source, partials, strict=_library(name, operands))
+
+
+def _halved(
+    name: str, begin: str, end: str, partials: Callable[..., tuple[Any, ...]], operands: str = "{}"
+) -> Primitive:
     halves = f"begin_{begin}({operands})", f"end_{end}({{}})"
-    return Primitive(halves[1].format("*" + halves[0]), partials, halves)
+    return Primitive(halves[1].format("*" + halves[0]), partials, halves, _library(name, operands))
 
 
 def _test(symbol: str) -> Primitive:
@@ -37,28 +49,47 @@ def _decay(a: Any) -> Any:
     return np.exp(np.where(a > 0, -a, a))
 
 
+def _crosses_zero(rest: Any, b: Any) -> Any:
+    return np.where(b < 0, rest > 0, rest < 0)
+
+
+def _remainder(a: Any, b: Any) -> Any:
+    rest = np.fmod(a, b)
+    return np.where(_crosses_zero(rest, b), rest + b, np.where(rest == 0, np.where(b < 0, -0.0, 0.0), rest))
+
+
+def _floor_divide(a: Any, b: Any) -> Any:
+    """From the exact remainder, as a / b may round up to a whole number."""
+    rest = np.fmod(a, b)
+    return np.where(b == 0, a / b, np.floor((a - rest) / b + 0.5) - _crosses_zero(rest, b))
+
+
 PRIMITIVES = {
     "add": Primitive("{} + {}", lambda y, a, b: (1, 1)),
     "subtract": Primitive("{} - {}", lambda y, a, b: (1, -1)),
-    "multiply": Primitive("{} * {}", lambda y, a, b: (b, a)),
+    "multiply": Primitive("{} * {}", lambda y, a, b: (b, a), strict="rounded_product({}, {})"),
     "divide": Primitive("{} / {}", lambda y, a, b: (1 / b, -y / b)),
+    "fmod": Primitive("fmod({}, {})", lambda y, a, b: (1, (y - a) / b)),
+    "positive": Primitive("{}", lambda y, a: (1,)),
     "negative": Primitive("-{}", lambda y, a: (-1,)),
     "absolute": Primitive("abs({})", lambda y, a: (np.sign(a),)),
     "maximum": Primitive("maximum({}, {})", lambda y, a, b: (a >= b, a < b)),
     "minimum": Primitive("minimum({}, {})", lambda y, a, b: (a <= b, a > b)),
     "sqrt": Primitive("sqrt({})", lambda y, a: (0.5 / y,)),
-    "power": _halved("power", "exp", lambda y, a, b: (b * a ** (b - 1), y * np.log(a)), "{}, {}"),
-    "exp": _halved("exp", "exp", lambda y, a: (y,)),
-    "expm1": _halved("exp", "expm1", lambda y, a: (y + 1,)),
-    "log": _halved("log", "log", lambda y, a: (1 / a,)),
-    "log1p": _halved("log1p", "log", lambda y, a: (1 / (1 + a),)),
-    "sin": _halved("sin", "sin", lambda y, a: (np.cos(a),)),
-    "cos": _halved("cos", "sin", lambda y, a: (-np.sin(a),)),
-    "tanh": _halved("tanh", "tanh", lambda y, a: (1 - y * y,)),
-    "arcsin": Primitive("arcsin({})", lambda y, a: (1 / np.sqrt(1 - a * a),)),
-    "arccos": Primitive("arccos({})", lambda y, a: (-1 / np.sqrt(1 - a * a),)),
-    "arctan": Primitive("arctan({})", lambda y, a: (1 / (1 + a * a),)),
-    "arctan2": Primitive("arctan2({}, {})", lambda y, a, b: (b / (a * a + b * b), -a / (a * a + b * b))),
+    "power": _halved("pow", "power", "exp", lambda y, a, b: (b * a ** (b - 1), y * np.log(a)), "{}, {}"),
+    "exp": _halved("exp", "exp", "exp", lambda y, a: (y,)),
+    "expm1": _halved("expm1", "exp", "expm1", lambda y, a: (y + 1,)),
+    "log": _halved("log", "log", "log", lambda y, a: (1 / a,)),
+    "log1p": _halved("log1p", "log1p", "log", lambda y, a: (1 / (1 + a),)),
+    "log2": _fast("log2", f"log({{}}) * {1 / log(2)}", lambda y, a: (1 / (a * log(2)),)),
+    "log10": _fast("log10", f"log({{}}) * {1 / log(10)}", lambda y, a: (1 / (a * log(10)),)),
+    "sin": _halved("sin", "sin", "sin", lambda y, a: (np.cos(a),)),
+    "cos": _halved("cos", "cos", "sin", lambda y, a: (-np.sin(a),)),
+    "tanh": _halved("tanh", "tanh", "tanh", lambda y, a: (1 - y * y,)),
+    "arcsin": _fast("asin", "arcsin({})", lambda y, a: (1 / np.sqrt(1 - a * a),)),
+    "arccos": _fast("acos", "arccos({})", lambda y, a: (-1 / np.sqrt(1 - a * a),)),
+    "arctan": _fast("atan", "arctan({})", lambda y, a: (1 / (1 + a * a),)),
+    "arctan2": _fast("atan2", "arctan2({}, {})", lambda y, a, b: (b / (a * a + b * b), -a / (a * a + b * b)), "{}, {}"),
     "arcsinh": _libm("asinh", lambda y, a: (1 / np.sqrt(1 + a * a),)),
     "cbrt": _libm("cbrt", lambda y, a: (1 / (3 * y * y),)),
     "erf": _libm("erf", lambda y, a: (2 / pi**0.5 * np.exp(-a * a),)),
@@ -76,31 +107,33 @@ PRIMITIVES = {
 # These have one operand, and take far longer than moving it does.
 COSTLY = {"exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "arcsin", "arccos", "arctan"}
 HALVED = {name for name, primitive in PRIMITIVES.items() if primitive.halves}
+COMPARISONS = {"less", "less_equal", "greater", "greater_equal"}
+STEPS = {"floor", "fmod", "equal", "not_equal"}  # which, unlike comparisons, are often meant to hit a value exactly
 STEEP = {"sqrt", "power", "cbrt", "arcsin", "arccos"}  # their slope can be infinite where their value is not
 
 COMPOSITES: dict[str, Callable[..., Any]] = {
-    "positive": lambda a: a,
     "conjugate": lambda a: a,
     "fabs": abs,
     "square": lambda a: a * a,
     "reciprocal": lambda a: 1 / a,
     "float_power": lambda a, b: a**b,
-    "sign": lambda a: np.where(a > 0, 1.0, np.where(a < 0, -1.0, a - a)),
+    "sign": lambda a: np.where(a > 0, 1.0, np.where(a < 0, -1.0, abs(a))),
     "ceil": lambda a: -np.floor(-a),
-    "floor_divide": lambda a, b: np.floor(a / b),
-    "remainder": lambda a, b: a - b * np.floor(a / b),
+    "trunc": lambda a: np.where(a < 0, np.ceil(a), np.floor(a)),
+    "floor_divide": _floor_divide,
+    "remainder": _remainder,
     "clip": lambda a, low, high: np.minimum(np.maximum(a, low), high),
-    "heaviside": lambda a, at_zero: np.where(a == 0, at_zero, a > 0),
+    "heaviside": lambda a, at_zero: np.where(a == 0, at_zero, np.where(a < 0, 0.0, np.sign(a))),
     "hypot": lambda a, b: np.sqrt(a * a + b * b),
     "deg2rad": lambda a: a * (pi / 180),
     "rad2deg": lambda a: a * (180 / pi),
+    "radians": lambda a: np.deg2rad(a),
+    "degrees": lambda a: np.rad2deg(a),
     "tan": lambda a: np.sin(a) / np.cos(a),
     "sinh": lambda a: (np.expm1(a) - np.expm1(-a)) / 2,
     "cosh": lambda a: (np.exp(a) + np.exp(-a)) / 2,
     "arctanh": lambda a: np.log1p(2 * a / (1 - a)) / 2,
-    "exp2": lambda a: np.exp(a * log(2)),
-    "log2": lambda a: np.log(a) / log(2),
-    "log10": lambda a: np.log(a) / log(10),
+    "exp2": lambda a: np.float64(2) ** a,
     "logaddexp": lambda a, b: np.where(a > b, a, b) + np.log1p(_decay(a - b)),
     "expit": lambda a: np.where(a > 0, 1.0, _decay(a)) / (1 + _decay(a)),
     "logit": lambda a: np.log(a / (1 - a)),
@@ -108,12 +141,24 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "xlogy": lambda a, b: np.where(a == 0, 0.0, a * np.log(b)),
     "isnan": lambda a: a != a,
     "isfinite": lambda a: abs(a) < np.inf,
+    "isinf": lambda a: abs(a) == np.inf,
     "logical_not": lambda a: a == 0,
+    "logical_xor": lambda a, b: (a != 0) != (b != 0),
     "logical_and": lambda a, b: np.where(a, b != 0, 0.0),
     "logical_or": lambda a, b: np.where(a, 1.0, b != 0),
 }
-ALIASES = {"invert": "logical_not", "bitwise_and": "logical_and", "bitwise_or": "logical_or"}
+ALIASES = {"invert": "logical_not", **{f"bitwise_{name}": f"logical_{name}" for name in ("and", "or", "xor")}}
 COMPOSITES |= {alias: COMPOSITES[name] for alias, name in ALIASES.items()}
+
+# NumPy's functions that only arrange or combine elements, so that their own code does the same with symbols.
+ARRAY_FUNCTIONS = """
+    all amax amin any append argmax argmin array_split atleast_1d atleast_2d atleast_3d average block broadcast_arrays
+    broadcast_to clip column_stack concatenate convolve copy cross cumprod cumsum delete diag diagflat diagonal diff
+    dstack ediff1d einsum expand_dims fill_diagonal flip fliplr flipud hsplit hstack inner insert kron linspace
+    matrix_power max mean meshgrid min moveaxis multi_dot ndim outer pad polyval prod ptp ravel real repeat reshape
+    resize result_type roll shape size sort split squeeze stack std sum swapaxes take tensordot tile trace transpose
+    trapezoid trapz tril triu var vdot vsplit vstack
+""".split()  # noqa: SIM905
 
 
 def compute(name: str, *operands: Any) -> Any:

@@ -10,11 +10,13 @@ from statespeech.codegen.graph import Node
 def _peel(entry: Any) -> tuple[float, Any]:
     """An entry as a number times a node, or times 1."""
     number = 1.0
-    while isinstance(entry, Node) and entry.name == "multiply":
-        node, other = sorted(entry.operands, key=lambda operand: not isinstance(operand, Node))
+    while isinstance(entry, Node) and entry.name in ("multiply", "divide"):
+        node, other = entry.operands
+        if entry.name == "multiply" and not isinstance(node, Node):
+            node, other = other, node
         if isinstance(other, Node):
             break
-        number, entry = number * other, node
+        number, entry = number * other if entry.name == "multiply" else number / np.float64(other), node
     return (number, entry) if isinstance(entry, Node) else (entry, 1)
 
 

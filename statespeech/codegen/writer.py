@@ -7,8 +7,10 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
-from statespeech.codegen.graph import Node, walk
-from statespeech.codegen.operations import COSTLY, PRIMITIVES
+import numpy as np
+
+from statespeech.codegen.graph import Node, Reads, walk
+from statespeech.codegen.operations import COMPARISONS, COSTLY, PRIMITIVES, STEPS
 from statespeech.kernels.simd import LANES
 
 LEAVES = ("state", "noise", "result")
@@ -44,15 +46,29 @@ def indented(lines: list[str]) -> list[str]:
     return [f"    {line}" for line in lines]
 
 
+def strict_nodes(outputs: Sequence[Any]) -> set[int]:
+    """The ids of the nodes that must round as in NumPy, because a jump follows, as in `t / 49 >= 1`.
+
+    A function of the state that is only compared keeps its fast form, as the state lands on no threshold by design.
+    """
+    nodes = walk(outputs)
+    compared = walk(node for node in nodes if node.name in COMPARISONS)
+    stepped = walk(node for node in nodes if node.name in STEPS)
+    cheap = (node for node in compared if node.name in ("multiply", "divide") or not node.reads & Reads.STATE)
+    return set(map(id, (*cheap, *stepped)))
+
+
 class Writer:
-    def __init__(self, form: Form) -> None:
+    def __init__(self, form: Form, strict: set[int]) -> None:
         self.linearised, self.lanes, self.noises_per_repeat = form
+        self.strict = strict
         self.lines: list[str] = []
         self.data: list[float] = []
         self.uniform: dict[int, str] = {}  # by id, the names of values that all lanes share
         self.varying: dict[int, str] = {}  # and of the rest, within the current loop
         self.result_rows: dict[int, int] = {}  # by a call's id, where its results start in the scratch block
         self.begun: dict[int, str] = {}  # by a function's id, the expression that fetches or finishes it
+        self.reciprocals: dict[int, float] = {}  # by the id of a constant divisor
         self.variables = self.scratch_rows = 0
         self.written: dict[str, str] = {}  # the name of each expression that is in scope, so none is worked out twice
 
@@ -100,11 +116,21 @@ class Writer:
             return self.read(*self.place(node))
         if id(node) in self.begun:
             return self.begun[id(node)]
-        return PRIMITIVES[node.name].source.format(*map(self.name, node.operands))
+        primitive, last = PRIMITIVES[node.name], node.operands[-1]
+        if id(node) in self.strict:
+            return (primitive.strict or primitive.source).format(*map(self.name, node.operands))
+        if node.name == "divide" and not isinstance(last, Node):
+            self.reciprocals.setdefault(id(last), 1 / np.float64(last))
+            return f"{self.name(node.operands[0])} * {self.name(self.reciprocals[id(last)])}"
+        if node.name in ("maximum", "minimum") and not isinstance(last, Node) and not np.isnan(last):  # one instruction
+            a, b = map(self.name, node.operands)
+            return f"where({a} {'<' if node.name == 'maximum' else '>'} {b}, {b}, {a})"
+        return primitive.source.format(*map(self.name, node.operands))
 
     def pack(self, function: str, nodes: list[Node], lines: list[str]) -> None:
         """Work out a function at several operands that each fill all lanes, by giving each a lane of one vector."""
-        wanted = {self.expression(node): self.name(node.operands[0]) for node in nodes if node.name == function}
+        nodes = [node for node in nodes if node.name == function and id(node) not in self.strict]
+        wanted = {self.expression(node): self.name(node.operands[0]) for node in nodes}
         pending, width = [code for code in wanted if code not in self.written], max(self.lanes, LANES // 2)
         source = PRIMITIVES[function].source
         for start in range(0, len(pending) - 1, width):

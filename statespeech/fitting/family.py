@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.codegen.trace import UserFunction
+from statespeech.codegen.graph import Reads, reads_of
+from statespeech.codegen.user_function import UserFunction
 from statespeech.errors import ModelError
 from statespeech.fitting.free import Free
 from statespeech.model.model import Model, Parameters, parameters, start_of
@@ -41,7 +42,7 @@ class Family:
 
     def _open(self) -> Model | None:
         """None if symbols for the parameters would stop a function being traced, as when it hands them to SciPy."""
-        time, inputs = self.data[0].t[0], self.data[0].inputs[0]
+        time, inputs = self.data[0].example()
         routes = self.model.equations(time, inputs).routes
         parts = {
             name: _Opened(part, self.free) if isinstance(part, UserFunction) and "p" in part.wants else part
@@ -51,6 +52,8 @@ class Family:
         try:
             equations = opened.equations(time, np.concatenate([inputs, self.free.start]))
         except ModelError:
+            return None
+        if equations.periods.any() and reads_of(equations.h) & Reads.KNOWN:  # a parameter may scale an angle
             return None
         is_as_fast = all(
             routes[name].startswith("called") or not route.startswith("called")

@@ -57,7 +57,10 @@ class Fit:
 
 
 def _is_nested(values: Any) -> bool:
-    return np.ndim(values[0]) > 0 if isinstance(values, list | tuple) and values else np.ndim(values) > 1
+    if isinstance(values, list | tuple):
+        first = next((row for row in values if row is not None), 0)
+        return isinstance(first, list | tuple) or np.ndim(first) > 0
+    return np.ndim(values) > 1
 
 
 def _many_series(t: Any, y: Any, inputs: Any) -> list[Series]:
@@ -81,11 +84,11 @@ def _many_series(t: Any, y: Any, inputs: Any) -> list[Series]:
 
 
 def _check_data(model: Model, data: list[Series]) -> None:
-    channels = model.equations(data[0].t[0], data[0].inputs[0]).channels
+    equations = model.equations(*data[0].example())
     for series in data:
-        series.require_channels(channels)
         if series.inputs.shape[1] != data[0].inputs.shape[1]:
             raise ModelError("the inputs of every series must have the same columns")
+        equations.require_suitable(series)
     if all(np.isnan(series.y).all() for series in data):
         raise ModelError("every value of y is missing, so there is nothing to fit")
 

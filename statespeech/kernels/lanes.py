@@ -87,10 +87,11 @@ def _comparison(symbol: str) -> Callable[..., Any]:
 
 
 def llvm_function(name: str) -> Callable[..., Any]:
-    def emit(builder: Any, dtype: types.Type, value: Any) -> Any:
-        full_name = f"llvm.{name}.v{value.type.count}f{dtype.bitwidth}"
-        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(value.type, [value.type]), full_name)
-        return builder.call(function, [value])
+    def emit(builder: Any, dtype: types.Type, *values: Any) -> Any:
+        kind = values[0].type
+        full_name = f"llvm.{name}.v{kind.count}f{dtype.bitwidth}"
+        prototype = ir.FunctionType(kind, [kind] * len(values))
+        return builder.call(cgutils.get_or_insert_function(builder.module, prototype, full_name), values)
 
     return emit
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.memory import seldom_called
-from statespeech.kernels.simd import convert, every, floor, libm, polynomial, reinterpret, where
+from statespeech.kernels.simd import convert, every, floor, fma, libm, polynomial, reinterpret, where
 
 ROUNDER = 1.5 * 2.0**52  # adding it rounds to an integer, which lands in the sum's low bits
 ROUGH_ROUNDER = 1.5 * 2.0**23  # the same for float32
@@ -58,6 +58,18 @@ def maximum(a: Any, b: Any) -> Any:
 @inline
 def minimum(a: Any, b: Any) -> Any:
     return where((a < b) | (a != a), a, b)
+
+
+@inline
+def fmod(a: Any, b: Any) -> Any:
+    """The exact remainder, with the sign of a."""
+    size, unit = abs(a), abs(b)
+    quotient = floor(size / unit)
+    if not every((quotient < 2.0**50) & (unit < inf)):
+        return libm("fmod", (a, b))
+    rest = fma(-quotient, unit, size)
+    rest = where(rest < 0, rest + unit, rest)  # the quotient may have been rounded up
+    return where(a < 0, -rest, rest)
 
 
 @inner

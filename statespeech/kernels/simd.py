@@ -33,6 +33,18 @@ def _lanewise(name: str) -> Any:
 sqrt, floor = _lanewise("sqrt"), _lanewise("floor")
 
 
+@intrinsic
+def rounded_product(typer: Any, a: Any, b: Any) -> Any:
+    """a * b, which the compiler may not fuse with a sum."""
+    return a(a, b), lambda context, builder, _, values: builder.fmul(*values)
+
+
+@intrinsic
+def fma(typer: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, rounded once."""
+    return a(a, b, c), lambda context, builder, _, values: llvm_function("fma")(builder, a.dtype, *values)
+
+
 def _splatter(size: int) -> Any:
     def typed(typer: Any, value: Any) -> Any:
         kind = Lanes(value, 8 * size // value.bitwidth)

@@ -12,13 +12,15 @@ import numpy as np
 
 from statespeech.codegen.graph import FIRST_INPUT, TIME, walk
 from statespeech.codegen.program import BlockFunction, Program, run
-from statespeech.codegen.trace import UserFunction
+from statespeech.codegen.user_function import UserFunction
 from statespeech.errors import ModelError, NumericalError
 from statespeech.kernels.jit import kernel
 from statespeech.kernels.memory import block, page
 from statespeech.kernels.structs import Matrices, Matrix, Vector
 from statespeech.methods.marginals import normal_quantile
 from statespeech.methods.points import WINDOW
+from statespeech.model.angles import unwrapped
+from statespeech.model.equations import Equations
 from statespeech.model.problem import Problem
 from statespeech.model.series import Series
 
@@ -107,14 +109,16 @@ class Expectation:
 
 
 class Spread(Expectation):
-    """The mean of a vector φ, and in `cov` its covariance."""
+    """The mean of h, and in `cov` its covariance."""
 
-    def __init__(self, series: Series, outputs: np.ndarray, name: str) -> None:
-        super().__init__(series, outputs, name)
-        self.cov = np.empty((len(series.t), len(outputs), len(outputs)))
+    def __init__(self, series: Series, equations: Equations) -> None:
+        super().__init__(series, equations.h, "h")
+        self.cov, self.periods = np.empty((len(series.t), len(equations.h), len(equations.h))), equations.periods
 
     def __call__(self, rows: slice, points: np.ndarray, weights: np.ndarray) -> None:
         values = self.evaluate(rows, points, weights)
+        for channel in np.flatnonzero(self.periods):
+            values[:, channel] = unwrapped(values[:, channel], weights, self.periods[channel])
         mean = values @ weights[:, :, None]
         deviations = (values - mean) * np.sqrt(weights[:, None])
         self.values[rows], self.cov[rows] = mean[:, :, 0], deviations @ deviations.transpose(0, 2, 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from statespeech.codegen.graph import Reads, reads_of
 from statespeech.codegen.program import NO_PROGRAM
-from statespeech.codegen.trace import UserFunction
+from statespeech.codegen.user_function import UserFunction
 from statespeech.errors import ModelError
 from statespeech.kernels.blocks import BLOCK
 from statespeech.kernels.memory import block
@@ -63,7 +63,7 @@ class Simulation:
                 member=member,
                 transition=transition,
                 step=transition.scheme.step if strides else NO_PROGRAM,
-                observation=problem.observation(h_mode, BLOCK, with_density=False),
+                observation=problem.observation(h_mode, BLOCK, has_samples=False),
                 motion=normals(0, leg * problem.noises * lanes, reads_ahead=True),
                 noise=normals(0, self.measured * BLOCK, reads_ahead=True),
                 blocks=states,

@@ -17,8 +17,8 @@ from statespeech.methods.kalman import Kalman
 from statespeech.methods.kalman_pass import take_sample
 from statespeech.methods.record import Record, write_innovations
 from statespeech.model.observation import arrive, measure, whiten
-from statespeech.model.series import Chunk
-from statespeech.model.transition import depart, move, span_before
+from statespeech.model.series import Chunk, span_before
+from statespeech.model.transition import depart, move
 
 AT_REST = 1e-14  # the most that a step may change a row of the factor, in that row's standard deviation
 LOOK_EVERY = 8  # samples

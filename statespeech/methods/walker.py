@@ -15,8 +15,8 @@ from statespeech.kernels.team import Member, share
 from statespeech.kernels.tiles import each
 from statespeech.methods.faults import BAD_NOISE, BAD_OBSERVATION, BAD_STATE, FINE, TOO_ROUGH, fault
 from statespeech.model.observation import Observation, arrive, measure
-from statespeech.model.series import Chunk
-from statespeech.model.transition import Transition, depart, sample, span_before
+from statespeech.model.series import Chunk, span_before
+from statespeech.model.transition import Transition, depart, sample
 
 FEWEST_ADAPTIVE_LANES = 4  # the adaptive scheme compares lanes, so a lone path gets unseen companions
 

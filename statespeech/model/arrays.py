@@ -7,16 +7,33 @@ import numpy as np
 from statespeech.errors import ModelError
 
 
+def _is_missing(value: Any) -> bool:
+    return value is None or value is np.ma.masked or type(value).__name__ == "NAType"  # pandas' own mark
+
+
+def _floats(values: Any) -> np.ndarray:
+    if isinstance(values, list | tuple):
+        if set(map(type, values)) <= {float, int, np.float64}:
+            return np.array(values, float)
+        # Row by row, as NumPy would drop the rows' masks.
+        rows = [None if _is_missing(row) else _floats(row) for row in values]
+        missing = np.full(next((row.shape for row in rows if row is not None), ()), np.nan)
+        return np.array([missing if row is None else row for row in rows])
+    array = np.asarray(values)
+    if array.dtype.kind in "mM" or hasattr(values, "isoformat"):
+        raise TypeError('it holds dates or durations: count them in a unit, as (t - t[0]) / np.timedelta64(1, "s")')
+    if array.dtype == object and array.ndim:
+        array = _floats(list(array))
+    elif array.dtype.kind not in "biufO":
+        raise TypeError(f"its type is {array.dtype}")
+    array = np.asarray(array, float, order="C")
+    return np.where(values.mask, np.nan, array) if isinstance(values, np.ma.MaskedArray) else array
+
+
 def as_floats(name: str, values: Any) -> np.ndarray:
-    """A contiguous array of doubles, in which masked values are NaN. It may share the original's memory."""
+    """A contiguous array of doubles, which may share the original's memory. None and masked values become NaN."""
     try:
-        if np.asarray(values).dtype.kind not in "biufO":
-            raise TypeError(f"its type is {np.asarray(values).dtype}")
-        if hasattr(values, "iloc"):  # pandas, whose own mark for a missing value is not a number
-            values = values.to_numpy(float, na_value=np.nan)
-        if hasattr(values, "filled"):
-            values = values.astype(float).filled(np.nan)
-        return np.asarray(values, float, order="C")
+        return np.ascontiguousarray(array) if (array := _floats(values)).ndim else array
     except (TypeError, ValueError) as error:
         raise ModelError(f"{name} must be an array of real numbers ({error})") from None
 

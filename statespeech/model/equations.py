@@ -1,7 +1,7 @@
 """A model's functions as checked, traced expressions, and the block functions that are composed from them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -20,12 +20,15 @@ from statespeech.codegen.graph import (
 )
 from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import LARGE_MATRIX, is_symbolic, leaves, lift, matmul, symbolic
-from statespeech.codegen.trace import Point, UserFunction, trace
+from statespeech.codegen.trace import Point, trace, values_at
+from statespeech.codegen.user_function import UserFunction
 from statespeech.errors import ModelError
+from statespeech.model.angles import nearest, traced_periods, tried_periods, with_declared
 from statespeech.model.arrays import covariance_factor, frozen
 from statespeech.model.dynamics import Discrete
 from statespeech.model.noise import Density, PerSample, StudentT
 from statespeech.model.precision import diffusion_hides_rounding, keeps_its_digits, least_noise
+from statespeech.model.series import Series, refuse_cells
 from statespeech.model.starts import Gaussian
 from statespeech.model.stirring import Stirring, is_zero, nonzero
 
@@ -67,10 +70,12 @@ class Equations:
         start: Gaussian,
         p: Any,
         example: tuple[float, np.ndarray],
+        angles: Sequence[int],
     ) -> None:
         self.parts, self.discrete, self.law, self.start, self.p, self.example = parts, discrete, law, start, p, example
         self.size, self.inputs = len(start.mean), len(example[1])
         self.x, self.known = leaves("state", range(self.size)), leaves("known", range(FIRST_INPUT + self.inputs))
+        self.arguments = {"x": self.x, "t": self.known[TIME], "u": self.known[FIRST_INPUT:]}
         self.routes: dict[str, str] = {}
 
         self.g, self.h = self._vector("g"), self._vector("h")
@@ -85,6 +90,10 @@ class Equations:
             )
         self.has_density = isinstance(law, Density)
         self.channels = (self.has_density and law.channels) or len(self.h)
+        self.y = leaves("known", range(len(self.known), len(self.known) + self.channels))
+        self.periods = with_declared(self._periods(), angles)
+        # What the methods compare with a sample: h, with each angle turned to lie as near to it as it can.
+        self.nearest_h = nearest(self.h, self.y, self.periods) if self.channels == len(self.h) else self.h
         self.dof = float(law.dof) if isinstance(law, StudentT) else math.inf
         self.per_sample = isinstance(law, PerSample | StudentT | Density)
         self.w = self._density() if self.has_density else self._noise()
@@ -96,8 +105,7 @@ class Equations:
             return lift(part)
         if "u" in part.wants and not self.inputs:
             raise ModelError(f"{name} names an argument `u`, so the call needs `inputs=`, with one row for each time")
-        arguments |= {"x": self.x, "t": self.known[TIME], "u": self.known[FIRST_INPUT:]}
-        outputs, self.routes[name] = trace(part, arguments, self.p, self._points(observed))
+        outputs, self.routes[name] = trace(part, arguments | self.arguments, self.p, self._points(observed))
         return outputs
 
     def _points(self, observed: int) -> list[Point]:
@@ -123,6 +131,12 @@ class Equations:
                 f"{name} must give a vector for a state of {self.size} components, not shape {values.shape}"
             )
         return values.reshape(-1)
+
+    def _periods(self) -> np.ndarray:
+        h, points = self.parts["h"], self._points(0)
+        if isinstance(h, UserFunction) and self.routes["h"].startswith("called"):
+            return tried_periods(h, [values_at(point, self.arguments) | {"p": self.p} for point in points], len(self.h))
+        return traced_periods(self.h, points[0])
 
     def _diffusion(self) -> np.ndarray:
         """v as a (d, r) matrix."""
@@ -158,11 +172,35 @@ class Equations:
         return np.full(channels, np.asarray(np.sqrt(values) if given_cov else values))
 
     def _density(self) -> np.ndarray:
-        y = leaves("known", range(len(self.known), len(self.known) + self.channels))
-        values = self.express("w", self.parts["w"], self.channels, y=y, hx=symbolic(self.h))
+        density = self.parts["w"]
+        is_identity = len(self.h) == self.size and all(a is b for a, b in zip(self.h, self.x))
+        if isinstance(density, UserFunction) and density.guessed.get("x") == "hx" and not is_identity:
+            raise ModelError("a Density gets h(x), not the state, so name its argument `hx`")
+        values = self.express("w", density, self.channels, y=self.y, hx=symbolic(self.nearest_h))
         if values.size != 1:
             raise ModelError(f"a Density must give one number, not shape {values.shape}; sum it over the channels")
         return values.reshape(1)
+
+    def require_suitable(self, series: Series) -> None:
+        """Refuse samples of another width, and inputs that are missing where they are needed."""
+        if series.y.shape[1] != self.channels:
+            raise ModelError(f"y has {series.y.shape[1]} columns, but the model observes {self.channels} channels")
+        if self.inputs and (is_missing := np.isnan(series.inputs)).any():
+            is_needed = ~np.isnan(series.y) @ self._inputs_of_channels | self._inputs_read([*self.g, *self.v.flat])
+            remedy = "it must be finite, unless only the missing channels of that sample read it"
+            refuse_cells("inputs", series.inputs, is_missing & is_needed, series.t, remedy)
+
+    def _inputs_read(self, outputs: Iterable[Any]) -> np.ndarray:
+        read = [node.detail - FIRST_INPUT for node in walk(outputs) if node.name == "known"]
+        return np.isin(np.arange(self.inputs), read)
+
+    @cached_property
+    def _inputs_of_channels(self) -> np.ndarray:
+        """(m, k): which inputs each channel reads."""
+        if self.has_density:
+            return np.tile(self._inputs_read(self.w), (self.channels, 1))
+        noises = np.diag(self.w) if self.w.ndim > 1 else self.w
+        return np.array([self._inputs_read(channel) for channel in zip(self.h, noises)])
 
     @cached_property
     def is_linear(self) -> bool:
@@ -174,7 +212,7 @@ class Equations:
     def is_time_invariant(self) -> bool:
         """Whether it is linear and Gaussian, and time and the inputs move only the means."""
         is_constant = self.is_linear and self.dof == math.inf and not reads_of([*self.v.flat, *self.w.flat])
-        return is_constant and is_affine([*self.g, *self.h], Reads.STATE | Reads.TIME | Reads.KNOWN)
+        return is_constant and is_affine([*self.g, *self.nearest_h], Reads.STATE | Reads.TIME | Reads.KNOWN)
 
     @cached_property
     def stirring(self) -> Stirring:
@@ -248,8 +286,11 @@ class Equations:
         return BlockFunction(self.h)
 
     @cached_property
-    def measurement_and_density(self) -> BlockFunction:
-        return BlockFunction([*self.h, *self.w])
+    def measurement_near_sample(self) -> BlockFunction:
+        """With a `Density`, its logarithm is one more output."""
+        if not (self.has_density or self.periods.any()):
+            return self.measurement
+        return BlockFunction([*self.nearest_h, *(self.w if self.has_density else ())])
 
     @cached_property
     def noise(self) -> BlockFunction:

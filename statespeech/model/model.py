@@ -1,6 +1,7 @@
 """The user's description of a hidden process and of how it is observed."""
 
-from collections.abc import Mapping
+import pickle
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType, SimpleNamespace
@@ -8,12 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.codegen.trace import CallFailed, UserFunction
+from statespeech.codegen.freezing import Freezer
+from statespeech.codegen.user_function import CallFailed, UserFunction
 from statespeech.errors import ModelError
 from statespeech.model.dynamics import Discrete
 from statespeech.model.equations import Equations, Part, parts_of
 from statespeech.model.regimes import Chain, Regimes
 from statespeech.model.starts import Gaussian
+
+PARTS = ("g", "h", "v", "w", "x0", "regimes", "angles")
 
 
 class Parameters(SimpleNamespace):
@@ -67,7 +71,10 @@ class Model:
         of a fixed size on each sample use `PerSample`; for other laws, `StudentT` or `Density`.
     x0  a `Gaussian`, a point, or a function of `p` that returns either.
 
-    With `regimes`, a hidden Markov chain switches some of the parameters; see `Regimes`.
+    With `regimes`, a hidden Markov chain switches some of the parameters; see `Regimes`. `angles` lists the channels
+    that are angles in radians; one that h computes by `arctan2` is an angle unasked.
+
+    A model keeps the values that its functions' globals and closures had when it was built.
     """
 
     g: Any
@@ -77,6 +84,7 @@ class Model:
     x0: Any
     params: Mapping[str, Any] = field(default_factory=dict)
     regimes: Regimes | None = None
+    angles: Sequence[int] = ()
     start: Gaussian = field(init=False)
     chain: Chain = field(init=False)  # only with regimes
     variants: tuple["Model", ...] = field(init=False)  # the ordinary model that holds in each regime
@@ -84,7 +92,9 @@ class Model:
     _equations: dict[int, Equations] = field(init=False)
 
     def __post_init__(self) -> None:
-        params = parameters(self.params or {})
+        given = {name: getattr(self, name) for name in PARTS} | {"params": dict(self.params or {})}
+        vars(self).update({name: Freezer()(value) for name, value in given.items()})
+        params = parameters(self.params)
         if self.regimes is not None:
             chain = Chain(self.regimes, Parameters(**params))
             variants = tuple(self.replace(params=values, regimes=None) for values in chain.sets)
@@ -103,7 +113,7 @@ class Model:
         if len(inputs) not in self._equations:
             example, discrete = (time, np.array(inputs, float)), isinstance(self.g, Discrete)
             p = Parameters(**self.params)
-            self._equations[len(inputs)] = Equations(self._parts, discrete, self.w, self.start, p, example)
+            self._equations[len(inputs)] = Equations(self._parts, discrete, self.w, self.start, p, example, self.angles)
         return self._equations[len(inputs)]
 
     def replace(self, **changes: Any) -> "Model":
@@ -117,9 +127,16 @@ class Model:
         vars(copy).update(vars(self), **fields)
         return copy
 
+    def __deepcopy__(self, memo: Any = None) -> "Model":
+        return self
+
+    __copy__ = __deepcopy__
+
     def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle  # unlike pickle, it stores a function with the values that it reads
+
         params = {name: int(value) if isinstance(value, _Whole) else value for name, value in self.params.items()}
-        return Model, (self.g, self.h, self.v, self.w, self.x0, params, self.regimes)
+        return _unpickle, (cloudpickle.dumps({name: getattr(self, name) for name in PARTS} | {"params": params}),)
 
     def __repr__(self) -> str:
         lines = [f"Model with {len(self.start.mean)} states"]
@@ -133,6 +150,10 @@ class Model:
         if self.params:
             lines.append("  params: " + ", ".join(f"{name}={value}" for name, value in self.params.items()))
         return "\n".join(lines)
+
+
+def _unpickle(saved: bytes) -> Model:
+    return Model(**pickle.loads(saved))
 
 
 def require_model(model: Any) -> None:

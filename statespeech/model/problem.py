@@ -43,7 +43,7 @@ class Problem:
         require_model(model)
         self.model, self.step, self.seed = model, _positive("step", step), settle_seed(seed)
         self.series = series
-        self.equations = equations = model.equations(series.t[0], series.inputs[0])
+        self.equations = equations = model.equations(*series.example())
         self.size, self.channels = equations.size, equations.channels
         self.failures: list[BaseException] = []  # what untraced callables raised inside kernels
         self.calls_python = equations.calls_python
@@ -118,14 +118,12 @@ class Problem:
             substeps=0,
         )
 
-    def observation(self, mode: str, lanes: int, with_density: bool = True) -> Observation:
-        """An observation for one thread's blocks. With a `Density`, h has an extra output if `with_density`."""
+    def observation(self, mode: str, lanes: int, has_samples: bool = True) -> Observation:
+        """An observation for one thread's blocks. A simulation has no samples for h to be compared with."""
         equations, channels, dof = self.equations, self.channels, self.equations.dof
         mode = "exact" if mode == "rough" and not equations.h_tolerates_float32(self.noise_per_sample()) else mode
         known = np.zeros(FIRST_INPUT + equations.inputs + channels)
-        function = (
-            equations.measurement_and_density if equations.has_density and with_density else equations.measurement
-        )
+        function = equations.measurement_near_sample if has_samples else equations.measurement
         size, noise = block(equations.w.size, 1), NO_PROGRAM
         if equations.w.dtype != object:
             size[:, 0] = equations.w.ravel()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.codegen.trace import UserFunction
+from statespeech.codegen.user_function import UserFunction
 from statespeech.errors import ModelError
 from statespeech.model.arrays import frozen
 from statespeech.model.series import Chunk
@@ -112,5 +112,6 @@ def stretch(chunk: Chunk, start: int, end: int) -> Chunk:
         index=chunk.index + start,
         time_before=chunk.t[start - 1] if start else chunk.time_before,
         inputs_before=chunk.inputs[start - 1] if start else chunk.inputs_before,
+        origin=chunk.origin,
         first_span=chunk.first_span,
     )

@@ -1,5 +1,6 @@
 """Checked data, and the pieces of it that kernels work through."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from statespeech.kernels.structs import Matrix, Struct, Vector, struct
 from statespeech.model.arrays import as_floats
 
 ROUNDING = 4 * float(np.finfo(float).eps)  # of a time, relative to its size
+DRIFT = 1e-10  # the share of the elapsed time that may be lost to rounding
 
 
 @struct
@@ -24,7 +26,8 @@ class Chunk(Struct):
     index: int  # of t[0] in the whole run
     time_before: float
     inputs_before: Vector
-    first_span: float  # the run's first interval; others that differ from it only by rounding are taken as equal
+    origin: float  # the run's first time
+    first_span: float  # and first interval; see `span_before`
 
 
 @inline
@@ -32,6 +35,44 @@ def load_inputs(chunk: Chunk, row: int, known: np.ndarray) -> None:
     """Row -1 is the sample before the chunk."""
     for i in range(len(chunk.inputs_before)):
         known[FIRST_INPUT + i] = chunk.inputs[row, i] if row >= 0 else chunk.inputs_before[i]
+
+
+@inline
+def _offset(chunk: Chunk, time: float, slack: float) -> float:
+    """How far a time is from the even beat that the run began with, or NaN if that is more than rounding."""
+    elapsed = time - chunk.origin
+    offset = elapsed - np.rint(elapsed / chunk.first_span) * chunk.first_span
+    return offset if abs(offset) <= slack + DRIFT * elapsed else math.nan
+
+
+@inline
+def span_before(chunk: Chunk, row: int) -> tuple[float, float]:
+    """The interval that ends at this row, and by how much rounding may have changed it.
+
+    One that differs from the run's first only by rounding is taken as equal to it, so that their matrices can be
+    shared, but only while that does not add up to a drift.
+    """
+    begin, end = chunk.t[row - 1] if row else chunk.time_before, chunk.t[row]
+    slack = ROUNDING * max(abs(begin), abs(end))
+    if abs(end - begin - chunk.first_span) > slack:
+        return end - begin, slack
+    if slack > DRIFT * chunk.first_span:
+        before, after = _offset(chunk, begin, slack), _offset(chunk, end, slack)
+        if math.isnan(before + after):  # a time that is on the beat counts as exactly so, in both of its intervals
+            return end - begin + (0.0 if math.isnan(before) else before) - (0.0 if math.isnan(after) else after), slack
+    return chunk.first_span, slack
+
+
+def first_span(begin: float, end: float) -> float:
+    """Far from zero an interval has few digits, so this is the round period or rate that it stands for, if any."""
+    span, slack = end - begin, ROUNDING * max(abs(begin), abs(end))
+    if slack <= DRIFT * span:
+        return span
+    for digits in range(4):
+        for rounded in float(f"{span:.{digits}e}"), 1 / float(f"{1 / span:.{digits}e}"):
+            if abs(rounded - span) <= slack / 2:
+                return rounded
+    return span
 
 
 @dataclass(frozen=True)
@@ -49,12 +90,14 @@ class Series:
             index=start,
             time_before=t[before],
             inputs_before=self.inputs[before],
-            first_span=t[1] - t[0] if len(t) > 1 else 0.0,
+            origin=t[0],
+            first_span=first_span(t[0], t[1]) if len(t) > 1 else 0.0,
         )
 
-    def require_channels(self, channels: int) -> None:
-        if self.y.shape[1] != channels:
-            raise ModelError(f"y has {self.y.shape[1]} columns, but the model observes {channels} channels")
+    def example(self) -> tuple[float, np.ndarray]:
+        """A time and a row of inputs at which a model's functions can be tried."""
+        row = int(np.isnan(self.inputs).any(axis=1).argmin()) if math.isnan(sum(self.inputs[0])) else 0
+        return self.t[row], self.inputs[row]
 
     def spacing(self) -> float | None:
         """The interval between samples, if they are evenly spaced."""
@@ -66,21 +109,19 @@ class Series:
         return float(spacing) if np.abs(spans - spacing).max() <= 0.01 * spacing else None
 
 
-def _table(name: str, values: Any, t: np.ndarray, allow_nan: bool) -> np.ndarray:
+def _table(name: str, values: Any, t: np.ndarray) -> np.ndarray:
     if values is None:
         return np.empty((len(t), 0))
     table = as_floats(name, values)
     if table.ndim not in (1, 2) or len(table) != len(t):
         raise ModelError(f"{name} has shape {table.shape}, but needs one row for each of the {len(t)} times")
-    table = table.reshape(len(t), -1)
-    bad = np.isinf(table) if allow_nan else ~np.isfinite(table)
-    if bad.any():
-        row, column = np.argwhere(bad)[0]
-        remedy = (
-            "an infinite observation has no meaning; use NaN for a missing one" if allow_nan else "it must be finite"
-        )
+    return table.reshape(len(t), -1)
+
+
+def refuse_cells(name: str, table: np.ndarray, is_bad: np.ndarray, t: np.ndarray, remedy: str) -> None:
+    if is_bad.any():
+        row, column = np.argwhere(is_bad)[0]
         raise ModelError(f"{name}[{row}, {column}] is {table[row, column]}, at t = {t[row]:g}: {remedy}")
-    return table
 
 
 def require_observations(y: Any) -> None:
@@ -99,4 +140,10 @@ def check_series(t: Any, y: Any = None, inputs: Any = None) -> Series:
         raise ModelError(
             f"t must be sorted and strictly increasing, but t[{k + 1}] = {t[k + 1]} follows t[{k}] = {t[k]}"
         )
-    return Series(t, _table("y", y, t, allow_nan=True), _table("inputs", inputs, t, allow_nan=False))
+    y, inputs = _table("y", y, t), _table("inputs", inputs, t)
+    refuse_cells("y", y, np.isinf(y), t, "an infinite observation has no meaning; use NaN for a missing one")
+    if inputs.size and not np.isfinite(inputs).all():
+        # What goes with a missing sample, such as its accuracy, may be missing too; `Equations` says what does.
+        is_excused = np.isnan(inputs) & np.isnan(y).any(axis=1, keepdims=True)
+        refuse_cells("inputs", inputs, ~np.isfinite(inputs) & ~is_excused, t, "it must be finite")
+    return Series(t, y, inputs)

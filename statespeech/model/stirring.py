@@ -10,7 +10,8 @@ import numpy as np
 
 from statespeech.codegen.graph import Node, evaluate
 from statespeech.codegen.symbols import is_symbolic
-from statespeech.codegen.trace import CallFailed, Point
+from statespeech.codegen.trace import Point
+from statespeech.codegen.user_function import CallFailed
 from statespeech.model.starts import Law
 
 

@@ -18,7 +18,7 @@ from statespeech.kernels.jit import address_of, inline, inner
 from statespeech.kernels.memory import call
 from statespeech.kernels.random import Normals, draw
 from statespeech.kernels.structs import BLOCK_TYPE, Matrix, Struct, Vector, struct
-from statespeech.model.series import ROUNDING, Chunk, load_inputs
+from statespeech.model.series import Chunk, load_inputs, span_before
 
 MOST_SUBSTEPS = 2**22  # that the adaptive scheme takes in one interval
 DRIFT_STEP = 0.25  # sub-step times the fastest rate: a stationary variance is then right to 0.5%
@@ -66,14 +66,6 @@ def address_of_move(function: Callable[..., None], scheme: Any) -> int:
 def move(transition: Transition, x: np.ndarray, z: np.ndarray, count: int, first: int, steps: int) -> None:
     """Take x, in place, through `steps` sub-steps from number `first`. z has their normals, row after row."""
     call(transition.address, (transition, transition.scheme, x, z, count, first, steps))
-
-
-@inline
-def span_before(chunk: Chunk, row: int) -> tuple[float, float]:
-    """The interval that ends at this row, and by how much rounding may have changed it."""
-    begin, end = chunk.t[row - 1] if row else chunk.time_before, chunk.t[row]
-    slack = ROUNDING * max(abs(begin), abs(end))
-    return chunk.first_span if abs(end - begin - chunk.first_span) <= slack else end - begin, slack
 
 
 @inline

@@ -75,6 +75,7 @@ def _copy(source: np.ndarray, out: np.ndarray, columns: int) -> None:
 @inner
 def _select(chunk: Chunk, row: int, sample: Chunk) -> None:
     sample.t[0], sample.index, sample.first_span = chunk.t[row], chunk.index + row, chunk.first_span
+    sample.origin = chunk.origin
     sample.time_before = chunk.t[row - 1] if row else chunk.time_before
     for i in range(chunk.y.shape[1]):
         sample.y[0, i] = chunk.y[row, i]

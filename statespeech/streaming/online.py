@@ -25,7 +25,7 @@ from statespeech.streaming.lag import Rows, lag_for
 from statespeech.streaming.stream import Sequel, Stream
 from statespeech.verbs import check_method, sample_moments
 
-TIMES: Any = (float, int, np.integer)
+TIMES = (float, int, np.float64, np.int64)
 NOT_GIVEN: Rows = {"cov": None, "whitened_innovations": None}
 
 
@@ -86,7 +86,7 @@ class Online(Stream):
         One sample gives an `Estimate`, and a chunk a `Posterior`. With a lag they are of earlier times, and at first
         there are none: an `Estimate` is then None, and a `Posterior` short.
         """
-        if self._single and isinstance(t, TIMES) and (estimate := self._update_quickly(t, y, inputs)):
+        if self._single and type(t) in TIMES and (estimate := self._update_quickly(t, y, inputs)):
             return estimate
         if y is None:
             raise ModelError("y is None; mark a missing sample with NaN")
@@ -193,7 +193,7 @@ class Online(Stream):
         if problem.equations.has_density or self.model.regimes:
             rows = self._results(sequel, drive(run, sequel))
         else:
-            signal, has_points = Spread(sequel, problem.equations.h, "h"), isinstance(self.method, PointMethod)
+            signal, has_points = Spread(sequel, problem.equations), isinstance(self.method, PointMethod)
             run.keep = self.keep if has_points else ("cov",)
             rows = self._results(sequel, watch(run, sequel, signal if has_points else None))
             show([] if has_points else [signal], rows)

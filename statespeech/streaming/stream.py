@@ -15,9 +15,9 @@ from statespeech.methods.snapshot import progress, restore
 from statespeech.model.model import Model, require_model
 from statespeech.model.noise import Density, PerSample, StudentT
 from statespeech.model.problem import Problem
-from statespeech.model.series import Chunk, Series, check_series
+from statespeech.model.series import Chunk, Series, check_series, first_span
 
-PLACE = ("t", "y", "inputs", "index", "time_before", "inputs_before", "first_span")
+PLACE = ("t", "y", "inputs", "index", "time_before", "inputs_before", "origin", "first_span")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,8 @@ class Sequel(Series):
         chunk, place = super().chunk(start, end), self.place
         if place.index:
             chunk.index += place.index
-            chunk.first_span = place.first_span or self.t[0] - place.time_before
+            chunk.origin = place.origin
+            chunk.first_span = place.first_span or first_span(place.origin, self.t[0])
         if place.index and not start:
             chunk.time_before, chunk.inputs_before = place.time_before, place.inputs_before
         return chunk
@@ -87,15 +88,15 @@ class Stream:
         """One sample or several, as they follow the stream. Nothing changes if they are refused."""
         self._require_running()
         if np.ndim(t) == 0:
-            t, y, inputs = (None if part is None else np.asanyarray(part)[None] for part in (t, y, inputs))
+            t, y, inputs = (None if part is None else [part] for part in (t, y, inputs))
         series = check_series(t, y, inputs)
         if not self.samples:
             self._begin(Series(*(part[:1].copy() for part in (series.t, series.y, series.inputs))))
         if series.t[0] <= self._place.time_before:
             raise ModelError(f"t must be strictly increasing, but {series.t[0]} follows {self._place.time_before}")
-        if y is not None:
-            series.require_channels(self._problem.channels)
         self._require_inputs(series)
+        if y is not None:
+            self._problem.equations.require_suitable(series)
         return Sequel(series.t, series.y, series.inputs, self._place)
 
     def _take(self, sequel: Sequel) -> Any:

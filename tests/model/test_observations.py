@@ -85,3 +85,50 @@ def test_a_density_is_simulated_only_with_its_sampler():
     assert ss.filter(model, T[:3], y[:3], ss.Zakai(4)).log_likelihood == pytest.approx(
         stats.poisson.logpmf(y[:3], 7).sum()
     )
+
+
+ROWS = np.array([[1, 1], [np.nan, np.nan], [2, np.nan]])
+WANDERING = ss.Model(np.zeros((2, 2)), np.eye(2), 0.1, ss.PerSample(1.0), ss.Gaussian([0, 0], 2))
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        [np.ma.masked_equal(row, -999) for row in np.nan_to_num(ROWS, nan=-999)],
+        [[1, 1], None, [2, None]],
+        [(1, 1), np.ma.masked, (2, pd.NA)],
+        pd.Series([[1, 1], None, [2, np.nan]]),
+    ],
+)
+def test_masked_rows_and_none_are_missing(y):
+    expected = ss.filter(WANDERING, [0, 1, 2], ROWS, ss.EKF()).mean
+    np.testing.assert_array_equal(ss.filter(WANDERING, [0, 1, 2], y, ss.EKF()).mean, expected)
+
+
+@pytest.mark.parametrize("method", [ss.EKF(), ss.UKF(), ss.Zakai(), ss.Ensemble(), ss.Grid()], ids=repr)
+def test_the_inputs_of_a_missing_sample_may_be_missing_unless_something_else_reads_them(method):
+    by_row = WANDERING.replace(w=ss.PerSample(lambda u: u), h=lambda x, u: x * u)
+    found = ss.filter(by_row, [0, 1, 2], ROWS, method, inputs=ROWS * 0 + 1, seed=0)
+    expected = ss.filter(by_row, [0, 1, 2], ROWS, method, inputs=np.ones((3, 2)), seed=0)
+    np.testing.assert_allclose(found.mean, expected.mean)
+    for changes, place in ({"g": lambda u: u}, r"\[1, 0\]"), ({"w": ss.PerSample(lambda u: u[1])}, r"\[2, 1\]"):
+        with pytest.raises(ss.ModelError, match=f"inputs{place} is nan"):
+            ss.filter(by_row.replace(**changes), [0, 1, 2], ROWS, method, inputs=ROWS * 0 + 1)
+
+
+DATES = pd.date_range("2024", periods=3, freq="s", tz="UTC")
+NAIVE = DATES.tz_localize(None)
+
+
+@pytest.mark.parametrize("t", [DATES, pd.Series(DATES), list(DATES), NAIVE, DATES - DATES[0], list(NAIVE.values)])
+def test_dates_are_refused_and_never_read_as_numbers(t):
+    with pytest.raises(ss.ModelError, match="dates or durations"):
+        ss.filter(WANDERING, t, ROWS, ss.EKF())
+
+
+@pytest.mark.parametrize("spacing", [1e-3, 1 / 44100, 0.0123456789])
+@pytest.mark.parametrize("step", [None, 1.0])
+def test_seconds_since_1970_do_not_drift(spacing, step):
+    t = 1.7e9 + np.arange(200_001) * spacing
+    x = ss.simulate(ss.Model(1.0, lambda x: x, 0, ss.PerSample(1.0), 0.0), t, step=step, seed=0).x[:, 0]
+    np.testing.assert_allclose(x, t - t[0], atol=1e-4)

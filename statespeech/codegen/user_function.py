@@ -1,0 +1,87 @@
+"""A user's callable, and which argument gets what."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from statespeech.codegen.freezing import read
+from statespeech.errors import ModelError
+
+TIME_NAMES = re.compile(r"(?i)_*(tt?|t[ikn0-9]|t_\w*|(\w+_)?times?(_\w+)?|now|days?|years?|hours?|seconds?)_*")
+NEVER_FILLED = ("dt", "rng")
+
+
+class CallFailed(ModelError):
+    """A user's function raised."""
+
+
+class UserFunction:
+    """A callable, and which arguments it wants: `roles` by name or else in order, and `extras` only by name.
+
+    Only an argument that is named like a time, or is never read, gets the time.
+    """
+
+    def __init__(self, name: str, function: Any, roles: Sequence[str], extras: Sequence[str] = ("p", "u")) -> None:
+        self.name = name
+        self.function = getattr(function, "py_func", function)  # tracing needs the Python inside a Numba function
+        self.usage = f"it is called as {name}({', '.join(roles)}) and may also name {' or '.join(extras)}"
+        self.positional: list[str] = []
+        self.named: dict[str, str] = {}
+        self.guessed: dict[str, str] = {}  # the roles of the arguments that are read and have other names
+        parameters = inspect.signature(self.function).parameters
+        by_name = {key: key for key in parameters if key in (*roles, *extras)}
+        required = [key for key, parameter in parameters.items() if parameter.default is parameter.empty]
+        if "t" not in by_name:
+            by_name |= dict.fromkeys([key for key in required if TIME_NAMES.fullmatch(key)][:1], "t")
+        unnamed = [role for role in roles if role not in by_name.values()]
+        for place, (key, parameter) in enumerate(parameters.items()):
+            if parameter.kind == parameter.VAR_POSITIONAL:
+                self.positional += unnamed
+            elif key in by_name or (key in required and parameter.kind != parameter.VAR_KEYWORD):
+                role = by_name.get(key) or self._next_role(key, unnamed)
+                if role != key and self._reads(key):
+                    self.guessed[key] = role
+                if parameter.kind != parameter.KEYWORD_ONLY and place == len(self.positional):
+                    self.positional.append(role)
+                else:
+                    self.named[key] = role
+        self.wants = [*self.positional, *self.named.values()]
+
+    def _reads(self, key: str) -> bool:
+        code = getattr(inspect.unwrap(self.function), "__code__", None)
+        return code is None or key in read(code).variables
+
+    def _next_role(self, key: str, unnamed: list[str]) -> str:
+        if not unnamed or (self._reads(key) and (unnamed[0] == "t" or key in NEVER_FILLED)):
+            raise ModelError(
+                f"{self.name} has an argument `{key}` that nothing fills: {self.usage}. "
+                f"If it is the time, name it `t`; if it is a parameter, name `p` and read p.{key}"
+            )
+        return unnamed.pop(0)
+
+    def require_no_parameter_among_arguments(self, p: Any) -> None:
+        for key in self.guessed.keys() & vars(p).keys():
+            raise ModelError(
+                f"{self.name} has an argument `{key}`, which would get {self.guessed[key]} and not the parameter: "
+                f"name `p` and read p.{key}"
+            )
+
+    def invoke(self, function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
+        named = {key: values[role] for key, role in self.named.items()}
+        return function(*(values[role] for role in self.positional), **named)
+
+    def __call__(self, values: Mapping[str, Any]) -> np.ndarray:
+        try:
+            result = self.invoke(self.function, values)
+        except Exception as error:
+            place = "".join(f", {role} = {values[role]}" for role in self.wants if role not in ("p", "rng"))
+            raise CallFailed(
+                f"{self.name} raised {type(error).__name__} ({error}){place.replace(',', ' at', 1)}"
+            ) from error
+        try:
+            return np.asarray(result).astype(float, casting="same_kind")
+        except (TypeError, ValueError):
+            raise ModelError(f"{self.name} must return an array of real numbers, not {result!r}") from None

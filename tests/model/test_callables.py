@@ -1,0 +1,99 @@
+"""What a model makes of its callables: their arguments, the values that they read, and random draws."""
+
+import copy
+import pickle
+import random
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import statespeech as ss
+
+RATE, RNG = 1.0, np.random.default_rng(0)
+
+
+def identity(x):
+    return x
+
+
+def decay(x):
+    return -RATE * x
+
+
+def model_of(g=0, w=1.0, h=identity, v=0, **more):
+    return ss.Model(g, h, v, w, 1.0, **more)
+
+
+class Noisy:
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+
+    def __call__(self, x):
+        return x - (self.rng.random() < 1e-3)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x - (RNG.random() < 1e-3),
+        lambda x, t: x - (RNG.poisson(1) if t > 50 else 0),
+        lambda x: x - (np.random.default_rng().random() < 1e-3),
+        lambda x: x - (np.random.rand() < 1e-3),  # noqa: NPY002
+        lambda x: x - (random.random() < 1e-3),
+        lambda x: x - stats.bernoulli.rvs(1e-3),
+        lambda x: x - RNG.binomial(int(x[0]), 0.5),
+        partial(lambda x, rng: x - (rng.random() < 1e-3), rng=RNG),
+        Noisy(),
+    ],
+)
+def test_a_callable_that_draws_random_numbers_is_refused(f):
+    with pytest.raises(ss.ModelError, match="draws random numbers"):
+        model_of(ss.Discrete(f))
+
+
+def test_a_seeded_generator_inside_a_callable_is_a_constant():
+    assert "g: traced" in repr(model_of(lambda x: np.random.default_rng(3).random() * x))
+
+
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ({"g": ss.Discrete(lambda x, dt: x + dt)}, "`dt` that nothing fills"),
+        ({"g": lambda x, theta: -theta * x}, "read p.theta"),
+        ({"w": ss.PerSample(lambda x: 0.1 * x)}, "`x` that nothing fills"),
+        ({"v": lambda sigma: sigma, "params": {"sigma": 2}}, "would get x and not the parameter"),
+        ({"g": lambda x, days: x / days, "params": {"days": 2}}, "would get t and not the parameter"),
+        ({"h": np.exp, "w": ss.Density(lambda y, x: -abs(y - x))}, "name its argument `hx`"),
+    ],
+)
+def test_an_argument_never_silently_gets_something_else(parts, message):
+    with pytest.raises(ss.ModelError, match=message):
+        model_of(**parts)
+
+
+@pytest.mark.parametrize(
+    "h", [lambda time, state: state + time, lambda x, unused: x + 2, lambda angle, t_k: angle + t_k]
+)
+def test_an_argument_that_is_named_like_a_time_or_never_read_gets_the_time(h):
+    assert ss.simulate(model_of(h=h, w=ss.PerSample(0)), [2.0]).y[0, 0] == 3
+
+
+@pytest.mark.parametrize(
+    "again", [copy.copy, copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m)), lambda m: m.replace(v=0), identity]
+)
+def test_a_copy_keeps_the_values_that_the_model_was_built_with(again, monkeypatch):
+    table, settings, matrix = np.array([1.0]), SimpleNamespace(rate=1.0), [[-1.0]]
+    drifts = [decay, matrix, lambda x, u: -table * x, lambda x: -settings.rate * x, lambda x: -float(x[0]) * table]
+    models = [model_of(g) for g in drifts]
+    monkeypatch.setitem(globals(), "RATE", 5.0)
+    table[0] = settings.rate = matrix[0][0] = 5.0
+    ends = [ss.simulate(again(model), [0, 1], inputs=[0, 0]).x[1, 0] for model in models]
+    assert ends == pytest.approx([np.exp(-1)] * 5, rel=1e-3)
+
+
+def test_a_fit_uses_the_values_that_the_model_was_built_with():
+    models = [model_of(h=lambda p: p.mean + shift, params={"mean": 0.0}) for shift in (1.0, 2.0)]  # noqa: B023
+    assert ss.fit(models[0], [0, 1], [4.5, 5.5], free="mean").params["mean"] == pytest.approx(4, abs=1e-3)
