@@ -2,11 +2,12 @@
 
 All take these options:
 
-step    Use Euler–Maruyama, with the fewest equal sub-steps no longer than this. By default the transition is exact
-        for a linear model, and otherwise takes as many higher-order sub-steps as the model needs.
-frame   The time over which each sample is averaged, for a plain w. By default, the spacing of an even t.
-inputs  Known data (T, k), which callables get as `u`. Each row holds from its time until the next.
-seed    One seed gives one result, whatever the threads. Without it a fresh one is drawn, and kept in the result.
+step       Use Euler–Maruyama, with the fewest equal sub-steps no longer than this. By default the transition is exact
+           for a linear model, and otherwise takes as many higher-order sub-steps as the model needs.
+tolerance  The relative error that those may have, 0.01 by default.
+frame      The time over which each sample is averaged, for a plain w. By default, the spacing of an even t.
+inputs     Known data (T, k), which callables get as `u`. Each row holds from its time until the next.
+seed       One seed gives one result, whatever the threads. Without it a fresh one is drawn, and kept in the result.
 
 Those that give a law also take:
 
@@ -31,7 +32,7 @@ from statespeech.methods.marginals import Quantiles
 from statespeech.methods.method import Method
 from statespeech.methods.recipe import Recipe
 from statespeech.model.model import Model
-from statespeech.model.problem import Problem
+from statespeech.model.problem import Options, Problem
 from statespeech.model.series import Series, check_series, require_observations
 from statespeech.regimes.choice import method_for
 from statespeech.regimes.simulation import simulation
@@ -47,6 +48,7 @@ def simulate(
     paths: int | None = None,
     *,
     step: float | None = None,
+    tolerance: float | None = None,
     frame: float | None = None,
     inputs: ArrayLike | None = None,
     seed: int | None = None,
@@ -57,7 +59,7 @@ def simulate(
     With `observe=False` the states are the same, and y is None, which saves its time and memory.
     """
     series = check_series(t, inputs=inputs)
-    problem = Problem(model, series, step, frame, seed)
+    problem = Problem(model, series, Options(step, tolerance, frame, seed))
     run = simulation(problem, 1 if paths is None else require_count("paths", paths), observe)
     return trajectories(run, drive(run, series), series.t, 0 if paths is None else slice(None))
 
@@ -103,15 +105,14 @@ def _run(recipe: Recipe, problem: Problem, keep: Any, expect: Functions, levels:
 
 
 def _estimate(
-    verb: str, model: Model, t: Any, y: Any, method: Any, inputs: Any, options: tuple[Any, ...], keep: Any, *asked: Any
+    verb: str, model: Model, t: Any, y: Any, method: Any, inputs: Any, options: Options, keep: Any, *asked: Any
 ) -> Posterior:
     keep = check_method(method, keep)
     require_observations(y)
     series = _own(check_series(t, y, inputs))
-    step, frame, seed = options
-    problem = Problem(model, series, step, frame, seed)
+    problem = Problem(model, series, options)
     problem.equations.require_suitable(series)
-    recipe = Recipe(verb, method_for(model, method), model, series, step, frame, problem.seed)
+    recipe = Recipe(verb, method_for(model, method), model, series, problem.options)
     return Posterior(method=method, **_run(recipe, problem, keep, *asked))
 
 
@@ -121,6 +122,7 @@ def forward(
     method: Method,
     *,
     step: float | None = None,
+    tolerance: float | None = None,
     frame: float | None = None,
     inputs: ArrayLike | None = None,
     seed: int | None = None,
@@ -130,10 +132,10 @@ def forward(
 ) -> Prior:
     """The law of the state (Ramsay's eq. 7) and of the samples at the times t (T,), before any are seen."""
     keep, series = check_method(method, keep), _own(check_series(t, inputs=inputs))
-    problem = Problem(model, series, step, frame, seed)
+    problem = Problem(model, series, Options(step, tolerance, frame, seed))
     series, equations = replace(series, y=np.full((len(series.t), problem.channels), np.nan)), problem.equations
     verb = "smooth" if type(method).start is Method.start else "filter"  # with no samples the two agree
-    recipe = Recipe(verb, method_for(model, method), model, series, step, frame, problem.seed)
+    recipe = Recipe(verb, method_for(model, method), model, series, problem.options)
     if equations.has_density or model.regimes:
         return Prior(method=method, **_run(recipe, problem, keep, expect, quantiles))
     signal = Spread(series, equations)
@@ -164,6 +166,7 @@ def filter(
     method: Method,
     *,
     step: float | None = None,
+    tolerance: float | None = None,
     frame: float | None = None,
     inputs: ArrayLike | None = None,
     seed: int | None = None,
@@ -172,7 +175,8 @@ def filter(
     quantiles: ArrayLike | None = None,
 ) -> Posterior:
     """The law of the state at each time, given the samples y (T, m) up to that time. NaN marks a missing value."""
-    return _estimate("filter", model, t, y, method, inputs, (step, frame, seed), keep, expect, quantiles)
+    options = Options(step, tolerance, frame, seed)
+    return _estimate("filter", model, t, y, method, inputs, options, keep, expect, quantiles)
 
 
 def smooth(
@@ -182,6 +186,7 @@ def smooth(
     method: Method,
     *,
     step: float | None = None,
+    tolerance: float | None = None,
     frame: float | None = None,
     inputs: ArrayLike | None = None,
     seed: int | None = None,
@@ -190,4 +195,5 @@ def smooth(
     quantiles: ArrayLike | None = None,
 ) -> Posterior:
     """The law of the state at each time, given all the samples. The arguments are those of `filter`."""
-    return _estimate("smooth", model, t, y, method, inputs, (step, frame, seed), keep, expect, quantiles)
+    options = Options(step, tolerance, frame, seed)
+    return _estimate("smooth", model, t, y, method, inputs, options, keep, expect, quantiles)

@@ -7,7 +7,7 @@ import numpy as np
 import statespeech as ss
 from benchmarks.richards.cost import SYNTHESISER, Cost, model_of
 from statespeech.methods.path_cost import Path, dynamics
-from statespeech.model.problem import Problem
+from statespeech.model.problem import Options, Problem
 from statespeech.model.series import check_series
 
 NUDGE = 3e-4  # near the best for a forward difference in float32
@@ -65,6 +65,6 @@ class _SynthesiserMisfit:
 def gauss_newton_on_synthesiser(cost: Cost, h: ss.MLP, y: np.ndarray, x: np.ndarray, iterations: int) -> np.ndarray:
     """The package's optimiser with the synthesiser in place of h. It gives no error bars."""
     series = check_series(np.arange(len(y)), y)
-    problem, method = Problem(model_of(cost, h), series, seed=0), ss.AnalysisBySynthesis(iterations=iterations)
+    problem, method = Problem(model_of(cost, h), series, Options(seed=0)), ss.AnalysisBySynthesis(iterations=iterations)
     misfit, start = _SynthesiserMisfit(y, cost.k), np.tile(x, problem.size // 4)
     return method.descend(problem, dynamics(problem, series), misfit, start).states[:, :4]

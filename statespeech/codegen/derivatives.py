@@ -1,6 +1,6 @@
 """Differentiate a graph exactly, along directions in the state and the noise."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from statespeech.codegen.graph import Node, Reads, walk
@@ -10,17 +10,21 @@ from statespeech.codegen.symbols import Symbol, apply
 MOVING = int(Reads.STATE | Reads.NOISE)
 
 
-def tangents(outputs: Iterable[Any]) -> dict[int, Any]:
+def _supplied(node: Node) -> Any:
+    return Symbol("direction", (), node)
+
+
+def tangents(outputs: Iterable[Any], direction: Callable[[Node], Any] = _supplied) -> dict[int, Any]:
     """The directional derivative of each node that has one, by the node's id.
 
-    Leaves and the results of calls get a "direction" node, which stands for values that the caller supplies.
+    Leaves and the results of calls get theirs from `direction`: by default, a node for values that the caller supplies.
     """
     found: dict[int, Any] = {}
     for node in walk(outputs):
         if not node.reads & MOVING or node.name == "call":
             continue
         if node.name in ("state", "noise", "result"):
-            found[id(node)] = Symbol("direction", (), node)
+            found[id(node)] = direction(node)
             continue
         changes = [found.get(id(operand), 0.0) for operand in node.operands]
         if node.name == "where":
@@ -28,7 +32,7 @@ def tangents(outputs: Iterable[Any]) -> dict[int, Any]:
         elif partials := PRIMITIVES[node.name].partials:
             tangent = 0.0
             for slope, change in zip(partials(node, *node.operands), changes):
-                if isinstance(change, Node):
+                if isinstance(change, Node) or change != 0:
                     term = change * slope
                     # The root of a value that is clipped at zero has an infinite slope, but does not move.
                     tangent = tangent + (apply("where", change, term, 0.0) if node.name in STEEP else term)
@@ -36,3 +40,9 @@ def tangents(outputs: Iterable[Any]) -> dict[int, Any]:
             continue
         found[id(node)] = tangent
     return found
+
+
+def along(outputs: Sequence[Any], velocity: Sequence[Any]) -> list[Any]:
+    """The outputs' derivatives as the state moves with this velocity. They must make no calls that read the state."""
+    found = tangents(outputs, lambda node: velocity[node.detail] if node.name == "state" else 0.0)
+    return [found.get(id(output), 0.0) for output in outputs]

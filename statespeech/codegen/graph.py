@@ -74,11 +74,7 @@ def walk(outputs: Iterable[Any], is_given: Callable[[Node], bool] | None = None)
     return order
 
 
-def evaluate(
-    outputs: Iterable[Any],
-    leaves: Mapping[str, np.ndarray],
-    call: Callable[[Callee, np.ndarray], np.ndarray] = lambda callee, inputs: callee.evaluate(inputs),
-) -> np.ndarray:
+def evaluate(outputs: Iterable[Any], leaves: Mapping[str, np.ndarray]) -> np.ndarray:
     """Run the graph in NumPy, at one point."""
     outputs, values = list(outputs), {}  # type: ignore[var-annotated]
     for node in walk(outputs):
@@ -86,7 +82,7 @@ def evaluate(
         if node.name in leaves:
             values[id(node)] = leaves[node.name][node.detail]
         elif node.name == "call":
-            values[id(node)] = call(node.detail, np.array(operands, float))
+            values[id(node)] = node.detail.evaluate(np.array(operands, float))
         elif node.name == "result":
             values[id(node)] = operands[0][node.detail]
         else:

@@ -100,6 +100,21 @@ def record(function: UserFunction, arguments: Mapping[str, Any], p: Any, allocat
     return _explore(run)
 
 
+def record_in_time(function: UserFunction, arguments: Mapping[str, Any], p: Any, x: np.ndarray) -> np.ndarray:
+    """The same at one state, for a function that has no whole trace."""
+    if _survey(function, p).catches:
+        raise Untraceable("it catches exceptions")
+    stand_in = traceable(function.function, ALLOCATORS)
+    with np.errstate(all="ignore"):
+        return _explore(lambda: function.invoke(stand_in, {**arguments, "x": x.copy(), "p": p}))
+
+
+def _survey(function: UserFunction, p: Any) -> Freezer:
+    survey = Freezer()
+    survey([function.function, vars(p)])
+    return survey
+
+
 def _trace(function: UserFunction, arguments: Mapping[str, Any], p: Any, points: Sequence[Point]) -> Trace:
     reason = ""
     for allocates in (True, False):  # arrays that can take symbols upset SciPy, even when it works on the parameters
@@ -124,8 +139,7 @@ def trace(function: UserFunction, arguments: Mapping[str, Any], p: Any, points: 
     """Express a function in its symbolic `arguments`. `points` test the result; the first must be in its domain."""
     function.require_no_parameter_among_arguments(p)
     arguments = {role: value for role, value in arguments.items() if role in function.wants}
-    survey = Freezer()
-    survey([function.function, vars(p)])
+    survey = _survey(function, p)
     draws = survey.draws()
     with np.errstate(all="ignore"), suppress(RandomDraw):
         if survey.catches:  # symbols raise where numbers do not, and the other way round

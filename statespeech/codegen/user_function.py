@@ -49,6 +49,7 @@ class UserFunction:
                 else:
                     self.named[key] = role
         self.wants = [*self.positional, *self.named.values()]
+        self.reads_time = "t" in self.wants and all(self._reads(key) for key in by_name if by_name[key] == "t")
 
     def _reads(self, key: str) -> bool:
         code = getattr(inspect.unwrap(self.function), "__code__", None)

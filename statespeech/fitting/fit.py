@@ -20,6 +20,7 @@ from statespeech.methods.method import Method
 from statespeech.methods.particle_filters import KushnerStratonovich
 from statespeech.model.model import Model, require_model
 from statespeech.model.noise import Density
+from statespeech.model.problem import Options
 from statespeech.model.series import Series, check_series, require_observations
 from statespeech.regimes.choice import method_for
 from statespeech.verbs import check_method
@@ -103,6 +104,7 @@ def fit(
     bounds: Mapping[str, Any] | None = None,
     iterations: int = 200,
     step: float | None = None,
+    tolerance: float | None = None,
     frame: float | None = None,
     inputs: Any = None,
     seed: int | None = None,
@@ -123,7 +125,9 @@ def fit(
     data, seed = _many_series(t, y, inputs), settle_seed(seed)
     _check_data(model, data)
     with np.errstate(all="ignore"):  # the search may try values at which the user's functions are not finite
-        likelihood = Likelihood(Family(model, varied, data), method_for(model, method), step, frame, seed)
+        likelihood = Likelihood(
+            Family(model, varied, data), method_for(model, method), Options(step, tolerance, frame, seed)
+        )
         likelihood.settle_substeps(varied.start)
         landscape = Landscape(likelihood, varied)
         summit = maximise(landscape, require_count("iterations", iterations))

@@ -57,6 +57,16 @@ def call_c(typer: Any, address: Any, arguments: Any) -> Any:
     return types.void(address, arguments), emit
 
 
+@intrinsic
+def ask_c(typer: Any, address: Any) -> Any:
+    """Call a C function of no arguments that returns an integer."""
+
+    def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
+        return builder.call(builder.inttoptr(values[0], ir.FunctionType(WORD, []).as_pointer()), [])
+
+    return types.int64(address), emit
+
+
 def _matrix_over(array: Any, arguments: int, locate: Callable[..., Any]) -> Any:
     """Type a view that owns nothing. `locate` turns the array's shape and the arguments into (start, rows, columns)."""
     kind = types.Array(array.dtype, 2, "C")

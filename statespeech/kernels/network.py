@@ -8,7 +8,8 @@ from llvmlite.binding import get_host_cpu_features
 from numba import types
 from numba.extending import overload
 
-from statespeech.kernels.jit import INNER, address_of, fully_optimised, inline, keyed_by_source
+from statespeech.kernels.blocks import within
+from statespeech.kernels.jit import INNER, address_of, fully_optimised, inline, inner, keyed_by_source
 from statespeech.kernels.maths import TANH_SCALE, hold_for_tanh, rough_tanh_fraction, tanh
 from statespeech.kernels.memory import aligned, block, page, rows_of, view
 from statespeech.kernels.simd import LANES, every, lane_numbers, load, load_like, splat, store, where
@@ -16,6 +17,8 @@ from statespeech.kernels.structs import BLOCK_TYPE, Integers, Matrices, Matrix, 
 from statespeech.kernels.tiles import add_products, outer, store_tile
 
 HAS_AVX512 = get_host_cpu_features().get("avx512f", False)
+ROUNDING, TANH_ERROR = 6e-8, 3e-6  # in float32
+INPUT_ERROR = 2e-6  # the most that rounding a network's inputs may change a unit by
 
 
 @struct
@@ -24,6 +27,7 @@ class Network(Struct):
     sixes: Integers  # how many of each layer's groups have six units; the rest have four
     numbers: Vector  # for each group in turn, its biases and then its weights for each input
     rough_numbers: Annotated[np.ndarray, types.float32[::1]]
+    reaches: Vector  # of each input: how large it may be in float32
     strips: Matrices  # one vector of columns goes through all layers, back and forth between two strips
     rough_strips: Annotated[np.ndarray, types.float32[:, :, ::1]]
     activations: Matrix
@@ -50,13 +54,15 @@ def _table(weights: Sequence[np.ndarray], biases: Sequence[np.ndarray]) -> np.nd
 def pack(weights: Sequence[np.ndarray], biases: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     """The parts of a `Network` that all its users can share, from (inputs, outputs) weights."""
     scaled = [weights[0], *(TANH_SCALE * weight for weight in weights[1:])]
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
+        reaches = INPUT_ERROR / ROUNDING / np.abs(weights[0]).max(axis=1) / len(weights[0]) ** 0.5
         rough_numbers = _table(scaled, biases).astype(np.float32)
     return {
         "sizes": np.array([len(weights[0]), *map(len, biases)], np.int64),
         "sixes": np.array([_count_sixes(len(bias)) for bias in biases], np.int64),
         "numbers": _table(weights, biases),
         "rough_numbers": rough_numbers,
+        "reaches": np.minimum(reaches, 1e30),
     }
 
 
@@ -132,16 +138,28 @@ def _apply(
         _leave(strip, out, lane)
 
 
+@inner
+def _apply_exactly(net: Network, x: np.ndarray, out: np.ndarray, count: int) -> None:
+    _apply(net, net.numbers, net.strips, x, out, count, splat(1.0))
+
+
 @keyed_by_source
 def exact(net: Network, x: np.ndarray, out: np.ndarray, count: int) -> None:
-    _apply(net, net.numbers, net.strips, x, out, count, splat(1.0))
+    _apply_exactly(net, x, out, count)
 
 
 @keyed_by_source
 @fully_optimised
 def rough(net: Network, x: np.ndarray, out: np.ndarray, count: int) -> None:
-    """In float32, which is three times as fast."""
-    _apply(net, net.rough_numbers, net.rough_strips, x, out, count, splat(np.float32(1)))
+    """In float32, which is three times as fast, unless that would cost the inputs too many digits."""
+    is_near = True
+    for row in range(len(x)):
+        for lane in range(0, count, LANES):
+            is_near &= every(within(abs(load(x, row, lane)), lane, 0, count) <= net.reaches[row])
+    if is_near:
+        _apply(net, net.rough_numbers, net.rough_strips, x, out, count, splat(np.float32(1)))
+    else:
+        _apply_exactly(net, x, out, count)
 
 
 @keyed_by_source

@@ -18,7 +18,18 @@ from numpy.random.bit_generator import ISeedSequence
 from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.maths import economised, split_rough_log
 from statespeech.kernels.memory import block, view
-from statespeech.kernels.simd import LANES, convert, first, lane_numbers, load, polynomial, reinterpret, sqrt, store
+from statespeech.kernels.simd import (
+    LANES,
+    alternate,
+    convert,
+    first,
+    lane_numbers,
+    load,
+    polynomial,
+    reinterpret,
+    sqrt,
+    store,
+)
 from statespeech.kernels.structs import Matrix, Struct, struct
 
 WORD = 0xFFFFFFFF
@@ -137,6 +148,23 @@ def fill_normals(out: np.ndarray, batches: int, key: int, step: int, stream: int
         across, up = direction_of(reinterpret(load(out, 0, BATCH * i + LANES), np.int32))
         store(out, 0, BATCH * i, radius * across)
         store(out, 0, BATCH * i + 2 * LANES, radius * up)
+
+
+@inner
+def fill_labelled_normals(
+    out: np.ndarray, labels: np.ndarray, first_label: int, key: int, step: int, position: int, count: int
+) -> None:
+    """Give each lane the normals of its own label, a whole number. This takes longer than filling a stream."""
+    for lane in range(0, count, LANES):
+        label = reinterpret(load(labels, 0, lane) + (first_label + 2.0**52), np.uint64) & WORD
+        zero = label & 0
+        for row in range(0, len(out), 4):
+            a, b, c, d = philox((label, zero + step, zero + position, zero + (row | (position >> 32 << 20))), key)
+            radius = radius_of(reinterpret((a & WORD) | (b << 32), np.int32))
+            across, up = direction_of(reinterpret((c & WORD) | (d << 32), np.int32))
+            four = alternate(radius * across) + alternate(radius * up)
+            for i in range(min(4, len(out) - row)):
+                store(out, row + i, lane, four[i])
 
 
 @kernel

@@ -216,6 +216,18 @@ def spread(typer: Any, vector: Any, lane: Any) -> Any:
 
 
 @intrinsic
+def alternate(typer: Any, vector: Any) -> Any:
+    """A vector's even lanes, and its odd ones."""
+    half = Lanes(vector.dtype, vector.count // 2)
+
+    def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
+        halves = [pick(builder, values[0], range(start, vector.count, 2)) for start in (0, 1)]
+        return context.make_tuple(builder, called.return_type, halves)
+
+    return types.UniTuple(half, 2)(vector), emit
+
+
+@intrinsic
 def transposed(typer: Any, rows: Any) -> Any:
     """The columns of four vectors of four lanes."""
 

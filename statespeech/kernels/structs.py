@@ -77,6 +77,10 @@ class Struct(ctypes.Structure):
         super().__init__(**fields)
 
 
+def unset() -> Any:
+    """As a number's or a struct's default in a `Struct`: it starts as zeros, and kernels set it."""
+
+
 Layout = TypeVar("Layout", bound=Struct)
 
 
@@ -88,6 +92,8 @@ def struct(cls: type[Layout]) -> type[Layout]:
     """
     kinds: dict[str, Any] = {}
     for name, annotation in cls.__annotations__.items():
+        if name in vars(cls):
+            delattr(cls, name)
         if annotation in NUMBERS:
             kinds[name] = NUMBERS[annotation]
         elif annotation in (Struct, object):

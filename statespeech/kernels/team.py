@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.kernels.interrupts import this_thread
 from statespeech.kernels.jit import inner
 from statespeech.kernels.memory import atomic_add, yield_processor
 from statespeech.kernels.structs import Integers, Struct, struct
@@ -56,9 +57,10 @@ def run_together(kernel: Callable[..., Any], workers: Sequence[Any], *arguments:
     if len(workers) == 1:
         return [kernel(workers[0], *arguments)]
     # Nobody enters a kernel until all can, so Ctrl-C or a refused thread cannot leave one waiting for ever.
-    gate = threading.Barrier(len(workers))
+    gate, cancelled = threading.Barrier(len(workers)), threading.Event()
 
     def work(worker: Any) -> Any:
+        this_thread.cancelled.append(cancelled)
         gate.wait()
         return kernel(worker, *arguments)
 
@@ -66,5 +68,6 @@ def run_together(kernel: Callable[..., Any], workers: Sequence[Any], *arguments:
         try:
             return list(pool.map(work, workers))
         finally:
+            cancelled.set()
             if gate.n_waiting:
                 gate.abort()

@@ -12,7 +12,7 @@ import numpy as np
 from statespeech.errors import ModelError, NumericalError
 from statespeech.methods.driver import drive
 from statespeech.methods.ekf import NO_ANCHORS, KalmanRun
-from statespeech.methods.faults import require_count, require_memory
+from statespeech.methods.faults import raise_failure, require_count, require_memory
 from statespeech.methods.gaussian_paths import draw_paths
 from statespeech.methods.method import Method
 from statespeech.methods.path_cost import Dynamics, Misfit, Path, blank_path, dynamics, explain
@@ -79,7 +79,7 @@ class AnalysisBySynthesis(Method):
 
         minima, failure = [], None
         for start in self.starts:
-            motion.kalman.transition.pace.rate = 0.0
+            motion.kalman.transition.controller.rate = 0.0
             try:
                 states = (
                     _kalman_smoother(stages[0].problem, series, (), means_only=True).mean if start is None else start
@@ -139,13 +139,12 @@ class AnalysisBySynthesis(Method):
                 motion.defects[:] = 0
         if not rounding_shift(rules, motion, path) < 0.1:
             raise NumericalError(f"the path depends on its first state too finely for double precision. {UNSTABLE}")
-        return Minimum(path.cost, path.states, converged, motion.kalman.transition.pace.rate)
+        return Minimum(path.cost, path.states, converged, motion.kalman.transition.controller.rate)
 
 
 def _cost(problem: Problem, misfit: Misfit, path: Path) -> float:
     """A trial's cost, which is infinite if it strays to where the model is not finite."""
-    if problem.failures:
-        raise problem.failures[0]
+    raise_failure(problem)
     if not (math.isfinite(path.effort) and np.isfinite(path.states[-1]).all()):
         return math.inf
     try:
@@ -163,7 +162,7 @@ def _with_network(model: Model, h: MLP) -> Model:
 
 def _stage(problem: Problem, series: Series, h: Any) -> Problem:
     model = _with_network(problem.model, h) if isinstance(h, MLP) else problem.model.replace(h=h)
-    stage = Problem(model, series, problem.step, problem.frame, problem.seed)
+    stage = Problem(model, series, problem.options)
     if stage.channels != problem.channels:
         raise ModelError(f"an h in the hierarchy gives {stage.channels} channels, not {problem.channels}")
     return stage
@@ -179,7 +178,7 @@ def _kalman_smoother(
 ) -> Record:
     """The smoother of the model linearised along `path`, with at least `pace` sub-steps in unit time."""
     run = KalmanRun(problem, keep, smoothing=True, anchors=path)
-    run.kalman.transition.pace.rate, run.kalman.transition.pace.steady = pace, True
+    run.kalman.transition.controller.rate, run.kalman.transition.controller.steady = pace, True
     record = drive(run, series)
     smooth_backward(problem, run.past, record, means_only)
     return record

@@ -11,6 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from statespeech.discretisation.observation import Observation, measure, whiten
+from statespeech.discretisation.propagation import sample
+from statespeech.discretisation.transition import Transition, begin_interval
 from statespeech.errors import ModelError
 from statespeech.kernels.blocks import all_finite, within
 from statespeech.kernels.gaussian import Workspace, condition, workspace
@@ -31,11 +34,9 @@ from statespeech.methods.faults import (
 )
 from statespeech.methods.points import PointMethod, PointRecord, point_record
 from statespeech.methods.record import write_estimate
-from statespeech.model.observation import Observation, measure, whiten
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk
 from statespeech.model.starts import Samples, require_gaussian
-from statespeech.model.transition import Transition, depart, sample
 
 
 @struct
@@ -72,7 +73,7 @@ def _advance(members: Members, chunk: Chunk, record: PointRecord, offset: int) -
     residuals, state = rows_of(members.law, 0, channels), rows_of(members.law, channels, len(x))
     for row in range(len(chunk.t)):
         out = offset + row
-        depart(members.transition, chunk, row)
+        begin_interval(members.transition, chunk, row)
         seek(members.normals, chunk.index + row, 0, 0)
         has_moved = sample(members.transition, x, members.normals, count, members.backup)
         code = fault_on_arrival(has_moved, x, count, observation, chunk, row)
@@ -113,7 +114,7 @@ class EnsembleRun:
         observation = problem.observation("rough", count)
         observation.linearised = True  # h is read at points, but what is whitened is a law
         self.members = Members(
-            transition=problem.transition("rough", count, 1),
+            transition=problem.transition("rough", count, 1, is_random=True),
             observation=observation,
             normals=normals(key_for(problem.seed, "members"), count * problem.noises),
             work=workspace(channels + size, 1 + count, channels),
@@ -125,6 +126,7 @@ class EnsembleRun:
             law=block(channels + size, 1 + count + LANES),
             innovation=np.zeros(channels),
         )
+        self.members.transition.bridge.key = ~self.members.normals.key
 
     def record(self, length: int) -> PointRecord:
         return point_record(self.problem, length, self.keep, self.count)

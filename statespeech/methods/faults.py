@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from statespeech.discretisation.observation import Observation, arrive
 from statespeech.errors import ModelError, NumericalError
 from statespeech.kernels.blocks import all_finite
+from statespeech.kernels.interrupts import raise_interrupt
 from statespeech.kernels.jit import inline
-from statespeech.model.observation import Observation, arrive
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk
 
@@ -17,7 +18,7 @@ CAUSES = {
     BAD_OBSERVATION: "h or the observation's density is not finite at t = {t}, in a state that the method reached",
     BAD_NOISE: "w must be finite, and positive (definite) on the observed channels, but is not at t = {t}",
     TOO_ROUGH: "the path blew up, became NaN, or is too stiff to follow before t = {t}: no number of sub-steps was"
-    " enough. Check g and v; if they jump and the state has no noise, pass step=",
+    " enough. Check g and v; if they jump in a state that has no noise, pass step=",
     IMPOSSIBLE: "the observation at t = {t} has zero density under every particle. Check the model, or use more",
     NO_REGIME: "the sample at t = {t} is impossible in every regime that the chain can reach",
 }
@@ -38,10 +39,16 @@ def fault_on_arrival(has_moved: bool, x: np.ndarray, count: int, sample: Observa
     return FINE if arrive(sample, chunk, row) else fault(BAD_NOISE, row)
 
 
-def raise_fault(code: int, problem: Problem, chunk: Chunk) -> None:
-    """Raise what a kernel's return code stands for, or what a callable raised inside it."""
+def raise_failure(problem: Problem) -> None:
+    """Raise what Python raised inside a kernel, if anything."""
+    raise_interrupt()
     if problem.failures:
         raise problem.failures[0]
+
+
+def raise_fault(code: int, problem: Problem, chunk: Chunk) -> None:
+    """Raise that, or what a kernel's return code stands for."""
+    raise_failure(problem)
     if code:
         row, kind = divmod(code, KINDS)
         step = f", and that step={problem.step} is small enough" if problem.step else ""

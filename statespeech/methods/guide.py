@@ -16,6 +16,8 @@ import math
 import numpy as np
 from numba import types
 
+from statespeech.discretisation.observation import arrive, log_density, measure, whiten
+from statespeech.discretisation.transition import Transition, begin_interval, error_ratio, move, plan_like
 from statespeech.kernels.blocks import add_product, add_scaled, copy, fill
 from statespeech.kernels.gaussian import cholesky, condition, gain_of
 from statespeech.kernels.jit import address_of, inner, keyed_by_source
@@ -28,10 +30,8 @@ from statespeech.kernels.weighted import keep_one, shrink
 from statespeech.methods.cloud import Cloud, enough
 from statespeech.methods.kalman import Kalman, condition_z, find_mode, kalman, unit_shift
 from statespeech.methods.particle_engine import Engine, Proposal
-from statespeech.model.observation import arrive, log_density, measure, whiten
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk
-from statespeech.model.transition import Transition, demand, depart, move, plan_like
 
 ITERATIONS = 12
 WIDTHS = (0.0, 0.03, 0.06, 0.12, 0.2, 0.35, 0.5, 0.7, 0.9, 1.0)  # of the blur, in the cloud's standard deviations
@@ -116,7 +116,7 @@ def _steer(guide: Guide, transition: Transition, x: np.ndarray, controls: np.nda
                 add_scaled(draw(guide.bridge, noises, count), math.sqrt(1 - 1 / left), noise, count)
             add_scaled(noise, -1.0, remaining, count)
             move(transition, x, noise, count, substep, 1)
-    demand(transition)  # the unsteered pass has settled the sub-steps; this only clears the record
+    error_ratio(transition)  # the unsteered pass has settled the sub-steps; this only clears the record
 
 
 @inner
@@ -151,7 +151,7 @@ def _choose_width(guide: Guide, cloud: Cloud) -> float:
 def prepare(guide: Guide, engine: Engine, chunk: Chunk, row: int) -> None:
     kalman, transition, size, channels = guide.kalman, guide.kalman.transition, guide.kalman.size, len(guide.slopes)
     state, is_start = rows_of(kalman.law, channels, size), chunk.index + row == 0
-    depart(transition, chunk, row)
+    begin_interval(transition, chunk, row)
     plan_like(transition, engine.transition)
     arrive(kalman.observation, chunk, row)
     latent = guide.latent = size + min(transition.substeps, guide.most_pieces) * transition.noises

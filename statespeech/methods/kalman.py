@@ -8,6 +8,9 @@ import math
 
 import numpy as np
 
+from statespeech.discretisation.observation import Observation, measure, whiten
+from statespeech.discretisation.solvers import euler_maruyama
+from statespeech.discretisation.transition import ACCEPT, REPEAT, Transition, control_error, move
 from statespeech.kernels.blocks import all_finite, copy, fill
 from statespeech.kernels.gaussian import (
     MANY_ROWS,
@@ -22,10 +25,7 @@ from statespeech.kernels.gaussian import (
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.memory import block, rows_of, view
 from statespeech.kernels.structs import Matrix, Struct, Vector, struct
-from statespeech.model.observation import Observation, measure, whiten
 from statespeech.model.problem import Problem
-from statespeech.model.schemes import euler
-from statespeech.model.transition import ACCEPT, REPEAT, Transition, judge, move
 
 NOISES_PER_LEG = 16  # more would save triangularisations, but every sub-step carries them all
 
@@ -60,7 +60,7 @@ def kalman(problem: Problem, iterations: int = 1, smoothing: bool = False, noise
     """A filter at the model's start. `noises` asks for room to keep that many noises as columns of their own."""
     size, channels, leg = problem.size, problem.channels, problem.leg(NOISES_PER_LEG)
     rows, latent = size * (1 + smoothing), size + (noises or 0)
-    is_one_step = noises is None and leg == 1 and problem.scheme is euler
+    is_one_step = noises is None and leg == 1 and problem.solver is euler_maruyama
     packs_noises = is_one_step and rows >= MANY_ROWS and problem.equations.stirring.has_own_noises
     noises = max(leg * problem.noises if noises is None else noises, size * packs_noises)
     columns = 2 + rows + noises
@@ -140,7 +140,7 @@ def predict(kalman: Kalman) -> bool:
             else:
                 triangularise(law, len(law), columns, kalman.work)
             done, used = done + steps, 1 + len(law)
-        verdict = judge(transition)
+        verdict = control_error(transition)
         if verdict != REPEAT:
             return verdict == ACCEPT
         copy(kalman.backup, law, width)

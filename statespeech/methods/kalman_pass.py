@@ -2,6 +2,7 @@
 
 import math
 
+from statespeech.discretisation.transition import begin_interval
 from statespeech.kernels.gaussian import condition
 from statespeech.kernels.jit import inline, kernel
 from statespeech.kernels.memory import rows_of
@@ -11,14 +12,13 @@ from statespeech.methods.kalman import Kalman, find_mode, predict
 from statespeech.methods.record import Record, write_estimate
 from statespeech.methods.smoother import History, remember
 from statespeech.model.series import Chunk
-from statespeech.model.transition import depart
 
 
 @inline
 def take_sample(kalman: Kalman, chunk: Chunk, row: int, record: Record, out: int, anchors: Matrix) -> int:
     """Predict and condition, and write row `out` of the record. Returns a fault's code, or `FINE`."""
     observation, size, channels = kalman.observation, kalman.size, len(kalman.innovation)
-    depart(kalman.transition, chunk, row)
+    begin_interval(kalman.transition, chunk, row)
     has_moved = predict(kalman)
     code = fault_on_arrival(has_moved, rows_of(kalman.law, channels, size), 1 + size, observation, chunk, row)
     if code != FINE:

@@ -9,6 +9,17 @@ import math
 
 import numpy as np
 
+from statespeech.discretisation.observation import Observation, arrive, log_density, measure
+from statespeech.discretisation.propagation import propagate
+from statespeech.discretisation.transition import (
+    ACCEPT,
+    GIVE_UP,
+    REPEAT,
+    Transition,
+    begin_interval,
+    control,
+    error_ratio,
+)
 from statespeech.kernels.blocks import add_scaled, fill, leading_dot, write_columns
 from statespeech.kernels.gaussian import cholesky, solve_lower
 from statespeech.kernels.jit import inline, inner, kernel
@@ -36,9 +47,7 @@ from statespeech.methods.cloud import (
 from statespeech.methods.faults import BAD_NOISE, BAD_OBSERVATION, BAD_STATE, FINE, IMPOSSIBLE, TOO_ROUGH, fault
 from statespeech.methods.record import Record
 from statespeech.methods.renewal import Renewal, pass_time, plan, renew
-from statespeech.model.observation import Observation, arrive, log_density, measure
 from statespeech.model.series import Chunk
-from statespeech.model.transition import ACCEPT, GIVE_UP, REPEAT, Transition, demand, depart, review, wander
 
 RESAMPLE_BELOW = 0.5  # of the particles, in effective sample size
 PROPOSE_BELOW = 0.25  # of the effective sample size before the step
@@ -107,10 +116,10 @@ def _search(engine: Engine, index: int, x: np.ndarray, count: int) -> None:
     fill(total, -math.inf, count)
     for _ in range(CHILDREN):
         _fetch(engine, index, child, count)
-        wander(engine.transition, child, engine.normals, count)
+        propagate(engine.transition, child, engine.normals, count)
         _weigh(engine, child, count)
         keep_one(x, total, child, engine.gain, draw(engine.normals, 2, count), count)
-    demand(engine.transition)  # the plain pass has settled the sub-steps; this only clears the record
+    error_ratio(engine.transition)  # the plain pass has settled the sub-steps; this only clears the record
     fill(engine.gain, -math.log(CHILDREN), count)
     add_scaled(total, 1.0, engine.gain, count)
 
@@ -132,8 +141,8 @@ def _pass(engine: Engine, step: int, attempt: int, way: int) -> tuple[float, flo
         elif way == SEARCHED:
             _search(engine, index, x, count)
         else:
-            wander(engine.transition, x, engine.normals, count)
-            cloud.sums[index, DEMAND] = demand(engine.transition) if engine.transition.adaptive else 0.0
+            propagate(engine.transition, x, engine.normals, count)
+            cloud.sums[index, DEMAND] = error_ratio(engine.transition) if engine.transition.adaptive else 0.0
             summarise(engine.predicted, index, x, old_weights, cloud.masses[index], count)
             if observation.seen:
                 _weigh(engine, x, count)
@@ -173,7 +182,7 @@ def _review(engine: Engine) -> int:
     for index in range(len(engine.cloud.sums)):
         block_needs = engine.cloud.sums[index, DEMAND]
         needed = block_needs if block_needs > needed or math.isnan(block_needs) else needed
-    return review(engine.transition, needed)
+    return control(engine.transition, needed)
 
 
 @inner
@@ -247,7 +256,7 @@ def advance(engine: Engine, chunk: Chunk, record: ParticleRecord, offset: int) -
     cloud = engine.cloud
     for row in range(len(chunk.t)):
         step, attempt, verdict, log_total, ess = chunk.index + row, 0, REPEAT, 0.0, 0.0
-        depart(engine.transition, chunk, row)
+        begin_interval(engine.transition, chunk, row)
         if not arrive(engine.observation, chunk, row):
             return fault(BAD_NOISE, row)
         make_room(cloud, engine.transition.adaptive or engine.searches or engine.proposal.prepare != 0)

@@ -9,6 +9,8 @@ import math
 
 import numpy as np
 
+from statespeech.discretisation.observation import Observation, arrive, measure, whiten
+from statespeech.discretisation.transition import begin_interval, error_ratio, move
 from statespeech.kernels.blocks import all_finite, fill
 from statespeech.kernels.gaussian import cholesky, moments, penalty
 from statespeech.kernels.jit import inline, inner, kernel
@@ -16,10 +18,8 @@ from statespeech.kernels.memory import block, rows_of
 from statespeech.kernels.structs import Integers, Matrices, Matrix, Struct, Vector, struct
 from statespeech.methods.faults import BAD_NOISE, BAD_OBSERVATION, BAD_STATE, FINE, TOO_ROUGH, fault, raise_fault
 from statespeech.methods.kalman import Kalman, kalman, predict
-from statespeech.model.observation import Observation, arrive, measure, whiten
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk, Series
-from statespeech.model.transition import demand, depart, move
 
 
 @struct
@@ -61,7 +61,7 @@ class Dynamics(Struct):
 
 def dynamics(problem: Problem, series: Series) -> Dynamics:
     length, size, start, engine = len(series.t), problem.size, problem.model.start, kalman(problem)
-    engine.transition.pace.steady = True
+    engine.transition.controller.steady = True
     return Dynamics(
         kalman=engine,
         chunk=series.chunk(0, length),
@@ -94,13 +94,14 @@ def flow(dynamics: Dynamics, states: np.ndarray, row: int, directions: int) -> N
     """Leave φ of the state before `row` in `kalman.point`, and its derivatives if `directions`."""
     transition, point = dynamics.kalman.transition, dynamics.kalman.point
     _place(point, states[max(row - 1, 0)], dynamics.scales, directions if row else 0)
-    depart(transition, dynamics.chunk, row)
+    begin_interval(transition, dynamics.chunk, row)
     for substep in range(transition.substeps):
         move(transition, point, dynamics.no_noise, 1 + directions, substep, 1)
+        if transition.survived >= 0:
+            break
     for i in range(0 if row else len(point)):
         point[i, 0] = dynamics.start[i, 0]
-    if transition.adaptive:
-        demand(transition)  # clears what the scheme recorded
+    error_ratio(transition)  # clears what the solver recorded
 
 
 @inline
@@ -133,7 +134,7 @@ def _linearise(dynamics: Dynamics, states: Matrix) -> int:
     transition, point, size = dynamics.kalman.transition, dynamics.kalman.point, states.shape[1]
     for row in range(len(states)):
         span = transition.span
-        depart(transition, dynamics.chunk, row)
+        begin_interval(transition, dynamics.chunk, row)
         kind = _factor_noise(dynamics, states, row, dynamics.is_constant and row > 0 and transition.span == span)
         if kind:
             return fault(kind, row)

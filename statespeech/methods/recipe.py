@@ -1,7 +1,7 @@
 """What made a result. One seed gives one result, so whatever was too large to keep can be worked out again."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from statespeech.errors import ModelError
 from statespeech.methods.method import Method
 from statespeech.methods.points import PointMethod, window_length
 from statespeech.model.model import Model
-from statespeech.model.problem import Problem
+from statespeech.model.problem import Options, Problem
 from statespeech.model.series import Series
 
 
@@ -33,12 +33,10 @@ class Recipe:
     method: Method
     model: Model
     series: Series
-    step: float | None
-    frame: float | None
-    seed: int | None
+    options: Options
 
     def problem(self) -> Problem:
-        return Problem(self.model, self.series, self.step, self.frame, self.seed)
+        return Problem(self.model, self.series, self.options)
 
     def run(self, problem: Problem, keep: Collection[str], readers: Sequence[Any]) -> dict[str, Any]:
         """The fields of the result. The readers see its law, which for a filter is never all in memory at once."""
@@ -61,4 +59,5 @@ class Recipe:
             )
 
     def paths(self, count: int, seed: int | None, mean: np.ndarray) -> np.ndarray:
-        return self.method.paths(replace(self, seed=seed).problem(), self.series, count, mean)
+        problem = Problem(self.model, self.series, self.options._replace(seed=seed))
+        return self.method.paths(problem, self.series, count, mean)

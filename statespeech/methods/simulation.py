@@ -9,6 +9,7 @@ import numpy as np
 from statespeech.codegen.graph import Reads, reads_of
 from statespeech.codegen.program import NO_PROGRAM
 from statespeech.codegen.user_function import UserFunction
+from statespeech.discretisation.solvers import euler_maruyama, runge_kutta
 from statespeech.errors import ModelError
 from statespeech.kernels.blocks import BLOCK
 from statespeech.kernels.memory import block
@@ -18,7 +19,6 @@ from statespeech.kernels.team import available_threads, members, run_together
 from statespeech.methods.faults import FINE, raise_fault, require_memory
 from statespeech.methods.walker import FEWEST_ADAPTIVE_LANES, Paths, Walker, walk
 from statespeech.model.problem import Problem
-from statespeech.model.schemes import adaptive, euler
 from statespeech.model.series import Chunk
 from statespeech.model.spares import Loan
 
@@ -37,7 +37,7 @@ class Simulation:
         self.rng = generator_for(problem.seed, "simulation")
 
         require_memory(2.0 * count * problem.size, f"simulating {count:,} paths", "ask for fewer")
-        fewest = FEWEST_ADAPTIVE_LANES if problem.scheme is adaptive else 1
+        fewest = FEWEST_ADAPTIVE_LANES if problem.solver is runge_kutta else 1
         blocks, lanes = -(-count // BLOCK), max(min(count, BLOCK), fewest)
         team = 1 if blocks < 8 or problem.calls_python else min(available_threads(), blocks // 4)
         kind = Simulation, blocks, lanes, team, self.measured
@@ -48,22 +48,27 @@ class Simulation:
         keys = key_for(problem.seed, "simulated state"), key_for(problem.seed, "simulated observation")
         for walker in self.walkers:
             walker.motion.key, walker.noise.key = keys
+            walker.transition.bridge.key = ~keys[0]
 
     def _equip(self, blocks: int, lanes: int, team: int) -> list[Walker]:
         problem, equations = self.problem, self.problem.equations
         leg = max(max(2048 // lanes, 16) // max(problem.noises, 1), 1)
         states, progress = block(blocks, problem.size, lanes + 1), np.zeros((blocks, 4))
         mode = "rough" if lanes > LANES else "exact"
-        h_mode = "exact" if problem.noise_per_sample() is None else mode  # a noise that varies may be none at all
-        transitions: list[Any] = [problem.transition(mode, lanes, leg) for _ in range(team)]
-        strides = problem.scheme is euler and transitions[0].scheme.repeats and lanes <= LANES and not equations.inputs
+        transitions: list[Any] = [problem.transition(mode, lanes, leg, is_random=True) for _ in range(team)]
+        strides = (
+            problem.solver is euler_maruyama
+            and transitions[0].solver.repeats
+            and lanes <= LANES
+            and not equations.inputs
+        )
         reads = reads_of([*equations.h, *equations.w.flat])
         return [
             Walker(
                 member=member,
                 transition=transition,
-                step=transition.scheme.step if strides else NO_PROGRAM,
-                observation=problem.observation(h_mode, BLOCK, has_samples=False),
+                step=transition.solver.step if strides else NO_PROGRAM,
+                observation=problem.observation(mode, BLOCK, has_samples=False),
                 motion=normals(0, leg * problem.noises * lanes, reads_ahead=True),
                 noise=normals(0, self.measured * BLOCK, reads_ahead=True),
                 blocks=states,

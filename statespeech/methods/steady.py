@@ -7,6 +7,8 @@ import math
 
 import numpy as np
 
+from statespeech.discretisation.observation import arrive, measure, whiten
+from statespeech.discretisation.transition import begin_interval, move
 from statespeech.kernels.blocks import copy, write_columns
 from statespeech.kernels.gaussian import gain_of, moments
 from statespeech.kernels.jit import inline, inner, kernel
@@ -16,9 +18,7 @@ from statespeech.methods.faults import BAD_STATE, FINE, fault
 from statespeech.methods.kalman import Kalman
 from statespeech.methods.kalman_pass import take_sample
 from statespeech.methods.record import Record, write_innovations
-from statespeech.model.observation import arrive, measure, whiten
 from statespeech.model.series import Chunk, span_before
-from statespeech.model.transition import depart, move
 
 AT_REST = 1e-14  # the most that a step may change a row of the factor, in that row's standard deviation
 LOOK_EVERY = 8  # samples
@@ -85,7 +85,7 @@ def _coast(rest: Rest, chunk: Chunk, row: int, record: Record, out: int) -> bool
     transition, observation, point, joint = kalman.transition, kalman.observation, kalman.point, kalman.trial
     for i in range(len(point)):
         point[i, 0] = kalman.law[channels + i, 0]
-    depart(transition, chunk, row)
+    begin_interval(transition, chunk, row)
     for substep in range(transition.substeps):
         move(transition, point, rest.no_noise, 1, substep, 1)
     arrive(observation, chunk, row)

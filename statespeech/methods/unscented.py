@@ -12,6 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from statespeech.codegen.graph import Reads, reads_of
+from statespeech.discretisation.observation import Observation, measure, whiten
+from statespeech.discretisation.transition import ACCEPT, REPEAT, Transition, begin_interval, control_error, move
 from statespeech.errors import ModelError
 from statespeech.kernels.blocks import all_finite, copy, fill
 from statespeech.kernels.gaussian import Workspace, condition, make_standard, triangularise, workspace
@@ -29,11 +31,9 @@ from statespeech.methods.faults import (
 )
 from statespeech.methods.record import Record, write_estimate
 from statespeech.methods.smoother import History, remember
-from statespeech.model.observation import Observation, measure, whiten
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk
 from statespeech.model.spares import Loan
-from statespeech.model.transition import ACCEPT, REPEAT, Transition, depart, judge, move
 
 NOISES_PER_LEG = 12
 
@@ -122,7 +122,7 @@ def _predict(ukf: Unscented) -> bool:
             _cross(ukf, state, plain, free + size)
             triangularise(law, len(law), free + size + noises + crossings, ukf.work)
             done, free = done + steps, 1 + len(law)
-        verdict = judge(transition)
+        verdict = control_error(transition)
         if verdict != REPEAT:
             return verdict == ACCEPT
         copy(ukf.backup, law, width)
@@ -153,7 +153,7 @@ def _advance(ukf: Unscented, chunk: Chunk, record: Record, offset: int, past: Hi
     law, state = rows_of(ukf.law, channels, len(ukf.backup)), rows_of(ukf.law, channels, size)
     for row in range(len(chunk.t)):
         out = offset + row
-        depart(ukf.transition, chunk, row)
+        begin_interval(ukf.transition, chunk, row)
         has_moved = _predict(ukf)
         code = fault_on_arrival(has_moved, state, 1 + size, observation, chunk, row)
         if code != FINE:

@@ -5,6 +5,9 @@ import math
 import numpy as np
 
 from statespeech.codegen.program import Program, run
+from statespeech.discretisation.observation import Observation, arrive, measure
+from statespeech.discretisation.propagation import sample
+from statespeech.discretisation.transition import Transition, begin_interval
 from statespeech.kernels.blocks import BLOCK, add_product, all_finite, copy
 from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.memory import page, view
@@ -14,11 +17,9 @@ from statespeech.kernels.structs import Matrices, Matrix, Struct, struct
 from statespeech.kernels.team import Member, share
 from statespeech.kernels.tiles import each
 from statespeech.methods.faults import BAD_NOISE, BAD_OBSERVATION, BAD_STATE, FINE, TOO_ROUGH, fault
-from statespeech.model.observation import Observation, arrive, measure
 from statespeech.model.series import Chunk, span_before
-from statespeech.model.transition import Transition, depart, sample
 
-FEWEST_ADAPTIVE_LANES = 4  # the adaptive scheme compares lanes, so a lone path gets unseen companions
+FEWEST_ADAPTIVE_LANES = 4  # the default solver compares lanes, so a lone path gets unseen companions
 
 
 @struct
@@ -48,7 +49,7 @@ class Walker(Struct):
     motion: Normals
     noise: Normals
     blocks: Matrices  # all paths' states
-    progress: Matrix  # for each block: where it is in its two streams, and its pace
+    progress: Matrix  # for each block: where it is in its two streams, and its controller's rate and span
     waiting: Matrix  # states that are yet to be measured and written out, time after time
     timeless: bool  # whether h and w are the same at all times, so that several times can wait together
     hx: Matrix
@@ -142,7 +143,7 @@ def _stride(walker: Walker, x: np.ndarray, ends: np.ndarray, count: int, interva
 @kernel
 def walk(walker: Walker, chunk: Chunk, paths: Paths, offset: int, first_block: int, end_block: int) -> int:
     transition, observation, progress = walker.transition, walker.observation, walker.progress
-    pace = transition.pace
+    controller = transition.controller
     # Neighbouring blocks go to one thread, or each processor would fetch ahead into what another is writing.
     start, end = share(walker.member, end_block - first_block)
     for index in range(first_block + start, first_block + end):
@@ -150,13 +151,14 @@ def walk(walker: Walker, chunk: Chunk, paths: Paths, offset: int, first_block: i
         lanes = max(count, FEWEST_ADAPTIVE_LANES) if transition.adaptive else count
         seek(walker.motion, 0, index, int(progress[index, 0]))
         seek(walker.noise, 0, index, int(progress[index, 1]))
-        pace.rate, pace.span = progress[index, 2], progress[index, 3]
+        controller.rate, controller.span = progress[index, 2], progress[index, 3]
+        transition.bridge.first_label = index * BLOCK
         batch = BLOCK // count if walker.timeless else 1
         waiting = walker.waiting if batch > 1 else x
         for first_row in range(0, len(chunk.t), batch):
             row, rows = 0, min(batch, len(chunk.t) - first_row)
             while row < rows:
-                depart(transition, chunk, first_row + row)
+                begin_interval(transition, chunk, first_row + row)
                 ends = view(waiting, row * count, len(x), waiting.shape[1])
                 intervals = _count_alike(walker, chunk, first_row + row, rows - row)
                 if intervals > 1:
@@ -178,5 +180,5 @@ def walk(walker: Walker, chunk: Chunk, paths: Paths, offset: int, first_block: i
             if bad < rows * count:
                 return fault(BAD_OBSERVATION, first_row + bad // count)
         progress[index, 0], progress[index, 1] = walker.motion.position, walker.noise.position
-        progress[index, 2], progress[index, 3] = pace.rate, pace.span
+        progress[index, 2], progress[index, 3] = controller.rate, controller.span
     return FINE

@@ -1,7 +1,7 @@
 """A model's functions as checked, traced expressions, and the block functions that are composed from them."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -27,7 +27,6 @@ from statespeech.model.angles import nearest, traced_periods, tried_periods, wit
 from statespeech.model.arrays import covariance_factor, frozen
 from statespeech.model.dynamics import Discrete
 from statespeech.model.noise import Density, PerSample, StudentT
-from statespeech.model.precision import diffusion_hides_rounding, keeps_its_digits, least_noise
 from statespeech.model.series import Series, refuse_cells
 from statespeech.model.starts import Gaussian
 from statespeech.model.stirring import Stirring, is_zero, nonzero
@@ -77,13 +76,14 @@ class Equations:
         self.x, self.known = leaves("state", range(self.size)), leaves("known", range(FIRST_INPUT + self.inputs))
         self.arguments = {"x": self.x, "t": self.known[TIME], "u": self.known[FIRST_INPUT:]}
         self.routes: dict[str, str] = {}
+        self._derived: dict[Any, Any] = {}
 
         self.g, self.h = self._vector("g"), self._vector("h")
         if len(self.g) != self.size:
             raise ModelError(f"g gives {len(self.g)} values, but x0 has {self.size} components")
         self.v = self._diffusion()
         self.noises = self.v.shape[1]
-        if self.v.size > 400 and is_symbolic(self.v) and len(walk(self._shock(1))) > MOST_NOISE_OPERATIONS:
+        if self.v.size > 400 and is_symbolic(self.v) and len(walk(self.shock(1))) > MOST_NOISE_OPERATIONS:
             raise ModelError(
                 f"v takes more than {MOST_NOISE_OPERATIONS:,} operations, too many to compile: "
                 "give it fewer columns, or write it as np.diag(scales) @ a constant matrix"
@@ -105,10 +105,11 @@ class Equations:
             return lift(part)
         if "u" in part.wants and not self.inputs:
             raise ModelError(f"{name} names an argument `u`, so the call needs `inputs=`, with one row for each time")
-        outputs, self.routes[name] = trace(part, arguments | self.arguments, self.p, self._points(observed))
+        outputs, self.routes[name] = trace(part, arguments | self.arguments, self.p, self.points(observed))
         return outputs
 
-    def _points(self, observed: int) -> list[Point]:
+    def points(self, observed: int = 0) -> list[Point]:
+        """Three near the start, at which the functions can be tried."""
         (time, inputs), mean, std = self.example, self.start.mean, self.start.std
         spread = np.where(std > 0, std, np.where(mean != 0, np.abs(mean) / 4, 1.0))
         return [
@@ -133,7 +134,7 @@ class Equations:
         return values.reshape(-1)
 
     def _periods(self) -> np.ndarray:
-        h, points = self.parts["h"], self._points(0)
+        h, points = self.parts["h"], self.points()
         if isinstance(h, UserFunction) and self.routes["h"].startswith("called"):
             return tried_periods(h, [values_at(point, self.arguments) | {"p": self.p} for point in points], len(self.h))
         return traced_periods(self.h, points[0])
@@ -216,36 +217,23 @@ class Equations:
 
     @cached_property
     def stirring(self) -> Stirring:
-        return Stirring(self.g, self.v, self.routes["v"].startswith("called"), self.start, self._points(0))
+        return Stirring(self.g, self.v, self.routes["v"].startswith("called"), self.start, self.points())
 
     @cached_property
     def calls_python(self) -> bool:
         return any(route.startswith("called") for route in self.routes.values())
 
-    @cached_property
-    def motion_tolerates_float32(self) -> bool:
-        g, v, points = list(self.g), self.v, self._points(0)
-        return not self.calls_python and diffusion_hides_rounding(g, v, points) and keeps_its_digits([*v.flat], points)
-
-    def h_tolerates_float32(self, noise: np.ndarray | None) -> bool:
-        """Given each channel's standard deviation, if that is constant."""
-        if self.calls_python:
-            return False
-        return self._h_keeps_its_digits if noise is None else bool((noise >= self._least_noise).all())
-
-    @cached_property
-    def _h_keeps_its_digits(self) -> bool:
-        return keeps_its_digits([*self.h, *(self.w if self.has_density else ())], self._points(self.channels))
-
-    @cached_property
-    def _least_noise(self) -> np.ndarray:
-        return least_noise(list(self.h), self._points(0))
+    def derived(self, build: Callable[["Equations"], Any]) -> Any:
+        """What `build` makes of these equations, worked out once."""
+        if build not in self._derived:
+            self._derived[build] = build(self)
+        return self._derived[build]
 
     @cached_property
     def reach(self) -> int:
         return reach(self.h)
 
-    def _shock(self, scale: Any) -> list[Any]:
+    def shock(self, scale: Any) -> list[Any]:
         """v z, times `scale`."""
         z = leaves("noise", range(self.noises))
         terms = [[(entry, j) for j, entry in enumerate(row) if not is_zero(entry)] for row in self.v]
@@ -258,25 +246,15 @@ class Equations:
         return BlockFunction(self.g)
 
     @cached_property
-    def forcing(self) -> BlockFunction:
-        """The constant velocity that adds up to one step's noise."""
-        return BlockFunction(self._shock(1 / self.known[ROOT_STEP]))
-
-    @cached_property
-    def swayed(self) -> BlockFunction:
-        """The state, moved by a third of the variance of one step's noise."""
-        return BlockFunction(x + shock for x, shock in zip(self.x, self._shock(self.known[ROOT_STEP] * 3**-0.5)))
-
-    @cached_property
     def slope(self) -> BlockFunction:
         """g + v z, whose derivatives are a linear model's matrices."""
-        return BlockFunction(g + shock for g, shock in zip(self.g, self._shock(1)))
+        return BlockFunction(g + shock for g, shock in zip(self.g, self.shock(1)))
 
     @cached_property
     def euler_step(self) -> BlockFunction:
         if self.discrete:
             return BlockFunction(self.slope.outputs, self.noises)
-        shocks = self._shock(self.known[ROOT_STEP])
+        shocks = self.shock(self.known[ROOT_STEP])
         return BlockFunction(
             ((x + shock) + g * self.known[STEP] for x, g, shock in zip(self.x, self.g, shocks)), self.noises
         )

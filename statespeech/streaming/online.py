@@ -18,6 +18,7 @@ from statespeech.methods.recipe import show
 from statespeech.methods.record import Record
 from statespeech.methods.snapshot import progress, restore
 from statespeech.model.model import Model
+from statespeech.model.problem import Options
 from statespeech.model.series import Series
 from statespeech.regimes.choice import method_for
 from statespeech.results import Posterior, Prior
@@ -61,11 +62,12 @@ class Online(Stream):
         *,
         lag: int = 0,
         step: float | None = None,
+        tolerance: float | None = None,
         frame: float | None = None,
         seed: int | None = None,
         keep: Collection[str] = ("cov",),
     ) -> None:
-        super().__init__(model, step, frame, seed)
+        super().__init__(model, Options(step, tolerance, frame, seed))
         self.method, self.keep = method, check_method(method, keep)
         self._method = method_for(model, method)
         self.lag = 0 if lag == 0 else require_count("lag, in samples,", lag)

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from statespeech.methods.faults import require_count
 from statespeech.model.model import Model
+from statespeech.model.problem import Options
 from statespeech.regimes.simulation import simulation
 from statespeech.results import Trajectories
 from statespeech.streaming.stream import Stream
@@ -22,11 +23,12 @@ class Simulator(Stream):
         paths: int | None = None,
         *,
         step: float | None = None,
+        tolerance: float | None = None,
         frame: float | None = None,
         seed: int | None = None,
         observe: bool = True,
     ) -> None:
-        super().__init__(model, step, frame, seed)
+        super().__init__(model, Options(step, tolerance, frame, seed))
         self.paths = None if paths is None else require_count("paths", paths)
         self.observe = observe
 

@@ -14,7 +14,7 @@ from statespeech.methods.driver import drive
 from statespeech.methods.snapshot import progress, restore
 from statespeech.model.model import Model, require_model
 from statespeech.model.noise import Density, PerSample, StudentT
-from statespeech.model.problem import Problem
+from statespeech.model.problem import Options, Problem
 from statespeech.model.series import Chunk, Series, check_series, first_span
 
 PLACE = ("t", "y", "inputs", "index", "time_before", "inputs_before", "origin", "first_span")
@@ -40,14 +40,15 @@ class Sequel(Series):
 class Stream:
     """The run starts with the first sample, which gives the first time and the number of inputs."""
 
-    def __init__(self, model: Model, step: float | None, frame: float | None, seed: int | None) -> None:
+    def __init__(self, model: Model, options: Options) -> None:
         require_model(model)
-        if frame is None and not isinstance(model.w, PerSample | StudentT | Density):
+        if options.frame is None and not isinstance(model.w, PerSample | StudentT | Density):
             raise ModelError(
                 "a stream cannot know its spacing, so a plain w needs frame=, the time over which each sample is "
                 "averaged; for noise of a fixed size on each sample, use w=PerSample(std)"
             )
-        self.model, self.step, self.frame, self.seed = model, step, frame, settle_seed(seed)
+        self.model, self.seed = model, settle_seed(options.seed)
+        self._options = options._replace(seed=self.seed)
         self._run: Any = None
         self._stopped: str | None = None
 
@@ -56,7 +57,7 @@ class Stream:
         raise NotImplementedError
 
     def _begin(self, first: Series) -> None:
-        self._first, self._problem = first, Problem(self.model, first, self.step, self.frame, self.seed)
+        self._first, self._problem = first, Problem(self.model, first, self._options)
         self._run = self._start()
         # Room for the next sample, with all that a run must know of those before it.
         self._place = Series(first.t.copy(), first.y.copy(), first.inputs.copy()).chunk(0, 1)

@@ -9,6 +9,7 @@ import statespeech as ss
 from statespeech.fitting.family import Family
 from statespeech.fitting.free import Free
 from statespeech.fitting.likelihood import Likelihood
+from statespeech.model.problem import Options
 from statespeech.model.series import check_series
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -79,7 +80,7 @@ def test_a_nonlinear_sdes_parameters_are_found_wherever_they_enter_and_within_th
 def test_the_likelihood_does_not_jump_where_the_sub_steps_would_change():
     t, free = np.arange(100) * 0.4, Free(PENDULUM.params, ["k"], {})
     series = check_series(t, ss.simulate(PENDULUM, t, seed=0).y)
-    likelihood = Likelihood(Family(PENDULUM, free, [series]), ss.EKF(), None, None, 0)
+    likelihood = Likelihood(Family(PENDULUM, free, [series]), ss.EKF(), Options(seed=0))
     likelihood.settle_substeps(free.start)
     stiffnesses = np.linspace(9.5, 10, 40)
     held = [likelihood.terms(np.array([k])).sum() for k in stiffnesses]

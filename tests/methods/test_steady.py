@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import statespeech as ss
-from statespeech.model.problem import Problem
+from statespeech.model.problem import Options, Problem
 from statespeech.model.series import check_series
 from tests.linear_models import oscillator
 from tests.references import discretise
@@ -64,5 +64,5 @@ def test_a_stream_comes_to_rest_and_stays_the_same_through_pickling():
     ],
 )
 def test_a_model_that_can_change_later_never_rests(change):
-    equations = Problem(oscillator(**change), check_series([0, 1], inputs=[1, 1])).equations
+    equations = Problem(oscillator(**change), check_series([0, 1], inputs=[1, 1]), Options()).equations
     assert equations.is_linear and not equations.is_time_invariant

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from statespeech.discretisation.observation import arrive, log_density
+from statespeech.discretisation.transition import begin_interval, error_ratio, plan
 from statespeech.kernels.blocks import copy, fill
 from statespeech.kernels.jit import inner, kernel
 from statespeech.kernels.memory import rows_of
@@ -29,9 +31,7 @@ from statespeech.methods.grid.solver import (
     write_law,
 )
 from statespeech.methods.grid.spreading import collect, move_blobs, spread
-from statespeech.model.observation import arrive, log_density
 from statespeech.model.series import Chunk
-from statespeech.model.transition import demand, depart, plan_like
 
 FUTURE, LATER, FIRST_SUBSTEP = range(3)  # the sheets in `room`
 MOST_ZOOMS = 6
@@ -68,7 +68,7 @@ def _carry_back(solver: Solver, filtered: np.ndarray, room: np.ndarray) -> None:
         spread(spreader, future, spare, True)
         copy(spare, future, width)
         copy(sheet, future, HEAD)
-    demand(spreader.transition)  # clears what the adaptive scheme recorded
+    error_ratio(spreader.transition)  # clears what the adaptive scheme recorded
 
 
 @inner
@@ -113,9 +113,8 @@ def retrace(solver: Solver, chunk: Chunk, record: GridRecord, first: int, end: i
             fill(later, 1.0, width)
             copy(filtered, later, HEAD)
         else:
-            depart(transition, chunk, row + 1)
-            transition.substeps = int(record.substeps[row + 1])
-            plan_like(transition, transition)
+            begin_interval(transition, chunk, row + 1)
+            plan(transition, int(record.bases[row + 1]), 1)
             if not _smooth(solver, filtered, room):
                 return UNRESOLVED
             write_law(solver, solver.sheet, record, row)

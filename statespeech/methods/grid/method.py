@@ -115,6 +115,7 @@ class GridRun:
             weights=points.weights,
             sheets=np.empty((length, width)),
             substeps=np.zeros(length),
+            bases=np.zeros(length),
         )
 
     def advance(self, chunk: Chunk, record: GridRecord, offset: int) -> None:

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from statespeech.discretisation.observation import Observation, arrive, log_density, measure, whiten
+from statespeech.discretisation.transition import ACCEPT, REPEAT, begin_interval, control, error_ratio, plan_like
 from statespeech.kernels.blocks import all_finite, copy, fill
 from statespeech.kernels.gaussian import Workspace, condition, moments
 from statespeech.kernels.jit import inner, kernel
@@ -33,9 +35,7 @@ from statespeech.methods.grid.sheets import (
 )
 from statespeech.methods.grid.spreading import Spreader, collect, move_blobs, probe, spread
 from statespeech.methods.record import Record, write_innovations
-from statespeech.model.observation import Observation, arrive, log_density, measure, whiten
 from statespeech.model.series import Chunk
-from statespeech.model.transition import ACCEPT, REPEAT, demand, depart, plan_like, review
 
 UNRESOLVED, TOO_SHALLOW = -1, -2  # faults that a finer or a deeper grid mends
 RINGING = 1e-3  # the most negative mass that a sub-step may leave
@@ -49,7 +49,8 @@ class GridRecord(Struct):
     particles: Matrices  # (T, count, d), or empty
     weights: Matrix
     sheets: Matrix  # for smoothing: each filtered sheet,
-    substeps: Vector  # and how many sub-steps led to it
+    substeps: Vector  # how many sub-steps led to it,
+    bases: Vector  # and the `base` of their plan
 
 
 @struct
@@ -100,9 +101,11 @@ def _predict(solver: Solver) -> int:
         plan_like(bulk, transition)
         kind, verdict = FINE, ACCEPT
         for substep in range(transition.substeps):
-            kind = kind or take_substep(solver, solver.prior, substep, solver.prior)
+            kind = take_substep(solver, solver.prior, substep, solver.prior)
+            if kind != FINE:
+                break
         if transition.adaptive:
-            verdict = review(transition, max(demand(transition), solver.refinement * demand(bulk)))
+            verdict = control(transition, max(error_ratio(transition), solver.refinement * error_ratio(bulk)))
         if verdict != REPEAT:
             return kind if verdict == ACCEPT else TOO_ROUGH
 
@@ -251,8 +254,8 @@ def advance(solver: Solver, chunk: Chunk, record: GridRecord, offset: int) -> in
     transition, observation, width = solver.spreader.transition, solver.observation, solver.sheet.shape[1]
     for row in range(len(chunk.t)):
         out, solver.row, log_likelihood = offset + row, row, 0.0
-        depart(transition, chunk, row)
-        depart(solver.spreader.probe, chunk, row)
+        begin_interval(transition, chunk, row)
+        begin_interval(solver.spreader.probe, chunk, row)
         kind = _predict(solver)
         if kind == FINE and not arrive(observation, chunk, row):
             kind = BAD_NOISE
@@ -271,5 +274,5 @@ def advance(solver: Solver, chunk: Chunk, record: GridRecord, offset: int) -> in
         _track_pull(solver, record.common.mean[out], record.common.std[out])
         if record.sheets.shape[1]:
             copy(solver.sheet, rows_of(record.sheets, out, 1), width)
-            record.substeps[out] = transition.substeps
+            record.substeps[out], record.bases[out] = transition.substeps, transition.base
     return FINE

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.discretisation.transition import Transition, move
 from statespeech.kernels.blocks import copy, fill, within
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.memory import page, rows_of
@@ -34,7 +35,6 @@ from statespeech.methods.grid.sheets import (
     place_nodes,
     tail_exp,
 )
-from statespeech.model.transition import Transition, move
 
 NARROWEST = 1.3  # variance, in cells², that a lattice samples without ripples
 RADIUS = math.sqrt(3)  # of the three-point Gauss–Hermite rule over each noise

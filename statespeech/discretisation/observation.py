@@ -19,6 +19,8 @@ from statespeech.model.series import Chunk, load_inputs
 @struct
 class Observation(Struct):
     h: Program  # with a density, its logarithm is one more output
+    rough_h: Program  # the same with its networks in float32, if it may use that
+    least_noise: Vector  # that hides their rounding
     noise: Program  # if the noise varies
     known: Vector
     linearised: bool
@@ -37,6 +39,7 @@ class Observation(Struct):
     scales: Vector  # one over its diagonal
     constant: float  # the noise's log density at zero
     is_regular: bool
+    is_rough: bool
 
 
 @inline
@@ -70,9 +73,10 @@ def _factorise(observation: Observation) -> None:
                 factor[i, j] = 0.0 if math.isnan(y[i] + y[j]) else size[i * len(y) + j, 0] / observation.frame
     if not observation.diagonal:
         cholesky(factor, factor)
-    observation.constant = 0.0
+    observation.constant, observation.is_rough = 0.0, observation.rough_h.address != 0
     for i in range(len(y)):
         if not math.isnan(y[i]):
+            observation.is_rough &= factor[i, i] >= observation.least_noise[i]
             observation.scales[i] = 1 / factor[i, i]
             observation.constant += observation.unit_constant - math.log(factor[i, i])
     observation.is_regular = math.isfinite(observation.constant)
@@ -80,7 +84,7 @@ def _factorise(observation: Observation) -> None:
 
 @inline
 def measure(observation: Observation, x: np.ndarray, hx: np.ndarray, count: int) -> None:
-    run(observation.h, x, x, hx, count)
+    run(observation.rough_h if observation.is_rough else observation.h, x, x, hx, count)
 
 
 @inner

@@ -8,6 +8,7 @@ import numpy as np
 
 from statespeech.codegen.graph import Reads
 from statespeech.codegen.program import Program, run
+from statespeech.discretisation.transition import Transition
 from statespeech.kernels.blocks import add_product, add_scaled, copy, dot, fill, multiply
 from statespeech.kernels.gaussian import cholesky
 from statespeech.kernels.jit import inner, keyed_by_source
@@ -15,7 +16,6 @@ from statespeech.kernels.memory import block, page, rows_of
 from statespeech.kernels.simd import LANES, lane_numbers, splat, store, where
 from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
 from statespeech.model.equations import Equations
-from statespeech.model.transition import Transition
 
 TERMS = 12  # enough for double precision when ‖A‖ times the step is at most 1/8
 A, V, FLOW, Q, FACTOR, TERM, NEXT = range(7)
@@ -37,7 +37,9 @@ def count_normals(equations: Equations) -> int:
     return equations.size if equations.noises else 0
 
 
-def build(equations: Equations, mode: str, lanes: int, known: np.ndarray, failures: list[BaseException]) -> Exact:
+def build(
+    equations: Equations, mode: str, is_random: bool, lanes: int, known: np.ndarray, failures: list[BaseException]
+) -> Exact:
     size, both = equations.size, equations.size + equations.noises
     directions = block(both, 1 + both)
     directions.reshape(-1)[1 :: directions.shape[1] + 1] = 1

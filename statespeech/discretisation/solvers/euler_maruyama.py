@@ -4,11 +4,11 @@ import numpy as np
 
 from statespeech.codegen.graph import STEP, TIME
 from statespeech.codegen.program import Program, run
+from statespeech.discretisation.transition import Transition
 from statespeech.kernels.jit import keyed_by_source
 from statespeech.kernels.memory import rows_of
 from statespeech.kernels.structs import Struct, struct
 from statespeech.model.equations import Equations
-from statespeech.model.transition import Transition
 
 
 @struct
@@ -21,7 +21,9 @@ def count_normals(equations: Equations) -> int:
     return equations.noises
 
 
-def build(equations: Equations, mode: str, lanes: int, known: np.ndarray, failures: list[BaseException]) -> Euler:
+def build(
+    equations: Equations, mode: str, is_random: bool, lanes: int, known: np.ndarray, failures: list[BaseException]
+) -> Euler:
     function = equations.euler_step
     return Euler(step=function.program(mode, lanes, known, failures), repeats=function.repeats(mode, lanes))
 

@@ -1,0 +1,58 @@
+"""Brownian bridges, which fill in a path's noise once its sum over some sub-steps is given.
+
+What they add depends only on the path's label, the interval and the sub-step, so the same path can be taken again from
+another start, or with other sums.
+"""
+
+import math
+
+import numpy as np
+
+from statespeech.kernels.jit import inner
+from statespeech.kernels.memory import block
+from statespeech.kernels.random import fill_labelled_normals
+from statespeech.kernels.simd import LANES, load, store
+from statespeech.kernels.structs import Matrix, Struct, struct
+
+
+@struct
+class Bridge(Struct):
+    key: int
+    interval: int
+    first_label: int  # is added to all the labels
+    labels: Matrix  # one row, with a whole number for each lane
+    remaining: Matrix  # the sum of the normals that are yet to come
+    normals: Matrix
+
+
+def bridge(noises: int, lanes: int) -> Bridge:
+    labels = block(1, lanes)
+    labels[0] = np.arange(labels.shape[1])
+    return Bridge(
+        key=0, interval=0, first_label=0, labels=labels, remaining=block(noises, lanes), normals=block(noises, lanes)
+    )
+
+
+@inner
+def begin_bridge(bridge: Bridge, totals: np.ndarray, steps: int, count: int) -> None:
+    """`totals` are the sums of `steps` normals, scaled to be standard normals themselves."""
+    for i in range(len(totals)):
+        for lane in range(0, count, LANES):
+            store(bridge.remaining, i, lane, math.sqrt(steps) * load(totals, i, lane))
+
+
+@inner
+def next_normals(bridge: Bridge, substep: int, left: int, is_random: bool, count: int) -> None:
+    """Fill `normals` for the first of the `left` sub-steps. If not `is_random`, they get only their mean."""
+    normals, remaining = bridge.normals, bridge.remaining
+    spread = math.sqrt(1 - 1 / left) if is_random else 0.0
+    if spread:
+        key = bridge.key + left  # a finer plan reaches the same sub-step with more left, and gets other numbers
+        fill_labelled_normals(normals, bridge.labels, bridge.first_label, key, bridge.interval, substep, count)
+    for i in range(len(normals)):
+        for lane in range(0, count, LANES):
+            normal = load(remaining, i, lane) * (1 / left)
+            if spread:
+                normal += spread * load(normals, i, lane)
+            store(normals, i, lane, normal)
+            store(remaining, i, lane, load(remaining, i, lane) - normal)

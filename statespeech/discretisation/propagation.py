@@ -1,0 +1,69 @@
+"""Take a block of states through a whole planned interval: with fresh noise, or with given sums of it."""
+
+import numpy as np
+
+from statespeech.discretisation.brownian import begin_bridge, next_normals
+from statespeech.discretisation.transition import ACCEPT, REPEAT, Transition, control_error, is_pilot, move
+from statespeech.kernels.blocks import copy
+from statespeech.kernels.jit import inline, inner
+from statespeech.kernels.memory import rows_of
+from statespeech.kernels.random import Normals, draw, seek
+
+PILOT_LANES = 16
+
+
+@inner
+def _cross_bridge(transition: Transition, x: np.ndarray, totals: np.ndarray, count: int, first: int, end: int) -> None:
+    begin_bridge(transition.bridge, totals, end - first, count)
+    for substep in range(first, end):
+        if transition.survived < 0:
+            next_normals(transition.bridge, substep, end - substep, transition.is_random, count)
+            move(transition, x, transition.bridge.normals, count, substep, 1)
+
+
+@inline
+def propagate(transition: Transition, x: np.ndarray, source: Normals, count: int) -> None:
+    """Take x through the planned interval with noise from the source."""
+    done = 0
+    while done < transition.substeps and transition.survived < 0:
+        if transition.splits > 1:
+            steps = transition.splits
+            _cross_bridge(transition, x, draw(source, transition.noises, count), count, done, done + steps)
+        else:
+            steps = min(transition.leg, transition.substeps - done)
+            move(transition, x, draw(source, steps * transition.noises, count), count, done, steps)
+        done += steps
+
+
+@inline
+def count_pieces(transition: Transition, most: int) -> int:
+    return min(transition.substeps // transition.splits, most)
+
+
+@inner
+def follow(transition: Transition, x: np.ndarray, controls: np.ndarray, pieces: int, count: int) -> None:
+    """Take x through the planned interval, given the sums of its noise over each piece, as standard normals."""
+    noises, unsplit = transition.noises, transition.substeps // transition.splits
+    for piece in range(pieces):
+        first = piece * unsplit // pieces * transition.splits
+        end = (piece + 1) * unsplit // pieces * transition.splits
+        if end - first == 1:
+            move(transition, x, rows_of(controls, piece * noises, noises), count, first, 1)
+        else:
+            _cross_bridge(transition, x, rows_of(controls, piece * noises, noises), count, first, end)
+
+
+@inline
+def sample(transition: Transition, x: np.ndarray, source: Normals, count: int, backup: np.ndarray) -> bool:
+    """`propagate`, repeated until the sub-steps are fine enough for this block. Returns False if they cannot be."""
+    if transition.adaptive:
+        copy(x, backup, count)
+    while True:
+        position = source.position
+        propagate(transition, x, source, min(count, PILOT_LANES) if is_pilot(transition) else count)
+        verdict = control_error(transition)
+        if verdict != REPEAT:
+            return verdict == ACCEPT
+        copy(backup, x, count)
+        if transition.splits > 1:
+            seek(source, source.step, source.stream, position)

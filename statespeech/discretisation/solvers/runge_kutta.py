@@ -1,0 +1,196 @@
+"""The default for nonlinear models: classical Runge–Kutta on the drift, with each sub-step's noise as a constant force.
+
+The drift alone has order 4, so an oscillator does not gain energy as it does under Euler's method. A state-dependent v
+is read where the drift alone would be at mid-step, which does not depend on the sub-step's noise, as Itô's integral
+requires, and random paths also get Milstein's term, which gives them the right skew. The stages hold an embedded
+estimate of the error, for `step_control`.
+
+Where noise reaches a direction only through the drift, as a force reaches a position, it also matters when within the
+sub-step it came. A second normal for each noise then sways the last two stages, which gives the noise and its integral
+their exact joint law.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from statespeech.codegen.derivatives import along
+from statespeech.codegen.graph import ROOT_STEP, STEP, TIME, Reads, walk
+from statespeech.codegen.program import NO_PROGRAM, BlockFunction, Program, run
+from statespeech.codegen.symbols import leaves
+from statespeech.discretisation.step_control import BRAKING, DIFFUSION, DRIFT, SPREAD
+from statespeech.discretisation.switches import BLIND_SUBSTEPS, timetable
+from statespeech.discretisation.transition import Transition, locate
+from statespeech.kernels.blocks import add_scaled, all_finite, copy, within
+from statespeech.kernels.jit import inline, inner, keyed_by_source
+from statespeech.kernels.memory import block, page, rows_of
+from statespeech.kernels.simd import LANES, first, load, splat, store, total
+from statespeech.kernels.structs import Matrices, Struct, struct
+from statespeech.model.equations import Equations
+
+FORCE, POINT, SWAYED = 4, 5, 6  # the blocks after the four slopes
+MOST_MILSTEIN_OPERATIONS = 3000  # as more would take too long to compile
+WITHOUT_MILSTEIN = 10.0  # times the sub-steps, for a like error in the tails
+
+
+@struct
+class RungeKutta(Struct):
+    drift: Program
+    forcing: Program
+    sway: Program  # if v is singular
+    noises: int  # v's columns
+    varying_noise: bool
+    strictness: float  # toward changes in v
+    blocks: Matrices
+
+
+def _forcing(equations: Equations) -> BlockFunction:
+    """The constant velocity that adds up to one sub-step's noise."""
+    return BlockFunction(equations.shock(1 / equations.known[ROOT_STEP]))
+
+
+def _milstein_forcing(equations: Equations) -> BlockFunction | None:
+    """The same, plus ½ Σⱼₖ (∂vₖ vⱼ)(zⱼ zₖ - δⱼₖ). None if v cannot be differentiated in a short program."""
+    nodes = [node for node in walk(equations.v.flat) if node.reads & Reads.STATE]
+    if not nodes:
+        return equations.derived(_forcing)
+    columns = list(equations.v.T)
+    if any(node.name == "call" for node in nodes) or sum(len(walk(v)) for v in columns) > MOST_MILSTEIN_OPERATIONS / 6:
+        return None
+    z = leaves("noise", range(equations.noises))
+    shock = [sum(entry * normal for entry, normal in zip(row, z)) for row in equations.v]
+    terms = zip(shock, along(shock, shock), map(sum, zip(*(along(v, v) for v in columns))))
+    return BlockFunction(first / equations.known[ROOT_STEP] + (second - mean) / 2 for first, second, mean in terms)
+
+
+def _swayed(equations: Equations) -> BlockFunction:
+    """The state, moved by a third of the variance of one sub-step's noise."""
+    shocks = equations.shock(equations.known[ROOT_STEP] * 3**-0.5)
+    return BlockFunction(x + shock for x, shock in zip(equations.x, shocks))
+
+
+def count_normals(equations: Equations) -> int:
+    return equations.noises * (1 + equations.stirring.is_singular)
+
+
+def fewest_substeps(equations: Equations) -> int:
+    """One sub-step spreads noise rightly through the drift once. With no noise, nothing hides the drift's error."""
+    if equations.derived(timetable).is_blind:
+        return BLIND_SUBSTEPS
+    depths = [depth for depth in equations.stirring.depths if depth < np.inf]
+    if not depths:
+        return 4
+    return 2 if max(depths) > 1 or len(depths) > count_normals(equations) else 1
+
+
+def build(
+    equations: Equations, mode: str, is_random: bool, lanes: int, known: np.ndarray, failures: list[BaseException]
+) -> RungeKutta:
+    sways = count_normals(equations) > equations.noises
+    milstein = equations.derived(_milstein_forcing) if is_random else None
+    forcing = milstein or equations.derived(_forcing)
+    return RungeKutta(
+        drift=equations.drift.program(mode, lanes, known, failures),
+        forcing=forcing.program(mode, lanes, known, failures),
+        sway=equations.derived(_swayed).program(mode, lanes, known, failures) if sways else NO_PROGRAM,
+        noises=equations.noises,
+        varying_noise=bool(forcing.reads & (Reads.STATE | Reads.TIME)),
+        strictness=WITHOUT_MILSTEIN if is_random and not milstein else 1.0,
+        blocks=block(6 + sways, equations.size, lanes),
+    )
+
+
+@inline
+def _combine(blocks: np.ndarray, row: int, lane: int) -> Any:
+    """The mean velocity, the slopes' change, and their second difference, which is (rate × step)² / 4 of it."""
+    start, end = load(page(blocks, 0), row, lane), load(page(blocks, 3), row, lane)
+    middles = load(page(blocks, 1), row, lane) + load(page(blocks, 2), row, lane)
+    return (
+        (start + end + 2 * middles) * (1 / 6) + load(page(blocks, FORCE), row, lane),
+        end - start,
+        start + end - middles,
+    )
+
+
+@inline
+def _squares(velocity: Any, change: Any, bend: Any) -> Any:
+    """The bend's square, and the size that it is judged against."""
+    return bend * bend, velocity * velocity + change * change + bend * bend
+
+
+@inner
+def _finish(transition: Transition, blocks: np.ndarray, x: np.ndarray, count: int, step: float) -> None:
+    """Take the step, and record its error at the first few points, and in all lanes' differences from the first.
+
+    The differences show how fast errors relax, even while the state follows a slow curve.
+    """
+    sums, shared = transition.controller.sums, 0.0 if transition.linearised else 1.0
+    points = 1 if transition.linearised else min(count, LANES)  # one alone looks rough whenever it happens to pause
+    for row in range(len(x)):
+        velocity, change, bend = _combine(blocks, row, 0)
+        rounding = (1e-9 * (abs(x[row, 0]) / step + abs(first(velocity)))) ** 2
+        bends, sizes = _squares(velocity, change, bend)
+        sums[row, DRIFT] += total(within(bends, 0, 0, points))
+        sums[row, DRIFT + 1] += total(within(sizes, 0, 0, points)) + points * rounding
+        velocity_0, change_0, bend_0 = shared * first(velocity), shared * first(change), shared * first(bend)
+        bends = sizes = brakes = splat(0.0)
+        for lane in range(0, count, LANES):
+            velocity, change, bend = _combine(blocks, row, lane)
+            store(x, row, lane, load(x, row, lane) + step * velocity)
+            bend, size = _squares(velocity - velocity_0, change - change_0, bend - bend_0)
+            brake = (velocity_0 - velocity) * (change - change_0)
+            if lane == 0 or lane + LANES > count:
+                bend, size = within(bend, lane, 1, count), within(size, lane, 1, count)
+                brake = within(brake, lane, 1, count)
+            bends, sizes, brakes = bends + bend, sizes + size, brakes + brake
+        sums[row, SPREAD] += total(bends)
+        sums[row, SPREAD + 1] += total(sizes) + shared * count * rounding
+        sums[row, BRAKING] += total(brakes)
+
+
+@inner
+def _compare_forces(sums: np.ndarray, used: np.ndarray, final: np.ndarray, strictness: float, count: int) -> None:
+    for row in range(len(used)):
+        changes = sizes = splat(0.0)
+        for lane in range(0, count, LANES):
+            a, b = within(load(used, row, lane), lane, 0, count), within(load(final, row, lane), lane, 0, count)
+            changes += (a - b) * (a - b)
+            sizes += (a * a + b * b) * 0.5
+        sums[row, DIFFUSION] += strictness * total(changes)
+        sums[row, DIFFUSION + 1] += total(sizes)
+
+
+@keyed_by_source
+def move(
+    transition: Transition, solver: RungeKutta, x: np.ndarray, z: np.ndarray, count: int, done: int, steps: int
+) -> None:
+    known, blocks = transition.known, solver.blocks
+    force, point = page(blocks, FORCE), page(blocks, POINT)
+    for index in range(steps):
+        normals = rows_of(z, index * transition.noises, solver.noises)
+        time, earliest, latest = locate(transition, done + index)
+        step = known[STEP]
+        known[TIME] = max(time, earliest)
+        run(solver.drift, x, normals, page(blocks, 0), count)
+        if solver.varying_noise:
+            known[TIME] = time + step / 2
+            copy(x, point, count)
+            add_scaled(page(blocks, 0), step / 2, point, count)
+        run(solver.forcing, point, normals, force, count)
+        if solver.sway.address:
+            run(solver.sway, x, rows_of(normals, solver.noises, solver.noises), page(blocks, SWAYED), count)
+        for stage in range(1, 4):
+            start = page(blocks, SWAYED) if solver.sway.address and stage > 1 else x
+            reach, slope = step if stage == 3 else step / 2, page(blocks, stage - 1)
+            for row in range(len(x)):
+                for lane in range(0, count, LANES):
+                    velocity = load(slope, row, lane) + load(force, row, lane)
+                    store(point, row, lane, load(start, row, lane) + reach * velocity)
+            known[TIME] = min(time + reach, latest)
+            run(solver.drift, point, normals, page(blocks, stage), count)
+        _finish(transition, blocks, x, count, step)
+        if solver.varying_noise:
+            run(solver.forcing, x, normals, point, count)
+            _compare_forces(transition.controller.sums, force, point, solver.strictness, count)
+    if not all_finite(x, count):
+        transition.survived = done

@@ -1,0 +1,136 @@
+"""The times at which g or v switches, so that sub-steps can end there and no dose between samples is missed.
+
+The trace shows what depends on time alone. Its comparisons, floors and signs make up a signature that is constant
+between switches. A narrow pulse counts too, at its peak. Each part of the signature changes at most once while the
+parts within it do not change, so bisection finds the first switch.
+"""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statespeech.codegen.graph import TIME, Node, Reads, substitute, walk
+from statespeech.codegen.operations import COMPARISONS
+from statespeech.codegen.program import NO_PROGRAM, BlockFunction, Program, run
+from statespeech.codegen.trace import record_in_time
+from statespeech.codegen.user_function import UserFunction
+from statespeech.kernels.jit import inline, inner
+from statespeech.kernels.memory import block
+from statespeech.kernels.simd import LANES, lane_numbers, store, where
+from statespeech.kernels.structs import Matrix, Struct, struct
+from statespeech.model.equations import Equations
+
+JUMPS = {*COMPARISONS, "floor", "fmod", "absolute", "maximum", "minimum"}
+PEAKS = {"exp", "expm1", "power", "divide", "tanh", "erf", "erfc", "arctan"}  # which can make a gentle operand sharp
+WAVES = {"sin", "cos"}
+BLIND_SUBSTEPS = 8  # the fewest in an interval, for a function whose use of time cannot be traced
+
+
+class Timetable(NamedTuple):
+    function: BlockFunction | None  # from the time, in place of the state, to the signature and then the phases
+    parts: int  # of the signature
+    is_blind: bool
+
+
+def _is_clock(value: Any) -> bool:
+    """Whether it varies with time, and not with the state."""
+    return isinstance(value, Node) and value.reads & (Reads.TIME | Reads.STATE) == Reads.TIME
+
+
+def _signature(outputs: Iterable[Any]) -> tuple[list[Any], list[Any]]:
+    """What is constant between switches, and the phases in quarter turns of the waves that need only be resolved."""
+    nodes = list(filter(_is_clock, walk(outputs)))
+    sharpened = {id(node) for node in walk(node for node in nodes if node.name in JUMPS | PEAKS)}
+    signature: list[Any] = []
+    phases = []
+    for node in nodes:
+        a: Any = node.operands[0] if node.operands else None
+        if node.name in COMPARISONS or node.name == "floor":
+            signature.append(node)
+        elif node.name == "fmod":
+            signature.append(np.floor((a - node) / node.operands[1] + 0.5))
+        elif node.name in ("maximum", "minimum"):
+            signature.append(a < node.operands[1])
+        elif node.name in WAVES:
+            turns = a * (2 / math.pi)
+            signature += [np.floor(turns)] * (id(node) in sharpened)
+            phases.append(turns)
+        elif node.name in (*PEAKS, "absolute") or (node.name == "multiply" and id(node) in sharpened):
+            signature += [operand < 0 for operand in node.operands if _is_clock(operand)]
+    return signature, phases
+
+
+def timetable(equations: Equations) -> Timetable:
+    outputs, is_blind = [], False
+    for name, values in ("g", equations.g), ("v", equations.v):
+        part = equations.parts[name]
+        if not (isinstance(part, UserFunction) and equations.routes[name].startswith("called")):
+            outputs += list(values.flat)
+        elif part.reads_time:
+            with suppress(Exception):  # what stops its trace may concern only the state
+                outputs += list(record_in_time(part, equations.arguments, equations.p, equations.start.mean).flat)
+                continue
+            is_blind = True
+    is_blind |= any(node.name == "call" and _is_clock(node) for node in walk(outputs))
+    signature, phases = _signature(outputs)
+    parts = substitute([*signature, *phases], {id(equations.known[TIME]): equations.x[0]})
+    return Timetable(BlockFunction(parts) if parts else None, len(signature), is_blind)
+
+
+@struct
+class Switches(Struct):
+    program: Program
+    parts: int
+    times: Matrix
+    values: Matrix
+
+
+NO_SWITCHES = Switches(program=NO_PROGRAM, parts=0, times=np.zeros((0, 0)), values=np.zeros((0, 0)))
+
+
+def switches(equations: Equations, known: np.ndarray, failures: list[BaseException]) -> Switches:
+    function, parts, _ = equations.derived(timetable)
+    if function is None:
+        return NO_SWITCHES
+    program = function.program("exact", LANES, known, failures)
+    return Switches(program=program, parts=parts, times=block(1, LANES), values=block(len(function.outputs), LANES))
+
+
+@inline
+def _first_change(switches: Switches, low: float, high: float) -> int:
+    """Of some even times from low to high, the first whose signature is not the first's; zero if there is none."""
+    times, values, lanes = switches.times, switches.values, lane_numbers()
+    store(times, 0, 0, where(lanes == LANES - 1, high, low + (high - low) / (LANES - 1) * lanes))
+    run(switches.program, times, times, values, LANES)
+    for lane in range(1, LANES):
+        for i in range(switches.parts):
+            if values[i, lane] != values[i, 0] and not (math.isnan(values[i, lane]) and math.isnan(values[i, 0])):
+                return lane
+    return 0
+
+
+@inner
+def survey(switches: Switches, low: float, high: float) -> tuple[bool, float]:
+    """Whether anything switches between these times, and the most quarter turns that a wave makes."""
+    has_switch, values, turns = _first_change(switches, low, high) > 0, switches.values, 0.0
+    for i in range(switches.parts, len(values)):
+        travel = 0.0
+        for lane in range(1, LANES):
+            travel += abs(values[i, lane] - values[i, lane - 1])
+        turns = travel if turns < travel < math.inf else turns
+    return has_switch, turns
+
+
+@inner
+def next_switch(switches: Switches, low: float, high: float, margin: float) -> tuple[float, float]:
+    """Two times within `margin` of each other that bracket the first switch; or, with none, high and infinity."""
+    lane = _first_change(switches, low, high) if low < high else 0
+    if lane == 0:
+        return high, math.inf
+    while lane:
+        low, high = switches.times[0, lane - 1], switches.times[0, lane]
+        lane = _first_change(switches, low, high) if high - low > margin else 0
+    return low, high

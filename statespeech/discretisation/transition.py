@@ -1,0 +1,227 @@
+"""How the state gets from one sample time to the next, as every method sees it.
+
+An interval is cut into sub-steps, each driven by `noises` standard normals. They are equal, except that the default
+solver also ends one at each switch in time. `move` takes a block of states through some of them: with random normals
+that samples the transition, and in a linearised transition, with unit directions, it gives its derivatives.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from statespeech.codegen.graph import ROOT_STEP, STEP
+from statespeech.discretisation.brownian import Bridge
+from statespeech.discretisation.step_control import MOST_SUBSTEPS, Controller, accept, estimate_error, refinement
+from statespeech.discretisation.switches import Switches, next_switch, survey
+from statespeech.kernels.blocks import fill
+from statespeech.kernels.jit import address_of, inline, inner
+from statespeech.kernels.memory import ask_c, call
+from statespeech.kernels.structs import BLOCK_TYPE, Struct, Vector, struct, unset
+from statespeech.model.series import ROUNDING, Chunk, load_inputs, span_before
+
+FIRST_SUBSTEPS = 7  # with nothing known, an odd count is unlikely to sample a periodic force at only its zeros
+UNSTABLE = 10_000  # an unstable step blows up at once; what blows up after more sub-steps than this does so by itself
+ACCEPT, REPEAT, GIVE_UP = range(3)
+
+
+@struct
+class Segment(Struct):
+    """The part of the interval between two switches that is being crossed."""
+
+    start: float
+    end: float
+    earliest: float  # g and v are read only from here to `latest`, so never across a switch
+    latest: float
+    first: int  # of its sub-steps
+    substeps: int
+
+
+@struct
+class Transition(Struct):
+    address: int
+    solver: Struct
+    known: Vector
+    linearised: bool
+    is_random: bool  # whether it takes random paths, rather than the points of a quadrature or a linearisation
+    adaptive: bool
+    noises: int
+    longest_step: float
+    fewest_substeps: int
+    leg: int  # the most sub-steps whose noise is drawn at once
+    controller: Controller
+    switches: Switches
+    bridge: Bridge
+    survived: int  # how many sub-steps passed before the block stopped being finite; -1 if it has not
+    should_stop: int  # the address of a function to ask, after `patience` sub-steps of one lane within an interval
+    patience: int
+    splits: int  # of each sub-step of the current interval, after a rejection that kept their noise
+    # The rest of the current interval.
+    work: int = unset()
+    begin: float = unset()
+    end: float = unset()
+    span: float = unset()
+    has_switch: bool = unset()
+    base: int = unset()  # how many sub-steps it would take with no switch or split
+    substeps: int = unset()
+    segment: Segment = unset()
+
+
+def address_of_move(function: Callable[..., None], solver: Any) -> int:
+    return address_of(
+        function, Transition._numba_type_, solver._numba_type_, BLOCK_TYPE, BLOCK_TYPE, *[types.int64] * 3
+    )
+
+
+@inline
+def move(transition: Transition, x: np.ndarray, z: np.ndarray, count: int, first: int, steps: int) -> None:
+    """Take x, in place, through `steps` sub-steps from number `first`. z has their normals, row after row."""
+    transition.work += steps * (count + 32)
+    if transition.work > transition.patience and _is_interrupted(transition, x, count):
+        return
+    call(transition.address, (transition, transition.solver, x, z, count, first, steps))
+
+
+@inner
+def _is_interrupted(transition: Transition, x: np.ndarray, count: int) -> bool:
+    """If so, the block looks as if it had blown up, which every method stops for."""
+    if not ask_c(transition.should_stop):
+        transition.work = 0
+        return False
+    fill(x, math.nan, count)
+    transition.survived = UNSTABLE
+    return True
+
+
+@inline
+def _margin(transition: Transition) -> float:
+    """Times that are closer than this are not told apart."""
+    return max(1e-13 * transition.span, ROUNDING * max(abs(transition.begin), abs(transition.end)))
+
+
+@inline
+def begin_interval(transition: Transition, chunk: Chunk, row: int) -> None:
+    """Plan the interval that ends at this row. The run's first sample has no sub-steps before it."""
+    begin, end, controller = chunk.t[row - 1] if row else chunk.time_before, chunk.t[row], transition.controller
+    span, slack = span_before(chunk, row)
+    is_planned = span == transition.span and not transition.adaptive and not transition.switches.program.address
+    transition.begin, transition.end, transition.span, transition.work = begin, end, span, 0
+    transition.bridge.interval = chunk.index + row
+    load_inputs(chunk, row - 1, transition.known)
+    if chunk.index + row == 0:
+        transition.span, transition.base, transition.substeps = 0.0, 0, 0
+    elif transition.adaptive:
+        if span > 30 * controller.span and not controller.steady:  # a far shorter interval says little about this one
+            controller.rate = 0.0
+        _plan_new(transition, min(span * controller.rate, MOST_SUBSTEPS) if controller.rate else FIRST_SUBSTEPS)
+    elif not is_planned:
+        if np.float32(begin) == begin and np.float32(end) == end:  # the times may have been rounded to float32
+            slack = max(slack, min(2.0**-22 * max(abs(begin), abs(end)), 0.01 * transition.longest_step))
+        _plan_new(transition, (span - slack) / transition.longest_step * (1 - 1e-9))
+
+
+@inner
+def _plan_new(transition: Transition, substeps: float) -> None:
+    if transition.switches.program.address:
+        margin = _margin(transition)
+        transition.has_switch, turns = survey(transition.switches, transition.begin + margin, transition.end - margin)
+        substeps = max(substeps, min(turns, MOST_SUBSTEPS))
+    plan(transition, max(math.ceil(substeps), transition.fewest_substeps), 1)
+
+
+@inner
+def plan(transition: Transition, base: int, splits: int) -> None:
+    """Cross the current interval in `base` sub-steps, or a few more if it has switches, each split so many ways."""
+    transition.base, transition.splits, transition.substeps = base, splits, base * splits
+    if transition.has_switch:
+        segment = transition.segment
+        _enter_segment(transition, transition.begin, 0)
+        while segment.end < transition.end:
+            _enter_segment(transition, segment.end, segment.first + segment.substeps)
+        transition.substeps = segment.first + segment.substeps
+    elif base:
+        _set_step(transition, transition.span / transition.substeps)
+
+
+@inline
+def plan_like(transition: Transition, other: Transition) -> None:
+    """Use the sub-steps that another transition has settled on for the same interval."""
+    plan(transition, other.base, other.splits)
+
+
+@inline
+def _set_step(transition: Transition, step: float) -> None:
+    transition.known[STEP], transition.known[ROOT_STEP] = step, math.sqrt(step)
+
+
+@inner
+def _enter_segment(transition: Transition, start: float, first: int) -> None:
+    segment, margin = transition.segment, _margin(transition)
+    segment.start, segment.earliest, segment.first = start, start + margin, first
+    segment.latest, end = transition.end - margin, math.inf
+    if first < MOST_SUBSTEPS:
+        segment.latest, end = next_switch(transition.switches, segment.earliest, segment.latest, margin)
+    segment.end = min(end, transition.end)
+    length = segment.end - start
+    segment.substeps = max(math.ceil(length / transition.span * transition.base - 1e-9), 1) * transition.splits
+    _set_step(transition, length / segment.substeps)
+
+
+@inline
+def locate(transition: Transition, substep: int) -> tuple[float, float, float]:
+    """Set this sub-step's length in `known`. Returns its start, and the bounds on the times that it may read."""
+    segment = transition.segment
+    if not transition.has_switch:
+        margin = min(_margin(transition), transition.span / 2)
+        return transition.begin + substep * transition.known[STEP], transition.begin + margin, transition.end - margin
+    if substep < segment.first:
+        _enter_segment(transition, transition.begin, 0)
+    while substep >= segment.first + segment.substeps and segment.end < transition.end:
+        _enter_segment(transition, segment.end, segment.first + segment.substeps)
+    return segment.start + (substep - segment.first) * transition.known[STEP], segment.earliest, segment.latest
+
+
+@inline
+def error_ratio(transition: Transition) -> float:
+    """The `estimate_error` of the block just moved: infinite if it blew up, and NaN if finer steps would not help."""
+    ratio = estimate_error(transition.controller) if transition.adaptive else 0.0
+    survived, transition.survived = transition.survived, -1
+    return ratio if survived < 0 else math.inf if survived < UNSTABLE else math.nan
+
+
+@inline
+def is_pilot(transition: Transition) -> bool:
+    """Whether the paths that are about to be drawn serve only to find the sub-steps, as nothing is known of them."""
+    return transition.adaptive and transition.controller.rate == 0 and transition.substeps > 0
+
+
+@inner
+def control(transition: Transition, ratio: float) -> int:
+    """Given an `error_ratio`, say whether the interval stands or, newly planned, is to be repeated.
+
+    To draw fresh noise for a rejected path would favour quiet paths. So its noise is kept, and each sub-step is split
+    along a Brownian bridge (Gaines and Lyons 1997). A pilot is repeated with fresh noise, whatever it showed.
+    """
+    substeps, was_pilot = transition.base * transition.splits, transition.is_random and is_pilot(transition)
+    if substeps == 0:
+        return ACCEPT
+    if ratio <= 1:
+        accept(transition.controller, ratio, substeps, transition.span)
+        if was_pilot:
+            _plan_new(transition, min(transition.span * transition.controller.rate, MOST_SUBSTEPS))
+        return REPEAT if was_pilot else ACCEPT
+    if substeps >= MOST_SUBSTEPS or math.isnan(ratio):
+        return GIVE_UP
+    if transition.is_random and not was_pilot:
+        plan(transition, transition.base, transition.splits * math.ceil(refinement(ratio)))
+    else:
+        plan(transition, math.ceil(min(substeps * refinement(ratio), MOST_SUBSTEPS)), 1)
+    return REPEAT
+
+
+@inline
+def control_error(transition: Transition) -> int:
+    """The `control` of the block that was just moved. Only the default solver ever doubts its sub-steps."""
+    return control(transition, error_ratio(transition)) if transition.adaptive else ACCEPT

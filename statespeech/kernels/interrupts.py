@@ -1,0 +1,43 @@
+"""Let Ctrl-C reach a kernel that is deep inside one long interval.
+
+Python runs its signal handlers only between its own instructions, so such a kernel now and then calls back into it.
+"""
+
+import ctypes
+import threading
+from collections.abc import Iterator
+from functools import partial
+from operator import methodcaller
+
+
+def _answers(raised: list[BaseException], cancelled: list[threading.Event]) -> Iterator[bool]:
+    """Whether to stop. Unlike a function, a generator is entered inside its `try`, so no exception can slip out."""
+    while True:
+        try:
+            while True:
+                yield bool(raised) or any(event.is_set() for event in cancelled)
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            raised.append(error)
+
+
+class _ThisThread(threading.local):
+    def __init__(self) -> None:
+        self.raised: list[BaseException] = []
+        self.cancelled: list[threading.Event] = []  # for a helper thread, which gets no signals
+        self.ask = _answers(self.raised, self.cancelled).__next__
+        self.ask()
+
+
+this_thread = _ThisThread()
+_should_stop = ctypes.CFUNCTYPE(ctypes.c_int64)(partial(methodcaller("ask"), this_thread))
+SHOULD_STOP = ctypes.cast(_should_stop, ctypes.c_void_p).value or 0  # its address, for `memory.ask_c`
+
+
+def raise_interrupt() -> None:
+    """Raise what stopped this thread's last kernel, if anything did."""
+    if raised := this_thread.raised:
+        error = raised[0]
+        raised.clear()
+        raise error

@@ -1,0 +1,138 @@
+"""What happens between samples: switches in time, and the control of the sub-steps' error."""
+
+import signal
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from scipy import integrate, special, stats
+
+import statespeech as ss
+
+T = np.arange(12.0)
+FORCES = {
+    "a dose": (lambda t: 40.0 * ((t > 8.1) & (t < 8.35)), [8.1, 8.35]),
+    "a brief dose": (lambda t: 1e6 if abs(t - 8.3) < 1e-6 else 0.0, [8.3 - 1e-6, 8.3 + 1e-6]),
+    "a step at a sample": (lambda t: 1.0 * (t >= 8), []),
+    "a wave that starts late": (lambda t: (t > 5) * np.sin(2 * np.pi * t) ** 2, []),
+    "regular doses": (lambda t: 50.0 * (t % 1.7 < 0.02), [1.7 * k + end for k in range(7) for end in (0, 0.02)]),
+    "the crests of a wave": (lambda t: 9.0 * (np.sin(t) > 0.9999), np.arccos(0.9999) * np.array([-1, 1, -1, 1])),
+    "a smooth pulse": (lambda t: 99 * np.exp(-(((t - 8.3) / 0.01) ** 2)), [8.2, 8.3, 8.4]),
+    "a ramp in a table": (lambda t: np.interp(t, [8.1, 8.15, 8.2], [0, 40, 0]), [8.1, 8.15, 8.2]),
+}
+FORCES["the crests of a wave"][1][:] += np.pi * np.array([0.5, 0.5, 2.5, 2.5])
+
+
+def model(g, v=0.05, x0=0.0):
+    return ss.Model(g, lambda x: x, v, ss.PerSample(0.1), x0)
+
+
+def response(force, corners):
+    edges = np.union1d(T, corners)
+    return sum(integrate.quad(lambda t: force(t) * np.exp(0.1 * (t - 11)), *ends)[0] for ends in pairwise(edges))
+
+
+@pytest.mark.parametrize("name", FORCES)
+def test_forcing_between_samples_is_felt_by_every_method(name):
+    force, corners = FORCES[name]
+    forced, exact = model(lambda x, t: -0.1 * x + force(t)), response(force, corners)
+    methods = ss.EKF(), ss.UKF(), ss.AnalysisBySynthesis(), ss.Zakai(20_000), ss.Ensemble(20_000), ss.Grid()
+    ends = [ss.forward(forced, T, method, seed=0).mean[-1, 0] for method in methods]
+    ends.append(ss.simulate(forced.replace(v=0), T).x[-1, 0])
+    assert ends == pytest.approx([exact] * 7, rel=2e-3, abs=3e-3)
+
+
+@pytest.mark.parametrize(
+    ("g", "error"),
+    [
+        (lambda x, t: -0.1 * special.j1(0 * x) - 0.1 * x + (1e3 if 8.1 < t < 8.11 else 0), 1e-3),
+        (lambda x, t: -0.1 * x + [0, 40][8.1 < float(t) < 8.35], 0.05),
+    ],
+)
+def test_a_dose_is_felt_in_a_drift_that_is_called_in_python(g, error):
+    dosed = model(g)
+    assert "g: called in Python" in repr(dosed)
+    exact = response(lambda t: g(np.zeros(1), t)[0], [8.1, 8.11, 8.35])
+    assert ss.forward(dosed, T, ss.EKF()).mean[-1, 0] == pytest.approx(exact, rel=error)
+
+
+def test_a_dose_may_take_its_time_from_the_inputs():
+    dosed = model(lambda t, u: 100.0 * ((u[0] < t) & (t < u[0] + 0.01)), v=0)
+    np.testing.assert_allclose(ss.simulate(dosed, T, inputs=T + 0.37).x[:, 0], T, atol=1e-9)
+
+
+@pytest.mark.parametrize("method", [ss.EKF(), ss.UKF(), ss.Zakai(100_000)], ids=repr)
+def test_a_burst_of_noise_between_samples_adds_its_variance(method):
+    burst = model(0, v=lambda t: 0.1 + 9.9 * ((t > 8.1) & (t < 8.12)))
+    assert ss.forward(burst, T, method, seed=0).cov[-1, 0, 0] == pytest.approx(0.1098 + 2, rel=0.015)
+
+
+@pytest.mark.parametrize(("sigma", "times"), [(0.2, 2), (0.2, 5), (0.8, 2)])
+@pytest.mark.parametrize(
+    "form", [lambda x: x, lambda x: (np.ones((20, 1)) @ x)[:1]], ids=["Milstein", "through a call"]
+)
+def test_geometric_brownian_motion_has_the_right_tails(sigma, times, form):
+    growth = model(lambda x: 0.05 * x, lambda x: sigma * form(x), 100.0)
+    price = ss.simulate(growth, np.linspace(0, 1, times), paths=400_000, seed=0, observe=False).x[:, -1, 0]
+    z = (np.log(price / 100) - 0.05 + sigma**2 / 2) / sigma
+    assert [(z < -2).mean(), (z > 2).mean()] == pytest.approx([stats.norm.sf(2)] * 2, rel=0.04)
+
+
+def test_a_square_root_diffusion_has_its_noncentral_chi_squared_law():
+    rate = model(lambda x: 2 * (0.05 - x), lambda x: 0.3 * np.sqrt(np.maximum(x, 0)), 0.05)
+    x = ss.simulate(rate, [0, 1], paths=400_000, seed=0, observe=False).x[:, -1, 0]
+    scale = 0.09 * -np.expm1(-2) / 8
+    exact = stats.ncx2(0.4 / 0.09, 0.05 * np.exp(-2) / scale, scale=scale)
+    assert [(x < exact.ppf(0.02)).mean(), (x > exact.ppf(0.98)).mean()] == pytest.approx([0.02] * 2, rel=0.05)
+
+
+@pytest.mark.parametrize("rate", [5, 7, 50])  # the last two meet a sub-step of exactly 1 / rate
+@pytest.mark.parametrize("size", [1, 2])  # the second state has no noise
+def test_the_error_is_within_the_tolerance_and_not_far_within(rate, size):
+    v, t = np.eye(size)[0] * (2 * rate) ** 0.5, np.arange(30.0)
+    nearly_linear = model(lambda x: -rate * x + 1e-9 * x**3, v, np.zeros(size))
+    for tolerance in 0.1, 0.01, 1e-3, 1e-5:
+        error = np.abs(ss.forward(nearly_linear, t, ss.EKF(), tolerance=tolerance).cov[5:, 0, 0] - 1).max()
+        assert error < tolerance and (size == 2 or error > tolerance / 20)
+
+
+@pytest.mark.parametrize("options", [{"tolerance": 0}, {"tolerance": 2}, {"tolerance": 0.1, "step": 0.1}])
+def test_a_tolerance_that_means_nothing_is_refused(options):
+    with pytest.raises(ss.ModelError, match="tolerance must"):
+        ss.simulate(model(np.sin), T, **options)
+
+
+def test_a_rejected_path_keeps_its_noise():
+    # The second state is the Brownian motion itself. The first turns stiff without warning in the last interval.
+    def g(x, u):
+        return np.array([-u[0] * np.sinh(x[0]), 0])
+
+    pair = ss.Model(g, lambda x: x, [[1e-2], [1]], ss.PerSample(1), [0, 0])
+    calm, stiff = (ss.simulate(pair, [0, 1, 2], 20_000, inputs=[1, u, 0], seed=0).x[:, 2] for u in (1, 300))
+    np.testing.assert_allclose(stiff[:, 1], calm[:, 1], atol=1e-9)
+    assert stiff[:, 0].var() == pytest.approx(1e-4 / 600, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda m, t, step: ss.simulate(m, t, step=step),
+        lambda m, t, step: ss.simulate(m, t, paths=5000, step=step),
+        *(
+            lambda m, t, step, method=method: ss.forward(m, t, method, step=step)
+            for method in (ss.EKF(), ss.UKF(), ss.AnalysisBySynthesis(), ss.Zakai(40_000), ss.Ensemble(), ss.Grid())
+        ),
+    ],
+)
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an alarm signal")
+def test_an_interrupt_stops_one_interval_that_would_take_hours(run):
+    well = model(lambda x: x - x**3, v=1.0, x0=ss.Gaussian(0, 1))
+    expected = run(well, [0, 0.1], 0.01)  # compiles
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            run(well, [0, 9e9], 0.01)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert type(run(well, [0, 0.1], 0.01)) is type(expected)
