@@ -6,7 +6,9 @@ from statespeech.methods.analysis_by_synthesis import AnalysisBySynthesis
 from statespeech.methods.ekf import EKF
 from statespeech.methods.ensemble import Ensemble
 from statespeech.methods.grid.method import Grid
-from statespeech.methods.particle_filters import KushnerStratonovich, Zakai
+from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
+from statespeech.methods.particle.liu_west import LiuWest
+from statespeech.methods.particle.zakai import Zakai
 from statespeech.methods.unscented import UKF
 from statespeech.model.dynamics import Discrete, second_order
 from statespeech.model.mlp import MLP
@@ -36,6 +38,7 @@ __all__ = [
     "Grid",
     "Independent",
     "KushnerStratonovich",
+    "LiuWest",
     "Mixture",
     "Model",
     "ModelError",

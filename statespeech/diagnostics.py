@@ -1,4 +1,4 @@
-"""Signs that a model does not fit its data.
+"""Signs that a model does not fit its data, or that the particles were too few.
 
 If it fits, the whitened innovations have mean zero and variance one, and are uncorrelated. A departure is reported
 only if it is both too large for chance and large enough to matter.
@@ -7,10 +7,12 @@ only if it is both too large for chance and large enough to matter.
 import math
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 SURE = 4.5  # standard errors
 OUTLIER = 7.0  # standard deviations
 FEWEST_EFFECTIVE = 10
+LARGE_SHARE, LASTING = 0.2, 8  # a Monte Carlo error, of the posterior's spread, over so many samples; twice that at one
 
 
 def _channel_misfits(t: np.ndarray, e: np.ndarray, dof: float) -> list[str]:
@@ -39,13 +41,32 @@ def _channel_misfits(t: np.ndarray, e: np.ndarray, dof: float) -> list[str]:
     return found
 
 
-def misfits(t: np.ndarray, whitened: np.ndarray | None, dof: float, ess: np.ndarray | None) -> list[str]:
+def model_misfits(t: np.ndarray, whitened: np.ndarray | None, dof: float) -> list[str]:
     found = []
     for channel, e in enumerate(() if whitened is None else whitened.T):
         if (seen := ~np.isnan(e)).any():
             found += [f"channel {channel} has {misfit}" for misfit in _channel_misfits(t[seen], e[seen], dof)]
-    if ess is not None and ess.min() < FEWEST_EFFECTIVE:
+    return found
+
+
+def particle_misfits(
+    t: np.ndarray, ess: np.ndarray, mc_error: np.ndarray, mean: np.ndarray, std: np.ndarray
+) -> list[str]:
+    """A peak that is lost leaves no trace in later particles, so a doubt at any time is a doubt from then on."""
+    found = []
+    if ess.min() < FEWEST_EFFECTIVE:
         found.append(
             f"only {ess.min():.1f} particles counted at t = {t[ess.argmin()]:g}; check the model there, or use more"
+        )
+    shares = mc_error / np.maximum(std, 1e-12 * np.abs(mean) + 1e-140)
+    lasting = sliding_window_view(shares, min(LASTING, len(t)), axis=0).mean(axis=2)
+    is_large = shares > 2 * LARGE_SHARE
+    is_large[-len(lasting) :] |= lasting > LARGE_SHARE
+    if is_large.any():
+        first, state = np.argwhere(is_large)[0]
+        found.append(
+            f"the Monte Carlo error of state {state} reaches {shares[:, state].max():.2f} of its spread, and is large "
+            f"first at t = {t[first]:g}, so a peak may have been lost; use ten times the particles and compare two "
+            "seeds, or use Grid or UKF"
         )
     return found

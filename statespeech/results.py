@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statespeech.diagnostics import misfits
+from statespeech.diagnostics import model_misfits, particle_misfits
 from statespeech.errors import ModelError
 from statespeech.methods.faults import require_count
 from statespeech.methods.functionals import Expectation
@@ -63,6 +63,8 @@ class Posterior:
     innovations: np.ndarray  # (T, m): y minus its prediction from the earlier samples; NaN where y is
     whitened_innovations: Any  # (T, m): independent standard normals, if the model is right
     ess: Any = None  # (T,): the particles' effective sample size
+    mc_error: Any = None  # (T, d): the Monte Carlo standard error of the particles' mean
+    log_likelihood_variances: Any = None  # (T,): what each sample adds to the square of `log_likelihood_error`
     particles: Any = None  # (T, count, d)
     weights: Any = None  # (T, count), summing to one
     log_mass: Any = None  # (T,): Zakai's log π̄(1), the running likelihood ratio against pure noise
@@ -82,9 +84,20 @@ class Posterior:
         return float(self.log_likelihoods.sum())
 
     @property
+    def log_likelihood_error(self) -> float | None:
+        """The Monte Carlo standard error of a particle method's `log_likelihood`."""
+        variances = self.log_likelihood_variances
+        return None if variances is None else math.sqrt(max(variances.sum(), 0.0))
+
+    @property
     def misfits(self) -> list[str]:
         """Signs that the model does not fit the data, or that the particles were too few. Empty if all is well."""
-        return misfits(self.t, self.whitened_innovations, self.dof, self.ess)
+        return [*model_misfits(self.t, self.whitened_innovations, self.dof), *self._particle_misfits()]
+
+    def _particle_misfits(self) -> list[str]:
+        if self.ess is None or not len(self.t):
+            return []
+        return particle_misfits(self.t, self.ess, self.mc_error, self.mean, self.std)
 
     def expect(self, function: Callable[..., Any]) -> np.ndarray:
         """πₜ(φ), the mean of φ(x, t) at each time: (T, *φ's shape). φ is plain NumPy, and may name `p` and `u`."""
@@ -137,12 +150,15 @@ class Posterior:
 
     def __repr__(self) -> str:
         lines = [f"Posterior of {self.mean.shape[1]} states at {len(self.t)} times, by {type(self.method).__name__}"]
-        lines += [f"  log-likelihood: {self.log_likelihood:.10g}", *_noise_line(self.noise_per_sample)]
-        if self.ess is not None:
+        error = "" if self.log_likelihood_error is None else f" ± {self.log_likelihood_error:.2g}"
+        lines += [f"  log-likelihood: {self.log_likelihood:.10g}{error}", *_noise_line(self.noise_per_sample)]
+        if self.ess is not None and len(self.t):
             lines.append(f"  effective sample size: median {np.median(self.ess):.0f}, least {self.ess.min():.0f}")
-        if found := self.misfits:
+        if found := model_misfits(self.t, self.whitened_innovations, self.dof):
             lines += ["  the model does not seem to fit the data:", *(f"    {line}" for line in found[:MOST_MISFITS])]
             lines += [f"    and {len(found) - MOST_MISFITS} more in .misfits"] * (len(found) > MOST_MISFITS)
+        if found := self._particle_misfits():
+            lines += ["  the particles were too few:", *(f"    {line}" for line in found)]
         if self.cost is not None:
             lines.append(
                 f"  cost: {self.cost:.10g}" + ("" if self.converged else ", still falling: allow more iterations")

@@ -112,6 +112,8 @@ def _estimate(
     series = _own(check_series(t, y, inputs))
     problem = Problem(model, series, options)
     problem.equations.require_suitable(series)
+    if problem.counts_samples:
+        series.require_no_skipped_steps()
     recipe = Recipe(verb, method_for(model, method), model, series, problem.options)
     return Posterior(method=method, **_run(recipe, problem, keep, *asked))
 

@@ -49,13 +49,13 @@ def indented(lines: list[str]) -> list[str]:
 def strict_nodes(outputs: Sequence[Any]) -> set[int]:
     """The ids of the nodes that must round as in NumPy, because a jump follows, as in `t / 49 >= 1`.
 
-    A function of the state that is only compared keeps its fast form, as the state lands on no threshold by design.
+    Most functions of the state keep their fast forms, as it lands on no threshold of theirs by design.
     """
     nodes = walk(outputs)
-    compared = walk(node for node in nodes if node.name in COMPARISONS)
     stepped = walk(node for node in nodes if node.name in STEPS)
-    cheap = (node for node in compared if node.name in ("multiply", "divide") or not node.reads & Reads.STATE)
-    return set(map(id, (*cheap, *stepped)))
+    jumped = walk(node for node in nodes if node.name in STEPS | COMPARISONS)
+    cheap = (node for node in jumped if node.name in ("multiply", "divide") or not node.reads & Reads.STATE)
+    return set(map(id, (*cheap, *(node for node in stepped if node.name in ("power", "log", "log2", "log10")))))
 
 
 class Writer:

@@ -17,7 +17,7 @@ from statespeech.kernels.random import settle_seed
 from statespeech.methods.ekf import EKF
 from statespeech.methods.faults import require_count
 from statespeech.methods.method import Method
-from statespeech.methods.particle_filters import KushnerStratonovich
+from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.model.model import Model, require_model
 from statespeech.model.noise import Density
 from statespeech.model.problem import Options

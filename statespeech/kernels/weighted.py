@@ -6,6 +6,7 @@ which. Lanes are taken 16 at a time, so those past the last particle must hold n
 
 import math
 
+import numba
 import numpy as np
 
 from statespeech.kernels.blocks import lower_products, mirror
@@ -158,6 +159,12 @@ def summarise(result: Moments, index: int, x: np.ndarray, weights: np.ndarray, m
         _covariances(x, origin, weights, scale, count, part, result)
 
 
+@numba.njit(inline="always")  # as for `random.draw`
+def means_of(result: Moments, index: int) -> np.ndarray:
+    """One row, of the means that `summarise` found in a block."""
+    return rows_of(page(result.parts, index), len(result.mean), 1)
+
+
 @inner
 def pool(result: Moments, shares: np.ndarray) -> None:
     """Combine the blocks' moments, given each block's share of the weight."""
@@ -182,38 +189,6 @@ def pool(result: Moments, shares: np.ndarray) -> None:
                 store(cov, i, lane, so_far + share * (load(part, i, lane) + shifts[0, i] * load(shifts, 0, lane)))
     if is_full:
         mirror(cov)
-
-
-@inner
-def non_gaussianity(z: np.ndarray, weights: np.ndarray, count: int) -> float:
-    """The largest skewness, or half excess kurtosis, of a whitened component together with the distance from the mean.
-
-    The weights add up to one, and z has a last row to spare. A component that is all zeros does not count.
-    """
-    size, freedom, worst = len(z) - 1, splat(0.0), 0.0
-    for lane in range(0, count, LANES):
-        square = splat(0.0)
-        for i in range(size):
-            square += load(z, i, lane) * load(z, i, lane)
-        store(z, size, lane, square * load(weights, 0, lane))
-        freedom += load(z, size, lane)
-    for i in range(size):
-        third = fourth = splat(0.0)
-        for lane in range(0, count, LANES):
-            cube = load(z, i, lane) * load(z, size, lane)
-            third, fourth = third + cube, fourth + cube * load(z, i, lane)
-        if total(fourth):
-            worst = max(worst, abs(total(third)), abs(total(fourth) - (total(freedom) + 2)) / 2)
-    return worst
-
-
-@inner
-def shrink(x: np.ndarray, centre: np.ndarray, width: float, out: np.ndarray, count: int) -> None:
-    """Draw particles toward their centre, to make room for a blur of `width` times their spread."""
-    kept = math.sqrt(1 - width**2)
-    for i in range(len(x)):
-        for lane in range(0, count, LANES):
-            store(out, i, lane, kept * load(x, i, lane) + (1 - kept) * centre[i])
 
 
 @inner

@@ -13,20 +13,22 @@ import numpy as np
 from statespeech.codegen.program import Program
 from statespeech.kernels.structs import Struct
 from statespeech.kernels.team import Member
+from statespeech.methods.particle.genealogy import Genealogy
 from statespeech.methods.smoother import History
 from statespeech.model.problem import Problem
 
 Path = tuple[str | int, ...]
 VALUES = (np.ndarray, np.random.Generator, int, float, np.number, type(None))
-ADDRESSES = ("filters",)  # of structs, which unlike those of code differ from one run to the next
-NO_PROGRESS = (Problem, Program, Member, History)
+# The addresses of structs, which unlike those of code differ from one run to the next; and a proposal's scratch space.
+SKIPPED = ("filters", "tools")
+NO_PROGRESS = (Problem, Program, Member, History, Genealogy)
 
 
 def _parts(owner: Any) -> dict[Any, Any]:
     if isinstance(owner, NO_PROGRESS):
         return {}
     if isinstance(owner, Struct):
-        return {name: getattr(owner, name) for name, *_ in owner._fields_ if name not in ADDRESSES}
+        return {name: getattr(owner, name) for name, *_ in owner._fields_ if name not in SKIPPED}
     if isinstance(owner, list):
         return dict(enumerate(owner))
     return vars(owner) if type(owner).__module__.startswith(("statespeech.methods", "statespeech.regimes")) else {}

@@ -210,6 +210,12 @@ class Equations:
         return is_affine(self.g) and not (reads | diffusion_reads) & Reads.TIME and not diffusion_reads & Reads.STATE
 
     @cached_property
+    def is_linear_gaussian(self) -> bool:
+        """Whether the state and the samples are jointly Gaussian, given a Gaussian start."""
+        is_additive = self.dof == math.inf and not self.has_density and not reads_of(self.v.flat) & Reads.STATE
+        return is_additive and is_affine([*self.g, *self.nearest_h])
+
+    @cached_property
     def is_time_invariant(self) -> bool:
         """Whether it is linear and Gaussian, and time and the inputs move only the means."""
         is_constant = self.is_linear and self.dof == math.inf and not reads_of([*self.v.flat, *self.w.flat])

@@ -83,6 +83,11 @@ class Problem:
             )
 
     @property
+    def counts_samples(self) -> bool:
+        """Whether the state or its regime takes one step for each sample, however long the interval."""
+        return self.equations.discrete or bool(self.model.regimes and not self.model.chain.in_unit_time)
+
+    @property
     def options(self) -> Options:
         """Those that give the same run again."""
         return Options(self.step, self.tolerance, self.frame, self.seed)

@@ -99,6 +99,12 @@ class Series:
         row = int(np.isnan(self.inputs).any(axis=1).argmin()) if math.isnan(sum(self.inputs[0])) else 0
         return self.t[row], self.inputs[row]
 
+    def require_no_skipped_steps(self) -> None:
+        """For a model that counts samples: rows of NaN that follow the data must follow them step by step."""
+        if np.isnan(self.y[-1]).all() and (last := np.flatnonzero(~np.isnan(self.y).all(axis=1)).max(initial=0)):
+            spans = np.diff(self.t)
+            require_single_steps(self.t[last + 1 :], spans[last:], spans[:last].max())
+
     def spacing(self) -> float | None:
         """The interval between samples, if they are evenly spaced."""
         t = self.t
@@ -122,6 +128,15 @@ def refuse_cells(name: str, table: np.ndarray, is_bad: np.ndarray, t: np.ndarray
     if is_bad.any():
         row, column = np.argwhere(is_bad)[0]
         raise ModelError(f"{name}[{row}, {column}] is {table[row, column]}, at t = {t[row]:g}: {remedy}")
+
+
+def require_single_steps(t: np.ndarray, spans: np.ndarray, longest: float) -> None:
+    """Refuse times to forecast that lie so far after the one before that steps must be missing."""
+    if (is_far := spans > 1.5 * longest).any():
+        raise ModelError(
+            f"this model takes one step for each time, but t = {t[is_far.argmax()]:g} lies {spans[is_far][0]:g} after "
+            "the time before it, more than any sample did: give the time of every step, evenly spaced"
+        )
 
 
 def require_observations(y: Any) -> None:

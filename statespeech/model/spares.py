@@ -27,7 +27,8 @@ def _memory(part: Any, is_inside: bool = False) -> Iterator[Any]:
         if not is_inside:
             yield part
         for name, stored, *_ in part._fields_:
-            yield from _memory(getattr(part, name), is_inside=stored is not ctypes.py_object)
+            if name != "tools":  # which hold nothing from one sample to the next
+                yield from _memory(getattr(part, name), is_inside=stored is not ctypes.py_object)
 
 
 def _originals(tools: Any) -> list[tuple[memoryview, bytes]] | None:
@@ -47,7 +48,7 @@ class Loan:
     `kind` must name everything, besides the model and the run's options, that `build` depends on.
     """
 
-    def __init__(self, problem: Problem, kind: Hashable, build: Callable[[], Any]) -> None:
+    def __init__(self, problem: Problem, kind: Hashable, build: Callable[[], Any], calls_python: bool = False) -> None:
         self.shelf: list[Any] | None = None
         kinds = _shelves.setdefault(problem.model, {})
         kind = kind, id(problem.equations), problem.step, problem.tolerance, problem.rate, problem.frame
@@ -56,7 +57,7 @@ class Loan:
         except (KeyError, IndexError):
             self.tools = build()
             # An untraced callable reports to the run that it was built for.
-            self.originals = None if problem.calls_python else _originals(self.tools)
+            self.originals = None if calls_python or problem.calls_python else _originals(self.tools)
             if self.originals is None:
                 return
         else:

@@ -66,7 +66,7 @@ class Stirring:
         return depths
 
     @cached_property
-    def has_frozen_doubt(self) -> bool:
-        """Whether some component starts uncertain and no noise ever reaches it, as with a constant to be estimated."""
-        std = self.start.std
-        return bool(std[self.rates == 0].any() and std[self.depths == math.inf].any())  # the first test is far cheaper
+    def frozen(self) -> np.ndarray:
+        """The components that start uncertain and that no noise ever reaches, such as constants to be estimated."""
+        is_doubted = (self.start.std > 0) & (self.rates == 0)
+        return np.flatnonzero(is_doubted & (self.depths == math.inf) if is_doubted.any() else is_doubted)

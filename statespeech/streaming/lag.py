@@ -1,15 +1,18 @@
 """Fixed-lag smoothers: each holds a filter's results back, and revises them by the samples that follow."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 
 from statespeech.errors import ModelError
+from statespeech.kernels.memory import block
 from statespeech.methods.ekf import GaussianFilter
-from statespeech.methods.lineage import Lineage
 from statespeech.methods.method import Method
-from statespeech.methods.particle_filters import ParticleFilter
+from statespeech.methods.particle.genealogy import Genealogy, genealogy
+from statespeech.methods.particle.particle_filter import ParticleFilter
+from statespeech.methods.particle.path_law import path_law, write_row
+from statespeech.methods.particle.run import ParticleRun, particle_record
 from statespeech.methods.record import record
 from statespeech.methods.smoother import History, smooth_backward
 from statespeech.model.problem import Problem
@@ -42,6 +45,9 @@ class Lag:
     def start(self, problem: Problem) -> Any:
         """A filter that leaves what this smoother needs."""
         raise NotImplementedError
+
+    def prepare(self, run: Any, samples: int) -> None:
+        """Make room for what the run, which has taken so many samples, will leave of the next."""
 
     def take(self, run: Any, rows: Rows) -> Rows:
         """Given the results that the run has just made, return those that now have `lag` samples after them."""
@@ -88,34 +94,50 @@ class GaussianLag(Lag):
 
 
 class ParticleLag(Lag):
-    """Weighs each old particle by its descendants. The longer the lag, the fewer have any."""
+    """Each particle speaks for its ancestors (Kitagawa and Sato 2001). The longer the lag, the fewer those are."""
 
     most_samples = 1
-
-    def __init__(self, method: Any, keep: Collection[str], lag: int) -> None:
-        super().__init__(method, keep, lag)
-        self.lineage = Lineage(lag + 1)
-        self.parents: np.ndarray | None = None
+    past: Rows = {}  # noqa: RUF012 (it is replaced, never changed)
 
     def start(self, problem: Problem) -> Any:
-        return self.method.start(problem, (*self.keep, "particles"))
+        return ParticleRun(problem, self.keep, self.method.settings(problem)._replace(remembers=True))
 
-    def take(self, run: Any, rows: Rows) -> Rows:
-        cloud = run.engines[0].cloud
-        self.lineage.add(rows["particles"][0], rows["weights"][0], self.parents)
-        block, lane = np.divmod(cloud.ancestors, cloud.x[0].size)  # they are places in memory
-        self.parents = block * cloud.lanes + lane if cloud.resampled else None
-        unwanted = () if "particles" in self.keep else ("particles", "weights")
-        return super().take(run, {name: rows[name] for name in rows if name not in unwanted})
+    def prepare(self, run: Any, samples: int) -> None:
+        if not self.past:
+            past = genealogy(self.lag + 1, run.problem.size, 0, run.count)
+            self.past = {name: getattr(past, name) for name in Genealogy._arrays}
+        for array in self.past.values() if samples > self.lag else ():
+            each = len(array) // (self.lag + 1)
+            array[:-each] = array[each:]
+        run.past, self.newest = Genealogy(**self.past), min(samples, self.lag)
+
+    def _recall(self, run: Any, ages: range) -> Iterator[Rows]:
+        """The law at each of these many samples ago, given all those since."""
+        count, size, states = run.count, run.problem.size, self.past["states"]
+        law, record = path_law(count, size), particle_record(run.problem, 1, self.keep, 0, False)
+        x, weights, ancestors = block(size, count), block(1, count), np.arange(count)
+        weights[0, :count] = self.past["weights"][self.newest, :count]
+        for age in range(ages.stop):
+            if age in ages:
+                x[:, :count] = states[self.newest - age][:, ancestors]
+                write_row(law, x, weights, record, 0)
+                moments = {name: getattr(record.common, name)[0] for name in ("mean", "std", "cov")}
+                yield moments | {
+                    "mc_error": record.mc_error[0],
+                    "particles": x[:, :count].T,
+                    "weights": weights[0, :count],
+                }
+            if age < self.newest:
+                ancestors = self.past["parents"][(self.newest - age) * states.shape[2] + ancestors]
 
     def _smooth(self, run: Any, rows: Rows, finished: Rows) -> None:
-        if len(finished["t"]):
-            _revise(finished, 0, self.lineage.recall(self.lag))
+        for revised in self._recall(run, range(self.lag, self.lag + 1)) if len(finished["t"]) else ():
+            _revise(finished, 0, revised)
 
     def pending(self, run: Any) -> Rows:
         rows = part(self.held, 0)
-        for age in range(len(rows["t"])):
-            _revise(rows, -1 - age, self.lineage.recall(age))
+        for age, revised in enumerate(self._recall(run, range(len(rows["t"])))):
+            _revise(rows, -1 - age, revised)
         return rows
 
 

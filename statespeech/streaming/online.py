@@ -13,6 +13,7 @@ from statespeech.methods.driver import drive
 from statespeech.methods.faults import require_count
 from statespeech.methods.functionals import Spread
 from statespeech.methods.method import Method
+from statespeech.methods.particle.particle_filter import ParticleFilter
 from statespeech.methods.points import PointMethod, watch
 from statespeech.methods.recipe import show
 from statespeech.methods.record import Record
@@ -72,8 +73,13 @@ class Online(Stream):
         self._method = method_for(model, method)
         self.lag = 0 if lag == 0 else require_count("lag, in samples,", lag)
         self.latest: Any = None
-        self.log_likelihood = 0.0
+        self.log_likelihood = self._variance = 0.0
         self._smoother = lag_for(self._method, self.keep, self.lag) if self.lag else None
+
+    @property
+    def log_likelihood_error(self) -> float | None:
+        """The Monte Carlo standard error of a particle method's `log_likelihood`."""
+        return math.sqrt(max(self._variance, 0.0)) if isinstance(self.method, ParticleFilter) else None
 
     def _start(self) -> Any:
         return self._smoother.start(self._problem) if self._smoother else self._method.start(self._problem, self.keep)
@@ -94,11 +100,12 @@ class Online(Stream):
             raise ModelError("y is None; mark a missing sample with NaN")
         sequel, smoother = self._check(t, y, inputs), self._smoother
         if smoother:
-            size = smoother.most_samples
-            pieces = [
-                smoother.take(self._run, self._filter(sequel, slice(start, start + size)))
-                for start in range(0, len(sequel.t), size)
-            ]
+            pieces = []
+            for start in range(0, len(sequel.t), smoother.most_samples):
+                smoother.prepare(self._run, self.samples)
+                pieces.append(
+                    smoother.take(self._run, self._filter(sequel, slice(start, start + smoother.most_samples)))
+                )
             rows = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
         else:
             rows = self._filter(sequel, slice(None))
@@ -112,6 +119,7 @@ class Online(Stream):
         results = self._results(sequel, record)
         self.latest = _estimate(results, -1)
         self.log_likelihood += float(results["log_likelihoods"].sum())
+        self._variance += float(np.sum(results.get("log_likelihood_variances", 0.0)))
         if type(record) is Record and not self.lag and self.samples > 1 and not self._single:
             record, place = self._run.record(1), self._place
             outputs = (record.mean, record.std, record.cov, record.innovations, record.whitened_innovations)
@@ -143,6 +151,8 @@ class Online(Stream):
         except BaseException as error:
             self._stopped = repr(error)
             raise
+        if t - place.time_before > self._longest:
+            self._longest = t - place.time_before
         place.index, place.time_before = place.index + 1, t
         if inputs is not None:
             place.inputs_before[...] = inputs_room
@@ -185,12 +195,15 @@ class Online(Stream):
         """The law of the state at a later time, or at several, given the samples so far. The stream does not change.
 
         Like `forward`, it also gives the samples' `y_mean`, `y_std` and `y_cov`. Without `inputs`, the latest hold.
+        A model in discrete time takes as many steps as the stream's spacing puts before each time.
         """
         self._require_samples()
         if inputs is None:
             inputs = np.broadcast_to(self._place.inputs_before, (*np.shape(t), len(self._place.inputs_before)))
         sequel = self._check(t, np.full((*np.shape(t), self._problem.channels), np.nan), inputs)
-        problem, run = self._problem, self._start()
+        problem, run, asked = self._problem, self._start(), slice(None)
+        if problem.counts_samples:
+            sequel, asked = sequel.with_every_step(self._longest)
         restore(run, progress(self._run, run))
         if problem.equations.has_density or self.model.regimes:
             rows = self._results(sequel, drive(run, sequel))
@@ -200,6 +213,7 @@ class Online(Stream):
             rows = self._results(sequel, watch(run, sequel, signal if has_points else None))
             show([] if has_points else [signal], rows)
             rows |= sample_moments(problem, sequel, signal, rows["mean"])
+        rows = {name: values[asked] for name, values in rows.items()}
         return self._posterior(rows, Prior) if np.ndim(t) else _estimate(rows, 0)
 
     def __repr__(self) -> str:

@@ -15,7 +15,7 @@ from statespeech.methods.snapshot import progress, restore
 from statespeech.model.model import Model, require_model
 from statespeech.model.noise import Density, PerSample, StudentT
 from statespeech.model.problem import Options, Problem
-from statespeech.model.series import Chunk, Series, check_series, first_span
+from statespeech.model.series import Chunk, Series, check_series, first_span, require_single_steps
 
 PLACE = ("t", "y", "inputs", "index", "time_before", "inputs_before", "origin", "first_span")
 
@@ -36,6 +36,24 @@ class Sequel(Series):
             chunk.time_before, chunk.inputs_before = place.time_before, place.inputs_before
         return chunk
 
+    def with_every_step(self, longest: float) -> tuple["Sequel", Any]:
+        """The same with the times that its own skip at the stream's spacing, and where its own are among them.
+
+        `longest` is the stream's longest interval so far.
+        """
+        place = self.place
+        spacing = (place.time_before - place.origin) / (place.index - 1) if place.index > 1 else math.inf
+        spans = np.diff(self.t, prepend=place.time_before)
+        steps = spans / spacing
+        if not (abs(longest / spacing - 1) < 0.01 and np.abs(steps - steps.round()).max() < 0.01):
+            require_single_steps(self.t, spans, longest if place.index > 1 else math.inf)
+            return self, slice(None)
+        steps = np.maximum(steps.round().astype(int), 1)
+        ends = np.cumsum(steps)
+        t = np.interp(np.arange(1, ends[-1] + 1), np.r_[0, ends], np.r_[place.time_before, self.t])
+        inputs = np.repeat(np.vstack([place.inputs_before, self.inputs]), np.r_[steps[0] - 1, steps[1:], 1], axis=0)
+        return Sequel(t, np.full((len(t), self.y.shape[1]), np.nan), inputs, place), ends - 1
+
 
 class Stream:
     """The run starts with the first sample, which gives the first time and the number of inputs."""
@@ -50,6 +68,7 @@ class Stream:
         self.model, self.seed = model, settle_seed(options.seed)
         self._options = options._replace(seed=self.seed)
         self._run: Any = None
+        self._longest = 0.0  # of the intervals so far
         self._stopped: str | None = None
 
     def _start(self) -> Any:
@@ -108,6 +127,9 @@ class Stream:
         except BaseException as error:
             self._stopped = repr(error)
             raise
+        self._longest = np.diff(sequel.t, prepend=place.time_before if place.index else sequel.t[0]).max(
+            initial=self._longest
+        )
         place.first_span, place.index = sequel.chunk(0, 1).first_span, place.index + len(sequel.t)
         place.time_before, place.inputs_before[:] = sequel.t[-1], sequel.inputs[-1]
         return record

@@ -17,7 +17,7 @@ from statespeech.methods.grid.adjoint import FIRST_SUBSTEP, retrace
 from statespeech.methods.grid.sheets import CELL, HEAD, NODES, ORIGIN, REACH, SHEAR
 from statespeech.methods.grid.solver import TOO_SHALLOW, GridRecord, Solver, advance
 from statespeech.methods.grid.spreading import PROBES, Spreader
-from statespeech.methods.particle_filters import KushnerStratonovich
+from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.methods.points import PointMethod, Watcher, log_mass, point_record, watch
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk, Series

@@ -1,0 +1,1 @@
+"""Sequential Monte Carlo: the Kushner–Stratonovich and Zakai filters, and their smoothers."""

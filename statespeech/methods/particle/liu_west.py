@@ -1,0 +1,41 @@
+"""The particle filter of Liu and West (2001), for constants that are carried in the state."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from statespeech.errors import ModelError
+from statespeech.methods.particle.particle_filter import ParticleFilter
+from statespeech.methods.particle.run import Settings
+from statespeech.model.problem import Problem
+
+
+@dataclass(frozen=True)
+class LiuWest(ParticleFilter):
+    """A particle filter that blurs constants after each resampling, so that they cannot collapse.
+
+    The blur changes the model, so neither the law nor the likelihood is exact for any number of particles.
+
+    discount  Between 1/3 and 1. The nearer to one, the less blur.
+    states    The components to blur. By default, those that start uncertain and that no noise reaches.
+    """
+
+    discount: float = 0.95
+    states: Sequence[int] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 1 / 3 <= self.discount <= 1:
+            raise ModelError(f"discount must lie between 1/3 and 1, not {self.discount}")
+
+    def settings(self, problem: Problem) -> Settings:
+        states = problem.equations.stirring.frozen if self.states is None else np.atleast_1d(self.states)
+        if not np.isin(states, np.arange(problem.size)).all():
+            raise ModelError(f"states must list components of the state, from 0 to {problem.size - 1}, not {states}")
+        return (
+            super().settings(problem)._replace(regularised=tuple(sorted(set(map(int, states)))), discount=self.discount)
+        )
+
+    def require_smoother(self) -> None:
+        raise ModelError("LiuWest cannot smooth, as its constants move: fit them as params first, or use UKF")

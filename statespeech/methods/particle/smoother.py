@@ -1,0 +1,50 @@
+"""Whole paths given all the samples: a filter that keeps its genealogy, and then a pass backward through that."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from statespeech.codegen.graph import Reads, reads_of
+from statespeech.kernels.random import generator_for
+from statespeech.methods.driver import drive
+from statespeech.methods.particle.backward_sampling import BackwardRun
+from statespeech.methods.particle.genealogy import genealogy
+from statespeech.methods.particle.recording import ParticleRecord
+from statespeech.methods.particle.rejuvenation import Rejuvenation
+from statespeech.methods.particle.run import ParticleRun, Settings
+from statespeech.methods.particle.window import most_pieces
+from statespeech.model.problem import Problem
+from statespeech.model.series import Series
+
+
+def _has_density(problem: Problem, series: Series) -> bool:
+    """Whether each interval is one Gaussian step with a covariance that is regular and the same for all states."""
+    equations = problem.equations
+    is_one_step = problem.leg(2**30) == 1 or (problem.step and np.diff(series.t).max(initial=0) < 1.001 * problem.step)
+    if not is_one_step or reads_of(equations.v.flat) & Reads.STATE:
+        return False
+    return not equations.stirring.is_singular
+
+
+def systematic(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    totals = np.cumsum(weights)
+    return np.searchsorted(totals, (rng.random() + np.arange(count)) * (totals[-1] / count * (1 - 1e-15)), "right")
+
+
+def smooth(
+    problem: Problem, series: Series, keep: Collection[str], settings: Settings
+) -> tuple[ParticleRecord, np.ndarray]:
+    """The filter's record with the paths' moments in it, and the paths (T, count, d)."""
+    count, has_density = settings.particles, _has_density(problem, series)
+    run = ParticleRun(
+        problem, ("cov",) if "cov" in keep or not has_density else (), settings._replace(predicts=False, remembers=True)
+    )
+    controls = 0 if has_density else most_pieces(problem) * problem.noises
+    past = run.past = genealogy(len(series.t), problem.size, controls, count)
+    record = drive(run, series)
+    last = systematic(past.weights[-1, :count], count, generator_for(problem.seed, "last particles"))
+    if has_density:
+        drive(BackwardRun(problem, series, past, last, record), series)
+        return record, past.states[:, :, :count].transpose(0, 2, 1)
+    backward = Rejuvenation([problem], series, past, last, record)
+    return record, backward.finish(drive(backward, series))
