@@ -52,13 +52,14 @@ class StructType(types.Type):
 
 
 @dataclass_transform(kw_only_default=True)
-class Struct(ctypes.Structure):
+class Struct(ctypes.Union):
     """Subclass it, annotate the fields and decorate it with `struct`.
 
     A struct inside another is copied into it. Arrays are shared, never copied.
     """
 
     _numba_type_: ClassVar[StructType]
+    _layout: ClassVar[list[tuple[str, Any]]]  # each field's name and C type
     _arrays: ClassVar[dict[str, tuple[np.dtype, int]]]
     _boxed: ClassVar[list[str]]
 
@@ -102,7 +103,10 @@ def struct(cls: type[Layout]) -> type[Layout]:
             kinds[name] = ctypes.py_object, get_args(annotation)[1]
         else:
             kinds[name] = annotation, annotation._numba_type_
-    cls._fields_ = [(name, stored) for name, (stored, _) in kinds.items()]
+    cls._layout = [(name, stored) for name, (stored, _) in kinds.items()]
+    # At every call Numba hashes an argument's buffer format. A structure's names all its fields, and a union's none.
+    cls._anonymous_ = ["_all"]
+    cls._fields_ = [("_all", type("Layout", (ctypes.Structure,), {"_fields_": cls._layout}))]
     fields = {name: (getattr(cls, name).offset, kind) for name, (_, kind) in kinds.items()}
     cls._numba_type_ = StructType(f"{cls.__module__}.{cls.__name__}", fields)
     cls._arrays = {

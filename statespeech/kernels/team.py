@@ -49,6 +49,8 @@ def meet(member: Member) -> None:
 @inner
 def share(member: Member, count: int) -> tuple[int, int]:
     """The start and end of this member's part of `count` jobs."""
+    if member.size == 1:  # as dividing is slow
+        return 0, count
     return member.rank * count // member.size, (member.rank + 1) * count // member.size
 
 

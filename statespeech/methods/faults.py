@@ -5,7 +5,7 @@ import numpy as np
 from statespeech.discretisation.observation import Observation, arrive
 from statespeech.errors import ModelError, NumericalError
 from statespeech.kernels.blocks import all_finite
-from statespeech.kernels.interrupts import raise_interrupt
+from statespeech.kernels.interrupts import raise_interrupt, this_thread
 from statespeech.kernels.jit import inline
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk
@@ -48,7 +48,8 @@ def raise_failure(problem: Problem) -> None:
 
 def raise_fault(code: int, problem: Problem, chunk: Chunk) -> None:
     """Raise that, or what a kernel's return code stands for."""
-    raise_failure(problem)
+    if problem.failures or this_thread.raised:
+        raise_failure(problem)
     if code:
         row, kind = divmod(code, KINDS)
         step = f", and that step={problem.step} is small enough" if problem.step else ""

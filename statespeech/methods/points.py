@@ -39,7 +39,7 @@ def window_length(count: int, size: int) -> int:
 
 def _window(whole: Any, rows: slice, **replaced: np.ndarray) -> Any:
     """A record that shares some rows of another."""
-    parts = {name: getattr(whole, name) for name, *_ in whole._fields_}
+    parts = {name: getattr(whole, name) for name, _ in whole._layout}
     parts = {name: _window(part, rows) if isinstance(part, Struct) else part[rows] for name, part in parts.items()}
     return type(whole)(**parts | replaced)
 

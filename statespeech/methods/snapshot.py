@@ -28,7 +28,7 @@ def _parts(owner: Any) -> dict[Any, Any]:
     if isinstance(owner, NO_PROGRESS):
         return {}
     if isinstance(owner, Struct):
-        return {name: getattr(owner, name) for name, *_ in owner._fields_ if name not in SKIPPED}
+        return {name: getattr(owner, name) for name, _ in owner._layout if name not in SKIPPED}
     if isinstance(owner, list):
         return dict(enumerate(owner))
     return vars(owner) if type(owner).__module__.startswith(("statespeech.methods", "statespeech.regimes")) else {}

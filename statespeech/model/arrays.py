@@ -6,24 +6,28 @@ import numpy as np
 
 from statespeech.errors import ModelError
 
+PLAIN = {float, int, np.float64, np.ndarray}
+
 
 def _is_missing(value: Any) -> bool:
     return value is None or value is np.ma.masked or type(value).__name__ == "NAType"  # pandas' own mark
 
 
+def _stack(values: Any) -> np.ndarray:
+    """Row by row, as NumPy would drop the rows' masks."""
+    rows = [None if _is_missing(row) else _floats(row) for row in values]
+    missing = np.full(next((row.shape for row in rows if row is not None), ()), np.nan)
+    return np.array([missing if row is None else row for row in rows])
+
+
 def _floats(values: Any) -> np.ndarray:
-    if isinstance(values, list | tuple):
-        if set(map(type, values)) <= {float, int, np.float64}:
-            return np.array(values, float)
-        # Row by row, as NumPy would drop the rows' masks.
-        rows = [None if _is_missing(row) else _floats(row) for row in values]
-        missing = np.full(next((row.shape for row in rows if row is not None), ()), np.nan)
-        return np.array([missing if row is None else row for row in rows])
+    if isinstance(values, list | tuple) and not set(map(type, values)) <= PLAIN:
+        return _stack(values)
     array = np.asarray(values)
     if array.dtype.kind in "mM" or hasattr(values, "isoformat"):
         raise TypeError('it holds dates or durations: count them in a unit, as (t - t[0]) / np.timedelta64(1, "s")')
     if array.dtype == object and array.ndim:
-        array = _floats(list(array))
+        array = _stack(array)
     elif array.dtype.kind not in "biufO":
         raise TypeError(f"its type is {array.dtype}")
     array = np.asarray(array, float, order="C")

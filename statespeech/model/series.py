@@ -91,7 +91,7 @@ class Series:
             time_before=t[before],
             inputs_before=self.inputs[before],
             origin=t[0],
-            first_span=first_span(t[0], t[1]) if len(t) > 1 else 0.0,
+            first_span=first_span(t.item(0), t.item(1)) if len(t) > 1 else 0.0,
         )
 
     def example(self) -> tuple[float, np.ndarray]:
@@ -148,7 +148,7 @@ def check_series(t: Any, y: Any = None, inputs: Any = None) -> Series:
     t = as_floats("t", t)
     if t.ndim != 1 or len(t) == 0:
         raise ModelError(f"t must be a vector of one or more times, not of shape {t.shape}")
-    if not ((t[1:] > t[:-1]).all() and np.isfinite(t[0] + t[-1])):
+    if not ((t[1:] > t[:-1]).all() and math.isfinite(t[0] + t[-1])):
         if not np.isfinite(t).all():
             raise ModelError(f"t must be finite, but t[{np.argmin(np.isfinite(t))}] is not")
         k = np.argmin(t[1:] > t[:-1])

@@ -11,7 +11,7 @@ from statespeech.codegen.program import Program
 from statespeech.kernels.structs import Struct
 from statespeech.model.problem import Problem
 
-MOST_BYTES = 2**19  # a larger workspace belongs to a run that is long anyway
+MOST_BYTES = 2**20  # a larger workspace belongs to a run that is long anyway
 MOST_KINDS = 16  # for each model
 _shelves: WeakKeyDictionary[Any, dict[Hashable, list[Any]]] = WeakKeyDictionary()
 
@@ -26,7 +26,7 @@ def _memory(part: Any, is_inside: bool = False) -> Iterator[Any]:
     elif isinstance(part, Struct) and not isinstance(part, Program):
         if not is_inside:
             yield part
-        for name, stored, *_ in part._fields_:
+        for name, stored in part._layout:
             if name != "tools":  # which hold nothing from one sample to the next
                 yield from _memory(getattr(part, name), is_inside=stored is not ctypes.py_object)
 

@@ -21,7 +21,14 @@ from statespeech.methods.driver import drive
 from statespeech.methods.faults import FINE, IMPOSSIBLE, NO_REGIME, raise_fault
 from statespeech.methods.method import Method
 from statespeech.methods.particle.engine import Engine
-from statespeech.methods.particle.errors import SHARES, Batches, add_sample, batches, even_out, write_mean_errors
+from statespeech.methods.particle.errors import (
+    Batches,
+    add_sample,
+    added_variance,
+    batches,
+    even_out,
+    write_mean_errors,
+)
 from statespeech.methods.particle.genealogy import FACTS, IS_FILTERED, IS_RESAMPLED, Genealogy, genealogy, rows_from
 from statespeech.methods.particle.particle_filter import ParticleFilter, equal_paths, some_paths
 from statespeech.methods.particle.particles import lanes_in, resample
@@ -87,21 +94,21 @@ def _blend(held: Hypotheses, evidence: Vector, blended: Blend, out: int) -> int:
 
 @kernel
 def _add_batches(own: Batches, probability: float, mean: Vector, whole_mean: Vector, whole: Batches) -> None:
-    shares = rows_of(own.weights, SHARES, 1)
-    add_scaled(shares, probability, rows_of(whole.weights, SHARES, 1), own.count)
-    add_scaled(own.residuals, probability, whole.residuals, own.count)
+    part, residuals = page(own.residuals, 0), page(whole.residuals, 0)
+    add_scaled(part, probability, rows_of(residuals, 0, len(mean) + 1), own.count)
+    shares = rows_of(part, len(mean), 1)
     for i in range(len(mean)):
-        add_scaled(shares, probability * (mean[i] - whole_mean[i]), rows_of(whole.residuals, i, 1), own.count)
+        add_scaled(shares, probability * (mean[i] - whole_mean[i]), rows_of(residuals, i, 1), own.count)
 
 
 @kernel
 def _write_errors(whole: Batches, within: Vector, count: int, record: ParticleRecord, out: int) -> None:
     """`within` are the errors that independent draws within each regime would give."""
-    write_mean_errors(whole, within, 1.0, record.mc_error[out])
-    record.log_likelihood_variances[out] = add_sample(whole)
+    add_sample(whole)
+    write_mean_errors(whole, 0, record.common.std[out], within, 1.0, record.mc_error[out])
+    record.log_likelihood_variances[out], whole.pending = added_variance(whole, 0), 0
     even_out(whole, count)
-    fill(whole.residuals, 0.0, whole.count)
-    fill(rows_of(whole.weights, SHARES, 1), 0.0, whole.count)
+    fill(page(whole.residuals, 0), 0.0, whole.count)
 
 
 @dataclass(frozen=True)

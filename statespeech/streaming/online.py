@@ -139,7 +139,8 @@ class Online(Stream):
         """One ordinary sample, through a chunk and a record that are kept. None leaves it to the full checks."""
         time, y_room, inputs_room, record, mean, std, cov, innovations, whitened = self._single
         place = self._place
-        if self._stopped or not (place.time_before < t < math.inf and _is_plain(y, y_room)):
+        span = t - place.time_before
+        if self._stopped or not (0 < span < math.inf and _is_plain(y, y_room)):
             return None
         if inputs is not None or len(inputs_room):
             if not (_is_plain(inputs, inputs_room) and not math.isnan(np.add.reduce(inputs, None))):
@@ -151,8 +152,8 @@ class Online(Stream):
         except BaseException as error:
             self._stopped = repr(error)
             raise
-        if t - place.time_before > self._longest:
-            self._longest = t - place.time_before
+        if span > self._longest:
+            self._longest = span
         place.index, place.time_before = place.index + 1, t
         if inputs is not None:
             place.inputs_before[...] = inputs_room

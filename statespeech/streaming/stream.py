@@ -1,6 +1,7 @@
 """What `Online` and `Simulator` share: a run, and its place in a series that has no end."""
 
 import math
+import operator
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,7 +69,7 @@ class Stream:
         self.model, self.seed = model, settle_seed(options.seed)
         self._options = options._replace(seed=self.seed)
         self._run: Any = None
-        self._longest = 0.0  # of the intervals so far
+        self._longest = 0.0  # of the intervals so far, if the model counts samples
         self._stopped: str | None = None
 
     def _start(self) -> Any:
@@ -127,10 +128,11 @@ class Stream:
         except BaseException as error:
             self._stopped = repr(error)
             raise
-        self._longest = np.diff(sequel.t, prepend=place.time_before if place.index else sequel.t[0]).max(
-            initial=self._longest
-        )
-        place.first_span, place.index = sequel.chunk(0, 1).first_span, place.index + len(sequel.t)
+        if self._problem.counts_samples:
+            times = [place.time_before] * (place.index > 0) + sequel.t.tolist()
+            self._longest = max([self._longest, *map(operator.sub, times[1:], times)])
+        place.first_span = place.first_span or sequel.chunk(0, 1).first_span
+        place.index += len(sequel.t)
         place.time_before, place.inputs_before[:] = sequel.t[-1], sequel.inputs[-1]
         return record
 

@@ -13,7 +13,7 @@ from statespeech.kernels.memory import call, page, rows_of
 from statespeech.kernels.random import Normals, draw, seek
 from statespeech.kernels.structs import Matrix, Struct, struct, unset
 from statespeech.kernels.team import Member, meet, share
-from statespeech.kernels.weighted import Moments, clear_spare_lanes, keep_one, means_of, reweight, summarise
+from statespeech.kernels.weighted import Moments, clear_spare_lanes, keep_one, reweight, summarise
 from statespeech.methods.particle.errors import Batches, sum_block
 from statespeech.methods.particle.genealogy import Genealogy, row_for, write_block
 from statespeech.methods.particle.particles import (
@@ -178,6 +178,6 @@ def run_pass(engine: Engine, past: Genealogy, way: int) -> tuple[float, float]:
         particles.sums[index, PEAK], particles.sums[index, MASS], particles.sums[index, SQUARES] = peak, mass, squares
         if way != TRIAL:
             summarise(engine.posterior, index, x, weights, mass, count)
-            sum_block(engine.batches, index, x, weights, means_of(engine.posterior, index), count)
+            sum_block(engine.batches, index, x, weights, count)
     meet(engine.member)
     return weigh_blocks(particles)

@@ -13,23 +13,24 @@ import numpy as np
 
 from statespeech.kernels.blocks import copy, dot, fill, within
 from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import block, rows_of, view
-from statespeech.kernels.simd import LANES, load, splat, store, totals
-from statespeech.kernels.structs import Matrix, Struct, struct
-from statespeech.kernels.tiles import FOUR_ROWS, each
+from statespeech.kernels.memory import block, page, rows_of
+from statespeech.kernels.simd import LANES, lane_numbers, largest, load, splat, store, total, where
+from statespeech.kernels.structs import Matrices, Matrix, Struct, struct, unset
 
 FEWEST_BATCHES, MOST_BATCHES = 12, 32
-SHARES, EARLIER_SHARES, MOVED, ANCHORED = range(4)
+MOST_PENDING = 16  # samples whose residuals wait, as numbers are slow to read at an offset just after they are written
+EARLIER_SHARES, MOVED, ANCHORED = range(3)
 
 
 @struct
 class Batches(Struct):
     count: int
     lanes: int  # in each batch; if that is less than a block, each block's are summed in `sums`
-    sums: Matrix  # shared: a row for each block, of Σ w (x - the block's mean) for each component and then of Σ w
-    residuals: Matrix  # a row for each component; the rest of a row is zero, as in `weights`
-    weights: Matrix  # SHARES, EARLIER_SHARES (before the sample), MOVED, and a saved copy of that
-    variance: float  # of the log-likelihood so far
+    sums: Matrix  # shared: a row for each block, of Σ w x for each component and then of Σ w
+    residuals: Matrices  # for each pending sample, a row for each component, then the shares, then MOVED; zero-padded
+    weights: Matrix  # the shares before the sample, the weight that samples have moved, and a saved copy of that
+    variance: float = unset()  # of the log-likelihood, before the pending samples
+    pending: int = unset()
 
 
 def batch_lanes(count: int, block_lanes: int) -> int:
@@ -41,39 +42,38 @@ def batch_lanes(count: int, block_lanes: int) -> int:
 
 def batch_sums(count: int, size: int, block_lanes: int) -> np.ndarray:
     per_block = -(-block_lanes // batch_lanes(count, block_lanes))
-    return block(-(-count // block_lanes) * (size + 1) * (per_block > 1), per_block + 3)
+    return block(-(-count // block_lanes) * (size + 1) * (per_block > 1), per_block)
 
 
 def batches(count: int, size: int, block_lanes: int, sums: np.ndarray) -> Batches:
     lanes = batch_lanes(count, block_lanes)
     number = -(-count // lanes)
-    weights = block(4, 2 * number + LANES)
+    weights = block(3, number)
     weights[EARLIER_SHARES, :number] = np.minimum(count - lanes * np.arange(number), lanes) / count
-    residuals = block(size, 2 * number + LANES)
-    return Batches(count=number, lanes=lanes, sums=sums, residuals=residuals, weights=weights, variance=0.0)
-
-
-@inline
-def _batch_sum(
-    offset: int, x: np.ndarray, centre: float, weights: np.ndarray, start: int, lanes: int, count: int
-) -> np.ndarray:
-    """Lane by lane. With no row in x, it is the sum of the weights."""
-    running, start = splat(0.0), start + offset * lanes
-    for lane in range(start, min(start + lanes, count), LANES):
-        running += load(weights, 0, lane) * (load(x, 0, lane) - centre) if len(x) else load(weights, 0, lane)
-    return running
+    residuals = block(max(1, min(MOST_PENDING, 64 // size)), size + 2, number + number // 2 + LANES)
+    return Batches(count=number, lanes=lanes, sums=sums, residuals=residuals, weights=weights)
 
 
 @inner
-def sum_block(batches: Batches, index: int, x: np.ndarray, weights: np.ndarray, means: np.ndarray, count: int) -> None:
-    """Record the sums over the batches within block `index`, whose weighted means are the one row of `means`."""
-    size, lanes = len(x), batches.lanes
-    for i in range(size + 1 if len(batches.sums) else 0):
-        row, centre, batch = rows_of(x, i, i < size), means[0, min(i, size - 1)], 0
-        for start in range(0, count, 4 * lanes):
-            four = each(_batch_sum, (FOUR_ROWS,), (row, centre, weights, start, lanes, count))
-            store(batches.sums, index * (size + 1) + i, batch, totals(four))
-            batch += 4
+def sum_block(batches: Batches, index: int, x: np.ndarray, weights: np.ndarray, count: int) -> None:
+    """Record the sums over the batches within block `index`."""
+    if not len(batches.sums):
+        return
+    size, sums = np.uint64(len(x)), rows_of(batches.sums, index * (len(x) + 1), len(x) + 1)
+    batch, start = np.uint64(0), 0
+    while start < count:
+        end = min(start + batches.lanes, count)
+        mass = first = load(weights, 0, start)
+        for lane in range(start + LANES, end, LANES):
+            mass += load(weights, 0, lane)
+        sums[size, batch] = total(mass)
+        for i in range(size):
+            running, lane = first * load(x, i, start), start + LANES
+            while lane < end:
+                running += load(weights, 0, lane) * load(x, i, lane)
+                lane += LANES
+            sums[i, batch] = total(running)
+        batch, start = batch + np.uint64(1), end
 
 
 @inline
@@ -81,60 +81,72 @@ def add_block(
     batches: Batches, index: int, lanes: int, share: float, scale: float, means: np.ndarray, mean: np.ndarray
 ) -> None:
     """Add a block of this `share`, whose weights `scale` normalises, to the shares and the residuals about `mean`."""
-    size, sums, residuals, weights = len(mean), batches.sums, batches.residuals, batches.weights
+    size, sums, residuals = len(mean), batches.sums, page(batches.residuals, batches.pending)
     if not len(sums):
+        if index == 0:
+            fill(residuals, 0.0, batches.count)
         batch = index * lanes // batches.lanes
-        weights[SHARES, batch] += share
+        residuals[size, batch] += share
         for i in range(size):
             residuals[i, batch] += share * (means[0, i] - mean[i])
         return
-    first = index * (lanes // batches.lanes)
-    held = min(-(-lanes // batches.lanes), batches.count - first)
-    for batch in range(0, held, LANES):
-        masses = within(load(sums, index * (size + 1) + size, batch), batch, 0, held) * scale
-        store(weights, SHARES, first + batch, masses)
-        for i in range(size):
-            own = within(load(sums, index * (size + 1) + i, batch), batch, 0, held) * scale
-            store(residuals, i, first + batch, own + masses * (means[0, i] - mean[i]))
+    first, own = index * (lanes // batches.lanes) if index else 0, rows_of(sums, index * (size + 1), size + 1)
+    for batch in range(0, min(sums.shape[1], batches.count - first), LANES):
+        masses = scale * load(own, size, batch)
+        store(residuals, size, first + batch, masses)
+        for i in range(np.uint64(size)):
+            store(residuals, i, first + batch, scale * load(own, i, batch) - masses * mean[i])
 
 
 @inline
-def clear(batches: Batches) -> None:
-    if not len(batches.sums):
-        fill(batches.residuals, 0.0, batches.count)
-        fill(rows_of(batches.weights, SHARES, 1), 0.0, batches.count)
+def add_sample(batches: Batches) -> None:
+    """Account for the sample whose blocks have been added."""
+    weights, residuals = batches.weights, page(batches.residuals, batches.pending)
+    for lane in range(0, batches.count, LANES):
+        shares = load(residuals, len(residuals) - 2, lane)
+        moved = load(weights, MOVED, lane) + (shares - load(weights, EARLIER_SHARES, lane))
+        store(weights, MOVED, lane, moved)
+        store(residuals, len(residuals) - 1, lane, moved)
+        store(weights, EARLIER_SHARES, lane, shares)
+    batches.pending += 1
 
 
 @inline
 def _long_run_variance(residuals: np.ndarray, count: int) -> float:
-    variance = dot(residuals, 0, residuals, 0, count)
-    for lag in range(1, count // 2):
-        covariance = dot(residuals, 0, view(residuals, lag, 1, count), 0, count)
-        if not covariance > 0:
+    variance, most_lags = 0.0, max(count // 2, 1)
+    for first in range(0, most_lags, LANES):
+        lags, covariances = lane_numbers() + first, splat(0.0)
+        for batch in range(np.uint64(count - first)):
+            covariances += residuals[0, batch] * load(residuals, 0, np.int64(batch) + first)
+        end = -largest(where((covariances > 0) & (lags < most_lags), -math.inf, -lags))
+        variance += total(where(lags < end, where(lags > 0, 2.0, 1.0) * covariances, 0.0))
+        if end < math.inf:
             break
-        variance += 2 * covariance
     return variance
 
 
-@inner
-def write_mean_errors(batches: Batches, std: np.ndarray, ess: float, out: np.ndarray) -> None:
-    """When one batch has all the weight its residual vanishes, so the effective sample size sets a floor."""
-    # The residuals are about the particles' own mean, which takes up this much of their variance.
-    freedom = max(1 - dot(batches.weights, SHARES, batches.weights, SHARES, batches.count), 0.1)
-    for i in range(len(std)):
-        variance = _long_run_variance(rows_of(batches.residuals, i, 1), batches.count) / freedom
-        out[i] = math.sqrt(max(variance, std[i] ** 2 / (2 * ess)))
+@inline
+def write_mean_errors(
+    batches: Batches, sample: int, std: np.ndarray, within: np.ndarray, ess: float, out: np.ndarray
+) -> None:
+    """When one batch has all the weight its residual vanishes, so `ess` draws of spread `within` set a floor.
+
+    The posterior's `std` is the ceiling, which keeps rounding out of a component that is known.
+    """
+    residuals, size, floor = page(batches.residuals, sample), len(std), 1 / (2 * ess)
+    # The residuals are about the particles' own mean, which takes up some of their variance.
+    inflation = 1 / max(1 - dot(residuals, size, residuals, size, batches.count), 0.1)
+    for i in range(np.uint64(size)):
+        variance = inflation * _long_run_variance(rows_of(residuals, i, 1), batches.count)
+        out[i] = min(math.sqrt(max(variance, floor * within[i] ** 2)), std[i])
 
 
-@inner
-def add_sample(batches: Batches) -> float:
-    """Account for the sample that led to the shares. Returns the change in the log-likelihood's variance."""
-    weights, count, before = batches.weights, batches.count, batches.variance
-    for lane in range(0, count, LANES):
-        shares = load(weights, SHARES, lane)
-        store(weights, MOVED, lane, load(weights, MOVED, lane) + (shares - load(weights, EARLIER_SHARES, lane)))
-        store(weights, EARLIER_SHARES, lane, shares)
-    batches.variance = _long_run_variance(rows_of(weights, MOVED, 1), count) * count / max(count - 1, 1)
+@inline
+def added_variance(batches: Batches, sample: int) -> float:
+    """What a pending sample adds to the log-likelihood's variance. Take them in order."""
+    residuals, count, before = page(batches.residuals, sample), batches.count, batches.variance
+    moved = rows_of(residuals, len(residuals) - 1, 1)
+    batches.variance = _long_run_variance(moved, count) * (count / max(count - 1, 1))
     return batches.variance - before
 
 

@@ -133,7 +133,7 @@ def weigh_blocks(particles: Particles) -> tuple[float, float]:
     for index in range(len(sums)):
         peak = max(peak, sums[index, PEAK])
     for index in range(len(sums)):
-        scale = math.exp(sums[index, PEAK] - peak)
+        scale = math.exp(sums[index, PEAK] - peak) if len(sums) > 1 else 1.0
         particles.new_shares[index] = scale * sums[index, MASS]
         mass, squares = mass + scale * sums[index, MASS], squares + scale**2 * sums[index, SQUARES]
     for index in range(len(sums)):

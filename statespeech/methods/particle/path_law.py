@@ -35,10 +35,11 @@ def write_law(law: PathLaw, x: np.ndarray, weights: np.ndarray, record: Particle
     summarise(summary, 0, x, weights, 1.0, lanes)
     pool(summary, law.whole)
     write_moments(summary, record.common, row)
-    sum_block(law.batches, 0, x, weights, means_of(summary, 0), lanes)
+    sum_block(law.batches, 0, x, weights, lanes)
     add_block(law.batches, 0, lanes, 1.0, 1.0, means_of(summary, 0), summary.mean)
     ess = 1 / dot(weights, 0, weights, 0, lanes)
-    write_mean_errors(law.batches, record.common.std[row], ess, record.mc_error[row])
+    std = record.common.std[row]
+    write_mean_errors(law.batches, 0, std, std, ess, record.mc_error[row])
 
 
 @kernel

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from statespeech.kernels.blocks import leading_dot, write_columns
 from statespeech.kernels.gaussian import cholesky, solve_lower
 from statespeech.kernels.jit import inline, inner
@@ -11,7 +13,7 @@ from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
 from statespeech.kernels.team import meet, share
 from statespeech.kernels.weighted import Moments, means_of, pool
 from statespeech.methods.particle.engine import Engine, pieces_of
-from statespeech.methods.particle.errors import add_block, add_sample, clear, write_mean_errors
+from statespeech.methods.particle.errors import add_block, add_sample, added_variance, write_mean_errors
 from statespeech.methods.particle.genealogy import Genealogy, parents_of, row_for, write_block, write_facts
 from statespeech.methods.particle.particles import accept, lanes_in, members_of, normaliser
 from statespeech.methods.record import Record
@@ -78,13 +80,11 @@ def write_parents(engine: Engine, past: Genealogy, is_block: bool) -> None:
     meet(engine.member)  # everyone has resampled
     start, end = share(engine.member, len(particles.sums))
     block, stride = 0, particles.x.shape[1] * particles.x.shape[2]
-    for slot in range(start * particles.lanes, min(end * particles.lanes, particles.count)):
-        if is_block or not particles.is_resampled:
-            parents[slot] = slot
-            continue
-        while particles.ancestors[slot] >= (block + 1) * stride:  # they are places in memory, in order
+    is_resampled, lanes, ancestors = particles.is_resampled and not is_block, particles.lanes, particles.ancestors
+    for slot in range(np.uint64(start * lanes), np.uint64(min(end * lanes, particles.count))):
+        while is_resampled and ancestors[slot] >= (block + 1) * stride:  # they are places in memory, in order
             block += 1
-        parents[slot] = particles.ancestors[slot] + block * (particles.lanes - stride)
+        parents[slot] = ancestors[slot] + block * (lanes - stride) if is_resampled else np.int64(slot)
 
 
 @inner
@@ -105,6 +105,18 @@ def _keep_particles(engine: Engine, record: ParticleRecord, out: int, past: Gene
 
 
 @inner
+def write_pending(engine: Engine, record: ParticleRecord, end: int) -> None:
+    """Work out the errors of the samples that are waiting, whose rows stop at `end`."""
+    batches = engine.batches
+    for sample in range(batches.pending):
+        out = np.uint64(end - batches.pending + sample)
+        std = record.common.std[out]
+        write_mean_errors(batches, sample, std, std, record.ess[out], record.mc_error[out])
+        record.log_likelihood_variances[out] = added_variance(batches, sample)
+    batches.pending = 0
+
+
+@inner
 def write_posterior(
     engine: Engine, record: ParticleRecord, out: int, past: Genealogy, log_likelihood: float, ess: float
 ) -> None:
@@ -116,11 +128,11 @@ def write_posterior(
     if engine.member.rank == 0:
         record.common.log_likelihoods[out], record.ess[out] = log_likelihood, ess
         write_moments(posterior, record.common, out)
-        clear(batches)
         for index in range(len(particles.sums)):
             part, scale = particles.shares[index], normaliser(particles, index)
             add_block(batches, index, particles.lanes, part, scale, means_of(posterior, index), posterior.mean)
-        write_mean_errors(batches, record.common.std[out], ess, record.mc_error[out])
-        record.log_likelihood_variances[out] = add_sample(batches)
+        add_sample(batches)
+        if batches.pending == len(batches.residuals):
+            write_pending(engine, record, out + 1)
     if record.weights.size or len(past.states):
         _keep_particles(engine, record, out, past)

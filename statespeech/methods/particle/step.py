@@ -32,7 +32,13 @@ from statespeech.methods.particle.errors import even_out, return_to_anchor, save
 from statespeech.methods.particle.genealogy import Genealogy
 from statespeech.methods.particle.particles import ERROR, lanes_in, make_room, normaliser, resample
 from statespeech.methods.particle.pilot import draw_pilot, move_pilot, pilot_lanes, pilot_outcome
-from statespeech.methods.particle.recording import ParticleRecord, write_parents, write_posterior, write_prediction
+from statespeech.methods.particle.recording import (
+    ParticleRecord,
+    write_parents,
+    write_pending,
+    write_posterior,
+    write_prediction,
+)
 from statespeech.methods.particle.window import add_row, close, has_room, may_look_back, plan_row
 from statespeech.model.series import Chunk
 
@@ -212,14 +218,15 @@ def advance(engine: Engine, chunk: Chunk, record: ParticleRecord, offset: int, p
     for row in range(len(chunk.t)):
         engine.step = chunk.index + row
         begin_interval(engine.transition, chunk, row)
-        if not arrive(engine.observation, chunk, row):
-            return fault(BAD_NOISE, row)
         make_room(particles, engine.transition.adaptive or engine.is_guided)
-        kind = _take_step(engine, chunk, row, record, offset + row, past)
+        has_arrived = arrive(engine.observation, chunk, row)
+        kind = _take_step(engine, chunk, row, record, offset + row, past) if has_arrived else BAD_NOISE
         if kind != FINE:
+            write_pending(engine, record, offset + row)
             return fault(kind, row)
         if particles.ess < RESAMPLE_BELOW * particles.count:
             start, end = share(engine.member, len(particles.sums))
             resample(particles, start, end, uniform(engine.normals.key, engine.step, RESAMPLING_STREAM, 0))
             even_out(engine.batches, particles.count)
+    write_pending(engine, record, offset + len(chunk.t))
     return FINE
