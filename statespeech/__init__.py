@@ -1,7 +1,8 @@
 """Stochastic state-space filtering, with speech as its flagship use."""
 
 from statespeech.errors import ModelError, NumericalError
-from statespeech.fitting.fit import Fit, FitWarning, fit
+from statespeech.fitting.fit import fit
+from statespeech.fitting.result import Fit, FitWarning
 from statespeech.methods.analysis_by_synthesis import AnalysisBySynthesis
 from statespeech.methods.ekf import EKF
 from statespeech.methods.ensemble import Ensemble

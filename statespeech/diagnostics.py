@@ -5,48 +5,75 @@ only if it is both too large for chance and large enough to matter.
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 SURE = 4.5  # standard errors
 OUTLIER = 7.0  # standard deviations
+MOST_LAGS = 12
 FEWEST_EFFECTIVE = 10
 LARGE_SHARE, LASTING = 0.2, 8  # a Monte Carlo error, of the posterior's spread, over so many samples; twice that at one
 
 
-def _channel_misfits(t: np.ndarray, e: np.ndarray, dof: float) -> list[str]:
-    found, root, heavy = [], math.sqrt(len(e)), dof < math.inf
-    is_outlier = np.abs(e) > OUTLIER
-    if not heavy and 0 < is_outlier.sum() <= max(1, 0.05 * len(e)):
-        worst = np.abs(e).argmax()
-        found.append(f"an outlier of {abs(e[worst]):.3g} standard deviations at t = {t[worst]:g}; try w=StudentT(...)")
-    if heavy or found:
+def _outliers(e: np.ndarray, dof: float) -> bool:
+    return dof == math.inf and 0 < int(np.count_nonzero(np.abs(e) > OUTLIER)) <= max(1, 0.05 * len(e))
+
+
+def _departures(e: np.ndarray, dof: float, least_size: float) -> list[str]:
+    """Those of one channel, apart from any outliers. Innovations smaller than `least_size` are let pass."""
+    found, root = [], math.sqrt(len(e))
+    if dof < math.inf or _outliers(e, dof):
         # The median of |Student's t| lies between the normal's 0.6745 and about that times 1 + 0.4 / dof.
         # Heavier tails also make it less sure.
         size, error, slack = np.median(np.abs(e)) / 0.6745, (1.2 + 0.4 / dof) / root, math.log1p(0.6 / dof)
         e = np.clip(e, -3 * size, 3 * size)
     else:
-        size, slack = math.sqrt(np.mean(e**2)), 0.0
-        error = math.sqrt(max(np.mean((e / (size or 1.0)) ** 4) - 1, 2)) / (2 * root)
-    if len(e) >= 5 and abs(math.log(size + 1e-300) - slack / 2) > max(0.15 + slack / 2, SURE * error):
+        size, slack = math.sqrt(e @ e / len(e)), 0.0
+        squares = np.square(e / (size or 1.0))
+        error = math.sqrt(max(squares @ squares / len(e) - 1, 2)) / (2 * root)
+    is_off = abs(math.log(size + 1e-300) - slack / 2) > max(0.15 + slack / 2, SURE * error)
+    if len(e) >= 5 and size >= least_size and is_off:
         fault = "small" if size > 1 else "large"
         found.append(f"innovations {size:.3g} times their predicted size; w or v is too {fault} (or is w PerSample?)")
-    if e.std() > 0:
-        bias, centred = e.mean() / e.std(), (e - e.mean()) / e.std()
-        if len(e) >= 20 and abs(bias) > max(0.25, SURE / root):
-            found.append(f"innovations biased by {e.mean():+.2g} standard deviations; check g and h")
-        if abs(correlation := centred[1:] @ centred[:-1] / len(e)) > max(0.15, SURE / root):
-            found.append(f"innovations correlated from one sample to the next ({correlation:+.2f}); check g and v")
+    mean, std = e.mean(), e.std()
+    if std > 0 and size >= least_size:
+        if len(e) >= 20 and abs(mean / std) > max(0.25, SURE / root):
+            found.append(f"innovations biased by {mean:+.2g} standard deviations; check g and h")
+        centred = (e - mean) / std
+        lags = range(1, 2 + min(len(e) // 10, MOST_LAGS - 1))
+        correlations = np.array([centred[lag:] @ centred[:-lag] / len(e) for lag in lags])
+        if (sizes := np.abs(correlations)).max() > max(0.15, SURE / root):
+            lag = 1 if sizes[0] > max(0.15, SURE / root) else 1 + sizes.argmax()
+            apart = "from one sample to the next" if lag == 1 else f"{lag} samples apart"
+            found.append(f"innovations correlated {apart} ({correlations[lag - 1]:+.2f}); check g and v")
     return found
+
+
+def _channels(whitened: np.ndarray | None) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Each channel that has samples, which those are, and their innovations."""
+    for channel, e in enumerate(() if whitened is None else whitened.T):
+        if (seen := ~np.isnan(e)).any():
+            yield channel, seen, e[seen]
 
 
 def model_misfits(t: np.ndarray, whitened: np.ndarray | None, dof: float) -> list[str]:
     found = []
-    for channel, e in enumerate(() if whitened is None else whitened.T):
-        if (seen := ~np.isnan(e)).any():
-            found += [f"channel {channel} has {misfit}" for misfit in _channel_misfits(t[seen], e[seen], dof)]
+    for channel, seen, e in _channels(whitened):
+        if _outliers(e, dof):
+            size, time = np.abs(e).max(), t[seen][np.abs(e).argmax()]
+            outlier = f"an outlier of {size:.3g} standard deviations at t = {time:g}; try w=StudentT(...)"
+            found.append(f"channel {channel} has {outlier}")
+        found += [f"channel {channel} has {departure}" for departure in _departures(e, dof, 0.0)]
     return found
+
+
+def rejections(whitened: np.ndarray | None, dof: float) -> list[str]:
+    """The misfits that wrong parameters can cause: not outliers, nor data that the model follows all too well."""
+    return [
+        f"channel {channel} has {one}" for channel, _, e in _channels(whitened) for one in _departures(e, dof, 0.85)
+    ]
 
 
 def particle_misfits(

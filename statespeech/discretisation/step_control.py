@@ -6,7 +6,7 @@ This is the usual integral controller (Hairer, Nørsett and Wanner 1993, II.4), 
 import math
 
 from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.structs import Matrix, Struct, struct
+from statespeech.kernels.structs import Matrix, Struct, struct, unset
 
 TOLERANCE = 0.01  # by default
 SAFETY = 0.7  # the share of the longest acceptable sub-step that is aimed at
@@ -23,11 +23,12 @@ class Controller(Struct):
     """What is remembered from one interval to the next."""
 
     tolerance: float
-    rate: float  # sub-steps in unit time; zero when nothing is known yet
-    span: float  # of the interval that showed it
-    highest: float  # the highest rate so far
-    steady: bool  # never slow down
+    most_substeps: int  # that it accepts in an interval
     sums: Matrix
+    rate: float = unset()  # sub-steps in unit time; zero when nothing is known yet
+    span: float = unset()  # of the interval that showed it
+    highest: float = unset()  # the highest rate so far
+    steady: bool = unset()  # never slow down
 
 
 @inner

@@ -207,6 +207,8 @@ def control(transition: Transition, ratio: float) -> int:
     substeps, was_pilot = transition.base * transition.splits, transition.is_random and is_pilot(transition)
     if substeps == 0:
         return ACCEPT
+    if substeps > transition.controller.most_substeps:
+        return GIVE_UP
     if ratio <= 1:
         accept(transition.controller, ratio, substeps, transition.span)
         if was_pilot:

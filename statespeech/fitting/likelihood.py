@@ -1,55 +1,122 @@
 """The log-likelihood as a function of the free parameters alone: the sub-steps and random numbers are held fixed."""
 
+import copy
+import math
 import time
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from statespeech.codegen.graph import is_affine
 from statespeech.discretisation.solvers import runge_kutta
+from statespeech.errors import NumericalError
 from statespeech.fitting.family import Family
 from statespeech.kernels.random import key_for, settle_seed
 from statespeech.methods.driver import CHUNK_SECONDS, drive
 from statespeech.methods.method import Method
 from statespeech.methods.snapshot import numbers_in
+from statespeech.model.equations import Equations
 from statespeech.model.problem import Options, Problem
+from statespeech.model.series import Series
 
 MARGIN = 1.25  # more sub-steps than the model needed, so that nearby parameters are served too
+SURPLUS = 4  # the factor by which held sub-steps may exceed the need
+ROAMING_SUBSTEPS = 32  # in an interval
 
 
 class Likelihood:
     def __init__(self, family: Family, method: Method, options: Options) -> None:
         seed = settle_seed(options.seed)
-        self.family, self.method = family, method
+        self.family, self.method, self.options = family, method, options
         model, count = family.at(family.free.start), len(family.data)
         self.seeds = [seed, *(key_for(seed, f"series {index}") for index in range(1, count))]
         self.problems = [Problem(model, series, options) for series in family.data]
-        self.records: list[Any] = [None] * count
-        self.rate, self.evaluations, self.is_quick = 0.0, 0, False
+        self.rate, self.is_roaming, self.was_limited = 0.0, False, False
+        self._use(family.data)
 
-    def _runs(self, values: np.ndarray, draw: int, rate: float) -> Iterator[tuple[Any, np.ndarray]]:
+    def _use(self, data: list[Series]) -> None:
+        self.data, self.wholes = data, [one.chunk(0, len(one.t)) for one in data]
+        self.records: list[Any] = [None] * len(data)
+        self.evaluations, self.is_quick = 0, False
+
+    @cached_property
+    def equations(self) -> list[Equations]:
+        """One for each regime."""
+        problem = self.problems[0]
+        return [one.equations for one in (problem.variants if problem.model.regimes else [problem])]
+
+    @cached_property
+    def is_linear(self) -> bool:
+        return all(one.is_linear and is_affine(one.h) and not one.periods.any() for one in self.equations)
+
+    def by(self, method: Method) -> "Likelihood":
+        """The same through another method, with the same random numbers in every fit."""
+        return Likelihood(self.family, method, self.options._replace(seed=0))
+
+    def of_first(self, share: float) -> "Likelihood":
+        """That of this share of each series."""
+        early = copy.copy(self)
+        ends = [max(math.ceil(share * len(one.t)), 2) for one in self.data]
+        early._use([Series(one.t[:end], one.y[:end], one.inputs[:end]) for one, end in zip(self.data, ends)])
+        return early
+
+    def _runs(
+        self, values: np.ndarray, draw: int, rate: float, most_substeps: int = Problem.most_substeps
+    ) -> Iterator[tuple[Any, dict[str, Any]]]:
         model, began = self.family.at(values), time.perf_counter()
         self.evaluations += 1
         is_quick = self.is_quick and rate == self.rate  # sub-steps that are not held could grow without limit
-        for index, (problem, seed) in enumerate(zip(self.problems, self.seeds)):
+        for index, (problem, series, seed) in enumerate(zip(self.problems, self.data, self.seeds)):
             if model is not problem.model:
                 problem = Problem(model, problem.series, problem.options)
             problem.rate, problem.seed = rate, key_for(seed, f"draw {draw}") if draw else seed
+            problem.most_substeps = most_substeps
             run = self.method.start(problem, ())
-            record = self.records[index] = drive(run, problem.series, self.records[index], is_quick)
-            yield run, self.method.results(problem, record)["log_likelihoods"]
+            if is_quick:
+                run.advance(self.wholes[index], self.records[index], 0)
+            else:
+                self.records[index] = drive(run, series, self.records[index])
+            yield run, self.method.results(problem, self.records[index])
         self.is_quick = time.perf_counter() - began < CHUNK_SECONDS
 
     def terms(self, values: np.ndarray, draw: int = 0) -> np.ndarray:
         """Each sample's log-likelihood, one series after another. Each `draw` has its own random numbers."""
-        return np.concatenate([terms for _, terms in self._runs(values, draw, self.rate)])
+        return np.concatenate([results["log_likelihoods"] for _, results in self._runs(values, draw, self.rate)])
+
+    def results(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        """The filter's fields, one series after another."""
+        parts = [results for _, results in self._runs(values, 0, self.rate)]
+        names = [name for name, field in parts[0].items() if field is not None]
+        return {name: np.concatenate([part[name] for part in parts]) for name in names}
 
     def settle_substeps(self, values: np.ndarray) -> bool:
-        """Let the model choose its sub-steps at these values, and hold them. Returns whether it needed more."""
+        """Let the model choose its sub-steps at these values, and hold them. Returns whether that changed them.
+
+        A filter that has lost track asks for very many, which would slow the way back. So while a search `is_roaming`,
+        they are limited, unless the model is too stiff for that.
+        """
         if not self.family.model.regimes and self.problems[0].solver is not runge_kutta:
             return False
-        runs = self._runs(values, 0, 0.0)
-        needed = max((rate for run, _ in runs for path, _, rate in numbers_in(run) if path[-1] == "highest"), default=0)
-        needs_more = needed > self.rate
-        self.rate = MARGIN * needed if needs_more else self.rate
-        return needs_more
+        before = self.rate
+        if self.is_roaming:
+            spacing = max((one.t[-1] - one.t[0]) / max(len(one.t) - 1, 1) for one in self.data)
+            with suppress(NumericalError):
+                return self._hold(self._needed(values, ROAMING_SUBSTEPS))
+            self.rate, self.was_limited = ROAMING_SUBSTEPS / (spacing or 1.0), True
+            with suppress(NumericalError):
+                self.terms(values)
+                return self.rate != before
+        return self._hold(self._needed(values, Problem.most_substeps))
+
+    def _needed(self, values: np.ndarray, most_substeps: int) -> float:
+        runs = self._runs(values, 0, 0.0, most_substeps)
+        return max((rate for run, _ in runs for path, _, rate in numbers_in(run) if path[-1] == "highest"), default=0)
+
+    def _hold(self, needed: float) -> bool:
+        if needed <= self.rate <= SURPLUS * needed:
+            return False
+        self.rate = MARGIN * needed
+        return True

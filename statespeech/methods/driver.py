@@ -22,11 +22,11 @@ class Run(Protocol):
         """Take in the next samples, and write their results from row `offset` on."""
 
 
-def drive(run: Run, series: Series, record: Any = None, is_quick: bool = False) -> Any:
-    """Run through a whole series, and return the record. A run that is known to be quick takes it in one chunk."""
+def drive(run: Run, series: Series, record: Any = None) -> Any:
+    """Run through a whole series, and return the record."""
     length = len(series.t)
     record = run.record(length) if record is None else record
-    done, size, bar, began = 0, length if is_quick else FIRST_CHUNK, None, time.perf_counter()
+    done, size, bar, began = 0, FIRST_CHUNK, None, time.perf_counter()
     try:
         while done < length:
             end, chunk_began = min(done + size, length), time.perf_counter()

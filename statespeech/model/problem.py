@@ -48,6 +48,7 @@ class Problem:
     """`series` gives the data's shape and spacing; a run may go on beyond it."""
 
     rate = 0.0  # if set, the default solver takes this many sub-steps in unit time, whatever it meets
+    most_substeps = 2**62  # in an interval, beyond which it gives up
 
     def __init__(self, model: Model, series: Series, options: Options) -> None:
         require_model(model)
@@ -142,7 +143,7 @@ class Problem:
             longest_step=1 / self.rate if is_default and self.rate else self.step or math.inf,
             fewest_substeps=runge_kutta.fewest_substeps(equations) if is_default else 1,
             leg=leg,
-            controller=Controller(tolerance=tolerance, rate=0.0, span=0.0, highest=0.0, steady=False, sums=sums),
+            controller=Controller(tolerance=tolerance, most_substeps=self.most_substeps, sums=sums),
             switches=switches(equations, known, self.failures) if is_default else NO_SWITCHES,
             bridge=bridge(self.noises, lanes) if is_default or self.step else NO_BRIDGE,
             survived=-1,

@@ -51,7 +51,15 @@ class Loan:
     def __init__(self, problem: Problem, kind: Hashable, build: Callable[[], Any], calls_python: bool = False) -> None:
         self.shelf: list[Any] | None = None
         kinds = _shelves.setdefault(problem.model, {})
-        kind = kind, id(problem.equations), problem.step, problem.tolerance, problem.rate, problem.frame
+        kind = (
+            kind,
+            id(problem.equations),
+            problem.step,
+            problem.tolerance,
+            problem.rate,
+            problem.most_substeps,
+            problem.frame,
+        )
         try:
             self.tools, self.originals = kinds[kind].pop()
         except (KeyError, IndexError):

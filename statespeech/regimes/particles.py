@@ -171,7 +171,7 @@ class CloudsRun:
             if self.survivors:
                 self.survivors.add(clouds.weights, self.parents, held.weights)
         if self.constants:
-            require_diversity(*self.law(), self.constants, self.parents.shape[1], chunk.t[-1])
+            require_diversity(self.runs[0], *self.law(), self.constants, chunk)
 
     def _step(self, sample: Chunk, transition: np.ndarray) -> list[int]:
         """Move every cloud that can be reached, and return those that can explain the sample."""

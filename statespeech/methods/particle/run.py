@@ -124,14 +124,21 @@ def constants_to_watch(problem: Problem, settings: Settings) -> list[int]:
     return free if points is None else [i for i in free if len(np.unique(points[:, i])) > 2 * FEWEST_VALUES]
 
 
-def require_diversity(x: np.ndarray, weights: np.ndarray, constants: list[int], count: int, time: float) -> None:
-    """Resampling only copies a constant's values, so they dwindle, and everything that depends on them goes wrong."""
+def require_diversity(
+    run: "ParticleRun", x: np.ndarray, weights: np.ndarray, constants: list[int], chunk: Chunk
+) -> None:
+    """Resampling only copies a constant's values, so they dwindle, and everything that depends on them goes wrong.
+
+    Chunks end by the clock, so before the last sample this refuses only what could never recover.
+    """
     masses = np.bincount(np.unique(x[:, constants[0]], return_inverse=True)[1], weights)
-    if (values := masses.sum() ** 2 / (masses @ masses)) < min(FEWEST_VALUES, count / 10):
+    values, is_last = masses.sum() ** 2 / (masses @ masses), chunk.index + len(chunk.t) >= len(run.problem.series.t)
+    best_case = values if is_last else run.count if run.engines[0].window.is_open else len(masses)
+    if best_case < min(FEWEST_VALUES, run.count / 10):
         raise NumericalError(
-            f"the particles have collapsed by t = {time:g}: no noise reaches components {constants} of the state, and "
-            f"only about {values:.0f} of their first values still count. Make them params and use fit; or use UKF, "
-            "Grid or LiuWest, which keep a spread; or use far more particles"
+            f"the particles have collapsed by t = {chunk.t[-1]:g}: no noise reaches components {constants} of the "
+            f"state, and only about {values:.0f} of their first values still count. Make them params and use fit; "
+            "or use UKF, Grid or LiuWest, which keep a spread; or use far more particles"
         )
 
 
@@ -164,4 +171,4 @@ class ParticleRun:
     def advance(self, chunk: Chunk, record: ParticleRecord, offset: int) -> None:
         raise_fault(self.step(chunk, record, offset), self.problem, chunk)
         if self.constants:
-            require_diversity(*gathered(self.engines[0].particles), self.constants, self.count, chunk.t[-1])
+            require_diversity(self, *gathered(self.engines[0].particles), self.constants, chunk)
