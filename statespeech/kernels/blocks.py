@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import rows_of, view
+from statespeech.kernels.memory import page, rows_of, view
 from statespeech.kernels.simd import (
     LANES,
     every,
@@ -141,6 +141,33 @@ def add_product(matrix: np.ndarray, x: np.ndarray, out: np.ndarray, count: int) 
 def multiply(matrix: np.ndarray, x: np.ndarray, out: np.ndarray, count: int) -> None:
     """out = matrix[: len(out), : len(x)] @ x."""
     _product(matrix, x, out, count, False)
+
+
+@inner
+def copy_transposed(matrix: np.ndarray, out: np.ndarray, columns: int) -> None:
+    """out[:columns] = matrix[:, :columns].T, of any size."""
+    for i in range(np.uint64(len(matrix))):
+        for j in range(np.uint64(columns)):
+            out[j, i] = matrix[i, j]
+
+
+@inner
+def add_gram(matrix: np.ndarray, columns: int, scale: float, out: np.ndarray, scratch: np.ndarray) -> None:
+    """out += scale A Aᵀ, where A is the matrix's first columns. Pages 1 and 2 of `scratch` are overwritten."""
+    turned, product = rows_of(page(scratch, 1), 0, columns), rows_of(page(scratch, 2), 0, len(out))
+    copy_transposed(matrix, turned, columns)
+    multiply(matrix, turned, product, len(out))
+    add_scaled(product, scale, out, len(out))
+
+
+@inner
+def add_congruent(matrix: np.ndarray, middle: np.ndarray, scale: float, out: np.ndarray, scratch: np.ndarray) -> None:
+    """out += scale A middle Aᵀ, for a symmetric middle. The scratch is as for `add_gram`."""
+    turned, product = rows_of(page(scratch, 1), 0, len(middle)), rows_of(page(scratch, 2), 0, len(out))
+    multiply(matrix, middle, product, len(middle))
+    copy_transposed(product, turned, len(middle))
+    multiply(matrix, turned, product, len(out))
+    add_scaled(product, scale, out, len(out))
 
 
 @inline

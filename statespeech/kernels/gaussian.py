@@ -235,3 +235,15 @@ def solve_lower(factor: np.ndarray, vector: np.ndarray) -> None:
     for i in range(len(vector)):
         rest = vector[i] - leading_dot(factor, i, view(vector, 0, 1, i), 0, i)
         vector[i] = rest / factor[i, i] if factor[i, i] != 0 else 0.0
+
+
+@inner
+def solve_lower_rows(factor: np.ndarray, x: np.ndarray, count: int) -> None:
+    """`solve_lower` for each column of a block."""
+    for i in range(len(x)):
+        scale = 1 / factor[i, i] if factor[i, i] != 0 else 0.0
+        for lane in range(0, count, LANES):
+            rest = load(x, i, lane)
+            for j in range(i):
+                rest -= factor[i, j] * load(x, j, lane)
+            store(x, i, lane, rest * scale)

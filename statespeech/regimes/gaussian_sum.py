@@ -10,22 +10,22 @@ from numba import types
 
 from statespeech.errors import ModelError
 from statespeech.kernels.jit import address_of
-from statespeech.kernels.random import generator_for
 from statespeech.kernels.structs import BLOCK_TYPE
 from statespeech.methods.driver import drive
 from statespeech.methods.ekf import NO_ANCHORS, NO_HISTORY
 from statespeech.methods.faults import raise_fault, require_count, require_memory
-from statespeech.methods.kalman import Kalman, kalman, place_start
+from statespeech.methods.kalman import Kalman, kalman
 from statespeech.methods.method import Method
 from statespeech.methods.record import Record, record
-from statespeech.methods.smoother import History, history, smooth_backward
+from statespeech.methods.smoother import History, history
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk, Series
 from statespeech.model.starts import require_gaussian
 from statespeech.regimes import mixture
 from statespeech.regimes.blend import Blend, hypotheses
-from statespeech.regimes.lattice import Lattice, edges
+from statespeech.regimes.lattice import Lattice, Nodes, edges
 from statespeech.regimes.mixture import Bank, Mixture
+from statespeech.regimes.smoother import filter_nodes, smooth_nodes, smoother
 
 
 def _bank(problem: Problem, iterations: int, smoothing: bool) -> Bank:
@@ -83,7 +83,7 @@ class GaussianSum(Method):
     components  How many Gaussians each regime keeps. With one, this is the interacting-multiple-model filter. With as
                 many as there are histories, it is exact for a linear model, and for a plain HMM it always is.
     iterations  As for `EKF`.
-    histories   Under `smooth`, the state's law is averaged over this many draws of the regimes' history.
+    histories   Under `smooth`, the most Gaussians that are followed back through each sample: the most probable ones.
     """
 
     components: int = 8
@@ -107,25 +107,12 @@ class GaussianSum(Method):
         blended = drive(run, series)
         lattice.close(run.mixture.held.weights)
         if blended.common.std.any():  # a state that is known exactly, as in a plain HMM, is already smoothed
-            histories = lattice.draw(self.histories, generator_for(problem.seed, "histories"))
-            self._average(problem, series, keep, histories, blended.common)
+            self._smooth_states(problem, series, lattice.likely_nodes(self.histories), blended.common)
         return blended.results() | {"regime_probabilities": lattice.probabilities(), "best_regimes": lattice.best()}
 
-    def _average(
-        self, problem: Problem, series: Series, keep: Collection[str], histories: np.ndarray, result: Record
-    ) -> None:
-        """Replace the result's moments by those of the mixture of these histories' Kalman smoothers."""
-        length, size, seen = len(series.t), problem.size, 0
-        one, past, chunk = record(problem, length, keep, 3 * size**2), history(length, size), series.chunk(0, length)
-        variance, kept = np.zeros((length, size)), result.cov.shape[1]
-        result.mean[:], result.cov[:] = 0, 0
-        bank: Any = _bank(problem, self.iterations, smoothing=True)
-        for regimes in histories:
-            place_start(problem.variants[regimes[0]], bank.owners[regimes[0]].law)
-            raise_fault(mixture.follow(bank, chunk, regimes, np.zeros((size, 1 + size)), one, past), problem, chunk)
-            smooth_backward(problem, past, one)
-            seen, gap = seen + 1, one.mean - result.mean  # Welford's running moments
-            result.mean += gap / seen
-            variance += one.std**2 + (1 - 1 / seen) * gap**2
-            result.cov += one.cov + (1 - 1 / seen) * gap[:, :kept, None] * gap[:, None, :kept]
-        result.std[:], result.cov[:] = np.sqrt(variance / seen), result.cov / seen
+    def _smooth_states(self, problem: Problem, series: Series, nodes: Nodes, result: Record) -> None:
+        count, size, chunk = len(nodes.regimes), problem.size, series.chunk(0, len(series.t))
+        filtered = record(problem, count, (), extra=3 * size**2)
+        tools, bank = smoother(nodes, history(count, size), size), _bank(problem, self.iterations, smoothing=True)
+        raise_fault(filter_nodes(tools, bank, chunk, filtered), problem, chunk)
+        smooth_nodes(tools, result)

@@ -9,9 +9,11 @@ import math
 
 import numpy as np
 
-from statespeech.kernels.jit import kernel
+from statespeech.kernels.jit import inner, kernel
 from statespeech.kernels.structs import Integers, Matrix, Struct, Vector, struct
 from statespeech.methods.faults import require_memory
+
+NEGLIGIBLE = 1e-5  # the probability of a node or an edge, given all the samples
 
 
 @struct
@@ -21,6 +23,18 @@ class Edges(Struct):
     children: Integers
     regimes: Integers  # the child's
     shares: Vector
+
+
+@struct
+class Nodes(Struct):
+    """Part of a lattice, with one sample's nodes after another's, and one node's edges after another's."""
+
+    firsts: Integers  # each sample's first node, and then their number
+    regimes: Integers
+    edges: Integers  # each node's first edge, and then their number
+    parents: Integers
+    shares: Vector
+    weights: Vector  # of the last sample's nodes
 
 
 def edges(samples: int, most: int) -> Edges:
@@ -61,15 +75,60 @@ def _score_forward(edges: Edges, best: Vector, chosen: Vector) -> None:
 
 
 @kernel
-def _trace_back(edges: Edges, chances: Vector, uniforms: Vector, node: int, regimes: Integers) -> None:
-    """Follow one history back from the last `node`, taking the edges into each node with these chances."""
+def _trace_back(edges: Edges, chosen: Vector, node: int, regimes: Integers) -> None:
+    """Follow the chosen edges back from the last `node`."""
     end = len(edges.shares)
     for row in range(len(edges.counts) - 1, -1, -1):
-        start, left, taken = end - edges.counts[row], uniforms[row], 0
+        start = edge = end - edges.counts[row]
+        while edge < end - 1 and not (edges.children[edge] == node and chosen[edge]):
+            edge += 1
+        end, node, regimes[row] = start, edges.parents[edge], edges.regimes[edge]
+
+
+@inner
+def _keep_heaviest(masses: np.ndarray, is_needed: np.ndarray, most: int) -> None:
+    """Leave at most so many masses above zero, among them all that are needed."""
+    least, count = NEGLIGIBLE / 1.5, most + 1
+    while count > most:
+        least, count = 1.5 * least, 0
+        for node in range(len(masses)):
+            count += masses[node] > least or is_needed[node] > 0
+    for node in range(len(masses)):
+        masses[node] = masses[node] if masses[node] > least or is_needed[node] else 0.0
+
+
+@kernel
+def _mark_likely(edges: Edges, work: Matrix, most: int, is_kept: Vector) -> None:
+    """A node that is kept always keeps its best edge. work[0] starts as the weights of the last nodes."""
+    later, earlier, best, is_needed = work[0], work[1], work[2], work[3]
+    is_needed[np.argmax(later)], end = 1.0, len(edges.shares)
+    _keep_heaviest(later, is_needed, most)
+    for row in range(len(edges.counts) - 1, -1, -1):
+        start = end - edges.counts[row]
+        for node in range(len(later)):
+            earlier[node], best[node], is_needed[node] = 0.0, -1.0, 0.0
         for edge in range(start, end):
-            if edges.children[edge] == node and chances[edge] > 0 and left >= 0:
-                taken, left = edge, left - chances[edge]
-        end, node, regimes[row] = start, edges.parents[taken], edges.regimes[taken]
+            child = edges.children[edge]
+            earlier[edges.parents[edge]] += later[child] * edges.shares[edge]
+            if later[child] and (best[child] < 0 or edges.shares[edge] > edges.shares[int(best[child])]):
+                best[child] = edge
+        for node in range(len(later)):
+            if later[node]:
+                is_kept[int(best[node])] = is_needed[edges.parents[int(best[node])]] = 1.0
+        _keep_heaviest(earlier, is_needed, most)
+        for edge in range(start, end):
+            if earlier[edges.parents[edge]] and later[edges.children[edge]] * edges.shares[edge] > NEGLIGIBLE:
+                is_kept[edge] = 1.0
+        total = 0.0
+        for node in range(len(later)):
+            earlier[node] = 0.0
+        for edge in range(start, end):
+            flow = is_kept[edge] * later[edges.children[edge]] * edges.shares[edge]
+            earlier[edges.parents[edge]] += flow
+            total += flow
+        for node in range(len(later)):
+            later[node] = max(earlier[node] / total, 1e-300 * is_needed[node])
+        end = start
 
 
 class Lattice:
@@ -102,15 +161,26 @@ class Lattice:
         _score_forward(self.edges, scores, chosen)
         with np.errstate(divide="ignore"):
             last = int(np.argmax(scores[: len(self.weights)] + np.log(self.weights)))
-        _trace_back(self.edges, chosen, np.zeros(self.length), last, regimes)
+        _trace_back(self.edges, chosen, last, regimes)
         return regimes
 
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """(count, T) histories from their law given all the samples, spread evenly over each choice."""
-        strata = rng.permuted(np.tile(np.arange(count), (self.length + 1, 1)), axis=1)
-        uniforms = np.ascontiguousarray(((strata + rng.random(strata.shape)) / count).T)
-        totals, histories = np.cumsum(self.weights), np.empty((count, self.length), np.int64)
-        for history, draws in zip(histories, uniforms):
-            last = int(np.searchsorted(totals, draws[-1] * totals[-1], "right"))
-            _trace_back(self.edges, self.edges.shares, draws, last, history)
-        return histories
+    def likely_nodes(self, most: int) -> Nodes:
+        """At most so many for each sample, with the edges between them."""
+        whole, masses, is_kept = self.edges, np.zeros((4, self.width)), np.zeros(self.size)
+        masses[0, : len(self.weights)] = self.weights
+        _mark_likely(whole, masses, most, is_kept)
+        kept = np.flatnonzero(is_kept)
+        rows = np.searchsorted(np.cumsum(whole.counts), kept, "right")
+        names, edges, owners = np.unique(
+            rows * self.width + whole.children[kept], return_index=True, return_inverse=True
+        )
+        firsts = np.searchsorted(names, np.arange(self.length + 1) * self.width)
+        weights = self.weights[names[firsts[-2] :] % self.width]
+        return Nodes(
+            firsts=firsts,
+            regimes=whole.regimes[kept[edges]],
+            edges=np.append(edges, len(kept)),
+            parents=np.searchsorted(names, (rows - 1) * self.width + whole.parents[kept]),
+            shares=whole.shares[kept] / np.bincount(owners, whole.shares[kept])[owners],
+            weights=weights / weights.sum(),
+        )

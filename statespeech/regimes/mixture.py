@@ -73,7 +73,7 @@ def _copy(source: np.ndarray, out: np.ndarray, columns: int) -> None:
 
 
 @inner
-def _select(chunk: Chunk, row: int, sample: Chunk) -> None:
+def select(chunk: Chunk, row: int, sample: Chunk) -> None:
     sample.t[0], sample.index, sample.first_span = chunk.t[row], chunk.index + row, chunk.first_span
     sample.origin = chunk.origin
     sample.time_before = chunk.t[row - 1] if row else chunk.time_before
@@ -161,7 +161,7 @@ def advance(
 ) -> int:
     bank, held, edge, each = mixture.bank, mixture.held, 0, len(mixture.logs) // evidence.shape[1]
     for row in range(len(chunk.t)):
-        _select(chunk, row, bank.sample)
+        select(chunk, row, bank.sample)
         first_edge = edge
         for regime in range(evidence.shape[1]):
             edge = _merge(mixture, regime, page(log_transitions, which[row]), edges, edge)
@@ -175,15 +175,4 @@ def advance(
                     return fault(bank.fault, row)
         if not blend(held, evidence[row], record, offset + row):
             return fault(NO_REGIME, row)
-    return FINE
-
-
-@kernel
-def follow(bank: Bank, chunk: Chunk, regimes: Integers, law: Matrix, record: Record, past: History) -> int:
-    """The Kalman filter of a whole series whose regimes are known."""
-    for row in range(len(chunk.t)):
-        _select(chunk, row, bank.sample)
-        call(bank.step, (bank.filters[regimes[row]], bank, law, record, row, past))
-        if bank.fault:
-            return fault(bank.fault, row)
     return FINE

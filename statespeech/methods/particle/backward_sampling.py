@@ -10,7 +10,7 @@ import numpy as np
 
 from statespeech.discretisation.transition import Transition, begin_interval, move
 from statespeech.kernels.blocks import copy, fill
-from statespeech.kernels.gaussian import cholesky
+from statespeech.kernels.gaussian import cholesky, solve_lower_rows
 from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.maths import log
 from statespeech.kernels.memory import block, page, rows_of, view
@@ -61,10 +61,8 @@ def _whiten(x: np.ndarray, origin: np.ndarray, factor: np.ndarray, count: int) -
     """x = factor⁻¹ (x - the origin's column 0)."""
     for i in range(len(x)):
         for lane in range(0, count, LANES):
-            rest = load(x, i, lane) - origin[i, 0]
-            for j in range(i):
-                rest -= factor[i, j] * load(x, j, lane)
-            store(x, i, lane, rest * (1 / factor[i, i]))
+            store(x, i, lane, load(x, i, lane) - origin[i, 0])
+    solve_lower_rows(factor, x, count)
 
 
 @inner
