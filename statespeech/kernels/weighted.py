@@ -169,11 +169,14 @@ def means_of(result: Moments, index: int) -> np.ndarray:
 def pool(result: Moments, shares: np.ndarray) -> None:
     """Combine the blocks' moments, given each block's share of the weight."""
     parts, mean, cov, shifts, size = result.parts, result.mean, result.cov, result.shifts, np.uint64(len(result.mean))
+    heaviest = 0
+    for index in range(1, len(parts)):
+        heaviest = index if shares[index] > shares[heaviest] else heaviest
     for i in range(size):
-        value = 0.0
+        origin, shift = parts[heaviest, size, i], 0.0  # a component on which all agree then stays exact
         for index in range(len(parts)):
-            value += shares[index] * parts[index, size, i]
-        mean[i] = value
+            shift += shares[index] * (parts[index, size, i] - origin)
+        mean[i] = origin + shift
     if result.detail == MEANS:
         return
     is_full = result.detail == COVARIANCES and size > 1

@@ -13,7 +13,7 @@ from statespeech.kernels.jit import inner, kernel
 from statespeech.kernels.structs import Integers, Matrix, Struct, Vector, struct
 from statespeech.methods.faults import require_memory
 
-NEGLIGIBLE = 1e-5  # the probability of a node or an edge, given all the samples
+NEGLIGIBLE = 1e-7  # the probability of a node or an edge, given all the samples
 
 
 @struct

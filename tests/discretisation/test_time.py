@@ -69,7 +69,9 @@ def test_a_burst_of_noise_between_samples_adds_its_variance(method):
 
 @pytest.mark.parametrize(("sigma", "times"), [(0.2, 2), (0.2, 5), (0.8, 2)])
 @pytest.mark.parametrize(
-    "form", [lambda x: x, lambda x: (np.ones((20, 1)) @ x)[:1]], ids=["Milstein", "through a call"]
+    "form",
+    [lambda x: x, lambda x: (np.ones((20, 1)) @ x)[:1], lambda x: (np.ones((20, 1)) @ x)[None, :5] / 5**0.5],
+    ids=["Milstein", "by differences", "without"],
 )
 def test_geometric_brownian_motion_has_the_right_tails(sigma, times, form):
     growth = model(lambda x: 0.05 * x, lambda x: sigma * form(x), 100.0)

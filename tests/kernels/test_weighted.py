@@ -4,14 +4,12 @@ import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
 
 from statespeech.kernels import resampling, weighted
 from statespeech.kernels.memory import block
 
 reweight = numba.njit(lambda *arguments: weighted.reweight(*arguments))
 summarise = numba.njit(lambda *arguments: weighted.summarise(*arguments))
-non_gaussianity = numba.njit(lambda *arguments: weighted.non_gaussianity(*arguments))
 assign_offspring = numba.njit(lambda *arguments: resampling.assign_offspring(*arguments))
 gather = numba.njit(lambda *arguments: resampling.gather(*arguments))
 
@@ -54,11 +52,3 @@ def test_lanes_past_the_last_particle_repeat_it():
     x, ancestors, out = np.arange(96.0).reshape(3, 32), np.random.default_rng(0).integers(32, size=27), block(3, 16)
     gather(x, ancestors, 16, out, 16)
     assert_array_equal(out, x[:, np.pad(ancestors[16:], (0, 5), "edge")])
-
-
-@pytest.mark.parametrize(("law", "expected"), [("norm", 0), ("uniform", 0.6), ("expon", 3), ("rayleigh", 0.631)])
-def test_non_gaussianity_is_the_skewness_or_half_the_excess_kurtosis(law, expected):
-    count, law = 2**18, getattr(stats, law)
-    z = np.zeros((4, count))
-    z[0], z[2] = np.random.default_rng(0).normal(size=count), stats.zscore(law.ppf((np.arange(count) + 0.5) / count))
-    assert non_gaussianity(z, np.full((1, count), 1 / count), count) == pytest.approx(expected, abs=0.04)

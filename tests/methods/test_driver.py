@@ -20,7 +20,7 @@ def h(x, t):
 
 PENDULUM = ss.Model(g, h, [0, 0.5], ss.PerSample(0.03), ss.Gaussian([1, 0], std=0.2))
 LINEAR = PENDULUM.replace(g=lambda x, u: u[0] - x, w=ss.StudentT(0.03))
-SLOW = PENDULUM.replace(g=lambda x: np.array([x[1] - x[0], 0]), v=[0.5, 1e-4])  # whose second component is renewed
+SLOW = PENDULUM.replace(g=lambda x: np.array([x[1] - x[0], 0]), v=[0.5, 1e-4])
 T = np.cumsum(np.random.default_rng(0).choice([0.02, 0.05], 60))
 
 

@@ -110,3 +110,9 @@ def test_a_saved_network_comes_back_whole_and_a_damaged_one_is_refused(tmp_path)
     np.savez(tmp_path / "later.npz", format_version=2)
     with pytest.raises(ss.ModelError, match="format version 2"):
         ss.MLP.load(tmp_path / "later.npz")
+
+
+def test_float32_is_given_up_where_the_state_has_gone_far_from_its_start():
+    net = ss.MLP([[[1.0], [-1.0]], [[1.0]]], [np.zeros(1), np.zeros(1)])  # which reads a small gap between the two
+    model = ss.Model([1e6, 1e6], net, 0, ss.PerSample(0.01), [0.3, 0.0])
+    assert np.abs(ss.filter(model, [0, 1, 2], [np.tanh(0.3)] * 3, ss.Zakai(20)).innovations).max() < 1e-5

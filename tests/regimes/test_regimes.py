@@ -6,7 +6,7 @@ import pytest
 from hmmlearn.hmm import GaussianHMM
 from scipy.linalg import expm
 from scipy.special import logsumexp
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, sem
 
 import statespeech as ss
 
@@ -60,8 +60,8 @@ def short():
 @pytest.mark.parametrize(
     ("method", "error", "state_error"),
     [
-        (ss.GaussianSum(128, histories=400), 1e-10, 0.03),
-        (ss.GaussianSum(histories=400), 0.03, 0.04),
+        (ss.GaussianSum(128, histories=400), 1e-10, 1e-3),
+        (ss.GaussianSum(), 0.03, 0.01),
         (ss.KushnerStratonovich(40_000), 0.03, 0.03),
         (ss.Zakai(40_000, "prior"), 0.03, 0.03),
     ],
@@ -184,13 +184,45 @@ def test_a_method_that_cannot_switch_says_so():
         ss.smooth(HMM, [0, 1], [0, 0], ss.AnalysisBySynthesis())
 
 
-@pytest.mark.parametrize("slow", [0.0, 1e-4])
-def test_particles_keep_the_spread_of_a_constant_while_the_regimes_switch(slow):
+def biased_sensor(slow, seed):
     regimes = ss.Regimes([{"a": -1.0}, {"a": 1.0}], [[0.97, 0.03], [0.03, 0.97]])
     g, h = lambda x, p: np.array([3 * (p.a - x[0]), 0]), lambda x: x[:1] + x[1:]
     model = ss.Model(g, h, [0.5, slow], ss.PerSample(0.3), ss.Gaussian([0, 0], std=1), regimes=regimes)
+    return model, ss.simulate(model, np.arange(600) * 0.05, seed=seed)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_constant_that_collapses_while_the_regimes_switch_is_refused_and_liu_west_keeps_it(seed):
+    model, truth = biased_sensor(0.0, seed)
+    with pytest.raises(ss.NumericalError, match=r"collapsed.*LiuWest"):
+        ss.filter(model, truth.t, truth.y, ss.Zakai(300), seed=seed)
+    near, post = (ss.filter(model, truth.t, truth.y, m, seed=seed) for m in (ss.GaussianSum(), ss.LiuWest(3000)))
+    assert 0.6 < post.std[-1, 1] / near.std[-1, 1] < 2.5
+    assert abs(post.mean[-1, 1] - truth.x[-1, 1]) < 3.5 * post.std[-1, 1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_slow_component_that_collapses_while_the_regimes_switch_is_reported(seed):
+    model, truth = biased_sensor(1e-4, seed)
+    assert "state 1" in ss.filter(model, truth.t, truth.y, ss.Zakai(300), seed=seed).misfits[-1]
+
+
+@pytest.mark.parametrize("method", [ss.KushnerStratonovich(10), ss.Zakai(10, "prior")], ids=str)
+def test_the_likelihood_is_unbiased_with_few_particles(method, short):
+    y, exact = short
+    runs = [ss.filter(SWITCHING, np.arange(8), y, method, seed=seed) for seed in range(1500)]
+    ratios = np.exp([run.log_likelihood - exact[-1][0] for run in runs])
+    assert abs(ratios.mean() - 1) < 4 * sem(ratios) < 0.15
+
+
+def test_the_smoother_counts_a_rare_mode_whatever_the_seed():
+    regimes = ss.Regimes([{"v": 0.01}, {"v": 5.0}], [[0.99, 0.01], [0.99, 0.01]])
+    model = ss.Model(ss.Discrete(lambda x: x), [[1]], lambda p: p.v, ss.PerSample(0.1), 0, regimes=regimes)
+    # Two jumps that cancel, unseen in the gap, have a chance of under 1e-4 but lie 500 deviations out.
+    histories = np.array(list(itertools.product((0, 1), repeat=6)))
+    steps, chances = np.where(histories, 25, 1e-4), np.where(histories, 0.01, 0.99).prod(axis=1)
+    before, whole = steps[:, :3].sum(axis=1), steps.sum(axis=1) + 0.01
+    variance = np.average(before - before**2 / whole, weights=chances / np.sqrt(whole))
     for seed in range(4):
-        truth = ss.simulate(model, np.arange(600) * 0.05, seed=seed)
-        near, post = (ss.filter(model, truth.t, truth.y, m, seed=seed) for m in (ss.GaussianSum(), ss.Zakai(300)))
-        assert 0.6 < post.std[-1, 1] / near.std[-1, 1] < 2.5
-        assert abs(post.mean[-1, 1] - truth.x[-1, 1]) < 3.5 * post.std[-1, 1]
+        post = ss.smooth(model, np.arange(7), [0] + [np.nan] * 5 + [0], ss.GaussianSum(), seed=seed)
+        assert post.std[3, 0] == pytest.approx(np.sqrt(variance), rel=0.1)

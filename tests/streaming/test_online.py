@@ -213,3 +213,32 @@ def test_the_other_methods_stream_pickle_and_forecast(method):
         online = pickle.loads(pickle.dumps(online))
         np.testing.assert_array_equal(online.update(t[k], y[k]).std, whole.std[k])
     np.testing.assert_array_equal(online.forecast(t[9:]).std, whole.std[9:])
+
+
+@pytest.mark.parametrize(("method", "error"), [(ss.EKF(), 1e-9), (ss.Zakai(20_000), 0.03)])
+def test_a_discrete_model_s_forecast_takes_every_step_on_the_way(method, error):
+    online = ss.Online(WALK.replace(g=ss.Discrete(lambda x: 0.9 * x)), method, seed=0)
+    now, ahead = online.update(np.arange(5) / 12, [5, 6, 7, 8, 9]), online.forecast([5 / 12, 16 / 12])
+    memory = 0.9 ** np.array([1, 12])
+    np.testing.assert_allclose(ahead.mean[:, 0], memory * now.mean[-1], error)
+    np.testing.assert_allclose(ahead.cov[:, 0, 0], memory**2 * now.cov[-1, 0] + (1 - memory**2) / 0.19, error)
+
+
+def test_a_discrete_forecast_whose_steps_cannot_be_counted_is_refused():
+    model = WALK.replace(g=ss.Discrete(lambda x: 0.9 * x))
+    online = ss.Online(model, ss.EKF())
+    online.update([0, 1, 2.5], [0, 0, 0])
+    with pytest.raises(ss.ModelError, match="time of every step"):
+        online.forecast(12)
+    with pytest.raises(ss.ModelError, match="time of every step"):
+        ss.filter(model, [0, 1, 2, 14], [0, 0, 0, np.nan], ss.EKF())
+
+
+def test_lagged_particles_agree_with_the_kalman_smoother_when_precise_samples_follow_a_gap():
+    model, t = ss.Model([[0, 1], [-4, -1]], [[1, 0]], [0, 1.5], ss.PerSample(1e-3), ss.Gaussian([1, 0], 1)), T
+    y = ss.simulate(model, t, seed=0).y
+    y[20:28] = np.nan
+    exact, found = (ss.Online(model, method, lag=4, seed=0).update(t, y) for method in (ss.EKF(), ss.Zakai(4000)))
+    assert (abs(found.mean - exact.mean) < 5 * found.mc_error).all()
+    assert (found.mc_error < 0.1 * exact.std)[16:32].all()
+    np.testing.assert_allclose(found.std, exact.std, rtol=0.2)

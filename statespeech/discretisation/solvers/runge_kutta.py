@@ -10,12 +10,13 @@ sub-step it came. A second normal for each noise then sways the last two stages,
 their exact joint law.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from statespeech.codegen.derivatives import along
-from statespeech.codegen.graph import ROOT_STEP, STEP, TIME, Reads, walk
+from statespeech.codegen.graph import ROOT_STEP, STEP, TIME, Reads, substitute, walk
 from statespeech.codegen.program import NO_PROGRAM, BlockFunction, Program, run
 from statespeech.codegen.symbols import leaves
 from statespeech.discretisation.step_control import BRAKING, DIFFUSION, DRIFT, SPREAD
@@ -30,6 +31,7 @@ from statespeech.model.equations import Equations
 
 FORCE, POINT, SWAYED = 4, 5, 6  # the blocks after the four slopes
 MOST_MILSTEIN_OPERATIONS = 3000  # as more would take too long to compile
+MOST_DIFFERENCES, NUDGE = 4, 1e-4  # columns of a v that makes calls; the share of a sub-step's noise that they span
 WITHOUT_MILSTEIN = 10.0  # times the sub-steps, for a like error in the tails
 
 
@@ -49,17 +51,28 @@ def _forcing(equations: Equations) -> BlockFunction:
     return BlockFunction(equations.shock(1 / equations.known[ROOT_STEP]))
 
 
+def _difference_along(equations: Equations, outputs: list[Any], velocity: list[Any]) -> list[Any]:
+    """`along`, by central differences. They are limited by the one-sided ones, so that a jump gives no spike."""
+    nudge = NUDGE * equations.known[ROOT_STEP]
+    ahead, behind = (
+        substitute(outputs, {id(x): x + sign * nudge * speed for x, speed in zip(equations.x, velocity)})
+        for sign in (1, -1)
+    )
+    limits = [2 * np.minimum(abs(a - here), abs(here - b)) for a, here, b in zip(ahead, outputs, behind)]
+    return [np.clip((a - b) / 2, -limit, limit) / nudge for a, b, limit in zip(ahead, behind, limits)]
+
+
 def _milstein_forcing(equations: Equations) -> BlockFunction | None:
     """The same, plus ½ Σⱼₖ (∂vₖ vⱼ)(zⱼ zₖ - δⱼₖ). None if v cannot be differentiated in a short program."""
     nodes = [node for node in walk(equations.v.flat) if node.reads & Reads.STATE]
     if not nodes:
         return equations.derived(_forcing)
-    columns = list(equations.v.T)
-    if any(node.name == "call" for node in nodes) or sum(len(walk(v)) for v in columns) > MOST_MILSTEIN_OPERATIONS / 6:
+    columns, has_calls = list(equations.v.T), any(node.name == "call" for node in nodes)
+    if sum(len(walk(v)) for v in columns) > MOST_MILSTEIN_OPERATIONS / 6 or has_calls * len(columns) > MOST_DIFFERENCES:
         return None
-    z = leaves("noise", range(equations.noises))
+    z, slope = leaves("noise", range(equations.noises)), partial(_difference_along, equations) if has_calls else along
     shock = [sum(entry * normal for entry, normal in zip(row, z)) for row in equations.v]
-    terms = zip(shock, along(shock, shock), map(sum, zip(*(along(v, v) for v in columns))))
+    terms = zip(shock, slope(shock, shock), map(sum, zip(*(slope(list(v), list(v)) for v in columns))))
     return BlockFunction(first / equations.known[ROOT_STEP] + (second - mean) / 2 for first, second, mean in terms)
 
 

@@ -75,51 +75,6 @@ def test_the_default_proposal_beats_the_prior_where_no_linearisation_fits():
     assert guided < 0.7 * prior
 
 
-@pytest.mark.parametrize(("v", "count"), [(0, 1000), ([0.3, 0, 0], 50_000)])  # the second resamples 240 times
-def test_constants_carried_in_the_state_keep_their_spread(v, count):
-    g, h = [[-1, 1, 0], [0, 0, 0], [0, 0, 0]], [[1, 0, 0], [0, 1, 1], [0, 0, 1]]
-    model = ss.Model(g, h, v, ss.PerSample(0.1), ss.Gaussian([0] * 3, 1))
-    truth = ss.simulate(model, np.arange(1000) * 0.01, seed=0)
-    kalman, post = (ss.filter(model, truth.t, truth.y, method, seed=0) for method in (ss.EKF(), ss.Zakai(count)))
-    np.testing.assert_allclose(post.std[-1], kalman.std[-1], rtol=0.25)
-    assert (np.abs(post.mean[-1] - kalman.mean[-1]) < 0.6 * kalman.std[-1]).all()
-
-
-@pytest.mark.parametrize("slow", [0.0, 1e-5, 3e-3])
-def test_the_spread_of_constant_and_slow_components_covers_their_error_with_the_default_count(slow):
-    g, h = [[-1, 1, 0], [0, 0, 0], [0, 0, 0]], [[1, 0, 0], [0, 1, 1], [0, 0, 1]]
-    model, ratios, misses = ss.Model(g, h, [0.3, slow, slow], ss.PerSample(0.1), ss.Gaussian([0] * 3, 1)), [], []
-    for seed in range(30):
-        truth = ss.simulate(model, np.arange(1000) * 0.01, seed=seed)
-        kalman, post = (ss.filter(model, truth.t, truth.y, method, seed=seed) for method in (ss.EKF(), ss.Zakai()))
-        ratios.append(post.std[-1] / kalman.std[-1])
-        misses.append((post.mean[-1] - truth.x[-1]) / post.std[-1])
-    np.testing.assert_allclose(np.median(ratios, axis=0), 1, atol=0.2)
-    assert np.sqrt(np.mean(np.square(misses))) < 1.5
-
-
-@pytest.mark.parametrize("v", [0.0, 1e-5, 0.02])
-def test_renewal_keeps_two_sharp_peaks_sharp(v):
-    # By symmetry |x| is filtered as if its sign were known.
-    model = ss.Model(0, np.abs, v, ss.PerSample(0.3), ss.Gaussian(0, 3))
-    t, y = np.arange(2000) * 0.01, 2 + 0.3 * np.random.default_rng(0).normal(size=2000)
-    kalman = ss.filter(model.replace(h=lambda x: x), t, y, ss.EKF())
-    post = ss.filter(model, t, y, ss.Zakai(4000), seed=0, expect={"size": np.abs, "square": np.square})
-    size, square = (post.expectations[name][-1, 0] for name in ("size", "square"))
-    assert abs(post.mean[-1, 0]) < 1.5
-    assert abs(size - kalman.mean[-1, 0]) < 0.3 * kalman.std[-1, 0]
-    assert np.sqrt(square - size**2) == pytest.approx(kalman.std[-1, 0], rel=0.15)
-
-
-def test_renewing_a_constant_leaves_a_positive_component_positive():
-    g, h = lambda x: np.array([-x[1] * x[0] / 20, 0]), lambda x: np.array([np.log(x[0]) / 3, x[1]])
-    model = ss.Model(g, h, lambda x: np.array([x[0], 0]), ss.PerSample(1.0), ss.Gaussian([1, 1], [0, 0.3]))
-    truth = ss.simulate(model, np.arange(100) * 0.1, step=0.01, seed=0)
-    post = ss.filter(model, truth.t, truth.y, ss.Zakai(), step=0.01, seed=0, keep="particles")
-    assert (post.particles[..., 0] > 0).all()
-    assert len(np.unique(post.particles[-1, :, 1])) == 1000
-
-
 def test_zakai_s_unnormalised_moments_satisfy_kallianpur_and_striebel():
     # Eq. 14 taken literally: average over paths that ignore the data, weighted by Girsanov's likelihood ratio.
     model, t = ss.Model(lambda x, t: -x, np.sin, 1.0, 0.7, ss.Gaussian(0.5, std=1)), np.arange(10) * 0.1
