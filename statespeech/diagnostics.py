@@ -76,16 +76,18 @@ def rejections(whitened: np.ndarray | None, dof: float) -> list[str]:
     ]
 
 
-def particle_misfits(
-    t: np.ndarray, ess: np.ndarray, mc_error: np.ndarray, mean: np.ndarray, std: np.ndarray
-) -> list[str]:
+def error_shares(mc_error: np.ndarray, mean: np.ndarray, std: np.ndarray) -> np.ndarray:
+    """The Monte Carlo error over the spread, where that is more than rounding."""
+    return mc_error / np.maximum(std, 1e-12 * np.abs(mean) + 1e-140)
+
+
+def particle_misfits(t: np.ndarray, ess: np.ndarray, shares: np.ndarray) -> list[str]:
     """A peak that is lost leaves no trace in later particles, so a doubt at any time is a doubt from then on."""
     found = []
     if ess.min() < FEWEST_EFFECTIVE:
         found.append(
             f"only {ess.min():.1f} particles counted at t = {t[ess.argmin()]:g}; check the model there, or use more"
         )
-    shares = mc_error / np.maximum(std, 1e-12 * np.abs(mean) + 1e-140)
     lasting = sliding_window_view(shares, min(LASTING, len(t)), axis=0).mean(axis=2)
     is_large = shares > 2 * LARGE_SHARE
     is_large[-len(lasting) :] |= lasting > LARGE_SHARE

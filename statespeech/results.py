@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statespeech.diagnostics import model_misfits, particle_misfits
+from statespeech.diagnostics import error_shares, model_misfits, particle_misfits
 from statespeech.errors import ModelError
 from statespeech.methods.faults import require_count
 from statespeech.methods.functionals import Expectation
@@ -64,6 +64,7 @@ class Posterior:
     whitened_innovations: Any  # (T, m): independent standard normals, if the model is right
     ess: Any = None  # (T,): the particles' effective sample size
     mc_error: Any = None  # (T, d): the Monte Carlo standard error of the particles' mean
+    filter_error_shares: Any = None  # (T, d), from `smooth`: `mc_error` over `std` in the filter behind it
     log_likelihood_variances: Any = None  # (T,): what each sample adds to the square of `log_likelihood_error`
     particles: Any = None  # (T, count, d)
     weights: Any = None  # (T, count), summing to one
@@ -97,7 +98,10 @@ class Posterior:
     def _particle_misfits(self) -> list[str]:
         if self.ess is None or not len(self.t):
             return []
-        return particle_misfits(self.t, self.ess, self.mc_error, self.mean, self.std)
+        shares = error_shares(self.mc_error, self.mean, self.std)
+        if self.filter_error_shares is not None:  # the paths look sure of themselves if the filter has lost a peak
+            shares = np.maximum(shares, self.filter_error_shares)
+        return particle_misfits(self.t, self.ess, shares)
 
     def expect(self, function: Callable[..., Any]) -> np.ndarray:
         """πₜ(φ), the mean of φ(x, t) at each time: (T, *φ's shape). φ is plain NumPy, and may name `p` and `u`."""

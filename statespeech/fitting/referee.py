@@ -1,7 +1,7 @@
 """A second opinion on a top that an approximate likelihood gave.
 
-A cheap rival comes first: the UKF for the EKF and the other way round, or a Gaussian sum with more components. Where
-the two disagree, or there is no rival, a particle filter decides, as its likelihood is right for any model.
+A cheap rival comes first: the UKF for the EKF and the other way round, or a Gaussian sum with more components. Unless
+the two agree sample by sample, a particle filter decides, as its likelihood is right for any model.
 """
 
 import math
@@ -27,6 +27,7 @@ from statespeech.regimes.gaussian_sum import GaussianSum
 SHIFT, CRUDE_SHIFT = 0.5, 2.0  # standard errors, by which a more exact or a cruder likelihood may move a parameter
 RISE, RISE_PER_SAMPLE = 3.0, 0.02  # by which it may differ at the top
 ALIKE = 0.2  # the distance between two likelihoods' terms, which also bounds the bias, in standard errors
+VOUCHING = 0.05  # the RMS gap in their terms, beyond which two Gaussian filters may agree on a top and both be wrong
 FEWEST_PARTICLES, MOST_PARTICLES = 1000, 16_000
 WANTED_NOISE, USELESS_NOISE = 0.5, 2.0  # of the particles' log-likelihood
 NOISY_RADIUS = 2.5  # standard errors
@@ -94,7 +95,8 @@ def _rival(likelihood: Likelihood) -> Method | None:
     return UKF() if isinstance(method, EKF) else EKF() if isinstance(method, UKF) else None
 
 
-def _by_rival(landscape: Landscape, summit: Summit, rival: Method, shift: float) -> Dispute | None:
+def _by_rival(landscape: Landscape, summit: Summit, rival: Method, shift: float) -> tuple[Dispute | None, bool]:
+    """Its dispute, and whether it vouches for the top."""
     other = landscape.likelihood.by(rival)
     other.rate = landscape.likelihood.rate
     try:
@@ -102,7 +104,9 @@ def _by_rival(landscape: Landscape, summit: Summit, rival: Method, shift: float)
         complaint = _complaint(landscape, summit, other, terms, 0.0, shift)
     except INVALID:
         complaint = "cannot run there"
-    return Dispute(f"{type(rival).__name__} {complaint}", rival, -math.inf) if complaint else None
+    if complaint:
+        return Dispute(f"{type(rival).__name__} {complaint}", rival, -math.inf), False
+    return None, bool(np.mean((terms - summit.point.terms) ** 2) < VOUCHING**2)
 
 
 def _try_particles(likelihood: Likelihood, values: np.ndarray, count: int) -> tuple[Likelihood, np.ndarray, float]:
@@ -133,10 +137,10 @@ def dispute(landscape: Landscape, summit: Summit) -> Dispute | None:
     if is_gaussian or not isinstance(likelihood.method, GaussianFilter | GaussianSum | Ensemble):
         return None
     rival = _rival(likelihood)
-    doubt = _by_rival(landscape, summit, rival, SHIFT) if rival else None
-    if rival and not doubt:
+    doubt, vouches = _by_rival(landscape, summit, rival, SHIFT) if rival else (None, False)
+    if vouches:
         return None
     if not any(equations.calls_python for equations in likelihood.equations):  # or particles would take hours
         with suppress(*INVALID):
             return _by_particles(landscape, summit)
-    return _by_rival(landscape, summit, rival, CRUDE_SHIFT) if isinstance(rival, EKF) else doubt
+    return _by_rival(landscape, summit, rival, CRUDE_SHIFT)[0] if isinstance(rival, EKF) else doubt

@@ -30,12 +30,12 @@ from statespeech.methods.particle.errors import (
     write_mean_errors,
 )
 from statespeech.methods.particle.genealogy import FACTS, IS_FILTERED, IS_RESAMPLED, Genealogy, genealogy, rows_from
-from statespeech.methods.particle.particle_filter import ParticleFilter, equal_paths, some_paths
+from statespeech.methods.particle.particle_filter import ParticleFilter, some_paths
 from statespeech.methods.particle.particles import lanes_in, resample
 from statespeech.methods.particle.recording import ParticleRecord
 from statespeech.methods.particle.rejuvenation import Rejuvenation
 from statespeech.methods.particle.run import ParticleRun, particle_record, require_diversity
-from statespeech.methods.particle.smoother import systematic
+from statespeech.methods.particle.smoother import equal_paths, filter_doubts, systematic
 from statespeech.methods.particle.step import RESAMPLING_STREAM
 from statespeech.methods.particle.window import most_pieces
 from statespeech.model.problem import Problem
@@ -230,6 +230,7 @@ class Clouds(Method):
         )
         past, survivors = run.remember(length)
         record = drive(run, series)
+        doubts = filter_doubts(record.rest)
         last = systematic(run.law()[1], count, generator_for(problem.seed, "last particles"))
         backward = Rejuvenation(problem.variants, series, past, last, record.rest)
         paths = backward.finish(drive(backward, series)).copy()
@@ -238,7 +239,7 @@ class Clouds(Method):
         fields = (
             ParticleFilter.results(self.method, problem, record.rest) | record.blended.results() | equal_paths(paths)
         )
-        return fields | {"best_regimes": survivors.best()} | ({} if "cov" in keep else {"cov": None})
+        return fields | doubts | {"best_regimes": survivors.best()} | ({} if "cov" in keep else {"cov": None})
 
     def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
         enough = Clouds(replace(self.method, particles=max(count, self.method.particles)))

@@ -34,7 +34,6 @@ from statespeech.methods.grid.spreading import collect, move_blobs, spread
 from statespeech.model.series import Chunk
 
 FUTURE, LATER, FIRST_SUBSTEP = range(3)  # the sheets in `room`
-MOST_ZOOMS = 6
 
 
 @inner
@@ -82,11 +81,11 @@ def _mass_on_edges(sheet: np.ndarray) -> float:
 
 
 @inner
-def _smooth(solver: Solver, filtered: np.ndarray, room: np.ndarray) -> bool:
+def _smooth(solver: Solver, filtered: np.ndarray, room: np.ndarray, most_zooms: int) -> bool:
     """Leave the smoothed law in `solver.sheet`. If it is too narrow for the filter's lattice, that zooms in on it."""
     sheet, width = solver.sheet, room.shape[1]
     copy(filtered, solver.prior, width)
-    for zooms in range(MOST_ZOOMS):
+    for zooms in range(1 + most_zooms):
         _carry_back(solver, filtered, room)
         copy(filtered, sheet, width)
         for n in range(HEAD, HEAD + nodes_in(sheet)):
@@ -104,7 +103,7 @@ def _smooth(solver: Solver, filtered: np.ndarray, room: np.ndarray) -> bool:
 
 
 @kernel
-def retrace(solver: Solver, chunk: Chunk, record: GridRecord, first: int, end: int, room: Matrix) -> int:
+def retrace(solver: Solver, chunk: Chunk, record: GridRecord, first: int, end: int, room: Matrix, zooms: int) -> int:
     """Smooth from `first` samples before the last up to `end` before it."""
     transition, last, width = solver.spreader.transition, len(chunk.t) - 1, room.shape[1]
     for row in range(last - first, last - end, -1):
@@ -115,7 +114,7 @@ def retrace(solver: Solver, chunk: Chunk, record: GridRecord, first: int, end: i
         else:
             begin_interval(transition, chunk, row + 1)
             plan(transition, int(record.bases[row + 1]), 1)
-            if not _smooth(solver, filtered, room):
+            if not _smooth(solver, filtered, room, zooms):
                 return UNRESOLVED
             write_law(solver, solver.sheet, record, row)
             copy(rows_of(room, FUTURE, 1), later, width)

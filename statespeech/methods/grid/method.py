@@ -18,6 +18,7 @@ from statespeech.methods.grid.sheets import CELL, HEAD, NODES, ORIGIN, REACH, SH
 from statespeech.methods.grid.solver import TOO_SHALLOW, GridRecord, Solver, advance
 from statespeech.methods.grid.spreading import PROBES, Spreader
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
+from statespeech.methods.particle.particle_filter import some_paths
 from statespeech.methods.points import PointMethod, Watcher, log_mass, point_record, watch
 from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk, Series
@@ -27,6 +28,8 @@ FEWEST_POINTS = 16
 POINTS = {1: (256, 8192), 2: (64, 256)}  # for each number of states: the first and the last that are tried
 REFINEMENT = {1: 16.0, 2: 2.0}  # a sub-step is taken as Gaussian, which is right only to first order
 DEPTHS = (28.0, 84.0, 252.0)  # masses under exp(-depth) of the peak are dropped
+MOST_ZOOMS = 5  # of a lattice, onto a smoothed law that is too narrow for it
+PATH_PARTICLES, PATH_ERROR = (10_000, 100_000), 0.15  # in standard deviations
 TOO_NARROW = (
     "the law at t = {:g} has a peak or ridge too narrow for a Grid of {} points along each state: give it more points, "
     "or use KushnerStratonovich"
@@ -133,8 +136,8 @@ class GridRun:
 class BackwardRun:
     """Takes a finished filter's record backward. The driver's samples count from the end."""
 
-    def __init__(self, run: GridRun, series: Series) -> None:
-        self.run, self.whole = run, series.chunk(0, len(series.t))
+    def __init__(self, run: GridRun, series: Series, zooms: int) -> None:
+        self.run, self.whole, self.zooms = run, series.chunk(0, len(series.t)), zooms
         self.filtered = drive(run, series)
         shape = FIRST_SUBSTEP + int(self.filtered.substeps.max()), run.solver.sheet.size
         require_memory(math.prod(shape), f"smoothing over {shape[0]:,} sub-steps on this Grid", "use fewer points")
@@ -144,7 +147,7 @@ class BackwardRun:
         return self.filtered
 
     def advance(self, chunk: Chunk, record: GridRecord, offset: int) -> None:
-        code = retrace(self.run.solver, self.whole, record, offset, offset + len(chunk.t), self.room)
+        code = retrace(self.run.solver, self.whole, record, offset, offset + len(chunk.t), self.room, self.zooms)
         self.run.check(code, self.whole)
 
 
@@ -203,11 +206,26 @@ class Grid(PointMethod):
         return self._persist(problem, keep, False, lambda run: watch(run, series, watcher))
 
     def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
-        return self._persist(problem, (*keep, "particles"), True, lambda run: drive(BackwardRun(run, series), series))
+        first, most = self._points(problem)
+
+        def solve(run: GridRun) -> GridRecord:
+            """Zooming in a coarse lattice loses accuracy, so more points are tried first."""
+            return drive(BackwardRun(run, series, 0 if run.points == first < most else MOST_ZOOMS), series)
+
+        return self._persist(problem, (*keep, "particles"), True, solve)
 
     def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
-        """A path between lattices would pick up their spacing as noise, so the particle smoother draws these."""
-        return KushnerStratonovich(particles=10_000).paths(problem, series, count, mean)
+        """A path between lattices would pick up their spacing as noise, so particles draw these, under our check."""
+        exact = self.smooth(problem, series, ())
+        allowed = np.where(exact["std"] > 1e-12 * np.abs(exact["mean"]), PATH_ERROR * exact["std"], np.inf)
+        for particles in PATH_PARTICLES:
+            drawn = KushnerStratonovich(max(count, particles)).smooth(problem, series, ())
+            if all((np.abs(drawn[name] - exact[name]) <= allowed).all() for name in ("mean", "std")):
+                return some_paths(drawn["particles"], count, problem.seed)
+        raise NumericalError(
+            f"Grid's paths are drawn by particles, and {particles:,} of them do not reach its smoothed law: "
+            "take paths from UKF if that law is nearly Gaussian, or from KushnerStratonovich with more particles"
+        )
 
     def results(self, problem: Problem, record: GridRecord) -> dict[str, Any]:
         return super().results(problem, record) | log_mass(problem, record)

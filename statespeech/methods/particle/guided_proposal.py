@@ -187,6 +187,8 @@ def find_peaks(guide: Guide, window: Window) -> bool:
     z, x = draw(guide.normals, model.latent, SCOUTS), rows_of(guide.child, 0, size)
     for i in range(size):
         fill(rows_of(x, i, 1), model.mean[i], SCOUTS)
+        for scout in range(SCOUTS // 2):  # a minor peak of the parents lies far out in their Gaussian outline
+            z[i, scout] *= 2.5
     add_product(model.factor, rows_of(z, 0, size), x, SCOUTS)
     cross(guide.crossing, window, model.first, x, rows_of(z, size, model.latent - size), guide.residuals, SCOUTS)
     for lane in range(0, SCOUTS, LANES):

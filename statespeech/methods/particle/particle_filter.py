@@ -45,21 +45,12 @@ class ParticleFilter(PointMethod):
     def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
         """Particle n at every time is one path. The terms of the filter's equations no longer apply."""
         self.require_smoother()
-        record, paths = smooth(problem, series, keep, self.settings(problem))
-        return (
-            ParticleFilter.results(self, problem, record)
-            | equal_paths(paths)
-            | ({} if "cov" in keep else {"cov": None})
-        )
+        record, fields = smooth(problem, series, keep, self.settings(problem))
+        return ParticleFilter.results(self, problem, record) | fields | ({} if "cov" in keep else {"cov": None})
 
     def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
         enough = replace(self, particles=max(count, self.particles))
         return some_paths(enough.smooth(problem, series, ())["particles"], count, problem.seed)
-
-
-def equal_paths(paths: np.ndarray) -> dict[str, Any]:
-    """The fields of a result whose law is these paths (T, count, d)."""
-    return {"particles": paths, "weights": np.broadcast_to(1 / paths.shape[1], paths.shape[:2])}
 
 
 def some_paths(paths: np.ndarray, count: int, seed: int) -> np.ndarray:
