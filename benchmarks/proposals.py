@@ -16,9 +16,9 @@ PROPOSALS = {"guided": "default", "prior": "bootstrap"}
 PAGE = """# Particle proposals
 
 A bootstrap filter, `proposal="prior"`, moves its particles by the model alone and then weighs them by the sample. If
-the sample is precise, almost none land near it. The default proposal takes the same step first, and repeats it with the
-noise steered toward the sample only if fewer than a quarter of the effective particles would survive. So it costs
-little where the bootstrap filter works.
+the sample is precise, almost none land near it. The default proposal tries the step on a few particles first, and
+[steers the noise](internals.md#the-guided-proposal) toward the sample only if fewer than a quarter of them would
+survive. So it costs little where the bootstrap filter works.
 
 ![Error against time](proposals.png)
 

@@ -67,7 +67,7 @@ def _carry_back(solver: Solver, filtered: np.ndarray, room: np.ndarray) -> None:
         spread(spreader, future, spare, True)
         copy(spare, future, width)
         copy(sheet, future, HEAD)
-    error_ratio(spreader.transition)  # clears what the adaptive scheme recorded
+    error_ratio(spreader.transition)  # clears what the step control recorded
 
 
 @inner

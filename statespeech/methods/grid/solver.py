@@ -59,7 +59,7 @@ class Solver(Struct):
     observation: Observation
     work: Workspace
     points: int
-    refinement: float  # times the sub-steps that the adaptive scheme would take
+    refinement: float  # times the sub-steps that the step control would take
     row: int  # of the chunk, when a fault stopped the run
     sheet: Matrix
     spare: Matrix
