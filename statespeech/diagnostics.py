@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 SURE = 4.5  # standard errors
 OUTLIER = 7.0  # standard deviations
 MOST_LAGS = 12
+WILD, LONGEST_RUN, RARE = 4.0, 8, 1e-6  # an innovation, a run of such, and its chance anywhere in the series
 FEWEST_EFFECTIVE = 10
 LARGE_SHARE, LASTING = 0.2, 8  # a Monte Carlo error, of the posterior's spread, over so many samples; twice that at one
 
@@ -58,6 +59,24 @@ def _channels(whitened: np.ndarray | None) -> Iterator[tuple[int, np.ndarray, np
             yield channel, seen, e[seen]
 
 
+def wild_run(e: np.ndarray, dof: float) -> int | None:
+    """Where heavy tails cannot explain so many large innovations of one sign in a row, if anywhere."""
+    if dof == math.inf:
+        return None
+    from scipy import special  # which is slow to import
+
+    for length in range(3, min(len(e), LONGEST_RUN) + 1):
+        runs = sliding_window_view(e, length)
+        least = np.maximum(runs.min(axis=1), -runs.max(axis=1))
+        if least.max() > WILD and 2 * len(e) * special.stdtr(dof, -least.max()) ** length < RARE:
+            return int(least.argmax())
+    return None
+
+
+def has_wild_run(whitened: np.ndarray, dof: float) -> bool:
+    return any(wild_run(e, dof) is not None for _, _, e in _channels(whitened))
+
+
 def model_misfits(t: np.ndarray, whitened: np.ndarray | None, dof: float) -> list[str]:
     found = []
     for channel, seen, e in _channels(whitened):
@@ -65,6 +84,11 @@ def model_misfits(t: np.ndarray, whitened: np.ndarray | None, dof: float) -> lis
             size, time = np.abs(e).max(), t[seen][np.abs(e).argmax()]
             outlier = f"an outlier of {size:.3g} standard deviations at t = {time:g}; try w=StudentT(...)"
             found.append(f"channel {channel} has {outlier}")
+        if (first := wild_run(e, dof)) is not None:
+            found.append(
+                f"channel {channel} has a run of wild samples on one side from t = {t[seen][first]:g}; if the state "
+                "jumped there, the filter lags far behind it: use a larger v, or regimes"
+            )
         found += [f"channel {channel} has {departure}" for departure in _departures(e, dof, 0.0)]
     return found
 
@@ -95,7 +119,7 @@ def particle_misfits(t: np.ndarray, ess: np.ndarray, shares: np.ndarray) -> list
         first, state = np.argwhere(is_large)[0]
         found.append(
             f"the Monte Carlo error of state {state} reaches {shares[:, state].max():.2f} of its spread, and is large "
-            f"first at t = {t[first]:g}, so a peak may have been lost; use ten times the particles and compare two "
-            "seeds, or use Grid or UKF"
+            f"first at t = {t[first]:g}; if the law has several, a peak may have been lost. Use ten times the "
+            "particles and compare two seeds; or use UKF, or Grid for one or two states"
         )
     return found

@@ -12,7 +12,7 @@ import sysconfig
 from collections.abc import Iterator
 from dataclasses import is_dataclass
 from functools import lru_cache, partial
-from inspect import isroutine
+from inspect import getattr_static, isroutine
 from itertools import pairwise
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ import numpy as np
 
 LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 ALWAYS_LIBRARIES = ("builtins", "numpy", "scipy", "statespeech")
+TABLES = ("pandas", "scipy.interpolate")  # packages whose objects hold only data
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 ATOMS = (int, float, str, type(None), np.generic, type)
 
@@ -115,8 +116,14 @@ class Freezer:
             return MethodType(self(value.__func__), self(value.__self__))
         elif isinstance(value, partial):
             return partial(self(value.func), *map(self, value.args), **self(value.keywords))
-        elif isinstance(value, np.ndarray) or type(value).__module__.startswith("pandas"):
+        elif isinstance(value, np.ndarray) or type(value).__module__.startswith(TABLES):
             return copy.deepcopy(value)
+        elif isinstance(value, np.vectorize):
+            return np.vectorize(self(value.pyfunc), value.otypes, excluded=value.excluded, signature=value.signature)
+        elif isinstance(value, staticmethod | classmethod):
+            return type(value)(self(value.__func__))
+        elif isinstance(value, property):
+            return value.getter(self(value.fget))
         elif type(value) in (list, tuple, set):
             return type(value)(map(self, value))
         elif type(value) is dict:
@@ -150,11 +157,17 @@ class Freezer:
         if not hasattr(instance, "__dict__"):
             return instance
         result = self.copies[id(instance)] = copy.copy(instance)
-        seen: set[str] = set()
-        while self._is_users(type(instance).__module__) and (names := self.names - seen):
-            seen |= names
-            for name in names:  # its methods stay its class's, but they are looked at
-                self(getattr(type(instance), name, None))
+        if result is instance:  # such as a member of an Enum
+            return result
+        kind: Any = type(instance)
+        members: dict[str, Any] = {}
+        while self._is_users(kind.__module__) and (names := self.names - members.keys()):
+            members |= {name: self(getattr_static(kind, name, None)) for name in names}
+        own = {name for base in kind.__mro__ if self._is_users(base.__module__) for name in vars(base)}
+        if changed := {name: members[name] for name in members.keys() & own - {"__dict__"}}:
+            # What it reads of its class is frozen in a subclass of its own.
+            facts = {"__module__": kind.__module__, "__slots__": ()}
+            object.__setattr__(result, "__class__", type(kind)(kind.__name__, (kind,), changed | facts))
         vars(result).update({name: self(value) for name, value in vars(instance).items()})
         return result
 

@@ -15,8 +15,8 @@ import numpy as np
 
 from statespeech.codegen.dtypes import WHOLE, common_dtype
 from statespeech.codegen.freezing import rebuilt
-from statespeech.codegen.graph import REAL, Untraceable
-from statespeech.codegen.symbols import apply, array_function, cast, cast_all, is_symbolic, lift, symbolic
+from statespeech.codegen.graph import REAL, Node, Untraceable
+from statespeech.codegen.symbols import SymbolArray, apply, array_function, cast, cast_all, is_symbolic, lift, symbolic
 
 MATH_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "pow": "power"}
 MATH_NAMES |= {"asinh": "arcsinh", "atanh": "arctanh", "lgamma": "gammaln"}
@@ -70,6 +70,13 @@ def _math(function: Any, *arguments: Any) -> Any:
     return cast(result, WHOLE) if name in ("floor", "ceil", "trunc") else result
 
 
+def _as_number(function: Any, value: Any, *arguments: Any) -> Any:
+    """Ask of a symbol's type what would be asked of the number that it stands for."""
+    if isinstance(value, Node):
+        value = cast(np.float64(0), value.kind)
+    return function(np.asarray(value) if type(value) is SymbolArray else value, *arguments)
+
+
 ALLOCATORS: dict[Any, Any] = {
     **{make: partial(_allocate, make) for make in (np.zeros, np.ones, np.eye, np.identity)},
     np.empty: partial(_allocate, np.zeros),
@@ -78,6 +85,7 @@ ALLOCATORS: dict[Any, Any] = {
 STAND_INS: dict[Any, Any] = {
     **{make: partial(_collect, make) for make in (np.array, np.asarray, np.asanyarray)},
     **{function: partial(_math, function) for function in vars(math).values() if type(function) is type(math.exp)},
+    **{question: partial(_as_number, question) for question in (isinstance, np.isscalar)},
     **{make: partial(_seeded, make) for make in (np.random.default_rng, random.Random)},
 }
 
@@ -106,7 +114,9 @@ def traceable(function: Any, more: Mapping[Any, Any]) -> Any:
         if isinstance(value, partial):
             return partial(translate(value.func), *value.args, **value.keywords)
         if isinstance(value, FunctionType) and (value.__module__ or "").partition(".")[0] not in ("numpy", "scipy"):
-            return rebuilt(value, translate, stand_ins)
+            result = rebuilt(value, translate, stand_ins)
+            result.__globals__.setdefault("isinstance", translate(isinstance))
+            return result
         return value
 
     return translate(function)

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from statespeech.codegen.callees import Untraced
+from statespeech.codegen.dtypes import is_sketching
 from statespeech.codegen.freezing import Freezer
 from statespeech.codegen.graph import REAL, Node, Untraceable, evaluate, walk
 from statespeech.codegen.namespace import ALLOCATORS, RandomDraw, traceable
@@ -16,6 +18,11 @@ from statespeech.errors import ModelError
 
 MOST_OPERATIONS = 10_000  # for a vector; a matrix's entries would have to be compiled in any case
 MOST_BRANCHES = 64
+CALLS_PER_CHECK = 61  # for random draws in a function that is called in Python and can reach a generator
+DRAWS = (
+    "{} draws random numbers, which no filter can account for: "
+    "let v and w add the noise, or draw the numbers beforehand and pass them as `inputs`"
+)
 Point = Mapping[str, np.ndarray]  # a value for each kind of leaf
 
 
@@ -80,8 +87,13 @@ def _wrap(function: UserFunction, arguments: Mapping[str, Any], p: Any, example:
         inputs.extend(lift(value).flat)
     shape = function({**values_at(example, arguments), "p": p}).shape
 
+    survey, calls = _survey(function, p), count()
+
     def flat(vector: np.ndarray) -> np.ndarray:
+        draws = survey.draws() if survey.generators and next(calls) % CALLS_PER_CHECK == 0 else None
         result = function({"p": p, **{role: vector[place] for role, place in places.items()}})
+        if draws and draws != survey.draws():  # it may draw only at some times or states
+            raise ModelError(DRAWS.format(function.name))
         if result.shape != shape:
             raise ModelError(f"{function.name} returned shape {result.shape}, having first returned {shape}")
         return result.ravel()
@@ -104,9 +116,12 @@ def record_in_time(function: UserFunction, arguments: Mapping[str, Any], p: Any,
     """The same at one state, for a function that has no whole trace."""
     if _survey(function, p).catches:
         raise Untraceable("it catches exceptions")
-    stand_in = traceable(function.function, ALLOCATORS)
-    with np.errstate(all="ignore"):
-        return _explore(lambda: function.invoke(stand_in, {**arguments, "x": x.copy(), "p": p}))
+    stand_in, token = traceable(function.function, ALLOCATORS), is_sketching.set(True)
+    try:
+        with np.errstate(all="ignore"):
+            return _explore(lambda: function.invoke(stand_in, {**arguments, "x": x.copy(), "p": p}))
+    finally:
+        is_sketching.reset(token)
 
 
 def _survey(function: UserFunction, p: Any) -> Freezer:
@@ -148,7 +163,4 @@ def trace(function: UserFunction, arguments: Mapping[str, Any], p: Any, points: 
             result = _trace(function, arguments, p, points)
         if survey.draws() == draws:
             return result
-    raise ModelError(
-        f"{function.name} draws random numbers, which no filter can account for: "
-        "let v and w add the noise, or draw the numbers beforehand and pass them as `inputs`"
-    )
+    raise ModelError(DRAWS.format(function.name))

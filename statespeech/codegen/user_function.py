@@ -10,7 +10,8 @@ import numpy as np
 from statespeech.codegen.freezing import read
 from statespeech.errors import ModelError
 
-TIME_NAMES = re.compile(r"(?i)_*(tt?|t[ikn0-9]|t_\w*|(\w+_)?times?(_\w+)?|now|days?|years?|hours?|seconds?)_*")
+UNITS = "m?s|sec|seconds?|min|minutes?|h|hr|hours?|days?|years?"
+TIME_NAMES = re.compile(rf"_*(tt?|t_?[ikn]|now|(current_)?time|(t|time)_({UNITS})|seconds?|hours?|days?|years?)_*")
 NEVER_FILLED = ("dt", "rng")
 
 

@@ -5,6 +5,8 @@ This is the usual integral controller (Hairer, Nørsett and Wanner 1993, II.4), 
 
 import math
 
+import numpy as np
+
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.structs import Matrix, Struct, struct, unset
 
@@ -13,9 +15,11 @@ SAFETY = 0.7  # the share of the longest acceptable sub-step that is aimed at
 MOST_GROWTH, MOST_SHRINKAGE = 1.03, 8.0  # of the sub-step; a quiet interval says little about the next
 MOST_SUBSTEPS = 2**22  # in one interval
 STIFF = 0.42  # the `BRAKING` where rate × step is a half
-# The solver's sums for each component. The first three are squared errors, each followed by the squares that it is an
-# error in. The last is how far the slopes' change opposes the velocity.
-DRIFT, SPREAD, DIFFUSION, BRAKING, SUMS = 0, 2, 4, 6, 7
+# The solver's sums for each component, over sub-steps that weigh by their squared length. The first three are squared
+# errors, each followed by the squares that it is an error in. Then: how far the slopes' change opposes the velocity;
+# and the squares of one lane's velocity, of its change, and of the spread in velocity about it.
+DRIFT, SPREAD, DIFFUSION, BRAKING, MOTION, CHANGE, WIDTH, SUMS = 0, 2, 4, 6, 7, 8, 9, 10
+MOST_MOTION, UNSPREAD_MOTION = 1e6, 1e4  # in units of the spread; the second is taken for a state that has none
 
 
 @struct
@@ -31,26 +35,45 @@ class Controller(Struct):
     steady: bool = unset()  # never slow down
 
 
+@inline
+def _motion_error(sums: np.ndarray, i: int, has_spread: bool) -> float:
+    """The error over two radians of the motion, in units of the spread, which a large motion can dwarf."""
+    if not (sums[i, DRIFT] > 0 and sums[i, MOTION] > 0):
+        return 0.0
+    motion = UNSPREAD_MOTION
+    if has_spread:
+        is_known = sums[i, WIDTH] <= 1e-18 * sums[i, MOTION]
+        motion = 0.0 if is_known else min(math.sqrt(sums[i, MOTION] / sums[i, WIDTH]), MOST_MOTION)
+    # Two measures of (rate × step)⁴. The first is too large at a jump, and the second at a turning point.
+    fourth = min(16 * sums[i, DRIFT] / sums[i, DRIFT + 1], (sums[i, CHANGE] / sums[i, MOTION]) ** 2)
+    return motion * fourth / 60
+
+
 @inner
 def estimate_error(controller: Controller) -> float:
     """How many times the sub-steps that it took the solver needed to meet the tolerance. Clears its record.
 
     Each error is relative within one component, so units do not matter.
     """
-    sums, worst = controller.sums, 0.0
+    sums, tolerance, worst, has_spread = controller.sums, controller.tolerance, 0.0, False
     for i in range(len(sums)):
+        has_spread |= sums[i, WIDTH] > 1e-18 * sums[i, MOTION]
+    for i in range(len(sums)):
+        excess = _motion_error(sums, i, has_spread) / tolerance
+        if excess > worst**4:
+            worst = math.sqrt(math.sqrt(excess))
         if sums[i, BRAKING] > 0:  # the embedded estimate vanishes where rate × step is one, and this does not
             worst = max(worst, (sums[i, BRAKING] / sums[i, SPREAD + 1] / STIFF) ** 2)
-        sums[i, BRAKING] = 0.0
         for kind in range(DRIFT, BRAKING, 2):
             error, size = sums[i, kind], sums[i, kind + 1]
-            sums[i, kind] = sums[i, kind + 1] = 0.0
             if error != 0:
                 if kind == DIFFUSION:  # of the first order in the sub-step
-                    ratio = error / size / 2 / controller.tolerance
+                    ratio = error / size / 2 / tolerance
                 else:  # of the second: (rate × step)² / 12, which is the error in a stationary variance
-                    ratio = math.sqrt(math.sqrt(error / size) / 3 / controller.tolerance)
+                    ratio = math.sqrt(math.sqrt(error / size) / 3 / tolerance)
                 worst = max(worst, ratio) if ratio < math.inf else math.inf
+        for kind in range(SUMS):
+            sums[i, kind] = 0.0
     return worst
 
 

@@ -17,10 +17,12 @@ from statespeech.codegen.operations import COMPARISONS
 from statespeech.codegen.program import NO_PROGRAM, BlockFunction, Program, run
 from statespeech.codegen.trace import record_in_time
 from statespeech.codegen.user_function import UserFunction
+from statespeech.errors import ModelError
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.memory import block
 from statespeech.kernels.simd import LANES, lane_numbers, store, where
 from statespeech.kernels.structs import Matrix, Struct, struct
+from statespeech.model.couplings import unchanging
 from statespeech.model.equations import Equations
 
 JUMPS = {*COMPARISONS, "floor", "fmod", "absolute", "maximum", "minimum"}
@@ -63,6 +65,21 @@ def _signature(outputs: Iterable[Any]) -> tuple[list[Any], list[Any]]:
     return signature, phases
 
 
+def _refuse_timed_windows(outputs: list[Any], equations: Equations) -> None:
+    """A window that opens at a time held in the state differs from lane to lane, and leaves no trace once it shuts."""
+    edges = 0
+    for node in walk(outputs):
+        if node.name in COMPARISONS and node.reads & Reads.TIME and node.reads & Reads.STATE:
+            parts = walk([node])
+            if unchanging(equations)[[part.detail for part in parts if part.name == "state"]].all():
+                edges += 2 if any(part.name in ("absolute", "fmod") for part in parts) else 1
+    if edges > 1:
+        raise ModelError(
+            "g or v switches on and off at times that the state holds, and the default sub-steps could miss that: "
+            "pass a step= well under the window's length, or make the times params"
+        )
+
+
 def timetable(equations: Equations) -> Timetable:
     outputs, is_blind = [], False
     for name, values in ("g", equations.g), ("v", equations.v):
@@ -75,6 +92,7 @@ def timetable(equations: Equations) -> Timetable:
                 continue
             is_blind = True
     is_blind |= any(node.name == "call" and _is_clock(node) for node in walk(outputs))
+    _refuse_timed_windows(outputs, equations)
     signature, phases = _signature(outputs)
     parts = substitute([*signature, *phases], {id(equations.known[TIME]): equations.x[0]})
     return Timetable(BlockFunction(parts) if parts else None, len(signature), is_blind)

@@ -79,7 +79,8 @@ def _fit_by(
 def _by_better_methods(fit_by: Callable[..., tuple[Fit, Dispute | None]], result: Fit, disputed: Dispute) -> Fit:
     """Fit again by the UKF, and if that is disputed too then by the referee, from the top that it thought highest."""
     evaluations = result.evaluations
-    for method in dict.fromkeys([disputed.referee] if result.model.regimes else [UKF(), disputed.referee]):
+    methods = list(dict.fromkeys([disputed.referee] if result.model.regimes else [UKF(), disputed.referee]))
+    for method in methods:
         with suppress(*INVALID):  # the earlier result then stands, with its objection
             other, against = fit_by(method, result.model)
             evaluations += other.evaluations
@@ -87,6 +88,8 @@ def _by_better_methods(fit_by: Callable[..., tuple[Fit, Dispute | None]], result
                 return replace(other, evaluations=evaluations)
             if against.height > disputed.height:
                 result, disputed = other, against
+                if methods == [UKF()]:  # particles could not follow the data at the first top, but can at this one
+                    methods.append(against.referee)
     return replace(result, evaluations=evaluations)
 
 

@@ -27,7 +27,8 @@ from statespeech.regimes.gaussian_sum import GaussianSum
 SHIFT, CRUDE_SHIFT = 0.5, 2.0  # standard errors, by which a more exact or a cruder likelihood may move a parameter
 RISE, RISE_PER_SAMPLE = 3.0, 0.02  # by which it may differ at the top
 ALIKE = 0.2  # the distance between two likelihoods' terms, which also bounds the bias, in standard errors
-VOUCHING = 0.05  # the RMS gap in their terms, beyond which two Gaussian filters may agree on a top and both be wrong
+# RMS gaps in two Gaussian filters' terms. Past the first they may share a false top, and past the second one is lost.
+VOUCHING, DISOWNING = 0.05, 0.2
 FEWEST_PARTICLES, MOST_PARTICLES = 1000, 16_000
 WANTED_NOISE, USELESS_NOISE = 0.5, 2.0  # of the particles' log-likelihood
 NOISY_RADIUS = 2.5  # standard errors
@@ -95,8 +96,8 @@ def _rival(likelihood: Likelihood) -> Method | None:
     return UKF() if isinstance(method, EKF) else EKF() if isinstance(method, UKF) else None
 
 
-def _by_rival(landscape: Landscape, summit: Summit, rival: Method, shift: float) -> tuple[Dispute | None, bool]:
-    """Its dispute, and whether it vouches for the top."""
+def _by_rival(landscape: Landscape, summit: Summit, rival: Method, shift: float) -> tuple[Dispute | None, float]:
+    """Its dispute, and the RMS gap between its terms and ours."""
     other = landscape.likelihood.by(rival)
     other.rate = landscape.likelihood.rate
     try:
@@ -105,8 +106,8 @@ def _by_rival(landscape: Landscape, summit: Summit, rival: Method, shift: float)
     except INVALID:
         complaint = "cannot run there"
     if complaint:
-        return Dispute(f"{type(rival).__name__} {complaint}", rival, -math.inf), False
-    return None, bool(np.mean((terms - summit.point.terms) ** 2) < VOUCHING**2)
+        return Dispute(f"{type(rival).__name__} {complaint}", rival, -math.inf), math.inf
+    return None, math.sqrt(np.mean((terms - summit.point.terms) ** 2))
 
 
 def _try_particles(likelihood: Likelihood, values: np.ndarray, count: int) -> tuple[Likelihood, np.ndarray, float]:
@@ -137,10 +138,14 @@ def dispute(landscape: Landscape, summit: Summit) -> Dispute | None:
     if is_gaussian or not isinstance(likelihood.method, GaussianFilter | GaussianSum | Ensemble):
         return None
     rival = _rival(likelihood)
-    doubt, vouches = _by_rival(landscape, summit, rival, SHIFT) if rival else (None, False)
-    if vouches:
+    doubt, gap = _by_rival(landscape, summit, rival, SHIFT) if rival else (None, math.inf)
+    if gap < VOUCHING:
         return None
     if not any(equations.calls_python for equations in likelihood.equations):  # or particles would take hours
         with suppress(*INVALID):
             return _by_particles(landscape, summit)
-    return _by_rival(landscape, summit, rival, CRUDE_SHIFT)[0] if isinstance(rival, EKF) else doubt
+    if isinstance(rival, EKF):
+        return _by_rival(landscape, summit, rival, CRUDE_SHIFT)[0]
+    if rival and not doubt and gap > DISOWNING:
+        return Dispute(f"{type(rival).__name__} gives the samples other likelihoods there", rival, -math.inf)
+    return doubt

@@ -22,7 +22,8 @@ NUDGE = 1e-7  # of a turn
 def _period(node: Node, operands: list[float], example: Point) -> float:
     """A node's period, given those of its operands. Zero means that it is no angle."""
     if node.name == "arctan2":
-        return 2 * math.pi
+        across = node.operands[1]
+        return 0.0 if not isinstance(across, Node) and across > 0 else 2 * math.pi  # that one never passes ±π
     operands = operands[node.name == "where" :]
     periods = [period for period in operands if period]
     if not periods or not math.isclose(min(periods), max(periods), rel_tol=1e-3):
@@ -75,11 +76,17 @@ def tried_periods(h: UserFunction, points: Sequence[Mapping[str, Any]], channels
     return periods
 
 
-def with_declared(periods: np.ndarray, angles: Sequence[int]) -> np.ndarray:
-    declared, channels = np.atleast_1d(angles), np.arange(len(periods))
-    if declared.size and not (declared.dtype.kind in "iu" and np.isin(declared, channels).all()):
-        raise ModelError(f"angles must list channels of h, from 0 to {channels[-1]}, not {angles!r}")
-    return np.where(np.isin(channels, declared) & (periods == 0), 2 * math.pi, periods)
+def with_declared(periods: np.ndarray, angles: Sequence[int] | Mapping[int, float]) -> np.ndarray:
+    declared = np.array(list(angles)) if isinstance(angles, Mapping) else np.atleast_1d(angles)
+    if declared.size and not (declared.dtype.kind in "iu" and np.isin(declared, np.arange(len(periods))).all()):
+        raise ModelError(f"angles must list channels of h, from 0 to {len(periods) - 1}, not {angles!r}")
+    periods = periods.copy()
+    for channel in declared:
+        turn = angles[channel] if isinstance(angles, Mapping) else periods[channel] or 2 * math.pi
+        if not (isinstance(turn, int | float | np.number) and 0 <= turn < math.inf):
+            raise ModelError(f"angles must give a whole turn for each channel, or 0 if it is no angle, not {angles!r}")
+        periods[channel] = turn
+    return periods
 
 
 def nearest(h: np.ndarray, y: Any, periods: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Which components of the state bear on which, as the trace and the zeros in its matrices show."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,16 +49,18 @@ def _unseen(equations: Equations) -> np.ndarray:
     return ~is_seen
 
 
+def unchanging(equations: Equations) -> np.ndarray:
+    """(d,): whether each component has neither noise nor drift, as far as three points show."""
+    is_quiet = equations.stirring.rates == 0
+    with np.errstate(all="ignore"), suppress(CallFailed):
+        changes = [evaluate(equations.g, at) - at["state"] * equations.discrete for at in equations.points()]
+        return is_quiet & (np.abs(np.nan_to_num(changes)).max(axis=0) == 0)
+    return is_quiet
+
+
 def _constants(equations: Equations) -> np.ndarray:
     frozen = equations.stirring.frozen
-    if not len(frozen) or not equations.noises:
-        return frozen
-    try:
-        with np.errstate(all="ignore"):
-            changes = [evaluate(equations.g, at) - at["state"] * equations.discrete for at in equations.points()]
-    except CallFailed:
-        return frozen
-    return frozen[np.abs(np.nan_to_num(changes)).max(axis=0)[frozen] == 0]
+    return frozen[unchanging(equations)[frozen]] if len(frozen) and equations.noises else frozen
 
 
 def couplings(equations: Equations) -> Couplings:

@@ -69,7 +69,7 @@ class Equations:
         start: Gaussian,
         p: Any,
         example: tuple[float, np.ndarray],
-        angles: Sequence[int],
+        angles: Sequence[int] | Mapping[int, float],
     ) -> None:
         self.parts, self.discrete, self.law, self.start, self.p, self.example = parts, discrete, law, start, p, example
         self.size, self.inputs = len(start.mean), len(example[1])

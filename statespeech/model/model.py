@@ -72,7 +72,7 @@ class Model:
     x0  a `Gaussian`, a point, or a function of `p` that returns either.
 
     With `regimes`, a hidden Markov chain switches some of the parameters; see `Regimes`. `angles` lists the channels
-    that are angles in radians; one that h computes by `arctan2` is an angle unasked.
+    that are angles in radians, or maps each to its whole turn. One that h computes by `arctan2` is an angle unasked.
 
     A model keeps the values that its functions' globals and closures had when it was built.
     """
@@ -84,7 +84,7 @@ class Model:
     x0: Any
     params: Mapping[str, Any] = field(default_factory=dict)
     regimes: Regimes | None = None
-    angles: Sequence[int] = ()
+    angles: Sequence[int] | Mapping[int, float] = ()
     start: Gaussian = field(init=False)
     chain: Chain = field(init=False)  # only with regimes
     variants: tuple["Model", ...] = field(init=False)  # the ordinary model that holds in each regime
@@ -147,6 +147,8 @@ class Model:
             lines[0] += f", in {len(self.variants)} regimes"
         for name in self._parts:
             lines.append(f"  {name}: {equations.routes[name] if equations else 'traced at the first run'}")
+        if equations and (angles := np.flatnonzero(equations.periods)).size:
+            lines.append("  angles: " + ", ".join(f"channel {i} turns in {equations.periods[i]:.6g}" for i in angles))
         if self.params:
             lines.append("  params: " + ", ".join(f"{name}={value}" for name, value in self.params.items()))
         return "\n".join(lines)

@@ -30,7 +30,8 @@ PATIENCE = 2**25  # operations within one interval, about 10 ms, between looks f
 
 
 def _positive(name: str, value: Any) -> float | None:
-    if value is not None and not (isinstance(value, int | float | np.number) and 0 < value < math.inf):
+    is_number = isinstance(value, int | float | np.number) and not isinstance(value, np.timedelta64)
+    if value is not None and not (is_number and 0 < value < math.inf):
         raise ModelError(f"{name} must be a positive number, not {value!r}")
     return value if value is None else float(value)
 

@@ -134,7 +134,7 @@ def require_single_steps(t: np.ndarray, spans: np.ndarray, longest: float) -> No
     """Refuse times to forecast that lie so far after the one before that steps must be missing."""
     if (is_far := spans > 1.5 * longest).any():
         raise ModelError(
-            f"this model takes one step for each time, but t = {t[is_far.argmax()]:g} lies {spans[is_far][0]:g} after "
+            f"this model takes one step for each time, but t = {t[is_far.argmax()]} lies {spans[is_far][0]:g} after "
             "the time before it, more than any sample did: give the time of every step, evenly spaced"
         )
 

@@ -45,6 +45,10 @@ class Law:
         """Points (k, d) outside whose hull the density is under exp(-depth) of its peak, or has no mass to speak of."""
         raise NotImplementedError
 
+    def support(self) -> np.ndarray:
+        """(2, d): bounds below and above each component."""
+        return np.outer([-math.inf, math.inf], np.ones(len(self.mean)))
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}(mean={self.mean}, std={self.std})"
 
@@ -134,6 +138,9 @@ class Uniform(Law):
     def outline(self, depth: float) -> np.ndarray:
         return _corners(self.low, self.high)
 
+    def support(self) -> np.ndarray:
+        return np.array([self.low, self.high])
+
 
 class Independent(Law):
     """One continuous SciPy distribution for each component, such as `Independent(scipy.stats.gamma(2))`."""
@@ -152,6 +159,9 @@ class Independent(Law):
 
     def outline(self, depth: float) -> np.ndarray:
         return _corners(*np.transpose([part.ppf([1e-9, 1 - 1e-9]) for part in self.components]))
+
+    def support(self) -> np.ndarray:
+        return np.transpose([part.support() for part in self.components])
 
 
 class Mixture(Law):
@@ -177,6 +187,10 @@ class Mixture(Law):
 
     def outline(self, depth: float) -> np.ndarray:
         return np.concatenate([part.outline(depth) for part in self.parts])
+
+    def support(self) -> np.ndarray:
+        bounds = np.concatenate([part.support() for part in self.parts])
+        return np.array([bounds.min(axis=0), bounds.max(axis=0)])
 
 
 class Samples(Law):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statespeech.diagnostics import LASTING, error_shares, particle_misfits
 from statespeech.errors import ModelError
 from statespeech.methods.driver import drive
 from statespeech.methods.faults import require_count
@@ -20,10 +21,10 @@ from statespeech.methods.record import Record
 from statespeech.methods.snapshot import progress, restore
 from statespeech.model.model import Model
 from statespeech.model.problem import Options
-from statespeech.model.series import Series
+from statespeech.model.series import Series, check_series, require_observations
 from statespeech.regimes.choice import method_for
 from statespeech.results import Posterior, Prior
-from statespeech.streaming.lag import Rows, lag_for
+from statespeech.streaming.lag import Rows, join, lag_for, part
 from statespeech.streaming.stream import Sequel, Stream
 from statespeech.verbs import check_method, sample_moments
 
@@ -52,6 +53,7 @@ class Online(Stream):
 
     With a `lag`, each estimate is held back until that many more samples have come, and is then given all of them.
     `latest` is the newest sample's filtered `Estimate`, and `log_likelihood` is that of all the samples so far.
+    `misfits` holds the first signs that a particle filter's particles were too few.
     """
 
     _single: Any = None  # the arrays that `_update_quickly` uses
@@ -74,6 +76,8 @@ class Online(Stream):
         self.lag = 0 if lag == 0 else require_count("lag, in samples,", lag)
         self.latest: Any = None
         self.log_likelihood = self._variance = 0.0
+        self.misfits: list[str] = []
+        self._recent: Rows = {}
         self._smoother = lag_for(self._method, self.keep, self.lag) if self.lag else None
 
     @property
@@ -96,8 +100,10 @@ class Online(Stream):
         """
         if self._single and type(t) in TIMES and (estimate := self._update_quickly(t, y, inputs)):
             return estimate
-        if y is None:
-            raise ModelError("y is None; mark a missing sample with NaN")
+        if y is None and np.ndim(t) == 0:
+            example = check_series([t], inputs=None if inputs is None else [inputs]).example()
+            y = np.full(self.model.equations(*example).channels, np.nan)
+        require_observations(y)
         sequel, smoother = self._check(t, y, inputs), self._smoother
         if smoother:
             pieces = []
@@ -120,11 +126,18 @@ class Online(Stream):
         self.latest = _estimate(results, -1)
         self.log_likelihood += float(results["log_likelihoods"].sum())
         self._variance += float(np.sum(results.get("log_likelihood_variances", 0.0)))
+        if "mc_error" in results and not self.misfits:
+            self._watch_particles(results)
         if type(record) is Record and not self.lag and self.samples > 1 and not self._single:
             record, place = self._run.record(1), self._place
             outputs = (record.mean, record.std, record.cov, record.innovations, record.whitened_innovations)
             self._single = (place.t, place.y[0], place.inputs[0], record, *(output[0] for output in outputs))
         return results
+
+    def _watch_particles(self, rows: Rows) -> None:
+        shares = error_shares(rows["mc_error"], rows["mean"], rows["std"])
+        recent = join(self._recent, {"t": rows["t"], "ess": rows["ess"], "shares": shares})
+        self.misfits, self._recent = particle_misfits(**recent), part(recent, 1 - LASTING)
 
     def _results(self, sequel: Sequel, record: Any) -> Rows:
         results = self._method.results(self._problem, record)
@@ -218,4 +231,5 @@ class Online(Stream):
         return self._posterior(rows, Prior) if np.ndim(t) else _estimate(rows, 0)
 
     def __repr__(self) -> str:
-        return f"Online {type(self.method).__name__} with lag {self.lag}, after {self.samples} samples"
+        heading = f"Online {type(self.method).__name__} with lag {self.lag}, after {self.samples} samples"
+        return "\n".join([heading, *(f"  the particles were too few: {line}" for line in self.misfits)])

@@ -16,7 +16,7 @@ from statespeech.methods.snapshot import progress, restore
 from statespeech.model.model import Model, require_model
 from statespeech.model.noise import Density, PerSample, StudentT
 from statespeech.model.problem import Options, Problem
-from statespeech.model.series import Chunk, Series, check_series, first_span, require_single_steps
+from statespeech.model.series import ROUNDING, Chunk, Series, check_series, first_span, require_single_steps
 
 PLACE = ("t", "y", "inputs", "index", "time_before", "inputs_before", "origin", "first_span")
 
@@ -44,6 +44,8 @@ class Sequel(Series):
         """
         place = self.place
         spacing = (place.time_before - place.origin) / (place.index - 1) if place.index > 1 else math.inf
+        if place.index > 1 and abs(spacing - place.first_span) * (place.index - 1) <= ROUNDING * abs(place.time_before):
+            spacing = place.first_span  # far from zero, this has the digits that the times lack
         spans = np.diff(self.t, prepend=place.time_before)
         steps = spans / spacing
         if not (abs(longest / spacing - 1) < 0.01 and np.abs(steps - steps.round()).max() < 0.01):

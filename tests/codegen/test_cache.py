@@ -69,8 +69,12 @@ PROGRAM = "assert ss.simulate(ss.Model(lambda x: -x**5, lambda x: 7 * x, 0, 0, [
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda content: b"", lambda content: content[:-900] + bytes(300) + content[-600:]],
-    ids=["empty", "holed"],
+    [
+        lambda content: b"",
+        lambda content: content[:-900] + bytes(300) + content[-600:],
+        lambda content: content[: content.rfind(b"(") + 1],
+    ],
+    ids=["empty", "holed", "unclosed"],
 )
 def test_a_damaged_cache_costs_one_compilation(damage, tmp_path):
     compiles_in_a_new_process(PROGRAM, STATESPEECH_CACHE=str(tmp_path))

@@ -18,6 +18,9 @@ FORCES = {
     "regular doses": (lambda t: 50.0 * (t % 1.7 < 0.02), [1.7 * k + end for k in range(7) for end in (0, 0.02)]),
     "the crests of a wave": (lambda t: 9.0 * (np.sin(t) > 0.9999), np.arccos(0.9999) * np.array([-1, 1, -1, 1])),
     "a smooth pulse": (lambda t: 99 * np.exp(-(((t - 8.3) / 0.01) ** 2)), [8.2, 8.3, 8.4]),
+    "a periodic bump": (lambda t: np.exp(20 * (np.cos(t - 1) - 1)), [1, 1 + 2 * np.pi]),
+    "a periodic spike": (lambda t: 9 * ((1 + np.cos(t - 1.3)) / 2) ** 2000, [1.2, 1.3, 1.4, 7.5, 7.6, 7.7]),
+    "windows added as truths": (lambda t: 50 * ((2.31 < t < 2.33) + (7.31 < t < 7.33)), [2.31, 2.33, 7.31, 7.33]),
     "a ramp in a table": (lambda t: np.interp(t, [8.1, 8.15, 8.2], [0, 40, 0]), [8.1, 8.15, 8.2]),
 }
 FORCES["the crests of a wave"][1][:] += np.pi * np.array([0.5, 0.5, 2.5, 2.5])
@@ -138,3 +141,26 @@ def test_an_interrupt_stops_one_interval_that_would_take_hours(run):
     finally:
         signal.signal(signal.SIGALRM, previous)
     assert type(run(well, [0, 0.1], 0.01)) is type(expected)
+
+
+def test_a_periodic_bump_counts_in_full_between_sparse_samples():
+    bumps = model(lambda x, t: np.exp(2000 * (np.cos(t - 1) - 1)), v=0)
+    assert ss.simulate(bumps, [0, 24]).x[1, 0] == pytest.approx(4 * 2 * np.pi * special.i0e(2000), rel=1e-3)
+
+
+@pytest.mark.parametrize("window", [lambda x, t: x[0] < t < x[0] + 0.1, lambda x, t: abs(t - x[0]) < 0.05])
+def test_a_dose_at_a_time_that_the_state_holds_asks_for_a_step(window):
+    late = model(lambda x, t: np.array([0, 10 * window(x, t)]), v=0, x0=[7.3, 0])
+    with pytest.raises(ss.ModelError, match="pass a step="):
+        ss.simulate(late, [0, 12])
+    assert ss.simulate(late, [0, 12], step=1e-4).x[1, 1] == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("method", [ss.EKF(), ss.UKF(), ss.Zakai(10_000)])
+@pytest.mark.parametrize("swing", [1e3, 1e5])
+def test_sub_steps_stay_within_the_spread_of_a_motion_that_dwarfs_it(swing, method):
+    linear = ss.Model([[0, 1], [-9, -0.3]], [[1, 0]], [0, 0.3], ss.PerSample(0.01), ss.Gaussian([swing, 0], [1, 2]))
+    stepped = linear.replace(g=lambda x: np.array([x[1], -9 * x[0] - 0.3 * x[1] + 1e-14 * np.sin(x[0])]))
+    truth = ss.simulate(linear, np.arange(40) * 0.7, seed=0)
+    exact, post = ss.filter(linear, truth.t, truth.y, ss.EKF()), ss.filter(stepped, truth.t, truth.y, method, seed=0)
+    assert np.abs((post.mean - exact.mean) / exact.std).max() < (0.03 if post.ess is None else 0.1)

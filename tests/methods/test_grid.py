@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import statespeech as ss
+from benchmarks.calibration.exact import forward_backward
 from tests.linear_models import gaps, oscillator, rms
 
 
@@ -124,3 +125,21 @@ def test_a_law_with_heavy_tails_is_not_widened_by_too_few_points():
     t = np.arange(31) * 0.1
     paths = ss.simulate(model, t, 200_000, step=0.002, seed=0, observe=False).x[:, -1]
     assert_allclose(ss.forward(model, t, ss.Grid()).std[-1], paths.std(axis=0), rtol=0.02)
+
+
+@pytest.mark.parametrize("verb", [ss.filter, ss.smooth])
+def test_a_noiseless_component_may_decay_to_nothing(verb):
+    model = ss.Model([[-5, 0], [5, -0.2]], [[0, 1]], [0, 0.3], ss.PerSample(0.1), ss.Gaussian([1, 1], 1))
+    truth = ss.simulate(model, np.arange(160), seed=0)
+    post, exact = verb(model, truth.t, truth.y, ss.Grid()), verb(model, truth.t, truth.y, ss.EKF())
+    assert np.abs((post.mean - exact.mean)[:, 1] / exact.std[:, 1]).max() < 0.02
+
+
+def test_a_level_shift_under_heavy_tails_is_followed_and_reported():
+    model, t = ss.Model(0, [[1]], 0.1, ss.StudentT(0.1, dof=4), ss.Gaussian(0, 0.3)), np.arange(30)
+    y, x = 0.1 * np.random.default_rng(0).normal(size=30) + 2 * (t >= 15), np.linspace(-3, 5, 1601)
+    moves, densities = stats.norm.pdf(x, x[:, None], 0.1) * (x[1] - x[0]), stats.t.pdf(y[:, None], 4, x, 0.1)
+    exact = forward_backward(x, stats.norm.pdf(x, 0, 0.3), moves, densities)
+    assert ss.filter(model, t, y, ss.Grid()).log_likelihood == pytest.approx(exact.log_likelihood, abs=0.01)
+    for method in (ss.Zakai(), ss.UKF()):
+        assert "a run of wild samples on one side from t = 15" in repr(ss.filter(model, t, y, method, seed=0))

@@ -59,3 +59,13 @@ def test_a_forecast_of_a_bearing_at_its_cut_is_narrow():
 def test_a_channel_that_is_not_there_is_refused():
     with pytest.raises(ss.ModelError, match="angles must list channels"):
         ss.Model(0, bearing, 0, 1.0, [1, 1], angles=[1])
+
+
+def test_a_channel_can_be_given_its_own_turn_or_none():
+    def reading(h, angles):
+        model = ss.Model(0, h, 0, ss.PerSample(1.0), ss.Gaussian([0, 1], [100, 0]), angles=angles)
+        return ss.filter(model, [0], [350.0], ss.EKF()).mean[0, 0]
+
+    assert reading(lambda x: x[0], {0: 360}) == pytest.approx(-10, abs=0.1)
+    assert reading(lambda x: x[0] + np.arctan2(0, x[1]), {0: 0}) == pytest.approx(350, abs=0.1)
+    assert reading(lambda x: x[0] + np.arctan2(x[1] - 1, 1), ()) == pytest.approx(350, abs=0.1)  # it cannot pass ±π

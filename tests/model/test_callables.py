@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import interpolate, stats
 
 import statespeech as ss
 
@@ -63,6 +63,9 @@ def test_a_seeded_generator_inside_a_callable_is_a_constant():
     [
         ({"g": ss.Discrete(lambda x, dt: x + dt)}, "`dt` that nothing fills"),
         ({"g": lambda x, theta: -theta * x}, "read p.theta"),
+        ({"g": lambda x, T: -x / T}, "`T` that nothing fills"),
+        ({"g": lambda x, t0: -x / t0}, "`t0` that nothing fills"),
+        ({"g": lambda x, t_half: -x / t_half}, "`t_half` that nothing fills"),
         ({"w": ss.PerSample(lambda x: 0.1 * x)}, "`x` that nothing fills"),
         ({"v": lambda sigma: sigma, "params": {"sigma": 2}}, "would get x and not the parameter"),
         ({"g": lambda x, days: x / days, "params": {"days": 2}}, "would get t and not the parameter"),
@@ -97,3 +100,35 @@ def test_a_copy_keeps_the_values_that_the_model_was_built_with(again, monkeypatc
 def test_a_fit_uses_the_values_that_the_model_was_built_with():
     models = [model_of(h=lambda p: p.mean + shift, params={"mean": 0.0}) for shift in (1.0, 2.0)]  # noqa: B023
     assert ss.fit(models[0], [0, 1], [4.5, 5.5], free="mean").params["mean"] == pytest.approx(4, abs=1e-3)
+
+
+@pytest.mark.parametrize("again", [identity, lambda m: pickle.loads(pickle.dumps(m)), lambda m: m.replace(v=0)])
+def test_a_copy_keeps_what_methods_classes_and_wrappers_read(again, monkeypatch):
+    class Plant:
+        gain = 1.0
+
+        @property
+        def rate(self):
+            return RATE * self.gain
+
+        def __call__(self, x):
+            return -self.rate * x
+
+    plant, table, each = Plant(), interpolate.interp1d([-9, 9], [9.0, -9.0]), np.vectorize(decay)
+    models = [model_of(g) for g in (plant, lambda x: plant(x), lambda x: table(x), lambda x: each(x))]
+    monkeypatch.setitem(globals(), "RATE", 5.0)
+    Plant.gain, table.y[:] = 5.0, 0
+    for model in models:
+        assert ss.simulate(again(model), [0, 1]).x[1, 0] == pytest.approx(np.exp(-1), rel=1e-3)
+
+
+def test_a_draw_that_begins_late_in_the_run_is_refused():
+    rain = np.array([0, 0, 1, 1])
+    with pytest.raises(ss.ModelError, match="draws random numbers"):
+        ss.simulate(model_of(lambda x, t: -x + (RNG.normal() if rain[int(t)] else 0)), [0, 1, 2, 3])
+
+
+@pytest.mark.parametrize("is_number", [lambda a: np.isscalar(a), lambda a: isinstance(a, float)])
+def test_a_callable_that_asks_for_a_type_gets_numpy_s_answer(is_number):
+    model = model_of(1, h=lambda x: min(x[0], 1000) if is_number(x[0]) else x[0], w=ss.PerSample(0))
+    assert ss.simulate(model, [0, 2000]).y[1, 0] == 1000

@@ -154,7 +154,6 @@ def test_memory_does_not_grow(lag):
         ((T[5], 0.0, np.zeros(1)), "1 columns"),
         ((T[5], np.zeros(2), np.array([np.nan])), "must be finite"),
         ((T[5], np.zeros(2)), "inputs has 0 columns"),
-        ((T[5], None, np.zeros(1)), "NaN"),
     ],
 )
 def test_a_refused_sample_leaves_the_stream_as_it_was(sample, message, y):
@@ -242,3 +241,17 @@ def test_lagged_particles_agree_with_the_kalman_smoother_when_precise_samples_fo
     assert (abs(found.mean - exact.mean) < 5 * found.mc_error).all()
     assert (found.mc_error < 0.1 * exact.std)[16:32].all()
     np.testing.assert_allclose(found.std, exact.std, rtol=0.2)
+
+
+def test_none_is_a_missing_sample_from_the_first_on():
+    model = ss.Model(0, [[1], [2]], 1, ss.PerSample(1), ss.Gaussian(0, 1))
+    online = ss.Online(model, ss.EKF())
+    stds = [online.update(t, y).std for t, y in enumerate([None, [1, 2], [1, 2], None])]
+    y = [[np.nan] * 2, [1, 2], [1, 2], [np.nan] * 2]
+    assert np.array_equal(stds, ss.filter(model, range(4), y, ss.EKF()).std)
+
+
+def test_a_discrete_forecast_counts_milliseconds_since_1970():
+    online = ss.Online(ss.Model(ss.Discrete(lambda x: x + 1), [[1]], 0, ss.PerSample(1), 0), ss.EKF())
+    online.update(1.7e9 + np.arange(10) / 1000, np.arange(10))
+    assert online.forecast(1.7e9 + 10.009).mean[0] == 10_009

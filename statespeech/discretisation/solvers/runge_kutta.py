@@ -19,7 +19,7 @@ from statespeech.codegen.derivatives import along
 from statespeech.codegen.graph import ROOT_STEP, STEP, TIME, Reads, substitute, walk
 from statespeech.codegen.program import NO_PROGRAM, BlockFunction, Program, run
 from statespeech.codegen.symbols import leaves
-from statespeech.discretisation.step_control import BRAKING, DIFFUSION, DRIFT, SPREAD
+from statespeech.discretisation.step_control import BRAKING, CHANGE, DIFFUSION, DRIFT, MOTION, SPREAD, WIDTH
 from statespeech.discretisation.switches import BLIND_SUBSTEPS, timetable
 from statespeech.discretisation.transition import Transition, locate
 from statespeech.kernels.blocks import add_scaled, all_finite, copy, within
@@ -139,12 +139,15 @@ def _finish(transition: Transition, blocks: np.ndarray, x: np.ndarray, count: in
     """
     sums, shared = transition.controller.sums, 0.0 if transition.linearised else 1.0
     points = 1 if transition.linearised else min(count, LANES)  # one alone looks rough whenever it happens to pause
+    weight, per_lane = step * step, 1.0 if transition.linearised else 1 / count
     for row in range(len(x)):
         velocity, change, bend = _combine(blocks, row, 0)
         rounding = (1e-9 * (abs(x[row, 0]) / step + abs(first(velocity)))) ** 2
         bends, sizes = _squares(velocity, change, bend)
-        sums[row, DRIFT] += total(within(bends, 0, 0, points))
-        sums[row, DRIFT + 1] += total(within(sizes, 0, 0, points)) + points * rounding
+        sums[row, DRIFT] += weight * total(within(bends, 0, 0, points))
+        sums[row, DRIFT + 1] += weight * (total(within(sizes, 0, 0, points)) + points * rounding)
+        sums[row, MOTION] += weight * first(sizes)
+        sums[row, CHANGE] += weight * first(change) ** 2
         velocity_0, change_0, bend_0 = shared * first(velocity), shared * first(change), shared * first(bend)
         bends = sizes = brakes = splat(0.0)
         for lane in range(0, count, LANES):
@@ -156,21 +159,24 @@ def _finish(transition: Transition, blocks: np.ndarray, x: np.ndarray, count: in
                 bend, size = within(bend, lane, 1, count), within(size, lane, 1, count)
                 brake = within(brake, lane, 1, count)
             bends, sizes, brakes = bends + bend, sizes + size, brakes + brake
-        sums[row, SPREAD] += total(bends)
-        sums[row, SPREAD + 1] += total(sizes) + shared * count * rounding
-        sums[row, BRAKING] += total(brakes)
+        spread = total(sizes)
+        sums[row, SPREAD] += weight * total(bends)
+        sums[row, SPREAD + 1] += weight * (spread + shared * count * rounding)
+        sums[row, BRAKING] += weight * total(brakes)
+        sums[row, WIDTH] += weight * (per_lane * spread + blocks[FORCE, row, 0] ** 2)  # a lone path has only its noise
 
 
 @inner
-def _compare_forces(sums: np.ndarray, used: np.ndarray, final: np.ndarray, strictness: float, count: int) -> None:
+def _compare_forces(transition: Transition, used: np.ndarray, final: np.ndarray, strictness: float, count: int) -> None:
+    sums, weight = transition.controller.sums, transition.known[STEP] ** 2
     for row in range(len(used)):
         changes = sizes = splat(0.0)
         for lane in range(0, count, LANES):
             a, b = within(load(used, row, lane), lane, 0, count), within(load(final, row, lane), lane, 0, count)
             changes += (a - b) * (a - b)
             sizes += (a * a + b * b) * 0.5
-        sums[row, DIFFUSION] += strictness * total(changes)
-        sums[row, DIFFUSION + 1] += total(sizes)
+        sums[row, DIFFUSION] += weight * strictness * total(changes)
+        sums[row, DIFFUSION + 1] += weight * total(sizes)
 
 
 @keyed_by_source
@@ -204,6 +210,6 @@ def move(
         _finish(transition, blocks, x, count, step)
         if solver.varying_noise:
             run(solver.forcing, x, normals, point, count)
-            _compare_forces(transition.controller.sums, force, point, solver.strictness, count)
+            _compare_forces(transition, force, point, solver.strictness, count)
     if not all_finite(x, count):
         transition.survived = done

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.diagnostics import has_wild_run
 from statespeech.errors import ModelError, NumericalError
 from statespeech.kernels.gaussian import workspace
 from statespeech.kernels.memory import block
@@ -187,7 +188,9 @@ class Grid(PointMethod):
             try:
                 record = solve(run := GridRun(problem, keep, points, DEPTHS[level], smoothing))
                 mean, std = record.common.mean, record.common.std
-                if run.solver.most_pull < math.sqrt(2 * DEPTHS[level]) - 3 or (
+                # Under heavy-tailed noise each sample pulls little, but a run of them can favour a dropped tail.
+                is_pulled = has_wild_run(record.common.whitened_innovations, problem.equations.dof)
+                if (run.solver.most_pull < math.sqrt(2 * DEPTHS[level]) - 3 and not is_pulled) or (
                     doubted is not None and (np.abs(mean - doubted) <= 0.01 * std + 1e-12 * np.abs(mean)).all()
                 ):
                     return self.results(problem, record)

@@ -21,6 +21,7 @@ ORIGIN, CELL, NODES, SHEAR, HEAD = 0, 2, 4, 6, 8  # the first three have one pla
 X0, X1, Q00, Q01, Q11, MASS, REACH = range(7)  # REACH: the standard deviations beyond which a blob is negligible
 MARGIN = 3  # cells beyond the law's edge
 FLAT = 1e-14  # a spread this far below the coordinates is only their rounding
+TINY = 1e-100  # a spread that has decayed below this is flat too, before its square underflows
 ROUGHEST = 0.5  # the `roughness` of a Gaussian whose standard deviation is 0.93 cells
 
 
@@ -76,7 +77,7 @@ def fit(blobs: np.ndarray, count: int, points: int, sheet: np.ndarray) -> None:
     for n in range(count):
         variance += blobs[MASS, n] * ((blobs[X0, n] - mean0) ** 2 + blobs[Q00, n])
         covariance += blobs[MASS, n] * ((blobs[X0, n] - mean0) * (blobs[X1, n] - mean1) + blobs[Q01, n])
-    shear = sheet[0, SHEAR] = covariance / variance if variance > mass * (FLAT * mean0) ** 2 else 0.0
+    shear = sheet[0, SHEAR] = covariance / variance if variance > mass * (FLAT * abs(mean0) + TINY) ** 2 else 0.0
     for axis in range(2):
         low, high, size = math.inf, -math.inf, 0.0
         for n in range(count):
@@ -87,7 +88,7 @@ def fit(blobs: np.ndarray, count: int, points: int, sheet: np.ndarray) -> None:
                 spread = spread if spread > FLAT * blobs[Q11, n] else 0.0
             reach = blobs[REACH, n] * math.sqrt(spread)
             low, high, size = min(low, place - reach), max(high, place + reach), max(size, abs(blobs[axis, n]))
-        is_flat = not high - low > FLAT * (size + axis * abs(shear * mean0))
+        is_flat = not high - low > FLAT * (size + axis * abs(shear * mean0)) + TINY
         cell = sheet[0, CELL + axis] = 0.0 if is_flat else (high - low) / (points - 1 - 2 * MARGIN)
         sheet[0, NODES + axis] = 1 if is_flat else points
         sheet[0, ORIGIN + axis] = 0.0 if is_flat else low - MARGIN * cell

@@ -37,7 +37,7 @@ from statespeech.methods.particle.start import stand_in
 from statespeech.methods.particle.window import Window
 from statespeech.model.problem import Problem
 
-MOST_PEAKS, MOST_STARTS, SCOUTS = 4, 6, 32
+MOST_PEAKS, SCOUTS = 4, 32
 FAINT = 15.0  # how far a peak's log evidence may lie below the best one's
 MOST_ITERATIONS = 6
 UNSETTLED = 0.1  # the square of a whitened step that is worth another
@@ -51,6 +51,7 @@ class Peaks(Struct):
     evidences: Vector
     log_roots: Vector  # log det C
     states: Matrix  # at the window's end
+    points: Matrix  # z
     coordinates: Matrix  # a
     trusts: Matrix
     bases: Matrices
@@ -85,6 +86,7 @@ def guide(problem: Problem, window: Window, lanes: int, is_steerable: bool) -> G
         evidences=np.zeros(MOST_PEAKS),
         log_roots=np.zeros(MOST_PEAKS),
         states=np.zeros((MOST_PEAKS, size)),
+        points=np.zeros((MOST_PEAKS, size + controls)),
         coordinates=np.zeros((MOST_PEAKS, rank)),
         trusts=np.zeros((MOST_PEAKS, seen)),
         bases=block(MOST_PEAKS, rank, controls),
@@ -117,6 +119,8 @@ def _store_peak(guide: Guide, slot: int, evidence: float) -> None:
     peaks.ranks[slot], peaks.evidences[slot], peaks.log_roots[slot] = fit.rank, evidence, 0.0
     for i in range(size):
         peaks.states[slot, i] = model.x[i, 0]
+    for j in range(model.latent):
+        peaks.points[slot, j] = model.points[0, j]
     for i in range(seen):
         peaks.trusts[slot, i] = model.trust[i]
     copy(fit.root, rows_of(page(peaks.roots, slot), 0, fit.rank), fit.rank)
@@ -132,6 +136,20 @@ def _store_peak(guide: Guide, slot: int, evidence: float) -> None:
 
 
 @inner
+def _is_at_peak(guide: Guide, peak: int) -> bool:
+    """Whether the model's z is near it, as both the prior and the samples measure distance."""
+    model, peaks, by_prior, by_samples = guide.model, guide.peaks, 0.0, 0.0
+    for i in range(len(peaks.scales)):
+        by_prior += ((model.x[i, 0] - peaks.states[peak, i]) * peaks.scales[i]) ** 2
+    for i in range(model.seen):
+        change = 0.0
+        for j in range(model.latent):
+            change += model.residuals[i, 1 + j] * (model.points[0, j] - peaks.points[peak, j])
+        by_samples += change**2
+    return by_prior < 0.01 and by_samples < 9
+
+
+@inner
 def _add_peak(guide: Guide, window: Window) -> bool:
     """Descend from the model's z. Returns whether that led to a new peak, which takes the place of a fainter one."""
     model, peaks = guide.model, guide.peaks
@@ -144,10 +162,7 @@ def _add_peak(guide: Guide, window: Window) -> bool:
         peaks.scales[i] = variance**-0.5 if variance > 0 else 0.0
     evidence, slot = 0.0 if model.is_exact else log_evidence(model, 0, model.seen, model.seen, 0, 1.0), peaks.count
     for other in range(peaks.count):
-        distance = 0.0
-        for i in range(len(peaks.scales)):
-            distance += ((model.x[i, 0] - peaks.states[other, i]) * peaks.scales[i]) ** 2
-        if distance < 0.01 or evidence < peaks.evidences[other] - FAINT:
+        if _is_at_peak(guide, other) or evidence < peaks.evidences[other] - FAINT:
             return False
         slot = other if peaks.evidences[other] < evidence - FAINT else slot
     if slot == MOST_PEAKS:
@@ -158,27 +173,28 @@ def _add_peak(guide: Guide, window: Window) -> bool:
 
 
 @inner
-def _dismiss_explained(guide: Guide, z: np.ndarray, misfits: np.ndarray) -> None:
-    """Give an infinite misfit to each scout whose residuals the model's latest linearisation foretells."""
+def _rank_scouts(guide: Guide, z: np.ndarray, ranks: np.ndarray) -> None:
+    """By their misfit over the latest linearisation's miss. One whose residuals that foretells is out for good."""
     model = guide.model
     for lane in range(0, SCOUTS, LANES):
-        surprise = splat(0.0)
+        surprise = misfit = splat(0.0)
         for i in range(model.seen):
             miss = load(guide.residuals, i, lane) - model.residuals[i, 0]
             for j in range(model.latent):
                 miss -= model.residuals[i, 1 + j] * load(z, j, lane)
             surprise += miss * miss
-        misfit = load(misfits, 0, lane)
-        store(misfits, 0, lane, where(surprise > misfit + 9, misfit, math.inf))
+            misfit += load(guide.residuals, i, lane) * load(guide.residuals, i, lane)
+        is_open = (surprise > misfit + 9) & (load(ranks, 0, lane) < math.inf)
+        store(ranks, 0, lane, where(is_open, misfit / surprise, math.inf))
 
 
 @inner
-def find_peaks(guide: Guide, window: Window) -> bool:
+def find_peaks(guide: Guide, window: Window, most_failures: int) -> bool:
     """Descend from the prior's mean, and then from the best scouts that no peak explains (Bornkamp 2011).
 
     Returns whether there is any peak. The model is left linearised at one of them.
     """
-    model, size, misfits = guide.model, len(guide.parents), guide.logs
+    model, size, ranks = guide.model, len(guide.parents), guide.logs
     fill(model.points, 0.0, model.points.shape[1])
     guide.peaks.count, guide.iterations = 0, 1
     is_found = _add_peak(guide, window)
@@ -195,17 +211,17 @@ def find_peaks(guide: Guide, window: Window) -> bool:
         squares = splat(0.0)
         for i in range(model.seen):
             squares += load(guide.residuals, i, lane) * load(guide.residuals, i, lane)
-        store(misfits, 0, lane, squares)
+        store(ranks, 0, lane, squares)
     failures = 0
-    for _ in range(MOST_STARTS):
+    for _ in range(MOST_PEAKS + most_failures):
         if is_found:
-            _dismiss_explained(guide, z, misfits)
+            _rank_scouts(guide, z, ranks)
         best = 0
         for scout in range(SCOUTS):
-            best = scout if misfits[0, scout] < misfits[0, best] or math.isnan(misfits[0, best]) else best
-        if not misfits[0, best] < math.inf or failures == 2:
+            best = scout if ranks[0, scout] < ranks[0, best] or math.isnan(ranks[0, best]) else best
+        if not ranks[0, best] < math.inf or failures == most_failures:
             break
-        misfits[0, best] = math.inf
+        ranks[0, best] = math.inf
         for j in range(model.latent):
             model.points[0, j] = z[j, best]
         is_found = _add_peak(guide, window)

@@ -23,7 +23,7 @@ from statespeech.methods.particle.start import Start, place
 from statespeech.methods.particle.window import BASE, CONTROLS, PIECES, RESIDUALS, SPLITS, Window, plan_of
 from statespeech.model.problem import Problem
 
-MOST_ITERATIONS = 15
+MOST_ITERATIONS = 60
 SETTLED = 0.01  # a fall in the cost that is not worth another step
 
 

@@ -31,6 +31,8 @@ class LiuWest(ParticleFilter):
 
     def settings(self, problem: Problem) -> Settings:
         states = problem.equations.stirring.frozen if self.states is None else np.atleast_1d(self.states)
+        if not len(states):
+            raise ModelError("LiuWest finds no component that starts uncertain and gets no noise: name some in states=")
         if not np.isin(states, np.arange(problem.size)).all():
             raise ModelError(f"states must list components of the state, from 0 to {problem.size - 1}, not {states}")
         return (

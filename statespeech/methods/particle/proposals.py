@@ -24,6 +24,7 @@ from statespeech.methods.particle.window import CONTROLS, RESIDUALS, Window, pla
 from statespeech.model.problem import Problem
 
 ENOUGH = 0.2  # of the effective particles, for a proposal to leave
+PARTICLES_PER_DESCENT = 250  # that finds no new peak; so the search for peaks grows with the particles
 WITHIN_REACH = 5.0  # how far the model's own draws may lie below the guide's in log weight, for nesting to be of use
 
 
@@ -49,7 +50,7 @@ def _try_guide(guide: Guide, engine: Engine, is_anchored: bool) -> tuple[float, 
     """The `pilot_outcome` of the guided proposal."""
     x = rows_of(engine.pilot, 0, len(guide.parents))
     draw_pilot(engine, is_anchored)
-    if not find_peaks(guide, engine.window):
+    if not find_peaks(guide, engine.window, 2 + engine.particles.count // PARTICLES_PER_DESCENT):
         return -math.inf, 0.0
     if guide.model.is_exact:
         return 0.0, 1.0

@@ -16,6 +16,7 @@ from statespeech.methods.particle.engine import Engine, pieces_of
 from statespeech.methods.particle.errors import add_block, add_sample, added_variance, write_mean_errors
 from statespeech.methods.particle.genealogy import Genealogy, parents_of, row_for, write_block, write_facts
 from statespeech.methods.particle.particles import accept, lanes_in, members_of, normaliser
+from statespeech.methods.particle.regularisation import add_hidden_error
 from statespeech.methods.record import Record
 
 
@@ -124,6 +125,7 @@ def write_posterior(
     particles, posterior, batches = engine.particles, engine.posterior, engine.batches
     if len(past.states) and engine.member.rank == 0:
         write_facts(past, row_for(past, engine.step), engine.transition, pieces_of(engine), particles.is_resampled)
+    was_resampled, is_blurred = particles.is_resampled, len(engine.kernel.states) > 0
     accept(particles, ess)
     if engine.member.rank == 0:
         record.common.log_likelihoods[out], record.ess[out] = log_likelihood, ess
@@ -132,7 +134,9 @@ def write_posterior(
             part, scale = particles.shares[index], normaliser(particles, index)
             add_block(batches, index, particles.lanes, part, scale, means_of(posterior, index), posterior.mean)
         add_sample(batches)
-        if batches.pending == len(batches.residuals):
+        if batches.pending == len(batches.residuals) or is_blurred:
             write_pending(engine, record, out + 1)
+        if is_blurred:
+            add_hidden_error(engine.kernel, posterior, was_resampled, record.mc_error[out])
     if record.weights.size or len(past.states):
         _keep_particles(engine, record, out, past)

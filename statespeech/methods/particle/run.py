@@ -83,7 +83,7 @@ def _engines(problem: Problem, settings: Settings, team: int, detail: int) -> li
             proposal=proposal(problem, recent, lanes, steers_start) if steers else unsteered,
             is_guided=settings.is_guided,
             window=recent,
-            kernel=kernel(settings.regularised, settings.discount),
+            kernel=kernel(equations, settings.regularised, settings.discount),
             batches=batches(count, size, lanes, sums),
             start=start,
             start_controls=size if steers_start else len(start),

@@ -47,3 +47,14 @@ def test_a_component_that_is_known_has_no_error_and_other_methods_state_none():
     assert not post.mc_error[:, 1].any() and post.mc_error[:, 0].all() and "too few" not in repr(post)
     exact = ss.filter(model, post.t, np.full(20, 1e9), ss.EKF())
     assert exact.mc_error is None and exact.log_likelihood_error is None
+
+
+def test_a_stream_of_single_samples_reports_what_the_whole_filter_does():
+    wells = ss.Model(lambda x: 2 * x - x**3, np.square, 0.4, ss.PerSample(0.3), ss.Gaussian(0, 1))
+    truth, online = ss.simulate(wells, np.arange(200) * 0.1, seed=1), ss.Online(wells, ss.Zakai(200), seed=1)
+    for row in zip(truth.t[:3], truth.y):
+        online.update(*row)
+    assert not online.misfits
+    for row in zip(truth.t[3:], truth.y[3:]):
+        online.update(*row)
+    assert "a peak may have been lost" in repr(online)
