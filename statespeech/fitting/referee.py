@@ -92,7 +92,7 @@ def _rival(likelihood: Likelihood) -> Method | None:
         return None
     if isinstance(method, GaussianSum):
         is_linear = all(equations.is_linear_gaussian for equations in likelihood.equations)
-        return replace(method, components=4 * method.components) if is_linear else None
+        return replace(method, components=4 * method.components_for(len(likelihood.equations))) if is_linear else None
     return UKF() if isinstance(method, EKF) else EKF() if isinstance(method, UKF) else None
 
 

@@ -27,6 +27,8 @@ from statespeech.regimes.lattice import Lattice, Nodes, edges
 from statespeech.regimes.mixture import Bank, Mixture
 from statespeech.regimes.smoother import filter_nodes, smooth_nodes, smoother
 
+GAUSSIANS, FEWEST_COMPONENTS = 64, 8  # by default: in all, and for each regime
+
 
 def _bank(problem: Problem, iterations: int, smoothing: bool) -> Bank:
     filters = [kalman(variant, iterations, smoothing) for variant in problem.variants]
@@ -80,18 +82,23 @@ class MixtureRun:
 class GaussianSum(Method):
     """Extended Kalman filters for a model with regimes.
 
-    components  How many Gaussians each regime keeps. With one, this is the interacting-multiple-model filter. With as
-                many as there are histories, it is exact for a linear model, and for a plain HMM it always is.
+    components  How many Gaussians each regime keeps: by default 64 shared among the regimes, and at least 8. With one,
+                this is the interacting-multiple-model filter. With as many as there are histories, it is exact for a
+                linear model, and for a plain HMM it always is.
     iterations  As for `EKF`.
     histories   Under `smooth`, the most Gaussians that are followed back through each sample: the most probable ones.
     """
 
-    components: int = 8
+    components: int | None = None
     iterations: int = 1
     histories: int = 32
 
     def __post_init__(self) -> None:
-        vars(self).update({name: require_count(name, value) for name, value in vars(self).items()})
+        given = [name for name in vars(self) if name != "components" or self.components is not None]
+        vars(self).update({name: require_count(name, getattr(self, name)) for name in given})
+
+    def components_for(self, regimes: int) -> int:
+        return self.components or max(GAUSSIANS // regimes, FEWEST_COMPONENTS)
 
     def start(self, problem: Problem, keep: Collection[str]) -> MixtureRun:
         self.require_additive_noise(problem)
@@ -99,7 +106,7 @@ class GaussianSum(Method):
             require_gaussian(variant.start)
         if not problem.model.regimes:
             raise ModelError("GaussianSum is for a model with regimes: use EKF")
-        return MixtureRun(problem, keep, self.components, self.iterations)
+        return MixtureRun(problem, keep, self.components_for(len(problem.variants)), self.iterations)
 
     def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
         run = self.start(problem, keep)

@@ -226,3 +226,19 @@ def test_the_smoother_counts_a_rare_mode_whatever_the_seed():
     for seed in range(4):
         post = ss.smooth(model, np.arange(7), [0] + [np.nan] * 5 + [0], ss.GaussianSum(), seed=seed)
         assert post.std[3, 0] == pytest.approx(np.sqrt(variance), rel=0.1)
+
+
+@pytest.mark.parametrize("v", [0.005, 0])
+def test_one_change_of_drift_is_placed_as_a_sum_over_its_times_places_it(v):
+    t, starts, chance = np.arange(200), np.arange(1, 201), 0.01
+    regimes = ss.Regimes([{"drift": 0.0}, {"drift": 0.03}], [[1 - chance, chance], [0, 1]], start=[1, 0])
+    model = ss.Model(ss.Discrete(lambda x, p: x + p.drift), [[1]], v, ss.PerSample(0.5), ss.Gaussian(0, 1), {}, regimes)
+    has_changed, precision = t >= starts[:, None], np.linalg.inv(1 + v**2 * np.minimum.outer(t, t) + np.eye(200) / 4)
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        y = np.cumsum(0.03 * (t >= 100) + v * rng.normal(size=200)) + 0.5 * rng.normal(size=200)
+        misses = y - 0.03 * has_changed.cumsum(axis=1)
+        logs = (starts - 1) * np.log1p(-chance) + np.log(chance) * (starts < 200)
+        logs -= (misses @ precision * misses).sum(axis=1) / 2
+        exact = np.exp(logs - logsumexp(logs)) @ has_changed
+        assert np.abs(ss.smooth(model, t, y, ss.GaussianSum()).regime_probabilities[:, 1] - exact).max() < 0.1
