@@ -87,14 +87,15 @@ class GaussianSum(Method):
                 linear model, and for a plain HMM it always is.
     iterations  As for `EKF`.
     histories   Under `smooth`, the most Gaussians that are followed back through each sample: the most probable ones.
+                By default four times the components, and at least 32.
     """
 
     components: int | None = None
     iterations: int = 1
-    histories: int = 32
+    histories: int | None = None
 
     def __post_init__(self) -> None:
-        given = [name for name in vars(self) if name != "components" or self.components is not None]
+        given = [name for name in vars(self) if name == "iterations" or getattr(self, name) is not None]
         vars(self).update({name: require_count(name, getattr(self, name)) for name in given})
 
     def components_for(self, regimes: int) -> int:
@@ -114,7 +115,8 @@ class GaussianSum(Method):
         blended = drive(run, series)
         lattice.close(run.mixture.held.weights)
         if blended.common.std.any():  # a state that is known exactly, as in a plain HMM, is already smoothed
-            self._smooth_states(problem, series, lattice.likely_nodes(self.histories), blended.common)
+            histories = self.histories or 4 * max(run.components, FEWEST_COMPONENTS)
+            self._smooth_states(problem, series, lattice.likely_nodes(histories), blended.common)
         return blended.results() | {"regime_probabilities": lattice.probabilities(), "best_regimes": lattice.best()}
 
     def _smooth_states(self, problem: Problem, series: Series, nodes: Nodes, result: Record) -> None:
