@@ -1,20 +1,21 @@
 """What generated code calls as a whole: matrices, networks, and Python that cannot be traced."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numba import types
 
 from statespeech.kernels import network, product
+from statespeech.kernels.blocks import fill
 from statespeech.kernels.jit import address_of, keyed_by_source
-from statespeech.kernels.memory import block, call_c
+from statespeech.kernels.memory import ask_c, block
 from statespeech.kernels.network import pack
-from statespeech.kernels.structs import BLOCK_TYPE, Struct, struct
+from statespeech.kernels.structs import BLOCK_TYPE, Integers, Struct, struct
 
 DIFFERENCE = np.finfo(float).eps ** (1 / 3)  # the relative step that is best for a central difference
-CALLBACK = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
+CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64)
 
 
 class Linear:
@@ -56,12 +57,17 @@ class Layers:
 @struct
 class Callback(Struct):
     address: int
+    request: Integers  # the address and width of x and of out, and the count
     owner: object
 
 
 @keyed_by_source
 def _call_back(callback: Callback, x: np.ndarray, out: np.ndarray, count: int) -> None:
-    call_c(callback.address, (x.ctypes.data, x.shape[1], out.ctypes.data, out.shape[1], count))
+    request = callback.request
+    request[0], request[1], request[4] = x.ctypes.data, x.shape[1], count
+    request[2], request[3] = out.ctypes.data, out.shape[1]
+    if not ask_c(callback.address):  # an exception cannot pass through a kernel, but NaN stops it; the driver raises
+        fill(out, np.nan, count)
 
 
 def _borrow(address: int, rows: int, width: int) -> np.ndarray:
@@ -92,18 +98,27 @@ class Untraced:
             jacobian[:, i] = (self.evaluate(above.copy()) - self.evaluate(below.copy())) / (above[i] - below[i])
         return np.column_stack([self.evaluate(point.copy()), jacobian @ directions])
 
-    def link(self, mode: str, failures: list[BaseException]) -> tuple[int, Struct]:
-        def run(x_address: int, x_width: int, out_address: int, out_width: int, count: int) -> None:
-            x = _borrow(x_address, self.inputs, x_width)[:, :count].copy()
-            out = _borrow(out_address, self.outputs, out_width)[:, :count]
-            out[:] = np.nan  # an exception cannot pass through a kernel, but NaN stops it, and the driver then raises
+    def _answers(self, request: np.ndarray, mode: str, failures: list[BaseException]) -> Iterator[bool]:
+        """Whether each request was met. Unlike a function, a generator is entered inside its `try`, as Ctrl-C needs."""
+        while True:
             try:
-                if not failures:
+                yield False
+                while not failures:
+                    x_address, x_width, out_address, out_width, count = request.tolist()
+                    x = _borrow(x_address, self.inputs, x_width)[:, :count].copy()
                     with np.errstate(all="ignore"):
-                        out[:] = self.linearise(x) if mode == "linearised" else self.values(x)
+                        values = self.linearise(x) if mode == "linearised" else self.values(x)
+                    _borrow(out_address, self.outputs, out_width)[:, :count] = values
+                    yield True
+            except GeneratorExit:
+                raise
             except BaseException as failure:
                 failures.append(failure)
 
-        owner: Any = CALLBACK(run)
-        callback = Callback(address=ctypes.cast(owner, ctypes.c_void_p).value or 0, owner=owner)
+    def link(self, mode: str, failures: list[BaseException]) -> tuple[int, Struct]:
+        request = np.zeros(5, np.int64)
+        answers = self._answers(request, mode, failures)
+        next(answers)
+        owner: Any = CALLBACK(answers.__next__)
+        callback = Callback(address=ctypes.cast(owner, ctypes.c_void_p).value or 0, request=request, owner=owner)
         return address_of(_call_back, Callback._numba_type_, BLOCK_TYPE, BLOCK_TYPE, types.int64), callback

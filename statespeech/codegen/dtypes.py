@@ -15,7 +15,8 @@ BITWISE = {"bitwise_and", "bitwise_or", "bitwise_xor", "invert"}
 KEEP_TRUTH = {"multiply", "maximum", "minimum", "absolute", "where", "clip", *BITWISE}
 DIVISIONS = {"floor_divide", "remainder", "fmod", "power", "reciprocal"}  # whole numbers have rules of their own
 KEEP_WHOLE = {"add", "subtract", "negative", "positive", "sign", "square", "floor", "ceil", *KEEP_TRUTH, *DIVISIONS}
-is_sketching = ContextVar("is_sketching", default=False)  # for a trace that only has to show where a function switches
+# While a function is only sketched, the symbols that it has made. Their types then do not matter.
+sketched: ContextVar[list[Node] | None] = ContextVar("sketched", default=None)
 
 
 def dtype_of(value: Any) -> int:
@@ -30,7 +31,7 @@ def dtype_of(value: Any) -> int:
 
 def common_dtype(values: Any) -> int:
     dtype = max(map(dtype_of, values), default=REAL)
-    if dtype == NARROW and not is_sketching.get():
+    if dtype == NARROW and sketched.get() is None:
         raise Untraceable("it calculates in a narrow type, such as uint8 or float32")
     return dtype
 
@@ -42,7 +43,7 @@ def result_dtype(name: str, operands: Sequence[Any]) -> int:
     dtype, last = common_dtype(operands[name == "where" :]), operands[-1]
     if name in BITWISE and dtype != TRUTH:
         raise Untraceable("it applies &, |, ^ or ~ to numbers")
-    if is_sketching.get() and not (dtype == TRUTH and name in KEEP_TRUTH):
+    if sketched.get() is not None and not (dtype == TRUTH and name in KEEP_TRUTH):
         return REAL
     if dtype == TRUTH and name not in KEEP_TRUTH and name != "divide":
         raise Untraceable(f"it applies np.{name} to truth values, which NumPy does not count; multiply one by 1.0")

@@ -10,8 +10,9 @@ import random
 import sys
 import sysconfig
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import is_dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from inspect import getattr_static, isroutine
 from itertools import pairwise
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -88,7 +89,7 @@ class Freezer:
         self.home: str | None = None  # the first function's package, which is the user's even if it is installed
         self.names: set[str] = {"__call__"}
         self.generators: list[Any] = []
-        self.catches = False
+        self.catches = self.has_instances = False
 
     def _is_users(self, module: str | None) -> bool:
         package = (module or "").partition(".")[0]
@@ -122,12 +123,14 @@ class Freezer:
             return np.vectorize(self(value.pyfunc), value.otypes, excluded=value.excluded, signature=value.signature)
         elif isinstance(value, staticmethod | classmethod):
             return type(value)(self(value.__func__))
+        elif isinstance(value, cached_property):
+            return cached_property(self(value.func))
         elif isinstance(value, property):
             return value.getter(self(value.fget))
         elif type(value) in (list, tuple, set):
             return type(value)(map(self, value))
         elif type(value) is dict:
-            return {key: self(item) for key, item in value.items()}
+            return {self(key): self(item) for key, item in value.items()}
         elif is_dataclass(value) or isinstance(value, SimpleNamespace) or self._is_users(type(value).__module__):
             return self._instance(value)
         return value
@@ -156,9 +159,12 @@ class Freezer:
     def _instance(self, instance: Any) -> Any:
         if not hasattr(instance, "__dict__"):
             return instance
-        result = self.copies[id(instance)] = copy.copy(instance)
-        if result is instance:  # such as a member of an Enum
+        result = instance
+        with suppress(Exception):  # a `__getattr__` that delegates defeats `copy`
+            result = self.copies[id(instance)] = copy.copy(instance)
+        if result is instance:  # or it is, say, a member of an Enum
             return result
+        self.has_instances = True
         kind: Any = type(instance)
         members: dict[str, Any] = {}
         while self._is_users(kind.__module__) and (names := self.names - members.keys()):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from statespeech.codegen.callees import Linear
-from statespeech.codegen.dtypes import WHOLE, common_dtype, dtype_of, result_dtype
+from statespeech.codegen.dtypes import WHOLE, common_dtype, dtype_of, result_dtype, sketched
 from statespeech.codegen.graph import REAL, TIME, Callee, Node, Reads, Untraceable
 from statespeech.codegen.networks import as_next_layer
 from statespeech.codegen.operations import ARRAY_FUNCTIONS, COMPOSITES, PRIMITIVES, compute
@@ -57,6 +57,8 @@ def apply(name: str, *operands: Any) -> Any:
         result = Symbol("add", (result, 0.0))  # a whole number is never -0
     if isinstance(result, Node) and result.name == name and not any(result is operand for operand in operands):
         result.kind = dtype  # nothing else has seen it yet
+    if isinstance(result, Node) and (made := sketched.get()) is not None:
+        made.append(result)
     return cast(result, dtype)
 
 
@@ -267,6 +269,15 @@ class Symbol(_Traceable, Node):
 
     def __bool__(self) -> bool:
         return decide.get()(self)
+
+    def __int__(self) -> int:
+        """A sketch notes where it changes, as a table that it indexes switches there."""
+        if sketched.get() is None:
+            raise Untraceable("it needs a whole number, as int() and indices do")
+        apply("floor", self)
+        return 0
+
+    __index__ = __int__
 
     def __float__(self) -> float:
         raise Untraceable("it needs a plain number, as float() and most of SciPy do")

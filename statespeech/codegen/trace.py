@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statespeech.codegen.callees import Untraced
-from statespeech.codegen.dtypes import is_sketching
 from statespeech.codegen.freezing import Freezer
 from statespeech.codegen.graph import REAL, Node, Untraceable, evaluate, walk
 from statespeech.codegen.namespace import ALLOCATORS, RandomDraw, traceable
@@ -110,18 +109,6 @@ def record(function: UserFunction, arguments: Mapping[str, Any], p: Any, allocat
 
     stand_in = traceable(function.function, ALLOCATORS if allocates else {})
     return _explore(run)
-
-
-def record_in_time(function: UserFunction, arguments: Mapping[str, Any], p: Any, x: np.ndarray) -> np.ndarray:
-    """The same at one state, for a function that has no whole trace."""
-    if _survey(function, p).catches:
-        raise Untraceable("it catches exceptions")
-    stand_in, token = traceable(function.function, ALLOCATORS), is_sketching.set(True)
-    try:
-        with np.errstate(all="ignore"):
-            return _explore(lambda: function.invoke(stand_in, {**arguments, "x": x.copy(), "p": p}))
-    finally:
-        is_sketching.reset(token)
 
 
 def _survey(function: UserFunction, p: Any) -> Freezer:

@@ -1,8 +1,11 @@
 """A user's callable, and which argument gets what."""
 
+import copy
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -70,6 +73,18 @@ class UserFunction:
                 f"{self.name} has an argument `{key}`, which would get {self.guessed[key]} and not the parameter: "
                 f"name `p` and read p.{key}"
             )
+
+    def agrees_with(self, other: "UserFunction", x: np.ndarray, p: Any) -> bool:
+        """At one point, with the first sizes of the other arguments that the other takes; or True if there are none."""
+        for inputs, channels in product(range(1, 9), repeat=2) if {"u", "y", "hx"} & {*self.wants} else [(0, 0)]:
+            sizes = {"u": inputs, "y": channels, "hx": channels}
+            values = {"x": x.copy(), "t": np.float64(0.37), "p": p} | {role: np.ones(n) for role, n in sizes.items()}
+            with np.errstate(all="ignore"), suppress(ModelError):
+                expected = other(copy.deepcopy(values | {"p": None}) | {"p": p})
+                with suppress(ModelError):
+                    return np.array_equal(self(values), expected, equal_nan=True)
+                return False
+        return True
 
     def invoke(self, function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
         named = {key: values[role] for key, role in self.named.items()}

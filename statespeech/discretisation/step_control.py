@@ -5,8 +5,6 @@ This is the usual integral controller (Hairer, Nørsett and Wanner 1993, II.4), 
 
 import math
 
-import numpy as np
-
 from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.structs import Matrix, Struct, struct, unset
 
@@ -19,7 +17,8 @@ STIFF = 0.42  # the `BRAKING` where rate × step is a half
 # errors, each followed by the squares that it is an error in. Then: how far the slopes' change opposes the velocity;
 # and the squares of one lane's velocity, of its change, and of the spread in velocity about it.
 DRIFT, SPREAD, DIFFUSION, BRAKING, MOTION, CHANGE, WIDTH, SUMS = 0, 2, 4, 6, 7, 8, 9, 10
-MOST_MOTION, UNSPREAD_MOTION = 1e6, 1e4  # in units of the spread; the second is taken for a state that has none
+MOST_MOTION = 1e6  # in units of the spread
+NOISELESS_MEMORY = 20.0  # how much longer errors add up, with no noise to wash them out
 
 
 @struct
@@ -29,6 +28,8 @@ class Controller(Struct):
     tolerance: float
     most_substeps: int  # that it accepts in an interval
     sums: Matrix
+    bare_motion: float  # what is taken for a state with no spread at all; zero if the model has noise
+    is_pathwise: bool = unset()  # whether a path is judged by its own noise, and not by the others' spread
     rate: float = unset()  # sub-steps in unit time; zero when nothing is known yet
     span: float = unset()  # of the interval that showed it
     highest: float = unset()  # the highest rate so far
@@ -36,14 +37,16 @@ class Controller(Struct):
 
 
 @inline
-def _motion_error(sums: np.ndarray, i: int, has_spread: bool) -> float:
+def _motion_error(controller: Controller, i: int, has_spread: bool) -> float:
     """The error over two radians of the motion, in units of the spread, which a large motion can dwarf."""
+    sums = controller.sums
     if not (sums[i, DRIFT] > 0 and sums[i, MOTION] > 0):
         return 0.0
-    motion = UNSPREAD_MOTION
+    motion = controller.bare_motion
     if has_spread:
         is_known = sums[i, WIDTH] <= 1e-18 * sums[i, MOTION]
-        motion = 0.0 if is_known else min(math.sqrt(sums[i, MOTION] / sums[i, WIDTH]), MOST_MOTION)
+        memory = NOISELESS_MEMORY if controller.bare_motion else 1.0
+        motion = 0.0 if is_known else min(memory * math.sqrt(sums[i, MOTION] / sums[i, WIDTH]), MOST_MOTION)
     # Two measures of (rate × step)⁴. The first is too large at a jump, and the second at a turning point.
     fourth = min(16 * sums[i, DRIFT] / sums[i, DRIFT + 1], (sums[i, CHANGE] / sums[i, MOTION]) ** 2)
     return motion * fourth / 60
@@ -59,7 +62,7 @@ def estimate_error(controller: Controller) -> float:
     for i in range(len(sums)):
         has_spread |= sums[i, WIDTH] > 1e-18 * sums[i, MOTION]
     for i in range(len(sums)):
-        excess = _motion_error(sums, i, has_spread) / tolerance
+        excess = _motion_error(controller, i, has_spread) / tolerance
         if excess > worst**4:
             worst = math.sqrt(math.sqrt(excess))
         if sums[i, BRAKING] > 0:  # the embedded estimate vanishes where rate × step is one, and this does not

@@ -7,7 +7,6 @@ parts within it do not change, so bisection finds the first switch.
 
 import math
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ import numpy as np
 from statespeech.codegen.graph import TIME, Node, Reads, substitute, walk
 from statespeech.codegen.operations import COMPARISONS
 from statespeech.codegen.program import NO_PROGRAM, BlockFunction, Program, run
-from statespeech.codegen.trace import record_in_time
+from statespeech.codegen.sketch import sketch
 from statespeech.codegen.user_function import UserFunction
 from statespeech.errors import ModelError
 from statespeech.kernels.jit import inline, inner
@@ -87,10 +86,8 @@ def timetable(equations: Equations) -> Timetable:
         if not (isinstance(part, UserFunction) and equations.routes[name].startswith("called")):
             outputs += list(values.flat)
         elif part.reads_time:
-            with suppress(Exception):  # what stops its trace may concern only the state
-                outputs += list(record_in_time(part, equations.arguments, equations.p, equations.start.mean).flat)
-                continue
-            is_blind = True
+            symbols, is_whole = sketch(part, equations.arguments, equations.p, equations.start.mean)
+            outputs, is_blind = outputs + symbols, is_blind or not is_whole or "catches" in equations.routes[name]
     is_blind |= any(node.name == "call" and _is_clock(node) for node in walk(outputs))
     _refuse_timed_windows(outputs, equations)
     signature, phases = _signature(outputs)

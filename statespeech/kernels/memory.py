@@ -46,18 +46,6 @@ def call(typer: Any, address: Any, arguments: Any) -> Any:
 
 
 @intrinsic
-def call_c(typer: Any, address: Any, arguments: Any) -> Any:
-    """Call a C function that returns nothing."""
-
-    def emit(context: Any, builder: Any, called: Any, values: Any) -> None:
-        operands = cgutils.unpack_tuple(builder, values[1])
-        prototype = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
-        builder.call(builder.inttoptr(values[0], prototype.as_pointer()), operands)
-
-    return types.void(address, arguments), emit
-
-
-@intrinsic
 def ask_c(typer: Any, address: Any) -> Any:
     """Call a C function of no arguments that returns an integer."""
 

@@ -18,7 +18,7 @@ CAUSES = {
     BAD_OBSERVATION: "h or the observation's density is not finite at t = {t}, in a state that the method reached",
     BAD_NOISE: "w must be finite, and positive (definite) on the observed channels, but is not at t = {t}",
     TOO_ROUGH: "the path blew up, became NaN, or is too stiff to follow before t = {t}: no number of sub-steps was"
-    " enough. Check g and v; if they jump in a state that has no noise, pass step=",
+    " enough. Check g and v; if they jump, and the state has no noise or the method is the EKF, pass step=",
     IMPOSSIBLE: "the observation at t = {t} has zero density under every particle. Check the model, or use more",
     NO_REGIME: "the sample at t = {t} is impossible in every regime that the chain can reach",
 }

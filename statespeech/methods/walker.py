@@ -144,6 +144,7 @@ def _stride(walker: Walker, x: np.ndarray, ends: np.ndarray, count: int, interva
 def walk(walker: Walker, chunk: Chunk, paths: Paths, offset: int, first_block: int, end_block: int) -> int:
     transition, observation, progress = walker.transition, walker.observation, walker.progress
     controller = transition.controller
+    controller.is_pathwise = True
     # Neighbouring blocks go to one thread, or each processor would fetch ahead into what another is writing.
     start, end = share(walker.member, end_block - first_block)
     for index in range(first_block + start, first_block + end):

@@ -93,18 +93,31 @@ class Model:
 
     def __post_init__(self) -> None:
         given = {name: getattr(self, name) for name in PARTS} | {"params": dict(self.params or {})}
-        vars(self).update({name: Freezer()(value) for name, value in given.items()})
+        freezers = {name: Freezer() for name in given}
+        vars(self).update({name: freezers[name](value) for name, value in given.items()})
         params = parameters(self.params)
         if self.regimes is not None:
-            chain = Chain(self.regimes, Parameters(**params))
-            variants = tuple(self.replace(params=values, regimes=None) for values in chain.sets)
+            chain, parts = Chain(self.regimes, Parameters(**params)), {name: given[name] for name in "ghvw"}
+            variants = tuple(self.replace(params=values, regimes=None, **parts) for values in chain.sets)
             vars(self).update(vars(variants[0]), params=params, regimes=self.regimes, chain=chain, variants=variants)
             return
         start = start_of(self.x0, params)
         vars(self).update(params=params, start=start, _parts=parts_of(self.g, self.h, self.v, self.w), _equations={})
+        if copied := [name for name in "ghvw" if freezers[name].has_instances]:
+            self._undo_unfaithful_copies(copied, given)
         if not any(isinstance(part, UserFunction) and "u" in part.wants for part in self._parts.values()):
             with suppress(CallFailed):  # t = 0 may lie outside a function's domain; a run will try its own times
                 self.equations()
+
+    def _undo_unfaithful_copies(self, names: list[str], given: Mapping[str, Any]) -> None:
+        """A function that knows its objects by their identity or class can tell copies from them, so it keeps them."""
+        originals, x = parts_of(*(given[name] for name in "ghvw")), self.start.mean + 0.3 * self.start.std + 0.01
+        for name in names:
+            ours, original = self._parts[name], originals[name]
+            if not isinstance(ours, UserFunction) or not isinstance(original, UserFunction):
+                continue
+            if not ours.agrees_with(original, x, Parameters(**self.params)):
+                vars(self)[name], self._parts[name] = given[name], original
 
     def equations(self, time: float = 0.0, inputs: np.ndarray | tuple[()] = ()) -> Equations:
         """The traced form of the model, for inputs as wide as this row."""
@@ -133,10 +146,10 @@ class Model:
     __copy__ = __deepcopy__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle  # unlike pickle, it stores a function with the values that it reads
+        from statespeech.model.pickling import dumps
 
         params = {name: int(value) if isinstance(value, _Whole) else value for name, value in self.params.items()}
-        return _unpickle, (cloudpickle.dumps({name: getattr(self, name) for name in PARTS} | {"params": params}),)
+        return _unpickle, (dumps({name: getattr(self, name) for name in PARTS} | {"params": params}),)
 
     def __repr__(self) -> str:
         lines = [f"Model with {len(self.start.mean)} states"]

@@ -133,6 +133,7 @@ class Problem:
         known = np.zeros(FIRST_INPUT + equations.inputs)
         solver = self.solver.build(equations, mode, is_random, lanes, known, self.failures)
         sums, tolerance = np.zeros((self.size, SUMS)), self.tolerance or TOLERANCE
+        motion = equations.derived(runge_kutta.bare_motion) if is_default and not self.rate else 0.0
         return Transition(
             address=address_of_move(self.solver.move, solver),
             solver=solver,
@@ -144,7 +145,7 @@ class Problem:
             longest_step=1 / self.rate if is_default and self.rate else self.step or math.inf,
             fewest_substeps=runge_kutta.fewest_substeps(equations) if is_default else 1,
             leg=leg,
-            controller=Controller(tolerance=tolerance, most_substeps=self.most_substeps, sums=sums),
+            controller=Controller(tolerance=tolerance, most_substeps=self.most_substeps, sums=sums, bare_motion=motion),
             switches=switches(equations, known, self.failures) if is_default else NO_SWITCHES,
             bridge=bridge(self.noises, lanes) if is_default or self.step else NO_BRIDGE,
             survived=-1,

@@ -10,7 +10,21 @@ from scipy import integrate, special, stats
 import statespeech as ss
 
 T = np.arange(12.0)
+DOSES, RAIN = np.arange(14) * 0.77 + 0.1, np.random.default_rng(0).exponential(size=40)
+EDGES = [*DOSES, *DOSES + 0.01]
+
+
+def infusions(t):
+    for start in DOSES:
+        if start <= t < start + 0.01:
+            return 50.0
+    return 0.0
+
+
 FORCES = {
+    "more infusions than a trace has branches": (lambda t: sum(50 for d in DOSES if d <= t < d + 0.01), EDGES),
+    "infusions that are looked up": (infusions, EDGES),
+    "a table indexed by time": (lambda t: RAIN[int(3 * t)], np.arange(34) / 3),
     "a dose": (lambda t: 40.0 * ((t > 8.1) & (t < 8.35)), [8.1, 8.35]),
     "a brief dose": (lambda t: 1e6 if abs(t - 8.3) < 1e-6 else 0.0, [8.3 - 1e-6, 8.3 + 1e-6]),
     "a step at a sample": (lambda t: 1.0 * (t >= 8), []),
@@ -164,3 +178,15 @@ def test_sub_steps_stay_within_the_spread_of_a_motion_that_dwarfs_it(swing, meth
     truth = ss.simulate(linear, np.arange(40) * 0.7, seed=0)
     exact, post = ss.filter(linear, truth.t, truth.y, ss.EKF()), ss.filter(stepped, truth.t, truth.y, method, seed=0)
     assert np.abs((post.mean - exact.mean) / exact.std).max() < (0.03 if post.ess is None else 0.1)
+
+
+def test_a_noiseless_simulation_is_far_more_exact_than_its_samples():
+    """A circular orbit, ten times round, seen to a millionth of its radius. Each start gives its own ellipse."""
+
+    def gravity(x):
+        return np.concatenate([x[2:], -x[:2] / (x[0] ** 2 + x[1] ** 2) ** 1.5])
+
+    orbit = ss.Model(gravity, lambda x: x[:2], 0, ss.PerSample(1e-6), ss.Gaussian([1, 0, 0, 1], 1e-5))
+    truth = ss.simulate(orbit, np.arange(100) * 0.63, seed=0)
+    exact = integrate.solve_ivp(lambda _, x: gravity(x), (0, 63), truth.x[0], "DOP853", truth.t, rtol=1e-12, atol=1e-12)
+    assert np.abs(truth.x - exact.y.T).max() < 1e-6

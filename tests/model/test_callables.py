@@ -3,7 +3,9 @@
 import copy
 import pickle
 import random
-from functools import partial
+from collections import OrderedDict
+from dataclasses import dataclass
+from functools import cached_property, partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -132,3 +134,40 @@ def test_a_draw_that_begins_late_in_the_run_is_refused():
 def test_a_callable_that_asks_for_a_type_gets_numpy_s_answer(is_number):
     model = model_of(1, h=lambda x: min(x[0], 1000) if is_number(x[0]) else x[0], w=ss.PerSample(0))
     assert ss.simulate(model, [0, 2000]).y[1, 0] == 1000
+
+
+@pytest.mark.parametrize("table", [dict, OrderedDict])
+@pytest.mark.parametrize("key", [identity, id, lambda one: type(one)])
+def test_objects_that_serve_as_keys_are_still_found(table, key):
+    class Species:
+        def size(self):
+            return 1
+
+    species = Species()
+    rates = table({key(species): 1.0})
+    for g in (lambda x: -rates.get(key(species), 0) * species.size() * x, lambda x, u: -rates[key(species)] * x):
+        model = model_of(g).replace(v=0)
+        assert ss.simulate(model, [0, 1], inputs=[[0], [0]]).x[1, 0] == pytest.approx(np.exp(-1), rel=1e-3)
+
+
+def test_classes_that_cache_delegate_or_compare_keep_working():
+    @dataclass(frozen=True)
+    class Settings:
+        half_life: float
+
+        @cached_property
+        def rate(self):
+            return np.log(2) / self.half_life
+
+    class Wrapper:
+        def __init__(self, settings):
+            self.settings = settings
+
+        def __getattr__(self, name):
+            return getattr(self.settings, name)
+
+    settings, wrapper = Settings(1.0), Wrapper(Settings(1.0))
+    cached = pickle.loads(pickle.dumps(model_of(lambda x: -settings.rate * x)))
+    compared = model_of(lambda x: -settings.rate * (settings == Settings(1.0)) * x)
+    for model in (cached, compared, model_of(lambda x: -wrapper.rate * x)):
+        assert ss.simulate(model, [0, 1]).x[1, 0] == pytest.approx(0.5, rel=1e-3)

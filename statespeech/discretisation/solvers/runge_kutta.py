@@ -10,16 +10,27 @@ sub-step it came. A second normal for each noise then sways the last two stages,
 their exact joint law.
 """
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from statespeech.codegen.derivatives import along
-from statespeech.codegen.graph import ROOT_STEP, STEP, TIME, Reads, substitute, walk
+from statespeech.codegen.graph import ROOT_STEP, STEP, TIME, Reads, evaluate, substitute, walk
 from statespeech.codegen.program import NO_PROGRAM, BlockFunction, Program, run
 from statespeech.codegen.symbols import leaves
-from statespeech.discretisation.step_control import BRAKING, CHANGE, DIFFUSION, DRIFT, MOTION, SPREAD, WIDTH
+from statespeech.codegen.user_function import CallFailed
+from statespeech.discretisation.step_control import (
+    BRAKING,
+    CHANGE,
+    DIFFUSION,
+    DRIFT,
+    MOST_MOTION,
+    MOTION,
+    SPREAD,
+    WIDTH,
+)
 from statespeech.discretisation.switches import BLIND_SUBSTEPS, timetable
 from statespeech.discretisation.transition import Transition, locate
 from statespeech.kernels.blocks import add_scaled, all_finite, copy, within
@@ -32,6 +43,7 @@ from statespeech.model.equations import Equations
 FORCE, POINT, SWAYED = 4, 5, 6  # the blocks after the four slopes
 MOST_MILSTEIN_OPERATIONS = 3000  # as more would take too long to compile
 MOST_DIFFERENCES, NUDGE = 4, 1e-4  # columns of a v that makes calls; the share of a sub-step's noise that they span
+LEAST_BARE_MOTION = 1e3
 WITHOUT_MILSTEIN = 10.0  # times the sub-steps, for a like error in the tails
 
 
@@ -96,6 +108,19 @@ def fewest_substeps(equations: Equations) -> int:
     return 2 if max(depths) > 1 or len(depths) > count_normals(equations) else 1
 
 
+def bare_motion(equations: Equations) -> float:
+    """With no spread to judge the errors by, they should stay well under the samples' noise over many turns."""
+    if equations.stirring.rates.any():
+        return 0.0
+    ratio = 0.0
+    if not equations.has_density:
+        with np.errstate(all="ignore"), suppress(CallFailed):
+            point = equations.points()[0]
+            noise = np.abs(evaluate(equations.w.flat, point)).reshape(len(equations.w), -1).max(axis=1)
+            ratio = np.fmax.reduce(np.abs(evaluate(equations.h, point)) / noise, initial=0.0)
+    return min(max(30 * ratio, LEAST_BARE_MOTION), MOST_MOTION)
+
+
 def build(
     equations: Equations, mode: str, is_random: bool, lanes: int, known: np.ndarray, failures: list[BaseException]
 ) -> RungeKutta:
@@ -140,6 +165,7 @@ def _finish(transition: Transition, blocks: np.ndarray, x: np.ndarray, count: in
     sums, shared = transition.controller.sums, 0.0 if transition.linearised else 1.0
     points = 1 if transition.linearised else min(count, LANES)  # one alone looks rough whenever it happens to pause
     weight, per_lane = step * step, 1.0 if transition.linearised else 1 / count
+    per_lane *= not transition.controller.is_pathwise
     for row in range(len(x)):
         velocity, change, bend = _combine(blocks, row, 0)
         rounding = (1e-9 * (abs(x[row, 0]) / step + abs(first(velocity)))) ** 2
@@ -163,7 +189,7 @@ def _finish(transition: Transition, blocks: np.ndarray, x: np.ndarray, count: in
         sums[row, SPREAD] += weight * total(bends)
         sums[row, SPREAD + 1] += weight * (spread + shared * count * rounding)
         sums[row, BRAKING] += weight * total(brakes)
-        sums[row, WIDTH] += weight * (per_lane * spread + blocks[FORCE, row, 0] ** 2)  # a lone path has only its noise
+        sums[row, WIDTH] += weight * (per_lane * spread + blocks[FORCE, row, 0] ** 2)
 
 
 @inner

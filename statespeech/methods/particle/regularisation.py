@@ -26,6 +26,7 @@ class Kernel(Struct):
     states: Integers  # those that it moves
     shrinkage: float  # a
     factor: Matrix
+    is_constant: Integers  # of each of them; the others move with the model
     bounds: Matrix  # (2, states)
     means: Vector  # of each state's law at the last sample
     variances: Vector
@@ -35,13 +36,15 @@ class Kernel(Struct):
 
 def kernel(equations: Equations, states: Sequence[int], discount: float) -> Kernel:
     moved, count = np.array(states, np.int64), len(states)
-    bounds = np.zeros((2, 0))
+    is_constant, bounds = np.zeros(0, bool), np.zeros((2, 0))
     if count:
-        bounds = np.where(unchanging(equations), equations.start.support(), [[-math.inf], [math.inf]])[:, moved]
+        is_constant = unchanging(equations)[moved]
+        bounds = np.where(is_constant, equations.start.support()[:, moved], [[-math.inf], [math.inf]])
     return Kernel(
         states=moved,
         shrinkage=(3 * discount - 1) / (2 * discount),
         factor=np.zeros((count, count)),
+        is_constant=is_constant.astype(np.int64),
         bounds=np.array(bounds, order="C"),
         **{name: np.zeros(count) for name in ("means", "variances", "seen")},
         hidden=np.zeros((count, 3)),
@@ -75,7 +78,7 @@ def add_hidden_error(kernel: Kernel, law: Moments, was_blurred: bool, errors: np
     hidden = kernel.hidden
     for k, state in enumerate(kernel.states):
         variance, before, move = law.cov[state, state], kernel.variances[k], law.mean[state] - kernel.means[k]
-        if before > 0:
+        if before > 0 and kernel.is_constant[k]:
             lost, kept = was_blurred * (1 - kernel.shrinkage**2) * kernel.seen[k], (variance / before) ** 2
             relative = hidden[k, 2] + 2 * lost / before
             hidden[k, 0] = kept * (hidden[k, 0] + lost + 2 * move * hidden[k, 1] + move**2 * relative)

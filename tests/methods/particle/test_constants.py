@@ -105,3 +105,17 @@ def test_liu_and_west_s_blur_keeps_a_constant_within_its_bounds():
 def test_liu_and_west_s_filter_says_when_it_has_nothing_to_blur():
     with pytest.raises(ss.ModelError, match="name some in states="):
         ss.filter(ss.Model(0, [[1]], 1, ss.PerSample(1), 0), [0], [0], ss.LiuWest())
+
+
+def test_liu_and_west_s_error_is_not_swollen_by_states_that_move_without_noise():
+    growth = ss.Model(
+        lambda x: np.array([x[1] * x[0] * (1 - x[0] / 100), 0]),
+        [[1, 0]],
+        0,
+        ss.PerSample(3.0),
+        ss.Gaussian([1, 0.3], 0.05),
+    )
+    truth = ss.simulate(growth, np.arange(40), seed=0)
+    runs = [ss.filter(growth, truth.t, truth.y, ss.LiuWest(3000), seed=seed) for seed in range(30)]
+    ratios = np.std([run.mean for run in runs], axis=0) / np.mean([run.mc_error for run in runs], axis=0)
+    assert ((ratios > 0.5) & (ratios < 2)).all() and not any(run.misfits for run in runs)
