@@ -190,3 +190,17 @@ def test_a_noiseless_simulation_is_far_more_exact_than_its_samples():
     truth = ss.simulate(orbit, np.arange(100) * 0.63, seed=0)
     exact = integrate.solve_ivp(lambda _, x: gravity(x), (0, 63), truth.x[0], "DOP853", truth.t, rtol=1e-12, atol=1e-12)
     assert np.abs(truth.x - exact.y.T).max() < 1e-6
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an alarm signal")
+def test_no_interrupt_is_swallowed_by_a_drift_that_is_called_in_python():
+    called = model(lambda x: np.array([-float(x[0])]))
+    ss.simulate(called, [0, 1], step=0.1)  # compiles
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for _ in range(30):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, 0.01)
+                ss.simulate(called, [0, 1], step=1e-6)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
