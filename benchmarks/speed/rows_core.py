@@ -68,10 +68,11 @@ def simulation(case: Case, paths: int, kept: int, default: bool = False, every: 
 
 
 def particle_filter(case: Case, count: int, length: int, default: bool = False, cov: bool = True) -> Race:
-    def agree(theirs: Any, ours: ss.Posterior) -> bool:
-        """Within Monte Carlo error, on the means and on the likelihood."""
-        distance = np.median(np.abs(theirs[1] - ours.mean) / ours.std)
-        return distance < 12 / count**0.5 and abs(theirs[0] - ours.log_likelihood) < 0.1 + 10 * (length / count) ** 0.5
+    def agree(theirs: Any, post: ss.Posterior) -> bool:
+        """Within Monte Carlo error, on the means and on the likelihood, whose error is its spread over seeds."""
+        distance = np.median(np.abs(theirs[1] - post.mean) / post.std)
+        heights = [ours(seed=seed).log_likelihood for seed in range(8)]
+        return distance < 12 / count**0.5 and abs(theirs[0] - np.mean(heights)) < 0.1 + 4 * np.std(heights, ddof=1)
 
     method, step = (ss.Zakai(count), None) if default else (ss.Zakai(count, "prior"), case.step)
     t, y = case.data(length)
