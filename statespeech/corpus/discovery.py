@@ -53,9 +53,14 @@ def discover(inputs: Sequence[Path], textgrids: Path | None = None) -> tuple[lis
     pairs = _pair(expected, sorted(set(grids)), neighbours)
     if len(inputs) == 2 and len(shown) == len(grids) == 1 and grids[0] in inputs:  # named together, so a pair
         pairs = dict(zip(shown, grids))
+    # A link and its target are one recording. The name that has a TextGrid stands for it, or else the target's own.
+    by_merit = sorted(shown, key=lambda path: (path in pairs, path.resolve() == path))
+    kept = set({path.resolve(): path for path in by_merit}.values())
+    shown = {path: file for path, file in shown.items() if path in kept}
     names = _names(list(shown.values()))
     entries = [Entry(path, pairs.get(path), file.as_posix(), name) for (path, file), name in zip(shown.items(), names)]
-    return sorted(entries, key=lambda entry: entry.file), sorted(set(grids) - set(pairs.values()))
+    used = {entry.textgrid.resolve() for entry in entries if entry.textgrid}
+    return sorted(entries, key=lambda entry: entry.file), sorted({grid for grid in grids if grid.resolve() not in used})
 
 
 def _walk(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:

@@ -1,5 +1,6 @@
 """Gather the tokens of many recordings into one table, without holding their measurements in memory."""
 
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,6 +18,10 @@ class _Part(NamedTuple):
     path: Path
     briefs: list[Row]
 
+    @property
+    def is_measured(self) -> bool:
+        return not all(brief["status"].startswith("failed") for brief in self.briefs)
+
 
 class Gathering:
     """Keeps a brief of each token, and reads the full rows back from the records while the table is written."""
@@ -29,15 +34,23 @@ class Gathering:
         briefs = [{name: _shared(row[name]) for name in BRIEF} for row in record.tokens]
         if record.finished:
             record.tokens = []
-        self._parts.setdefault(record.source, _Part(record, path, briefs))
+        self._parts.setdefault(os.path.realpath(record.source), _Part(record, path, briefs))
 
-    def add_earlier(self, folder: Path, settings: str) -> None:
-        """Take in the other recordings that earlier runs measured in the same way, so that they keep their rows."""
-        known = {part.path for part in self._parts.values() if part.record.finished}
-        for path in sorted(set(folder.rglob("*.json")) - known):
+    def add_earlier(self, folder: Path, taken: set[Path]) -> list[Record]:
+        """Take in the tokens of the other records in this folder, so that they keep their rows. Returns those."""
+        added, sounds = [], {part.record.sound for part in self._parts.values() if part.is_measured} - {""}
+        for path in sorted(set(folder.rglob("*.json")) - taken):
             record = Record.load(path)
-            if record and record.finished and record.settings == settings and Path(record.source).exists():
+            if not (record and record.tokens):
+                continue
+            source = os.path.realpath(record.source)
+            if source in self._parts and not self._parts[source].is_measured:
+                del self._parts[source]  # it has nothing better, under another name
+            has_moved_here = record.sound in sounds and not os.path.exists(source)
+            if source not in self._parts and not has_moved_here:
                 self.add(record, path)
+                added.append(record)
+        return added
 
     def records(self) -> list[Record]:
         """In order of file name."""

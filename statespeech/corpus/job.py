@@ -2,7 +2,10 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from statespeech import speech
 from statespeech.corpus.discovery import Entry
+from statespeech.corpus.edits import checksum, keeping_edits
 from statespeech.speech.atomic import remove_partial, replacing
 from statespeech.speech.model_files import model_path
 from statespeech.speech.selection import Selection, Token
@@ -52,12 +56,15 @@ class Record:
     file: str
     settings: str = ""  #: a digest of the settings
     inputs: str = ""  #: a digest of the state of its audio and TextGrid
-    outputs: list[str] = field(default_factory=list)  #: extensions of the files that are ours to replace
+    outputs: list[str] = field(default_factory=list)  #: extensions of the files that these settings and inputs gave
+    written: dict[str, str] = field(default_factory=dict)  #: the checksum of each of our files, outdated ones too
+    sound: str = ""  #: a digest of the audio, by which it is known after a move
     finished: bool = False
     seconds: float = 0.0
     error: str = ""
     notes: list[str] = field(default_factory=list)
     tokens: list[Row] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  #: notes for this run alone, which are not saved
 
     @staticmethod
     def load(path: Path) -> "Record | None":
@@ -70,7 +77,7 @@ class Record:
     def save(self, path: Path) -> None:
         """Write it whole or not at all."""
         with replacing(path) as partial:
-            partial.write_text(json.dumps(vars(self)), encoding="ascii")
+            partial.write_text(json.dumps(vars(self) | {"remarks": []}), encoding="ascii")
 
 
 class Job(NamedTuple):
@@ -80,6 +87,7 @@ class Job(NamedTuple):
     out: Path
     settings: Settings
     digest: str  #: of the settings
+    code: str  #: the caller's `code_digest`
 
     @property
     def record_path(self) -> Path:
@@ -90,7 +98,24 @@ class Job(NamedTuple):
 
     def new_record(self) -> Record:
         stamps = [_stamp(path) for path in (self.entry.audio, self.entry.textgrid) if path]
-        return Record(str(self.entry.audio), self.entry.file, self.digest, digest(stamps))
+        return Record(
+            str(self.entry.audio), self.entry.file, self.digest, digest(stamps), sound=_sound(self.entry.audio)
+        )
+
+    def owns(self, old: Record) -> bool:
+        """Whether a record under this job's name is of this recording, wherever that lay then."""
+        source, audio = Path(old.source), self.entry.audio
+        if source == audio or (source.exists() and audio.exists() and audio.samefile(source)):
+            return True
+        return not source.exists() and old.sound in ("", _sound(audio))
+
+    def keep_tokens(self, record: Record, old: Record | None) -> bool:
+        """Give a record that measured no tokens those of an earlier run, if there are any."""
+        if not (old and old.tokens and self.owns(old)):
+            return False
+        record.tokens = old.tokens
+        record.notes.append(f"{self.entry.file} gave no tokens this time, so it keeps those of an earlier run.")
+        return True
 
     def finished_record(self) -> Record | None:
         """The record of an earlier run, if nothing has changed since and all that is asked for is still there."""
@@ -109,6 +134,8 @@ class Job(NamedTuple):
         """The record of a job that could not be done. Its tokens still get their rows."""
         record = self.new_record()
         record.error = cause
+        if self.keep_tokens(record, Record.load(self.record_path)):
+            return record
         try:
             record.tokens = unmeasured(self.tokens(self.tiers()), f"failed: {cause}", self.entry.file)
         except (OSError, ValueError) as error:
@@ -124,10 +151,16 @@ class Job(NamedTuple):
         return [token._replace(speaker=token.speaker or self.entry.audio.parent.name) for token in tokens]
 
 
+@cache
+def code_digest() -> str:
+    """The same on every system that has this release."""
+    package = Path(speech.__file__).parents[1]
+    return digest(sorted(path.read_text(encoding="utf-8") for path in package.rglob("*.py")))
+
+
 def settings_digest(settings: Settings) -> str:
     """Changes whenever the measurements could: with the settings, the model's weights or the code."""
-    files = [model_path(settings.model), *sorted(Path(speech.__file__).parents[1].rglob("*.py"))]
-    contents = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+    contents = code_digest(), checksum(model_path(settings.model))
     method = speech.load_model(settings.model).choose(settings.method)
     chosen = asdict(settings.selection)
     return digest([contents, method, settings.channel, settings.seed, chosen, settings.span])
@@ -140,11 +173,16 @@ def digest(value: object) -> str:
 
 def run(job: Job) -> Record:
     """Measure one recording and write its outputs. Whatever goes wrong costs this recording alone."""
+    if job.code != code_digest():
+        return job.failed(f"Cannot track {job.entry.file}: its worker has another release of statespeech.")
     try:
         # One thread each keeps the workers off one another's cores, and gives the same bits however the job is run.
         with _thread_pools().limit(limits=1):
-            record = _claim(job)
+            old = Record.load(job.record_path)
+            record = _claim(job, old)
             _measure(job, record)
+        if not record.tokens:
+            job.keep_tokens(record, old)
         record.finished = not record.error
         record.save(job.record_path)
     except (OSError, ValueError) as error:
@@ -160,23 +198,40 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _claim(job: Job) -> Record:
-    """Note which files this job will write before it writes them, so that no file of the user's is ever replaced."""
-    old, record = Record.load(job.record_path), job.new_record()
-    if old and old.source != record.source and Path(old.source).exists() and not job.entry.audio.samefile(old.source):
+def _claim(job: Job, old: Record | None) -> Record:
+    """Note which files this job will write before it writes them, so that no file of the user's is ever replaced.
+
+    Earlier results stay, in the folder and in the saved record, until there are new ones.
+    """
+    record = job.new_record()
+    if old and not job.owns(old):
         raise ValueError(f"{job.output('.csv')} holds the results of {old.source}: choose another output folder.")
-    for extension in old.outputs if old and not old.finished else ():
+    old = old or Record(record.source, record.file)
+    for extension in () if old.finished else {*old.outputs, *old.written}:
         remove_partial(job.output(extension))
-    ours = [ext for ext in old.outputs if job.output(ext).exists()] if old else []
-    for extension in job.settings.extensions:
-        if extension not in ours:
-            refuse_to_replace(job.output(extension))
-    if old and (old.settings, old.inputs) != (record.settings, record.inputs):
-        while ours:
-            job.output(ours.pop()).unlink()
-    record.outputs = sorted({*ours, *job.settings.extensions})
-    record.save(job.record_path)
+    known = {extension: _unchanged_checksum(job, extension) for extension in {*old.outputs} - old.written.keys()}
+    ours = {extension: one for extension, one in (known | old.written).items() if job.output(extension).exists()}
+    for extension in {*job.settings.extensions} - ours.keys():
+        refuse_to_replace(job.output(extension))
+    if (old.settings, old.inputs) == (record.settings, record.inputs):
+        record.outputs = old.outputs
+    record.written = dict.fromkeys(job.settings.extensions, "") | ours
+    replace(old, written=record.written, finished=False).save(job.record_path)
     return record
+
+
+def _unchanged_checksum(job: Job, extension: str) -> str:
+    """The first release's records have no checksums, but each was saved after its files."""
+    path = job.output(extension)
+    return checksum(path) if path.exists() and path.stat().st_mtime <= job.record_path.stat().st_mtime else ""
+
+
+@contextmanager
+def _writing(job: Job, record: Record, extension: str) -> Iterator[Path]:
+    path = job.output(extension)
+    with keeping_edits(path, record.written[extension], record.remarks):
+        yield path
+    record.written[extension], record.outputs = checksum(path), sorted({*record.outputs, extension})
 
 
 def refuse_to_replace(path: Path) -> None:
@@ -199,9 +254,11 @@ def _measure(job: Job, record: Record) -> None:
             record.notes.append(remark)
     elif not track.voiced.any():
         record.notes.append(f"{job.entry.file} has no voiced speech.")
-    speech.write_frames(track, job.output(".csv"))
+    with _writing(job, record, ".csv") as path:
+        speech.write_frames(track, path)
     if settings.praat:
-        speech.write_formant(track, job.output(".Formant"))
+        with _writing(job, record, ".Formant") as path:
+            speech.write_formant(track, path)
     tier = None
     try:
         grid = job.tiers()
@@ -217,9 +274,21 @@ def _measure(job: Job, record: Record) -> None:
         from statespeech import plots
 
         if settings.plot:
-            plots.save(plots.overview(track, recording, tier, settings.span, job.entry.file), job.output(".png"))
+            with _writing(job, record, ".png") as path:
+                plots.save(plots.overview(track, recording, tier, settings.span, job.entry.file), path)
         if settings.html:
-            plots.write_page(track, recording, job.output(".html"), tier, settings.span, job.entry.file)
+            with _writing(job, record, ".html") as path:
+                plots.write_page(track, recording, path, tier, settings.span, job.entry.file)
+
+
+def _sound(path: Path) -> str:
+    """Its size and a piece from its middle, as a corpus is too large to read twice."""
+    if not path.is_file():
+        return ""
+    with suppress(OSError), path.open("rb") as file:
+        file.seek((size := file.seek(0, os.SEEK_END)) // 2)
+        return digest([size, hashlib.sha256(file.read(2**16)).hexdigest()])
+    return ""
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -13,9 +14,11 @@ from tqdm import tqdm
 
 from statespeech import speech
 from statespeech.corpus.discovery import Entry, discover
+from statespeech.corpus.edits import checksum, keeping_edits
 from statespeech.corpus.gathering import Gathering
-from statespeech.corpus.job import RECORDS, Job, Record, Settings, refuse_to_replace, run, settings_digest
+from statespeech.corpus.job import RECORDS, Job, Record, Settings, code_digest, refuse_to_replace, run, settings_digest
 from statespeech.corpus.workers import available_cores, on_cluster, on_cores
+from statespeech.speech.model_files import model_path
 from statespeech.speech.selection import Selection, composed
 from statespeech.speech.tokens import Row
 
@@ -81,32 +84,45 @@ def measure(
     entries, orphans = discover(paths, Path(textgrids) if textgrids else None)
     if not entries:
         raise ValueError(f"There are no recordings in {', '.join(map(str, paths))}.")
+    if settings.model and Path(settings.model).is_file():  # a worker has a folder of its own
+        settings = replace(settings, model=model_path(settings.model))
     digest = settings_digest(settings)
     (folder / RECORDS).mkdir(parents=True, exist_ok=True)
     aligned = any(entry.textgrid for entry in entries)
     table, chart = _claim(folder, "tokens.csv", aligned), _claim(folder, "vowels.png", aligned and settings.plot)
 
-    gathering, waiting = Gathering(), {}
-    for entry in entries:
-        job = Job(entry, folder, settings, digest)
+    gathering, waiting, jobs = (
+        Gathering(),
+        {},
+        [Job(entry, folder, settings, digest, code_digest()) for entry in entries],
+    )
+    for job in jobs:
         if earlier := job.finished_record():
             gathering.add(earlier, job.record_path)
         else:
-            waiting[str(entry.audio)] = job
+            waiting[str(job.entry.audio)] = job
     resumed, quiet = len(entries) - len(waiting), not progress or len(waiting) < 2
     finishing = _dispatch(list(waiting.values()), workers or available_cores(), scheduler)
     for record in tqdm(finishing, total=len(entries), initial=resumed, unit="file", disable=quiet):
         gathering.add(record, waiting[record.source].record_path)
     records = gathering.records()
 
-    gathering.add_earlier(folder / RECORDS, digest)
+    notes = [note for record in records for note in (*record.notes, *record.remarks)]
+    # A job that failed may have found another recording's record under its name.
+    failed = [waiting[record.source] for record in records if not record.finished]
+    others = {job.record_path for job in failed if (old := Record.load(job.record_path)) and not job.owns(old)}
+    added = gathering.add_earlier(folder / RECORDS, {job.record_path for job in jobs} - others)
+    if unlike := sum(record.settings != digest for record in added):
+        notes.append(f"tokens.csv keeps the rows of {unlike} other recordings, from other settings or another release.")
     tokens = gathering.ranked()
     if table:
-        speech.write_tokens(gathering.rows(), table)
+        with _rewriting(table, notes):
+            speech.write_tokens(gathering.rows(), table)
     if chart and settings.plot:
         from statespeech import plots
 
-        plots.save(plots.vowel_chart(tokens), chart)
+        with _rewriting(chart, notes):
+            plots.save(plots.vowel_chart(tokens), chart)
     return Report(
         out=Path(out),
         recordings=len(entries),
@@ -115,7 +131,7 @@ def measure(
         statuses=Counter(row["status"].partition(":")[0] for row in tokens),
         doubtful=sum(row["check_rank"] > 0 for row in tokens),
         failures={record.file: record.error for record in records if record.error},
-        notes=[*(note for r in records for note in r.notes), *_omissions(entries, orphans, settings.selection, tokens)],
+        notes=[*notes, *_omissions(entries, orphans, settings.selection, tokens)],
     )
 
 
@@ -128,7 +144,7 @@ def _omissions(entries: list[Entry], orphans: list[Path], selection: Selection, 
         yield from (f"No token has the label {label!r}." for label in selection.labels if composed(label) not in found)
         if not tokens:
             yield "No tokens were selected."
-    elif selection != Selection():
+    elif selection != Selection() and not tokens:
         yield "No recording has a TextGrid, so there is no token table."
 
 
@@ -152,3 +168,12 @@ def _claim(out: Path, name: str, needed: bool) -> Path | None:
         refuse_to_replace(out / name)
         claim.touch()
     return out / name if claim.exists() else None
+
+
+@contextmanager
+def _rewriting(path: Path, notes: list[str]) -> Iterator[None]:
+    """Around the writing of a claimed output. Its claim holds its checksum."""
+    claim = path.parent / RECORDS / f"{path.name}.claimed"
+    with keeping_edits(path, claim.read_text(encoding="ascii"), notes):
+        yield
+    claim.write_text(checksum(path), encoding="ascii")

@@ -56,6 +56,7 @@ def on_cluster(jobs: Sequence[Job], scheduler: str) -> Iterator[Record]:
     except ImportError:
         raise ValueError('Running on a cluster needs Dask: pip install "statespeech[cluster]"') from None
     with Client(scheduler, set_as_default=False) as client:
+        _require_same_release(client, jobs[0].code)
         futures = {client.submit(run, job, pure=False): job for job in jobs}
         suspects = []
         for future in as_completed(list(futures), loop=client.loop):
@@ -70,6 +71,21 @@ def on_cluster(jobs: Sequence[Job], scheduler: str) -> Iterator[Record]:
                 yield client.submit(run, job, pure=False).result()
             except KilledWorker:
                 yield _lost(job)
+
+
+def _require_same_release(client: Any, code: str) -> None:
+    """A worker that cannot import a job never answers it. One that joins later is checked by its jobs."""
+
+    def complaint() -> str:  # an inner function travels whole, so it needs no import
+        try:
+            from statespeech.corpus.job import code_digest
+        except Exception as error:
+            return f"cannot import this release of statespeech ({error})"
+        return "" if code_digest() == code else "has another release of statespeech"
+
+    for worker, fault in client.run(complaint).items():
+        if fault:
+            raise ValueError(f"The worker {worker} {fault}: install the same one on every machine.")
 
 
 def _lost(job: Job) -> Record:

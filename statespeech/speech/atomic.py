@@ -15,7 +15,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     partial = path.with_name(f"{_prefix(path)}.{os.urandom(6).hex()}.partial")
     try:
         yield partial
-        partial.replace(path)
+        try:
+            partial.replace(path)
+        except PermissionError as error:
+            raise PermissionError(f"Cannot replace {path}: if it is open in Excel, close it and run again.") from error
     finally:
         partial.unlink(missing_ok=True)
 

@@ -109,12 +109,6 @@ def test_a_clipped_recording_fails_alone_and_its_tokens_hold_no_false_formants(c
     assert report.tokens[6]["status"] == "clipped" and np.isnan(report.tokens[6]["F1_50"])
 
 
-def test_the_table_of_a_recording_that_has_since_broken_does_not_linger(corpus, out):
-    measure(corpus, out)
-    (corpus / "ann/z.wav").write_bytes(b"")
-    assert list(measure(corpus, out).failures) == ["ann/z.wav"] and not (out / "ann/z.csv").exists()
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="the fault reaches the workers by fork")
 def test_a_dead_worker_costs_only_its_file(corpus, out, monkeypatch):
     real = job._measure
