@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -24,6 +25,9 @@ INTERRUPTED = 130
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line and return its exit status."""
     atexit.register(gc.freeze)  # collecting Numba's objects on the way out would take a sixth of a short run
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # redirected on Windows, it has an encoding without IPA
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     parser = argparse.ArgumentParser("statespeech", description="Track the vocal tract in recorded speech.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:

@@ -1,6 +1,8 @@
 """Options and checks that several subcommands share."""
 
 import argparse
+import glob
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -43,3 +45,17 @@ def _channel(text: str) -> int | str:
     if text not in ("left", "right") and not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not left, right or a number from 0")
     return int(text) if text.isdecimal() else text
+
+
+class _Expanding(argparse.Action):
+    """Windows' shells leave wildcards to the program. One that matches nothing stays, to be named in an error."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
+        matches = ([] if os.path.lexists(name) else glob.glob(name.replace("[", "[[]")) for name in values)
+        paths = [Path(one) for name, found in zip(values, matches) for one in sorted(found) or [name]]
+        setattr(namespace, self.dest, paths)
+
+
+def add_inputs(add: Callable[..., Any]) -> None:
+    """The recordings to work on."""
+    add("inputs", nargs="+", action=_Expanding, metavar="IN", help="sound files, or folders to search")

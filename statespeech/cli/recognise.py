@@ -5,7 +5,7 @@ import csv
 import sys
 from pathlib import Path
 
-from statespeech.cli.options import add_channel, progress, protect_inputs
+from statespeech.cli.options import add_channel, add_inputs, progress, protect_inputs
 from statespeech.corpus.discovery import discover
 from statespeech.speech import AudioError
 from statespeech.speech.atomic import replacing
@@ -15,7 +15,7 @@ from statespeech.speech.tables import as_cell
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("recogniser", type=Path, metavar="MODEL.npz", help="what `statespeech learn` wrote")
-    add("inputs", nargs="+", type=Path, metavar="IN", help="sound files, or folders to search")
+    add_inputs(add)
     add("--out", required=True, type=Path, metavar="HEARD.csv", help="gets the columns file, label and probability")
     add_channel(add)
 
@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     failures = []
     with (
         replacing(arguments.out) as partial,
-        open(partial, "w", encoding="utf-8", errors="backslashreplace", newline="") as table,
+        open(partial, "w", encoding="utf-8-sig", errors="backslashreplace", newline="") as table,
     ):
         writer = csv.writer(table)
         writer.writerow(["file", "label", "probability"])

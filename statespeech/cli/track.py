@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from statespeech.cli.options import add_channel, add_speech_model
+from statespeech.cli.options import add_channel, add_inputs, add_speech_model
 from statespeech.corpus import Settings, measure
 from statespeech.speech import Selection
 from statespeech.speech.model import METHODS
@@ -12,7 +12,7 @@ from statespeech.speech.model import METHODS
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("inputs", nargs="+", type=Path, metavar="IN", help="sound files, or folders to search")
+    add_inputs(add)
     add("--out", required=True, type=Path, metavar="DIR", help="where to write; a run into the same folder resumes")
 
     add = parser.add_argument_group("tracking").add_argument

@@ -14,6 +14,7 @@ from statespeech.corpus.job import Job, Record, run
 
 # A forked worker starts at once, with the model already compiled. Only Linux forks safely.
 PROCESSES: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+MOST_WORKERS = 61 if sys.platform == "win32" else sys.maxsize  # Windows can wait on only 64 handles
 
 
 def available_cores() -> int:
@@ -27,7 +28,7 @@ def on_cores(jobs: Sequence[Job], workers: int) -> Iterator[Record]:
     busy: dict[Connection, tuple[Any, Job]] = {}
     try:
         while waiting or busy:
-            while waiting and len(busy) < workers:
+            while waiting and len(busy) < min(workers, MOST_WORKERS):
                 pipe, process = _start_worker()
                 busy[pipe] = process, _hand_over(pipe, waiting.popleft())
             ready: list[Any] = wait(list(busy))

@@ -152,9 +152,20 @@ def _as_columns(samples: np.ndarray) -> np.ndarray:
 
 
 def _split(samples: np.ndarray) -> Iterator[np.ndarray]:
+    middle, scale = _integer_range(samples) if samples.dtype.kind in "iu" else (0.0, 0.0)
     for start in range(0, len(samples), BLOCK):
         block = samples[start : start + BLOCK]
-        yield block if block.dtype.kind == "f" else block / np.iinfo(block.dtype).max
+        yield (block - middle) / scale if scale else block
+
+
+def _integer_range(samples: np.ndarray) -> tuple[float, float]:
+    """The value of silence, and full scale. A wide type, as of a list, may hold the samples of a narrower one."""
+    is_unsigned, low, high = samples.dtype.kind == "u", int(samples.min()), int(samples.max())
+    for bits in (8,) if samples.itemsize == 1 else (16, 24, 32, 64):
+        half = 2 ** (bits - 1)
+        if -half <= low and high < half * (1 + is_unsigned):
+            break
+    return float(half * is_unsigned), half - 1.0
 
 
 def _open(path: str) -> soundfile.SoundFile:

@@ -1,21 +1,22 @@
-"""Read Praat TextGrids, long or short, in UTF-8 or UTF-16, and write them."""
+"""Read Praat TextGrids, in any of their text forms, and write them."""
 
 import json
 import math
 import re
+from collections import deque
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 from praatio.textgrid import IntervalTier, Textgrid
-from praatio.utilities.textgrid_io import parseTextgridStr
 
 from statespeech.speech.atomic import replacing
 
-# To Praat a file is its quoted texts and free-standing numbers, and the rest is comment.
-VALUE = re.compile(r'"(?:[^"]|"")*+"|<exists>|(?<![^\s=])[-+]?\.?\d[\d.]*(?:[eE][-+]?\d+)?(?!\S)')
-HEADER_VALUES, TIER_HEADER_VALUES = 6, 5
+# To Praat a file is its quoted texts and free-standing numbers. The rest is comment, as is a line from a "!" on.
+VALUE = re.compile(r'![^\r\n]*|("(?:[^"]|"")*+"|(?<![^\s=])[-+]?\.?\d[\d.]*(?:[eE][-+]?\d+)?(?![^\s!]))')
+CHRONOLOGICAL = '"Praat chronological TextGrid text file"'
 DAMAGED = "it is truncated or damaged"
 
 
@@ -42,9 +43,9 @@ def read_textgrid(path: str | PathLike[str]) -> list[Tier]:
     if data.startswith(b"ooBinaryFile"):
         raise ValueError(f"Cannot read {path}: it is a binary TextGrid; in Praat, use Save as text file.")
     try:
-        return _parse(data.decode(json.detect_encoding(data)))
+        return _parse(_decoded(data))
     except UnicodeError:
-        raise ValueError(f"Cannot read {path}: it is not in UTF-8 or UTF-16; save it again as UTF-8.") from None
+        raise ValueError(f"Cannot read {path}: it is not in UTF-8, UTF-16 or Latin-1; save it as UTF-8.") from None
     except ValueError as error:
         raise ValueError(f"Cannot read {path}: {error}.") from None
 
@@ -59,28 +60,90 @@ def write_textgrid(tiers: Mapping[str, Sequence[Interval]], duration: float, pat
         grid.save(str(partial), "long_textgrid", includeBlankSpaces=True)
 
 
-def _parse(text: str) -> list[Tier]:
-    values = VALUE.findall(text)
-    if '"TextGrid"' not in values[:2]:
-        raise ValueError("it is not a TextGrid" if text.strip() else "it is empty")
-    # praatio's reader of the long form drops minus signs and rejects exponents, so it is always given the short form.
-    short = "\n".join(['File type = "ooTextFile short"', '"TextGrid"', "", *values[2:], ""])
+def _decoded(data: bytes) -> str:
+    """As in Praat, what is not Unicode is Latin-1, which its older versions wrote."""
     try:
-        parsed = parseTextgridStr(short, includeEmptyIntervals=True)["tiers"]
-    except (ValueError, IndexError):
-        raise ValueError(DAMAGED) from None
-    tiers, position = [], HEADER_VALUES
-    for number, tier in enumerate(parsed, 1):
-        entries, points, name = tier["entries"], tier["class"] != "IntervalTier", tier["name"]
-        position += TIER_HEADER_VALUES
-        promised = int(values[position - 1]) if position <= len(values) else 1
-        if len(entries) < promised:
-            raise ValueError(f"{DAMAGED}: tier {name!r} has {len(entries)} of its {promised} entries")
-        position += len(entries) * (2 if points else 3)
-        intervals = sorted(Interval(float(entry[0]), float(entry[-2]), entry[-1]) for entry in entries if entry[-1])
-        if not all(0 <= end - start < math.inf for start, end, _ in intervals):
-            raise ValueError(f"tier {name!r} has an interval that ends before it starts")
-        tiers.append(Tier(number, name, intervals, points))
-    if len(tiers) < int(values[HEADER_VALUES - 1]) or position != len(values):
+        return data.decode(encoding := json.detect_encoding(data))
+    except UnicodeError:
+        if encoding != "utf-8" or re.search(rb"[\x80-\x9f]", data):  # Latin-1 has no letters there, and others do
+            raise
+        return data.decode("latin-1")
+
+
+class _Values(deque[str]):
+    """Those of a file that have not been read yet."""
+
+    def _take(self, is_text: bool) -> str:
+        if not self or self[0].startswith('"') != is_text:
+            raise ValueError(DAMAGED)
+        return self.popleft()
+
+    def text(self) -> str:
+        return self._take(True)[1:-1].replace('""', '"').replace("\r\n", "\n").strip()
+
+    def number(self) -> float:
+        try:
+            return float(self._take(False))
+        except ValueError:
+            raise ValueError(DAMAGED) from None
+
+    def whole(self) -> int:
+        if not ((number := self.number()) >= 0 and number.is_integer()):
+            raise ValueError(DAMAGED)
+        return int(number)
+
+    def tier(self, number: int) -> tuple[Tier, float]:
+        """With no intervals yet, and the time at which it ends."""
+        kind, name, _, end = self.text(), self.text(), self.number(), self.number()
+        return Tier(number, name, [], kind != "IntervalTier"), end
+
+    def add_entry(self, tier: Tier) -> float:
+        """Returns the time at which it ends."""
+        start = self.number()
+        end, label = start if tier.points else self.number(), self.text()
+        if label and not 0 <= end - start < math.inf:
+            raise ValueError(f"tier {tier.name!r} has an interval that ends before it starts")
+        if label:
+            tier.intervals.append(Interval(start, end, label))
+        return end
+
+
+def _tier_by_tier(values: _Values) -> list[Tier]:
+    tiers = []
+    for number in range(1, values.whole() + 1):
+        tiers.append(tier := values.tier(number)[0])
+        promised, found = values.whole(), 0
+        while len(values) > 2 - tier.points and not values[0].startswith('"'):  # some programs write one too many
+            values.add_entry(tier)
+            found += 1
+        if found < promised:
+            raise ValueError(f"{DAMAGED}: tier {tier.name!r} has {found} of its {promised} entries")
+    if values:
         raise ValueError(DAMAGED)
     return tiers
+
+
+def _in_order_of_time(values: _Values) -> list[Tier]:
+    """This form gives no counts, so only each tier's intervals reaching its end show that it is whole."""
+    headed = [values.tier(number) for number in range(1, values.whole() + 1)]
+    tiers, unfinished = [tier for tier, _ in headed], {tier.number: end for tier, end in headed if not tier.points}
+    while values:
+        if not 1 <= (number := values.whole()) <= len(tiers):
+            raise ValueError(DAMAGED)
+        if values.add_entry(tiers[number - 1]) >= unfinished.get(number, math.inf):
+            del unfinished[number]
+    if unfinished:
+        raise ValueError(DAMAGED)
+    return tiers
+
+
+def _parse(text: str) -> list[Tier]:
+    values = _Values(filter(None, VALUE.findall(text)))
+    heading = list(islice(values, 2))
+    if '"TextGrid"' not in heading and CHRONOLOGICAL not in heading:
+        raise ValueError("it is not a TextGrid" if text.strip() else "it is empty")
+    while (kind := values.popleft()) not in ('"TextGrid"', CHRONOLOGICAL):
+        pass
+    values.number(), values.number()
+    tiers = _in_order_of_time(values) if kind == CHRONOLOGICAL else _tier_by_tier(values)
+    return [tier._replace(intervals=sorted(tier.intervals)) for tier in tiers]

@@ -21,7 +21,7 @@ def test_learn_then_recognise_keeps_labels_as_text_and_a_bad_file_costs_only_its
     (tmp_path / "labels.csv").write_text("file,label\na\u0301.wav,=a\n.\\i.wav,iː\n", encoding="utf-8")
     assert main(["learn", f"{tmp_path}/labels.csv", "--out", f"{tmp_path}/model.npz"]) == 0
     assert main(["recognise", f"{tmp_path}/model.npz", f"{tmp_path}/new", "--out", f"{tmp_path}/heard.csv"]) == 1
-    with open(tmp_path / "heard.csv", encoding="utf-8") as file:
+    with open(tmp_path / "heard.csv", encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     assert [row["file"] for row in rows] == [(tmp_path / "new" / f"{k}.wav").as_posix() for k in (1, 2, 3)]
     assert [row["label"] for row in rows] == ["iː", "", "'=a"]

@@ -61,7 +61,28 @@ def test_a_textgrid_cut_at_any_line_is_refused(tmp_path, text):
 
 def test_another_encoding_is_refused_rather_than_misread(tmp_path):
     with pytest.raises(ValueError, match="UTF-8"):
-        read(tmp_path, textgrid([("phones", [(0, 1, "é")])]), "latin-1")
+        read(tmp_path, textgrid([("phones", [(0, 1, "é")])]), "mac-roman")
+
+
+def test_latin_1_and_comments_are_read_as_praat_reads_them(tmp_path):
+    text = textgrid([("phones", [(0, 1, "é!")])]).replace('"phones"', '"phones" ! tier 1, or "segments"')
+    tiers = read(tmp_path, text, "latin-1")
+    assert tiers[0].intervals == by_praat(parselmouth.read(str(tmp_path / "a.TextGrid")), 1) == [(0, 1, "é!")]
+
+
+def test_the_chronological_form_reads_as_the_others_do_unless_it_is_cut(tmp_path):
+    grid = call("Create TextGrid", 0, 2, "words marks phones", "marks")
+    for tier, time, label in (1, 1.5, "hé"), (3, 0.5, 'ɑ "3"'), (3, 1.25, "a\nb"):
+        call(grid, "Insert boundary", tier, time)
+        call(grid, "Set interval text", tier, call(grid, "Get number of intervals", tier), label)
+    call(grid, "Insert point", 2, 0.75, "H*")
+    grid.save(str(tmp_path / "long"))
+    call(grid, "Save as chronological text file", str(tmp_path / "timed"))
+    assert read_textgrid(tmp_path / "timed") == read_textgrid(tmp_path / "long")
+    lines = (tmp_path / "timed").read_text("utf-16").rstrip().splitlines(keepends=True)
+    for count in range(len(lines)):
+        with pytest.raises(ValueError, match=r"truncated|empty|not a TextGrid"):
+            read(tmp_path, "".join(lines[:count]))
 
 
 def test_each_speakers_phones_go_with_their_own_words(tmp_path):

@@ -90,3 +90,20 @@ def test_an_interval_holds_the_probability_asked_for():
     result = speech.track(vowel(), 16_000)
     np.testing.assert_allclose(result.formant_interval(0.95)[1], result.formants + 1.959964 * result.formant_std)
     np.testing.assert_allclose(np.log(result.areas / result.area_interval()[0]), 1.644854 * result.log_area_std, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        lambda whole: whole.tolist(),
+        lambda whole: whole.astype(np.int32),
+        lambda whole: whole.astype(np.int32) << 8,
+        lambda whole: whole.astype(np.int64) << 16,
+        lambda whole: (whole.astype(np.int32) + 2**15).astype(np.uint16),
+    ],
+)
+def test_integer_samples_give_one_track_at_any_width(again):
+    whole = np.round(vowel() * 30_000).astype(np.int16)
+    result, expected = speech.track(again(whole), 16_000), speech.track(whole, 16_000)
+    assert expected.voiced.any()
+    np.testing.assert_allclose(result.formants, expected.formants, rtol=0.005)
