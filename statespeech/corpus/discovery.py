@@ -54,13 +54,21 @@ def discover(inputs: Sequence[Path], textgrids: Path | None = None) -> tuple[lis
     if len(inputs) == 2 and len(shown) == len(grids) == 1 and grids[0] in inputs:  # named together, so a pair
         pairs = dict(zip(shown, grids))
     # A link and its target are one recording. The name that has a TextGrid stands for it, or else the target's own.
-    by_merit = sorted(shown, key=lambda path: (path in pairs, path.resolve() == path))
-    kept = set({path.resolve(): path for path in by_merit}.values())
+    by_merit = sorted(
+        reversed(shown), key=lambda path: (path in pairs, -sum(map(Path.is_symlink, (path, *path.parents))))
+    )
+    kept = set({_identity(path): path for path in by_merit}.values())
     shown = {path: file for path, file in shown.items() if path in kept}
     names = _names(list(shown.values()))
     entries = [Entry(path, pairs.get(path), file.as_posix(), name) for (path, file), name in zip(shown.items(), names)]
     used = {entry.textgrid.resolve() for entry in entries if entry.textgrid}
     return sorted(entries, key=lambda entry: entry.file), sorted({grid for grid in grids if grid.resolve() not in used})
+
+
+def _identity(path: Path) -> object:
+    """The same for all links to a file. Some network drives number no files."""
+    status = path.stat() if path.exists() else None
+    return (status.st_dev, status.st_ino) if status and status.st_ino else path.resolve()
 
 
 def _walk(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:

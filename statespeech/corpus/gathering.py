@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from statespeech.corpus.job import Record
+from statespeech.corpus.job import Record, digest
 from statespeech.speech.tokens import Row, rank_doubtful
 
 #: All that the ranking, the vowel chart and the summary read.
@@ -37,20 +37,26 @@ class Gathering:
         self._parts.setdefault(os.path.realpath(record.source), _Part(record, path, briefs))
 
     def add_earlier(self, folder: Path, taken: set[Path]) -> list[Record]:
-        """Take in the tokens of the other records in this folder, so that they keep their rows. Returns those."""
-        added, sounds = [], {part.record.sound for part in self._parts.values() if part.is_measured} - {""}
+        """Take in the tokens of the other records in this folder, so that they keep their rows. Returns those.
+
+        Runs from different roots give one recording several records, and its latest tokens count.
+        """
+        measured = [part for part in self._parts.values() if part.is_measured]
+        current = {os.path.realpath(part.record.source) for part in measured if not part.record.has_old_tokens}
+        known = {part.record.sound for part in measured} | {_outline(part.briefs) for part in measured}
+        added = {}
         for path in sorted(set(folder.rglob("*.json")) - taken):
             record = Record.load(path)
-            if not (record and record.tokens):
+            if not (record and record.tokens) or (source := os.path.realpath(record.source)) in current:
                 continue
-            source = os.path.realpath(record.source)
-            if source in self._parts and not self._parts[source].is_measured:
-                del self._parts[source]  # it has nothing better, under another name
-            has_moved_here = record.sound in sounds and not os.path.exists(source)
-            if source not in self._parts and not has_moved_here:
+            if not os.path.exists(source) and (record.sound or _outline(record.tokens)) in known:
+                continue  # it has moved, and is in this run
+            rival = self._parts.get(source)
+            if not (rival and rival.is_measured and rival.record.measured >= record.measured):
+                self._parts.pop(source, None)
                 self.add(record, path)
-                added.append(record)
-        return added
+                added[source] = record
+        return list(added.values())
 
     def records(self) -> list[Record]:
         """In order of file name."""
@@ -72,6 +78,11 @@ class Gathering:
 
     def _ordered(self) -> list[_Part]:
         return sorted(self._parts.values(), key=lambda part: (part.record.file, part.record.source))
+
+
+def _outline(tokens: list[Row]) -> str:
+    """What the first release's records, which have no digest of the audio, know a recording by."""
+    return digest([(row["label"], float(row["F1_50"]), float(row["F2_50"])) for row in tokens])
 
 
 def _shared(value: str | float) -> str | float:

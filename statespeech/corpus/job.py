@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -21,6 +22,7 @@ from statespeech.speech.selection import Selection, Token
 from statespeech.speech.tokens import Row, unmeasured
 
 RECORDS = ".statespeech"  # a hidden folder among the outputs
+NO_SPEECH = "has no voiced speech."
 MOST_CLIPPED = 0.1  # a recording that loses more of its speech than this has failed, though the rest is written
 
 
@@ -64,6 +66,8 @@ class Record:
     error: str = ""
     notes: list[str] = field(default_factory=list)
     tokens: list[Row] = field(default_factory=list)
+    measured: float = 0.0  #: when the tokens were, in seconds since 1970
+    has_old_tokens: bool = False  #: whether they are an earlier run's, for want of new ones
     remarks: list[str] = field(default_factory=list)  #: notes for this run alone, which are not saved
 
     @staticmethod
@@ -103,17 +107,19 @@ class Job(NamedTuple):
         )
 
     def owns(self, old: Record) -> bool:
-        """Whether a record under this job's name is of this recording, wherever that lay then."""
+        """Whether a record under this job's name is its to replace: it is of this sound, or its files are gone."""
         source, audio = Path(old.source), self.entry.audio
-        if source == audio or (source.exists() and audio.exists() and audio.samefile(source)):
+        if source == audio or not any(self.output(extension).exists() for extension in (*old.outputs, *old.written)):
             return True
-        return not source.exists() and old.sound in ("", _sound(audio))
+        if source.exists():
+            return _sound(source) == _sound(audio)
+        return source.with_suffix("") == audio.with_suffix("") or old.sound in ("", _sound(audio))
 
     def keep_tokens(self, record: Record, old: Record | None) -> bool:
         """Give a record that measured no tokens those of an earlier run, if there are any."""
         if not (old and old.tokens and self.owns(old)):
             return False
-        record.tokens = old.tokens
+        record.tokens, record.measured, record.has_old_tokens = old.tokens, old.measured, True
         record.notes.append(f"{self.entry.file} gave no tokens this time, so it keeps those of an earlier run.")
         return True
 
@@ -205,7 +211,7 @@ def _claim(job: Job, old: Record | None) -> Record:
     """
     record = job.new_record()
     if old and not job.owns(old):
-        raise ValueError(f"{job.output('.csv')} holds the results of {old.source}: choose another output folder.")
+        raise ValueError(f"{job.output('.csv')} holds the results of {old.source}: remove them, or use another folder.")
     old = old or Record(record.source, record.file)
     for extension in () if old.finished else {*old.outputs, *old.written}:
         remove_partial(job.output(extension))
@@ -253,7 +259,11 @@ def _measure(job: Job, record: Record) -> None:
         else:
             record.notes.append(remark)
     elif not track.voiced.any():
-        record.notes.append(f"{job.entry.file} has no voiced speech.")
+        record.notes.append(f"{job.entry.file} {NO_SPEECH}")
+    if record.error or not track.voiced.any():
+        old = Record.load(job.record_path)
+        if old and old.seconds and not old.error and not any(note.endswith(NO_SPEECH) for note in old.notes):
+            raise ValueError(record.error or record.notes[-1])  # before anything is written over better results
     with _writing(job, record, ".csv") as path:
         speech.write_frames(track, path)
     if settings.praat:
@@ -268,6 +278,7 @@ def _measure(job: Job, record: Record) -> None:
         tokens, record.error = [], f"No tokens for {job.entry.file}. {error}"
     if tokens:
         record.tokens = speech.measure_tokens(track, tokens, speech.pitch(recording), job.entry.file)
+        record.measured = time.time()
     if settings.span and settings.span[0] >= recording.duration:
         record.notes.append(f"{job.entry.file} ends before the span to draw.")
     elif settings.plot or settings.html:

@@ -41,6 +41,11 @@ def with_broken_audio():
     return run()
 
 
+def with_audio(samples):
+    soundfile.write("corpus/a.wav", samples, 16_000)
+    return run()
+
+
 @pytest.mark.parametrize(
     "careless",
     [
@@ -50,6 +55,8 @@ def with_broken_audio():
         lambda: run(selection=speech.Selection(tiers=["typo"])),
         lambda: run(channel=3),
         with_broken_audio,
+        lambda: with_audio((8 * vowel()).clip(-1, 1)),
+        lambda: with_audio(0 * vowel()),
     ],
 )
 def test_a_careless_second_run_changes_nothing_and_says_so(careless):
@@ -130,8 +137,38 @@ def test_without_checksums_a_file_newer_than_its_record_counts_as_edited(is_edit
     assert ("a.edited-1.csv" in contents()) == is_edited
 
 
+def test_a_correction_made_from_another_root_is_not_undone():
+    Path("corpus/ana").mkdir()
+    Path("corpus/a.wav").rename("corpus/ana/a.wav")
+    run()
+    Path("grids/a.TextGrid").write_text(GRID.replace('"a"', '"o"'), "utf-8")
+    run("corpus/ana")
+    assert sorted(row["label"] for row in run(textgrids=None).tokens) == ["a", "e", "e", "o"]
+
+
+def test_a_copied_or_converted_corpus_takes_the_place_of_the_original():
+    run()
+    shutil.copytree("corpus", "copy")
+    assert not run("copy").failures
+    soundfile.write("copy/a.flac", *soundfile.read("copy/a.wav"))
+    Path("copy/a.wav").unlink()
+    assert [(row["file"], row["status"]) for row in run("copy").tokens] == [("a.flac", "ok")] * 2 + [
+        ("b.wav", "ok")
+    ] * 2
+
+
+def test_a_record_with_no_digest_of_its_audio_is_known_after_a_move_by_its_tokens():
+    run()
+    for record in Path("out/.statespeech").glob("*.json"):
+        record.write_text(json.dumps(json.loads(record.read_text()) | {"sound": ""}))
+    Path("study").mkdir()
+    Path("corpus").rename("study/moved")
+    assert len(run("study").tokens) == 4
+
+
 def test_a_symbolic_link_does_not_count_a_recording_twice():
     Path("corpus/link.wav").symlink_to("a.wav")
+    Path("corpus/hard.wav").hardlink_to("corpus/a.wav")
     Path("corpus/all").symlink_to(Path("more").absolute())
     Path("more").mkdir()
     Path("more/c.wav").symlink_to("../corpus/b.wav")
