@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 
 SURE = 4.5  # standard errors
 OUTLIER = 7.0  # standard deviations
@@ -98,6 +99,11 @@ def rejections(whitened: np.ndarray | None, dof: float) -> list[str]:
     return [
         f"channel {channel} has {one}" for channel, _, e in _channels(whitened) for one in _departures(e, dof, 0.85)
     ]
+
+
+def total_error(variances: ArrayLike) -> float:
+    """The standard error of a log-likelihood, from what each sample added to its variance, which may be negative."""
+    return math.sqrt(max(np.sum(variances), 0.0))
 
 
 def error_shares(mc_error: np.ndarray, mean: np.ndarray, std: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statespeech.diagnostics import error_shares, model_misfits, particle_misfits
+from statespeech.diagnostics import error_shares, model_misfits, particle_misfits, total_error
 from statespeech.errors import ModelError
 from statespeech.methods.faults import require_count
 from statespeech.methods.functionals import Expectation
@@ -88,7 +88,7 @@ class Posterior:
     def log_likelihood_error(self) -> float | None:
         """The Monte Carlo standard error of a particle method's `log_likelihood`."""
         variances = self.log_likelihood_variances
-        return None if variances is None else math.sqrt(max(variances.sum(), 0.0))
+        return None if variances is None else total_error(variances)
 
     @property
     def misfits(self) -> list[str]:

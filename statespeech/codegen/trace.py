@@ -18,6 +18,7 @@ from statespeech.errors import ModelError
 MOST_OPERATIONS = 10_000  # for a vector; a matrix's entries would have to be compiled in any case
 MOST_BRANCHES = 64
 CALLS_PER_CHECK = 61  # for random draws in a function that is called in Python and can reach a generator
+CATCHES = "it catches exceptions"
 DRAWS = (
     "{} draws random numbers, which no filter can account for: "
     "let v and w add the noise, or draw the numbers beforehand and pass them as `inputs`"
@@ -78,15 +79,14 @@ def _check(
         raise Untraceable("its trace gives other values than it does")
 
 
-def _wrap(function: UserFunction, arguments: Mapping[str, Any], p: Any, example: Point) -> np.ndarray:
+def _wrap(function: UserFunction, arguments: Mapping[str, Any], p: Any, example: Point, survey: Freezer) -> np.ndarray:
     inputs: list[Any] = []
     places: dict[str, Any] = {}
     for role, value in arguments.items():
         places[role] = slice(len(inputs), len(inputs) + len(value)) if np.ndim(value) else len(inputs)
         inputs.extend(lift(value).flat)
     shape = function({**values_at(example, arguments), "p": p}).shape
-
-    survey, calls = _survey(function, p), count()
+    calls = count()
 
     def flat(vector: np.ndarray) -> np.ndarray:
         draws = survey.draws() if survey.generators and next(calls) % CALLS_PER_CHECK == 0 else None
@@ -111,13 +111,8 @@ def record(function: UserFunction, arguments: Mapping[str, Any], p: Any, allocat
     return _explore(run)
 
 
-def _survey(function: UserFunction, p: Any) -> Freezer:
-    survey = Freezer()
-    survey([function.function, vars(p)])
-    return survey
-
-
-def _trace(function: UserFunction, arguments: Mapping[str, Any], p: Any, points: Sequence[Point]) -> Trace:
+def _trace(function: UserFunction, arguments: Mapping[str, Any], p: Any, points: Sequence[Point]) -> Trace | str:
+    """The trace, or why there is none."""
     reason = ""
     for allocates in (True, False):  # arrays that can take symbols upset SciPy, even when it works on the parameters
         try:
@@ -130,24 +125,21 @@ def _trace(function: UserFunction, arguments: Mapping[str, Any], p: Any, points:
             raise
         except Exception as error:
             reason = reason or str(error if isinstance(error, Untraceable) else f"tracing raised {error!r}")
-    return _called(function, arguments, p, points, reason)
-
-
-def _called(function: UserFunction, arguments: Mapping[str, Any], p: Any, points: Sequence[Point], why: str) -> Trace:
-    return Trace(_wrap(function, arguments, p, points[0]), f"called in Python, because {why}")
+    return reason
 
 
 def trace(function: UserFunction, arguments: Mapping[str, Any], p: Any, points: Sequence[Point]) -> Trace:
     """Express a function in its symbolic `arguments`. `points` test the result; the first must be in its domain."""
     function.require_no_parameter_among_arguments(p)
     arguments = {role: value for role, value in arguments.items() if role in function.wants}
-    survey = _survey(function, p)
+    survey = Freezer()
+    survey([function.function, vars(p)])
     draws = survey.draws()
     with np.errstate(all="ignore"), suppress(RandomDraw):
-        if survey.catches:  # symbols raise where numbers do not, and the other way round
-            result = _called(function, arguments, p, points, "it catches exceptions")
-        else:
-            result = _trace(function, arguments, p, points)
+        # Symbols raise where numbers do not, and the other way round.
+        result = CATCHES if survey.catches else _trace(function, arguments, p, points)
+        if isinstance(result, str):
+            result = Trace(_wrap(function, arguments, p, points[0], survey), f"called in Python, because {result}")
         if survey.draws() == draws:
             return result
     raise ModelError(DRAWS.format(function.name))

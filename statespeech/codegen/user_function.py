@@ -1,6 +1,5 @@
 """A user's callable, and which argument gets what."""
 
-import copy
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -76,13 +75,16 @@ class UserFunction:
 
     def agrees_with(self, other: "UserFunction", x: np.ndarray, p: Any) -> bool:
         """At one point, with the first sizes of the other arguments that the other takes; or True if there are none."""
-        for inputs, channels in product(range(1, 9), repeat=2) if {"u", "y", "hx"} & {*self.wants} else [(0, 0)]:
+
+        def values(inputs: int, channels: int) -> dict[str, Any]:  # fresh ones, as a function may write to them
             sizes = {"u": inputs, "y": channels, "hx": channels}
-            values = {"x": x.copy(), "t": np.float64(0.37), "p": p} | {role: np.ones(n) for role, n in sizes.items()}
+            return {"x": x.copy(), "t": np.float64(0.37), "p": p} | {role: np.ones(n) for role, n in sizes.items()}
+
+        for sizes in product(range(1, 9), repeat=2) if {"u", "y", "hx"} & {*self.wants} else [(0, 0)]:
             with np.errstate(all="ignore"), suppress(ModelError):
-                expected = other(copy.deepcopy(values | {"p": None}) | {"p": p})
+                expected = other(values(*sizes))
                 with suppress(ModelError):
-                    return np.array_equal(self(values), expected, equal_nan=True)
+                    return np.array_equal(self(values(*sizes)), expected, equal_nan=True)
                 return False
         return True
 

@@ -100,11 +100,13 @@ class Job(NamedTuple):
     def output(self, extension: str) -> Path:
         return self.out / (self.entry.name + extension)
 
+    @property
+    def inputs(self) -> str:
+        """A digest of the state of its audio and TextGrid."""
+        return digest([_stamp(path) for path in (self.entry.audio, self.entry.textgrid) if path])
+
     def new_record(self) -> Record:
-        stamps = [_stamp(path) for path in (self.entry.audio, self.entry.textgrid) if path]
-        return Record(
-            str(self.entry.audio), self.entry.file, self.digest, digest(stamps), sound=_sound(self.entry.audio)
-        )
+        return Record(str(self.entry.audio), self.entry.file, self.digest, self.inputs, sound=_sound(self.entry.audio))
 
     def owns(self, old: Record) -> bool:
         """Whether a record under this job's name is its to replace: it is of this sound, or its files are gone."""
@@ -125,12 +127,8 @@ class Job(NamedTuple):
 
     def finished_record(self) -> Record | None:
         """The record of an earlier run, if nothing has changed since and all that is asked for is still there."""
-        old, new = Record.load(self.record_path), self.new_record()
-        if (
-            old is None
-            or not old.finished
-            or (old.source, old.settings, old.inputs) != (new.source, new.settings, new.inputs)
-        ):
+        old, now = Record.load(self.record_path), (str(self.entry.audio), self.digest, self.inputs)
+        if old is None or not old.finished or (old.source, old.settings, old.inputs) != now:
             return None
         return (
             old if all(ext in old.outputs and self.output(ext).exists() for ext in self.settings.extensions) else None

@@ -91,11 +91,8 @@ def measure(
     aligned = any(entry.textgrid for entry in entries)
     table, chart = _claim(folder, "tokens.csv", aligned), _claim(folder, "vowels.png", aligned and settings.plot)
 
-    gathering, waiting, jobs = (
-        Gathering(),
-        {},
-        [Job(entry, folder, settings, digest, code_digest()) for entry in entries],
-    )
+    jobs = [Job(entry, folder, settings, digest, code_digest()) for entry in entries]
+    gathering, waiting = Gathering(), {}
     for job in jobs:
         if earlier := job.finished_record():
             gathering.add(earlier, job.record_path)
@@ -161,9 +158,13 @@ def _dispatch(jobs: list[Job], workers: int, scheduler: str | None) -> Iterator[
     return on_cores(jobs, workers)
 
 
+def _claim_of(path: Path) -> Path:
+    return path.parent / RECORDS / f"{path.name}.claimed"
+
+
 def _claim(out: Path, name: str, needed: bool) -> Path | None:
     """The path of one of the corpus's own outputs, if this run or an earlier one writes it."""
-    claim = out / RECORDS / f"{name}.claimed"
+    claim = _claim_of(out / name)
     if needed and not claim.exists():
         refuse_to_replace(out / name)
         claim.touch()
@@ -173,7 +174,7 @@ def _claim(out: Path, name: str, needed: bool) -> Path | None:
 @contextmanager
 def _rewriting(path: Path, notes: list[str]) -> Iterator[None]:
     """Around the writing of a claimed output. Its claim holds its checksum."""
-    claim = path.parent / RECORDS / f"{path.name}.claimed"
+    claim = _claim_of(path)
     with keeping_edits(path, claim.read_text(encoding="ascii"), notes):
         yield
     claim.write_text(checksum(path), encoding="ascii")

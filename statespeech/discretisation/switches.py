@@ -15,6 +15,7 @@ from statespeech.codegen.graph import TIME, Node, Reads, substitute, walk
 from statespeech.codegen.operations import COMPARISONS
 from statespeech.codegen.program import NO_PROGRAM, BlockFunction, Program, run
 from statespeech.codegen.sketch import sketch
+from statespeech.codegen.trace import CATCHES
 from statespeech.codegen.user_function import UserFunction
 from statespeech.errors import ModelError
 from statespeech.kernels.jit import inline, inner
@@ -70,7 +71,7 @@ def _refuse_timed_windows(outputs: list[Any], equations: Equations) -> None:
     for node in walk(outputs):
         if node.name in COMPARISONS and node.reads & Reads.TIME and node.reads & Reads.STATE:
             parts = walk([node])
-            if unchanging(equations)[[part.detail for part in parts if part.name == "state"]].all():
+            if equations.derived(unchanging)[[part.detail for part in parts if part.name == "state"]].all():
                 edges += 2 if any(part.name in ("absolute", "fmod") for part in parts) else 1
     if edges > 1:
         raise ModelError(
@@ -87,7 +88,8 @@ def timetable(equations: Equations) -> Timetable:
             outputs += list(values.flat)
         elif part.reads_time:
             symbols, is_whole = sketch(part, equations.arguments, equations.p, equations.start.mean)
-            outputs, is_blind = outputs + symbols, is_blind or not is_whole or "catches" in equations.routes[name]
+            outputs += symbols
+            is_blind |= not is_whole or equations.routes[name].endswith(CATCHES)
     is_blind |= any(node.name == "call" and _is_clock(node) for node in walk(outputs))
     _refuse_timed_windows(outputs, equations)
     signature, phases = _signature(outputs)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statespeech.diagnostics import FEWEST_EFFECTIVE
+from statespeech.diagnostics import FEWEST_EFFECTIVE, total_error
 from statespeech.errors import NumericalError
 from statespeech.fitting.landscape import INVALID, Landscape
 from statespeech.fitting.likelihood import Likelihood
@@ -114,7 +114,7 @@ def _try_particles(likelihood: Likelihood, values: np.ndarray, count: int) -> tu
     """Their likelihood, its terms and its noise. Raises one of `INVALID` if no allowed count would do."""
     other = likelihood.by(method_for(likelihood.family.model, KushnerStratonovich(count)))
     results = other.results(values)
-    noise = math.sqrt(max(np.sum(results["log_likelihood_variances"]), 0.0))
+    noise = total_error(results["log_likelihood_variances"])
     gain = MOST_PARTICLES / count
     if noise > USELESS_NOISE * gain**0.5 or results["ess"].min() < FEWEST_EFFECTIVE / gain**0.5:
         raise NumericalError("the particles are too few")

@@ -60,7 +60,7 @@ def unchanging(equations: Equations) -> np.ndarray:
 
 def _constants(equations: Equations) -> np.ndarray:
     frozen = equations.stirring.frozen
-    return frozen[unchanging(equations)[frozen]] if len(frozen) and equations.noises else frozen
+    return frozen[equations.derived(unchanging)[frozen]] if len(frozen) and equations.noises else frozen
 
 
 def couplings(equations: Equations) -> Couplings:

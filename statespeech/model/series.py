@@ -8,7 +8,7 @@ import numpy as np
 
 from statespeech.codegen.graph import FIRST_INPUT
 from statespeech.errors import ModelError
-from statespeech.kernels.jit import inline
+from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.structs import Matrix, Struct, Vector, struct
 from statespeech.model.arrays import as_floats
 
@@ -35,6 +35,21 @@ def load_inputs(chunk: Chunk, row: int, known: np.ndarray) -> None:
     """Row -1 is the sample before the chunk."""
     for i in range(len(chunk.inputs_before)):
         known[FIRST_INPUT + i] = chunk.inputs[row, i] if row >= 0 else chunk.inputs_before[i]
+
+
+@inner
+def copy_sample(chunk: Chunk, row: int, out: Chunk, place: int) -> None:
+    """Make a row of one chunk a row of another. In the first place, it brings what came before it."""
+    if place == 0:
+        out.index, out.origin = chunk.index + row, chunk.origin
+        out.time_before = chunk.t[row - 1] if row else chunk.time_before
+        for i in range(chunk.inputs.shape[1]):
+            out.inputs_before[i] = chunk.inputs[row - 1, i] if row else chunk.inputs_before[i]
+    out.t[place], out.first_span = chunk.t[row], chunk.first_span
+    for i in range(chunk.y.shape[1]):
+        out.y[place, i] = chunk.y[row, i]
+    for i in range(chunk.inputs.shape[1]):
+        out.inputs[place, i] = chunk.inputs[row, i]
 
 
 @inline

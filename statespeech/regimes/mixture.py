@@ -18,7 +18,7 @@ from statespeech.methods.kalman import Kalman
 from statespeech.methods.kalman_pass import advance as advance_kalman
 from statespeech.methods.record import Record
 from statespeech.methods.smoother import History
-from statespeech.model.series import Chunk
+from statespeech.model.series import Chunk, copy_sample
 from statespeech.regimes.blend import Blend, Hypotheses, blend, match_moments, normalise
 from statespeech.regimes.lattice import Edges
 
@@ -70,18 +70,6 @@ def _copy(source: np.ndarray, out: np.ndarray, columns: int) -> None:
     for i in range(len(out)):
         for j in range(columns):
             out[i, j] = source[i, j]
-
-
-@inner
-def select(chunk: Chunk, row: int, sample: Chunk) -> None:
-    sample.t[0], sample.index, sample.first_span = chunk.t[row], chunk.index + row, chunk.first_span
-    sample.origin = chunk.origin
-    sample.time_before = chunk.t[row - 1] if row else chunk.time_before
-    for i in range(chunk.y.shape[1]):
-        sample.y[0, i] = chunk.y[row, i]
-    for i in range(chunk.inputs.shape[1]):
-        sample.inputs[0, i] = chunk.inputs[row, i]
-        sample.inputs_before[i] = chunk.inputs[row - 1, i] if row else chunk.inputs_before[i]
 
 
 @inline
@@ -161,7 +149,7 @@ def advance(
 ) -> int:
     bank, held, edge, each = mixture.bank, mixture.held, 0, len(mixture.logs) // evidence.shape[1]
     for row in range(len(chunk.t)):
-        select(chunk, row, bank.sample)
+        copy_sample(chunk, row, bank.sample, 0)
         first_edge = edge
         for regime in range(evidence.shape[1]):
             edge = _merge(mixture, regime, page(log_transitions, which[row]), edges, edge)

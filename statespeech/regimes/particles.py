@@ -223,11 +223,8 @@ class Clouds(Method):
 
     def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
         self.method.require_smoother()
-        run, count, length = (
-            CloudsRun(problem, ("cov",), self.method, remembers=True),
-            self.method.particles,
-            len(series.t),
-        )
+        count, length = self.method.particles, len(series.t)
+        run = CloudsRun(problem, ("cov",), self.method, remembers=True)
         past, survivors = run.remember(length)
         record = drive(run, series)
         doubts = filter_doubts(record.rest)

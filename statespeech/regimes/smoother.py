@@ -18,9 +18,9 @@ from statespeech.kernels.structs import Matrices, Matrix, Struct, struct
 from statespeech.methods.faults import FINE, fault
 from statespeech.methods.record import Record
 from statespeech.methods.smoother import History
-from statespeech.model.series import Chunk
+from statespeech.model.series import Chunk, copy_sample
 from statespeech.regimes.lattice import Nodes
-from statespeech.regimes.mixture import Bank, select
+from statespeech.regimes.mixture import Bank
 
 FINEST = 1e-12  # the least share of a merged law's variance that later samples may leave
 
@@ -86,7 +86,7 @@ def filter_nodes(smoother: Smoother, bank: Bank, chunk: Chunk, record: Record) -
     """Filter again along the nodes alone, and keep each one's law and link. The record has a row for each."""
     nodes = smoother.nodes
     for row in range(len(chunk.t)):
-        select(chunk, row, bank.sample)
+        copy_sample(chunk, row, bank.sample, 0)
         for node in range(nodes.firsts[row], nodes.firsts[row + 1]):
             if row:
                 _merge(smoother, node)

@@ -144,6 +144,6 @@ def _parse(text: str) -> list[Tier]:
         raise ValueError("it is not a TextGrid" if text.strip() else "it is empty")
     while (kind := values.popleft()) not in ('"TextGrid"', CHRONOLOGICAL):
         pass
-    values.number(), values.number()
+    values.number(), values.number()  # the times at which it starts and ends
     tiers = _in_order_of_time(values) if kind == CHRONOLOGICAL else _tier_by_tier(values)
     return [tier._replace(intervals=sorted(tier.intervals)) for tier in tiers]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statespeech.diagnostics import LASTING, error_shares, particle_misfits
+from statespeech.diagnostics import LASTING, error_shares, particle_misfits, total_error
 from statespeech.errors import ModelError
 from statespeech.methods.driver import drive
 from statespeech.methods.faults import require_count
@@ -83,7 +83,7 @@ class Online(Stream):
     @property
     def log_likelihood_error(self) -> float | None:
         """The Monte Carlo standard error of a particle method's `log_likelihood`."""
-        return math.sqrt(max(self._variance, 0.0)) if isinstance(self.method, ParticleFilter) else None
+        return total_error(self._variance) if isinstance(self.method, ParticleFilter) else None
 
     def _start(self) -> Any:
         return self._smoother.start(self._problem) if self._smoother else self._method.start(self._problem, self.keep)

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import pickle
 from dataclasses import dataclass
 from typing import Any
 
@@ -139,19 +140,17 @@ class Stream:
         return record
 
     def __getstate__(self) -> bytes:
-        import cloudpickle  # unlike pickle, it can store the lambdas that models are made of
+        from statespeech.model.pickling import dumps
 
         state = {name: value for name, value in vars(self).items() if name not in ("_problem", "_single")}
         if self._run:
             state["_run"] = progress(self._run, self._start())
             state["_code"] = source_digest(type(self._run).__module__)
             state["_place"] = {name: getattr(self._place, name) for name in PLACE}
-        return cloudpickle.dumps(state)
+        return dumps(state)
 
     def __setstate__(self, saved: bytes) -> None:
-        import cloudpickle
-
-        state = cloudpickle.loads(saved)
+        state = pickle.loads(saved)
         vars(self).update(state)
         if state["_run"] is not None:
             self._begin(self._first)

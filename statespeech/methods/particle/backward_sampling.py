@@ -15,6 +15,7 @@ from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.maths import log
 from statespeech.kernels.memory import block, page, rows_of, view
 from statespeech.kernels.random import Normals, draw, key_for, normals, seek, uniform
+from statespeech.kernels.resampling import gather
 from statespeech.kernels.simd import LANES, lane_numbers, load, padded, reinterpret, splat, store, where
 from statespeech.kernels.structs import Integers, Matrix, Struct, struct
 from statespeech.methods.faults import raise_failure
@@ -48,12 +49,11 @@ class Sampler(Struct):
 
 @inner
 def _gather(source: np.ndarray, indices: np.ndarray, count: int, out: np.ndarray) -> None:
+    """The spare lanes, up to a pair of vectors, repeat the first."""
+    gather(source, indices, 0, out, count)
     for i in range(len(out)):
-        row, target = rows_of(source, i, 1), rows_of(out, i, 1)
-        for lane in range(count):
-            target[0, lane] = row[0, np.uint64(indices[lane])]
         for lane in range(count, (count + 2 * LANES - 1) & -(2 * LANES)):
-            target[0, lane] = target[0, 0]
+            out[i, lane] = out[i, 0]
 
 
 @inner

@@ -19,6 +19,7 @@ from statespeech.kernels.gaussian import Workspace, triangularise, workspace
 from statespeech.kernels.jit import address_of, inline, inner, kernel, keyed_by_source
 from statespeech.kernels.memory import block, call, page, rows_of
 from statespeech.kernels.random import key_for
+from statespeech.kernels.resampling import gather
 from statespeech.kernels.simd import LANES, load, splat, store, where
 from statespeech.kernels.structs import Integers, Matrices, Matrix, Struct, Vector, struct
 from statespeech.methods.particle.genealogy import Genealogy, fact
@@ -183,13 +184,8 @@ def find_gains(tools: Coupling, first: int, steps: int, gentle: int) -> None:
 
     It leaves in `price` the root of the whole cost of a change in the parent.
     """
-    costs, price, size, controls, regimes = (
-        tools.costs,
-        tools.price,
-        len(tools.x),
-        len(tools.controls),
-        len(tools.steppers),
-    )
+    costs, price = tools.costs, tools.price
+    size, controls, regimes = len(tools.x), len(tools.controls), len(tools.steppers)
     fill(price, 0.0, price.shape[1])
     for step in range(steps - 1, -1, -1):
         row, root = first + step, math.sqrt(min(GROWTH ** max(step + 1 - gentle, 0) / gentle, MOST_PRICE))
@@ -221,14 +217,6 @@ def find_gains(tools: Coupling, first: int, steps: int, gentle: int) -> None:
 
 
 @inner
-def _fetch(source: np.ndarray, members: np.ndarray, out: np.ndarray, count: int) -> None:
-    for i in range(len(out)):
-        row, target = rows_of(source, i, 1), rows_of(out, i, 1)
-        for lane in range(count):
-            target[0, lane] = row[0, np.uint64(members[lane])]
-
-
-@inner
 def _deliver(block: np.ndarray, members: np.ndarray, out: np.ndarray, count: int) -> None:
     for i in range(len(block)):
         row, target = rows_of(block, i, 1), rows_of(out, i, 1)
@@ -247,9 +235,9 @@ def _add_squares(controls: np.ndarray, scale: float, out: np.ndarray, count: int
 def _advance_block(tools: Coupling, chunk: Chunk, row: int, step: int, regime: int, count: int) -> None:
     x, old, members, past, sums, size = tools.x, tools.old, tools.members, tools.past, tools.sums, len(tools.x)
     controls, noises = rows_of(tools.controls, 0, controls_used(tools, regime, row)), rows_of(sums, 2, 1)
-    _fetch(page(tools.trials, step), members, x, count)
-    _fetch(page(past.states, row - 1) if step else tools.parents, members, old, count)
-    _fetch(page(past.controls, row), members, controls, count)
+    gather(page(tools.trials, step), members, 0, x, count)
+    gather(page(past.states, row - 1) if step else tools.parents, members, 0, old, count)
+    gather(page(past.controls, row), members, 0, controls, count)
     for lane in range(count):
         sums[3, lane] = tools.labels[row * tools.count + members[lane]] - regime * tools.count
     fill(noises, 0.0, count)
@@ -259,7 +247,7 @@ def _advance_block(tools: Coupling, chunk: Chunk, row: int, step: int, regime: i
             store(old, i, lane, load(x, i, lane) - load(old, i, lane))
     add_product(page(tools.gains, step * len(tools.steppers) + regime), old, controls, count)
     _add_squares(controls, -0.5, noises, count)
-    _fetch(page(past.states, row), members, old, count)
+    gather(page(past.states, row), members, 0, old, count)
     call(tools.step, (tools.steppers[regime], tools, chunk, row, regime, count, False))
 
     for lane in range(0, count, LANES):

@@ -26,7 +26,7 @@ class KushnerStratonovich(ParticleFilter):
     """
 
     def settings(self, problem: Problem) -> Settings:
-        return Settings(self.particles, self.proposal == "guided", predicts=True)
+        return super().settings(problem)._replace(predicts=True)
 
     def results(self, problem: Problem, record: ParticleRecord) -> dict[str, Any]:
         mean, predicted = record.common.mean, record.predicted

@@ -105,7 +105,7 @@ def refit(fit: Fit, slopes: np.ndarray, columns: int) -> None:
     residuals = len(slopes)
     rank = fit.rank = orthonormalise(slopes, columns, fit.basis, fit.system)
     for i in range(rank):
-        for j in range(residuals, (residuals + rank + 7) & -8):
+        for j in range(residuals, (residuals + rank + LANES - 1) & -LANES):
             fit.system[i, j] = j == residuals + i
     orthonormalise(rows_of(fit.system, 0, rank), residuals + rank, fit.whitener, fit.root)
 

@@ -38,7 +38,7 @@ def kernel(equations: Equations, states: Sequence[int], discount: float) -> Kern
     moved, count = np.array(states, np.int64), len(states)
     is_constant, bounds = np.zeros(0, bool), np.zeros((2, 0))
     if count:
-        is_constant = unchanging(equations)[moved]
+        is_constant = equations.derived(unchanging)[moved]
         bounds = np.where(is_constant, equations.start.support()[:, moved], [[-math.inf], [math.inf]])
     return Kernel(
         states=moved,

@@ -141,12 +141,8 @@ class Rejuvenation:
     def __init__(
         self, problems: list[Problem], series: Series, past: Genealogy, last: np.ndarray, filtered: ParticleRecord
     ) -> None:
-        self.problem, self.past, self.whole, self.length = (
-            problems[0],
-            past,
-            series.chunk(0, len(series.t)),
-            len(series.t),
-        )
+        self.problem, self.past, self.length = problems[0], past, len(series.t)
+        self.whole = series.chunk(0, self.length)
         self.count, self.most_steps = len(last), min(MOST_GENTLE + CLOSING, self.length)
         self.tools = coupling(problems, past, self.count, self.most_steps, filtered.common.std, filtered.common.cov)
         self.filtered, self.indices = filtered, last.astype(np.int64)

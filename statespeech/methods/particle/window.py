@@ -15,7 +15,7 @@ from statespeech.kernels.memory import block
 from statespeech.kernels.structs import Integers, Matrices, Matrix, Struct, Vector, struct, unset
 from statespeech.model.couplings import couplings
 from statespeech.model.problem import Problem
-from statespeech.model.series import Chunk, Series
+from statespeech.model.series import Chunk, Series, copy_sample
 
 MOST_ROWS, MOST_CONTROLS, MOST_RESIDUALS = 128, 256, 64
 BASE, SPLITS, PIECES, CONTROLS, RESIDUALS = range(5)  # of a row's plan; the last two count those of earlier rows
@@ -84,17 +84,8 @@ def close(window: Window) -> None:
 
 @inner
 def add_row(window: Window, chunk: Chunk, row: int) -> None:
-    samples, last = window.samples, window.rows
-    if last == 0:
-        samples.index, samples.origin, samples.first_span = chunk.index + row, chunk.origin, chunk.first_span
-        samples.time_before = chunk.t[row - 1] if row else chunk.time_before
-        for i in range(chunk.inputs.shape[1]):
-            samples.inputs_before[i] = chunk.inputs[row - 1, i] if row else chunk.inputs_before[i]
-    samples.t[last], samples.first_span, window.rows = chunk.t[row], chunk.first_span, last + 1
-    for i in range(chunk.y.shape[1]):
-        samples.y[last, i] = chunk.y[row, i]
-    for i in range(chunk.inputs.shape[1]):
-        samples.inputs[last, i] = chunk.inputs[row, i]
+    copy_sample(chunk, row, window.samples, window.rows)
+    window.rows += 1
 
 
 @inner
