@@ -181,6 +181,7 @@ own second measurement differed from their first by 22 Hz.
 {vowels}
 
 Fast Track (`fasttrackpy`, with its defaults and its smoothed tracks) is given each vowel's start and end. It is
+installed apart, with `pip install --ignore-requires-python fasttrackpy`, as it declares only older Pythons. It is
 slow, so this table uses every {every}th word.
 
 {fast_track}

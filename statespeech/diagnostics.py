@@ -103,7 +103,7 @@ def rejections(whitened: np.ndarray | None, dof: float) -> list[str]:
 
 def total_error(variances: ArrayLike) -> float:
     """The standard error of a log-likelihood, from what each sample added to its variance, which may be negative."""
-    return math.sqrt(max(np.sum(variances), 0.0))
+    return math.sqrt(max(np.asarray(variances).sum(), 0.0))
 
 
 def error_shares(mc_error: np.ndarray, mean: np.ndarray, std: np.ndarray) -> np.ndarray:

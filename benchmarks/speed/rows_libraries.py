@@ -1,12 +1,8 @@
 """Simulation and filtering beside other libraries.
 
-`particles` needs NumPy 1, so it runs in an environment of its own, which the first run installs.
+`particles` asks for NumPy 1 but runs on NumPy 2, so install it with `pip install --no-deps particles==0.4`.
 """
 
-import json
-import subprocess
-import sys
-import venv
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -14,50 +10,36 @@ from typing import Any
 import diffrax
 import jax
 import numpy as np
+import particles
 from filterpy.kalman import ExtendedKalmanFilter
+from particles import collectors, distributions, state_space_models
 
 import statespeech as ss
 from benchmarks.speed.models import PENDULUM, VOLATILITY
 from benchmarks.speed.race import Race
-from statespeech.codegen.cache import cache_folder
 
-PARTICLES_SERVER = """
-import json, sys, particles
-from particles import collectors, distributions, state_space_models as models
 
-class Volatility(models.StochVol):
-    def PX0(self):
+class Volatility(state_space_models.StochVol):
+    def PX0(self) -> Any:
         return distributions.Normal(scale=0.1)
-
-for line in sys.stdin:
-    y, count = json.loads(line)
-    model = models.Bootstrap(ssm=Volatility(mu=0, rho=0.95, sigma=0.2), data=y)
-    run = particles.SMC(fk=model, N=count, collect=[collectors.Moments()])
-    run.run()
-    print(run.logLt, flush=True)
-"""
 
 
 def beside_particles() -> Iterator[Race]:
-    folder = cache_folder() / f"particles-{sys.version_info.minor}"
-    if not (folder / "installed").exists():
-        venv.create(folder, with_pip=True, clear=True)
-        subprocess.run([folder / "bin" / "pip", "install", "--quiet", "particles==0.4"], check=True)
-        (folder / "installed").touch()
-    command, (t, y) = [folder / "bin" / "python", "-c", PARTICLES_SERVER], VOLATILITY.data(100)
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+    t, y = VOLATILITY.data(100)
 
-        def theirs(count: int) -> float:
-            print(json.dumps([y[:, 0].tolist(), count]), file=server.stdin, flush=True)
-            return float(server.stdout.readline())
+    def theirs(count: int) -> float:
+        model = state_space_models.Bootstrap(ssm=Volatility(mu=0, rho=0.95, sigma=0.2), data=y[:, 0].tolist())
+        run = particles.SMC(fk=model, N=count, collect=[collectors.Moments()])
+        run.run()
+        return run.logLt
 
-        def agree(log_likelihood: float, ours: ss.Posterior) -> bool:
-            return abs(log_likelihood - ours.log_likelihood) < 1
+    def agree(log_likelihood: float, ours: ss.Posterior) -> bool:
+        return abs(log_likelihood - ours.log_likelihood) < 1
 
-        for count in (1000, 100_000):
-            ours = partial(ss.filter, VOLATILITY.model(), t, y, ss.Zakai(count, "prior"), step=1, seed=0)
-            name = f"{count:,} particles: volatility"
-            yield Race(name, "particles", partial(theirs, count), ours, agree, 2, (count * len(t), "particle step"))
+    for count in (1000, 100_000):
+        ours = partial(ss.filter, VOLATILITY.model(), t, y, ss.Zakai(count, "prior"), step=1, seed=0)
+        name = f"{count:,} particles: volatility"
+        yield Race(name, "particles", partial(theirs, count), ours, agree, 2, (count * len(t), "particle step"))
 
 
 def beside_filterpy(length: int = 1000) -> Race:

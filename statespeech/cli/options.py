@@ -5,11 +5,9 @@ import glob
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from statespeech.speech.model_files import DEFAULT, KINDS
-
-Item = TypeVar("Item")
 
 
 def add_speech_model(add: Callable[..., Any]) -> None:
@@ -20,7 +18,7 @@ def add_channel(add: Callable[..., Any]) -> None:
     add("--channel", type=_channel, help="left, right, or a number from 0 (default: the one with the speech)")
 
 
-def progress(items: Iterable[Item], unit: str) -> Iterable[Item]:
+def progress[Item](items: Iterable[Item], unit: str) -> Iterable[Item]:
     """The items, with a progress bar if they take a while and there is a terminal."""
     from tqdm import tqdm
 

@@ -39,7 +39,7 @@ class Reading(NamedTuple):
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
     yield from dis.get_instructions(code)
     for constant in code.co_consts:
-        if isinstance(constant, CodeType):
+        if isinstance(constant, CodeType) and constant.co_name != "__annotate__":  # which a call never runs
             yield from _instructions(constant)
 
 
@@ -63,7 +63,7 @@ def rebuilt(function: FunctionType, change: Any, copies: dict[int, Any]) -> Func
     cells = tuple(CellType() for _ in function.__closure__ or ())
     result = copies[id(function)] = FunctionType(function.__code__, names, function.__name__, None, cells)
     for name in function.__globals__.keys() & read(function.__code__).globals:
-        names[name] = change(function.__globals__[name])
+        names[name] = change(eval(name, function.__globals__))  # unlike indexing, this resolves a lazy import
     for cell, original in zip(cells, function.__closure__ or ()):
         cell.cell_contents = change(original.cell_contents)
     result.__defaults__ = tuple(map(change, function.__defaults__ or ())) or None

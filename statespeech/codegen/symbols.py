@@ -20,7 +20,7 @@ from statespeech.codegen.scalings import as_scaled_rows
 
 LARGE_MATRIX = 20  # from this many entries, a call compiles faster than straight-line code and runs as fast
 PARITIES = {"sin": -1, "cos": 1, "tanh": -1}  # f(-x) / f(x)
-decide: ContextVar[Callable[["Symbol"], bool]] = ContextVar("decide")  # answers `if symbol:` while tracing
+decide: ContextVar[Callable[[Symbol], bool]] = ContextVar("decide")  # answers `if symbol:` while tracing
 
 
 def _is(value: Any, literal: float) -> bool:

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from annotationlib import Format
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
@@ -34,7 +35,8 @@ class UserFunction:
         self.positional: list[str] = []
         self.named: dict[str, str] = {}
         self.guessed: dict[str, str] = {}  # the roles of the arguments that are read and have other names
-        parameters = inspect.signature(self.function).parameters
+        # An annotation may name what is imported only for type checkers.
+        parameters = inspect.signature(self.function, annotation_format=Format.FORWARDREF).parameters
         by_name = {key: key for key in parameters if key in (*roles, *extras)}
         required = [key for key, parameter in parameters.items() if parameter.default is parameter.empty]
         if "t" not in by_name:
@@ -73,7 +75,7 @@ class UserFunction:
                 f"name `p` and read p.{key}"
             )
 
-    def agrees_with(self, other: "UserFunction", x: np.ndarray, p: Any) -> bool:
+    def agrees_with(self, other: UserFunction, x: np.ndarray, p: Any) -> bool:
         """At one point, with the first sizes of the other arguments that the other takes; or True if there are none."""
 
         def values(inputs: int, channels: int) -> dict[str, Any]:  # fresh ones, as a function may write to them
@@ -102,5 +104,5 @@ class UserFunction:
             ) from error
         try:
             return np.asarray(result).astype(float, casting="same_kind")
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ModelError(f"{self.name} must return an array of real numbers, not {result!r}") from None

@@ -71,11 +71,11 @@ class Record:
     remarks: list[str] = field(default_factory=list)  #: notes for this run alone, which are not saved
 
     @staticmethod
-    def load(path: Path) -> "Record | None":
+    def load(path: Path) -> Record | None:
         """The record in this file, if there is a sound one."""
         try:
             return Record(**json.loads(path.read_bytes()))
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             return None
 
     def save(self, path: Path) -> None:

@@ -1,5 +1,6 @@
 """Measure a whole corpus: find its recordings, run those not yet done, and gather one token table."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from statespeech.corpus.discovery import Entry, discover
 from statespeech.corpus.edits import checksum, keeping_edits
 from statespeech.corpus.gathering import Gathering
 from statespeech.corpus.job import RECORDS, Job, Record, Settings, code_digest, refuse_to_replace, run, settings_digest
-from statespeech.corpus.workers import available_cores, on_cluster, on_cores
+from statespeech.corpus.workers import on_cluster, on_cores
 from statespeech.speech.model_files import model_path
 from statespeech.speech.selection import Selection, composed
 from statespeech.speech.tokens import Row
@@ -99,7 +100,7 @@ def measure(
         else:
             waiting[str(job.entry.audio)] = job
     resumed, quiet = len(entries) - len(waiting), not progress or len(waiting) < 2
-    finishing = _dispatch(list(waiting.values()), workers or available_cores(), scheduler)
+    finishing = _dispatch(list(waiting.values()), workers or os.process_cpu_count() or 1, scheduler)
     for record in tqdm(finishing, total=len(entries), initial=resumed, unit="file", disable=quiet):
         gathering.add(record, waiting[record.source].record_path)
     records = gathering.records()

@@ -17,11 +17,6 @@ PROCESSES: Any = multiprocessing.get_context("fork" if sys.platform == "linux" e
 MOST_WORKERS = 61 if sys.platform == "win32" else sys.maxsize  # Windows can wait on only 64 handles
 
 
-def available_cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def on_cores(jobs: Sequence[Job], workers: int) -> Iterator[Record]:
     """The jobs' records as they finish. Each worker holds one job at a time, so its death names the job."""
     waiting = deque(jobs)
@@ -36,7 +31,7 @@ def on_cores(jobs: Sequence[Job], workers: int) -> Iterator[Record]:
                 process, job = busy[pipe]
                 try:
                     record = pipe.recv()
-                except (EOFError, OSError):
+                except EOFError, OSError:
                     record = _lost(job)
                     _stop(pipe, busy.pop(pipe)[0])
                 else:

@@ -70,7 +70,7 @@ def _with_bounds(name: str, start: np.ndarray, pair: Any) -> np.ndarray:
             np.broadcast_to(as_floats("a bound", side), start.shape)
             for side in (-np.inf if low is None else low, np.inf if high is None else high)
         )
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ModelError(f"the bounds of {name} must be (low, high), each None or numbers, not {pair!r}") from None
     if not ((low <= start) & (start <= high) & (low < high)).all():
         raise ModelError(f"{name} starts at {start}, which must lie within its bounds {pair}, low below high")

@@ -52,11 +52,11 @@ class Likelihood:
     def is_linear(self) -> bool:
         return all(one.is_linear and is_affine(one.h) and not one.periods.any() for one in self.equations)
 
-    def by(self, method: Method) -> "Likelihood":
+    def by(self, method: Method) -> Likelihood:
         """The same through another method, with the same random numbers in every fit."""
         return Likelihood(self.family, method, self.options._replace(seed=0))
 
-    def of_first(self, share: float) -> "Likelihood":
+    def of_first(self, share: float) -> Likelihood:
         """That of this share of each series."""
         early = copy.copy(self)
         ends = [max(math.ceil(share * len(one.t)), 2) for one in self.data]

@@ -120,7 +120,8 @@ def survey(landscape: Landscape, ascent: Ascent) -> Summit:
         flat = (axes[:, ~firm] ** 2).sum(axis=1) > (0.1 if noisy else 1e-3) * (axes**2).sum(axis=1)
         allowed = np.sqrt(np.abs(curvatures)) * (0.3 if noisy else 0.03) + 3 * slope_error
         is_top = bool((np.abs(slopes) <= allowed).all() and curvatures[0] > -4 * curvature_error)
-        is_plain = is_top and not attempt and active.all() and not loose.any() and 1 / 3 < curvatures[0] / radius**2 < 3
+        is_round = 1 / 3 < curvatures[0] / radius**2 < 3
+        is_plain = bool(is_top and not attempt and active.all() and not loose.any() and is_round)
         summit = Summit(point, spread @ spread.T, loose | flat, ascent.limits, is_top and ascent.arrived, is_plain)
         if is_top and not noisy:
             break

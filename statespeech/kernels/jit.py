@@ -6,14 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 
 from statespeech.kernels.disk_cache import DiskCache
 from statespeech.kernels.pipeline import CompactCompiler
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Full fastmath would let the compiler assume that nothing is NaN, and NaN marks a missing observation.
 OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
@@ -30,13 +28,13 @@ def source_digest(module: str) -> str:
     return hashlib.sha256("".join([source, *map(source_digest, imported)]).encode()).hexdigest()[:12]
 
 
-def keyed_by_source(function: Function) -> Function:
+def keyed_by_source[Function: Callable[..., Any]](function: Function) -> Function:
     """Numba names its cache files after the function, and by itself misses edits to other files."""
     function.__qualname__ += "_" + source_digest(function.__module__)
     return function
 
 
-def fully_optimised(function: Function) -> Function:
+def fully_optimised[Function: Callable[..., Any]](function: Function) -> Function:
     """Have a function's loops aligned and unrolled, which takes longer to compile and seldom pays."""
     vars(function)["is_fully_optimised"] = True
     return function
@@ -57,17 +55,17 @@ def with_cache(function: Callable[..., Any], **options: Any) -> Any:
     return dispatcher
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile, on first use, a function that Python calls. It releases the GIL and is cached on disk."""
     return with_cache(keyed_by_source(function), no_cfunc_wrapper=True, **OPTIONS)
 
 
-def inner(function: Function) -> Function:
+def inner[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only kernels call. It cannot allocate."""
     return with_cache(keyed_by_source(function), forceinline=False, **INNER)  # or it would inherit its caller's
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `inner`, and always merged into its caller, so that a loop around it can be vectorised."""
     return with_cache(keyed_by_source(function), forceinline=True, **INNER)
 

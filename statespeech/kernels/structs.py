@@ -5,7 +5,7 @@ A `Struct` costs neither, and kernels can change its numbers, which is what make
 """
 
 import ctypes
-from typing import Annotated, Any, ClassVar, TypeVar, dataclass_transform, get_args
+from typing import Annotated, Any, ClassVar, dataclass_transform, get_args
 
 import numpy as np
 from llvmlite import ir
@@ -82,10 +82,7 @@ def unset() -> Any:
     """As a number's or a struct's default in a `Struct`: it starts as zeros, and kernels set it."""
 
 
-Layout = TypeVar("Layout", bound=Struct)
-
-
-def struct(cls: type[Layout]) -> type[Layout]:
+def struct[Layout: Struct](cls: type[Layout]) -> type[Layout]:
     """Lay out a `Struct` from its annotations: int, float, bool, another struct or one of the array kinds.
 
     `Struct` itself marks a struct of any kind, which kernels can only pass to `memory.call`, and `object` something

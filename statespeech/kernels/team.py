@@ -22,7 +22,7 @@ def available_threads() -> int:
         if not requested.isdecimal() or int(requested) < 1:
             raise ValueError(f"STATESPEECH_THREADS must be a positive whole number, not {requested!r}")
         return int(requested)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @struct

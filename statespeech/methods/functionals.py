@@ -61,7 +61,7 @@ class Expectation:
         self.values = np.empty((len(series.t), *outputs.shape))
 
     @classmethod
-    def of(cls, problem: Problem, series: Series, function: Any, name: str = "φ") -> "Expectation":
+    def of(cls, problem: Problem, series: Series, function: Any, name: str = "φ") -> Expectation:
         if not callable(function):
             raise ModelError(f"{name} must be a function of the state, not {function!r}")
         part, equations = UserFunction(name, function, ("x", "t")), copy.copy(problem.equations)

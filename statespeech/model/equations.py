@@ -229,7 +229,7 @@ class Equations:
     def calls_python(self) -> bool:
         return any(route.startswith("called") for route in self.routes.values())
 
-    def derived(self, build: Callable[["Equations"], Any]) -> Any:
+    def derived(self, build: Callable[[Equations], Any]) -> Any:
         """What `build` makes of these equations, worked out once."""
         if build not in self._derived:
             self._derived[build] = build(self)

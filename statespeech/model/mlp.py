@@ -82,7 +82,7 @@ class MLP:
             np.savez(file, format_version=FORMAT_VERSION, layers=len(self.weights), **arrays)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "MLP":
+    def load(cls, path: str | os.PathLike[str]) -> MLP:
         try:
             archive = read_arrays(path)
             require_version(archive, FORMAT_VERSION)

@@ -87,7 +87,7 @@ class Model:
     angles: Sequence[int] | Mapping[int, float] = ()
     start: Gaussian = field(init=False)
     chain: Chain = field(init=False)  # only with regimes
-    variants: tuple["Model", ...] = field(init=False)  # the ordinary model that holds in each regime
+    variants: tuple[Model, ...] = field(init=False)  # the ordinary model that holds in each regime
     _parts: dict[str, Part] = field(init=False)
     _equations: dict[int, Equations] = field(init=False)
 
@@ -129,24 +129,24 @@ class Model:
             self._equations[len(inputs)] = Equations(self._parts, discrete, self.w, self.start, p, example, self.angles)
         return self._equations[len(inputs)]
 
-    def replace(self, **changes: Any) -> "Model":
+    def replace(self, **changes: Any) -> Model:
         """A copy with other parts. `params` may hold only the values that change."""
         changes["params"] = {**self.params, **changes.get("params", {})}
         return replace(self, **changes)
 
-    def _copy(self, **fields: Any) -> "Model":
+    def _copy(self, **fields: Any) -> Model:
         """A copy that differs in just these fields, with nothing checked or traced."""
         copy = object.__new__(Model)
         vars(copy).update(vars(self), **fields)
         return copy
 
-    def __deepcopy__(self, memo: Any = None) -> "Model":
+    def __deepcopy__(self, memo: Any = None) -> Model:
         return self
 
     __copy__ = __deepcopy__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from statespeech.model.pickling import dumps
+        from cloudpickle import dumps  # which takes functions with the values that they read
 
         params = {name: int(value) if isinstance(value, _Whole) else value for name, value in self.params.items()}
         return _unpickle, (dumps({name: getattr(self, name) for name in PARTS} | {"params": params}),)

@@ -95,7 +95,7 @@ class Problem:
         return Options(self.step, self.tolerance, self.frame, self.seed)
 
     @cached_property
-    def variants(self) -> list["Problem"]:
+    def variants(self) -> list[Problem]:
         """The same problem within each of the model's regimes, with random numbers of its own."""
         variants = [copy.copy(self) for _ in self.model.variants]
         for index, (variant, model) in enumerate(zip(variants, self.model.variants)):

@@ -62,7 +62,7 @@ class Loan:
         )
         try:
             self.tools, self.originals = kinds[kind].pop()
-        except (KeyError, IndexError):
+        except KeyError, IndexError:
             self.tools = build()
             # An untraced callable reports to the run that it was built for.
             self.originals = None if calls_python or problem.calls_python else _originals(self.tools)

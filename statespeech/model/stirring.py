@@ -47,7 +47,7 @@ class Stirring:
         """The variance that each component's own noise adds in unit time or in a discrete step; inf if it varies."""
         if self.is_untraced:  # with no trace to read, v is tried at a few points
             with np.errstate(all="ignore"), suppress(CallFailed):
-                tried = [np.square(evaluate(self.v.flat, point)).reshape(self.v.shape) for point in self.points]
+                tried = np.square([evaluate(self.v.flat, point) for point in self.points]).reshape(-1, *self.v.shape)
                 return np.where((tried == tried[0]).all(axis=(0, 2)), tried[0].sum(axis=1), math.inf)
         return np.array([math.inf if is_symbolic(row) else np.square(row.astype(float)).sum() for row in self.v])
 

@@ -58,7 +58,8 @@ def _draw_vowel(axes: Axes, label: str, points: np.ndarray, colour: tuple[float,
         variances, directions = np.linalg.eigh(np.cov(points.T))
         minor, major = 2 * np.sqrt(np.maximum(variances, 0))
         angle = np.degrees(np.arctan2(directions[1, 1], directions[0, 1]))
-        axes.add_patch(Ellipse(points.mean(axis=0), major, minor, angle=angle, fill=False, color=colour, alpha=0.7))
+        centre = tuple(points.mean(axis=0))
+        axes.add_patch(Ellipse(centre, major, minor, angle=angle, fill=False, color=colour, alpha=0.7))
     halo = [patheffects.withStroke(linewidth=3, foreground="white")]
     style = {"color": colour, "fontsize": 13, "weight": "bold", "ha": "center", "va": "center"}
     f2, f1 = np.median(points, axis=0)

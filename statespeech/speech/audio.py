@@ -56,8 +56,8 @@ class Recording:
 
     @classmethod
     def of(
-        cls, audio: "Audio | Recording", sample_rate: float | None = None, channel: int | str | None = None
-    ) -> "Recording":
+        cls, audio: Audio | Recording, sample_rate: float | None = None, channel: int | str | None = None
+    ) -> Recording:
         """A recording as it is, or else a new one."""
         return audio if isinstance(audio, Recording) else cls(audio, sample_rate, channel)
 

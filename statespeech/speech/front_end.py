@@ -17,11 +17,11 @@ class Frames(NamedTuple):
     inputs: np.ndarray | None  #: (T, k) known data for the model, such as each frame's noise
     voiced: np.ndarray  #: (T,) bool: the frames for which formants are reported
 
-    def part(self, rows: slice | np.ndarray) -> "Frames":
+    def part(self, rows: slice | np.ndarray) -> Frames:
         """The given frames alone."""
         return Frames(self.t[rows], self.y[rows], None if self.inputs is None else self.inputs[rows], self.voiced[rows])
 
-    def then(self, later: "Frames") -> "Frames":
+    def then(self, later: Frames) -> Frames:
         """These frames followed by those."""
         joined: list[Any] = [None if a is None or b is None else np.concatenate([a, b]) for a, b in zip(self, later)]
         return Frames(*joined)

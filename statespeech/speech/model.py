@@ -1,7 +1,5 @@
 """A speech model: a front end, an ordinary `Model`, and the way from its posterior to formants and shapes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple

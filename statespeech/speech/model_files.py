@@ -1,7 +1,5 @@
 """The shipped speech models, and the files that hold them: named arrays in an .npz, with no pickles."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from importlib import import_module

@@ -1,7 +1,5 @@
 """What `track` returns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from statistics import NormalDist

@@ -38,7 +38,7 @@ class Sequel(Series):
             chunk.time_before, chunk.inputs_before = place.time_before, place.inputs_before
         return chunk
 
-    def with_every_step(self, longest: float) -> tuple["Sequel", Any]:
+    def with_every_step(self, longest: float) -> tuple[Sequel, Any]:
         """The same with the times that its own skip at the stream's spacing, and where its own are among them.
 
         `longest` is the stream's longest interval so far.
@@ -140,7 +140,7 @@ class Stream:
         return record
 
     def __getstate__(self) -> bytes:
-        from statespeech.model.pickling import dumps
+        from cloudpickle import dumps
 
         state = {name: value for name, value in vars(self).items() if name not in ("_problem", "_single")}
         if self._run:

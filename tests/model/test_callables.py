@@ -3,6 +3,7 @@
 import copy
 import pickle
 import random
+import sys
 from collections import OrderedDict
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -97,6 +98,28 @@ def test_a_copy_keeps_the_values_that_the_model_was_built_with(again, monkeypatc
     table[0] = settings.rate = matrix[0][0] = 5.0
     ends = [ss.simulate(again(model), [0, 1], inputs=[0, 0]).x[1, 0] for model in models]
     assert ends == pytest.approx([np.exp(-1)] * 5, rel=1e-3)
+
+
+def test_annotations_may_name_what_only_a_type_checker_knows(monkeypatch):
+    def f(x: Unknown) -> Unknown:  # noqa: F821
+        def inner(x: Unknown):  # noqa: F821
+            return -RATE * x
+
+        return inner(x)
+
+    model = model_of(ss.Discrete(f))
+    monkeypatch.setitem(globals(), "RATE", 5.0)
+    assert ss.simulate(copy.deepcopy(model).replace(w=2.0), [0, 1], seed=0).x[1, 0] == -1
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="lazy imports came with Python 3.15")
+def test_a_lazily_imported_module_is_read_when_the_model_is_built(tmp_path, monkeypatch):
+    (tmp_path / "lazy_constants.py").write_text("RATE = 2.0")
+    monkeypatch.syspath_prepend(tmp_path)
+    exec("lazy import lazy_constants\ndef f(x): return lazy_constants.RATE * x", script := {"__name__": "script"})
+    model = model_of(ss.Discrete(script["f"]))
+    __import__("lazy_constants").RATE = 5.0
+    assert ss.simulate(model.replace(w=2.0), [0, 1], seed=0).x[1, 0] == 2
 
 
 def test_a_fit_uses_the_values_that_the_model_was_built_with():

@@ -124,9 +124,7 @@ def constants_to_watch(problem: Problem, settings: Settings) -> list[int]:
     return free if points is None else [i for i in free if len(np.unique(points[:, i])) > 2 * FEWEST_VALUES]
 
 
-def require_diversity(
-    run: "ParticleRun", x: np.ndarray, weights: np.ndarray, constants: list[int], chunk: Chunk
-) -> None:
+def require_diversity(run: ParticleRun, x: np.ndarray, weights: np.ndarray, constants: list[int], chunk: Chunk) -> None:
     """Resampling only copies a constant's values, so they dwindle, and everything that depends on them goes wrong.
 
     Chunks end by the clock, so before the last sample this refuses only what could never recover.

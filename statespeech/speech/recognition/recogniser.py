@@ -1,7 +1,5 @@
 """Recognise by the likelihood that the filter gives each label's model; and the files that hold the models."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
