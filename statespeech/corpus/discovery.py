@@ -9,8 +9,8 @@ from typing import NamedTuple
 from statespeech.speech.selection import composed
 
 AUDIO = {".wav", ".wave", ".flac", ".aif", ".aiff", ".aifc", ".au", ".snd", ".sph", ".nist", ".mp3", ".ogg", ".oga"}
-AUDIO |= {".opus", ".w64", ".rf64", ".caf"}
-AUDIO |= {".m4a", ".aac", ".wma"}  # these cannot be read, and are listed so that each is refused aloud
+AUDIO |= {".opus", ".w64", ".rf64", ".caf", ".m4a", ".aac", ".wma", ".webm", ".weba", ".mka", ".amr", ".3gp", ".wv"}
+VIDEO = {".mp4", ".mov", ".mkv"}  # a corpus often holds these beside the audio that was taken from them
 TEXTGRID = ".textgrid"
 RESERVED = ("tokens", "vowels")  # the names of the corpus's own outputs
 
@@ -33,7 +33,7 @@ def discover(inputs: Sequence[Path], textgrids: Path | None = None) -> tuple[lis
         if path.is_dir():
             files = list(_walk(path))
             root = path if len(inputs) == 1 else path.parent
-            shown.update({file: file.relative_to(root) for file in files if file.suffix.lower() in AUDIO})
+            shown.update({file: file.relative_to(root) for file in _recordings(files)})
             grids += [file for file in files if file.suffix.lower() == TEXTGRID]
         elif path.suffix.lower() == TEXTGRID:
             grids.append(path)
@@ -63,6 +63,13 @@ def discover(inputs: Sequence[Path], textgrids: Path | None = None) -> tuple[lis
     entries = [Entry(path, pairs.get(path), file.as_posix(), name) for (path, file), name in zip(shown.items(), names)]
     used = {entry.textgrid.resolve() for entry in entries if entry.textgrid}
     return sorted(entries, key=lambda entry: entry.file), sorted({grid for grid in grids if grid.resolve() not in used})
+
+
+def _recordings(files: list[Path]) -> list[Path]:
+    """The sound files, and the videos that have none of the same name."""
+    heard = {_key(file.stem) for file in files if file.suffix.lower() in AUDIO}
+    videos = {file for file in files if file.suffix.lower() in VIDEO and _key(file.stem) not in heard}
+    return [file for file in files if file.suffix.lower() in AUDIO or file in videos]
 
 
 def _identity(path: Path) -> object:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 
-from statespeech.speech.selection import ARPABET_VOWEL, vowels_among
+from statespeech.speech.labels import ARPABET_VOWEL, vowels_among
 from statespeech.speech.tokens import Row
 
 MOST_PANELS = 12

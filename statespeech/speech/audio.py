@@ -1,15 +1,16 @@
-"""Read one channel of a recording, a block at a time, refusing what cannot be measured."""
+"""Read a recording, a block at a time, refusing what cannot be measured."""
 
 import os
-import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
+from typing import Any
 
 import numpy as np
-import soundfile
 import soxr
 from numpy.typing import ArrayLike
 
+from statespeech.speech.audio_files import Plain, open_file
 from statespeech.speech.channels import named_channel, speech_channel
 
 Audio = str | PathLike[str] | ArrayLike
@@ -19,40 +20,86 @@ LONGEST_HOURS = 6
 MOST_CHANNELS = 64
 LARGEST_SAMPLE = 1e15
 BLOCK = 1 << 19
-# libsndfile reads a cut-off file as far as it goes, and says so only in its log.
-SIZE_MISMATCH = re.compile(r"^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
-UNFINISHED_OGG = "lacks an end-of-stream", "ended unexpectedly"
-UNKNOWN_SIZE = 0x7F000000  # programs that write to a pipe put a number above this in the header
 
 
 class AudioError(ValueError):
     """A recording that cannot be measured. The message names the cause."""
 
 
-class Recording:
-    """A sound file, or samples (n,) or (n, channels) with their rate."""
+class Sound:
+    """Every channel of a file, or of samples (n,) or (n, channels) with their rate."""
 
-    def __init__(self, audio: Audio, sample_rate: float | None = None, channel: int | str | None = None) -> None:
+    def __init__(self, audio: Audio, sample_rate: float | None = None) -> None:
         self.path = os.fspath(audio) if isinstance(audio, str | PathLike) else None
         if (self.path is None) == (sample_rate is None):
             raise TypeError("Give either a file, which states its own rate, or samples and their sample_rate.")
-        self._samples: np.ndarray | None  # None for a long file, which is decoded whenever it is read
-        try:
-            if self.path is None:
+        self._samples: Any  # None for a long file, which is decoded whenever it is read
+        with self.refusing():
+            self.file = open_file(self.path, BLOCK) if self.path is not None else None
+            if self.file:
+                self._samples, self.rate, self.channels = self.file.samples, self.file.rate, self.file.channels
+                self.expected = self.file.expected  #: the length, roughly
+            else:
                 self._samples = _as_columns(np.asarray(audio))
-                self.rate, (self.length, channels) = float(sample_rate or 0), self._samples.shape
-                _check_limits(self.length, self.rate, channels)
-            else:
-                with _open(self.path) as file:
-                    self.rate, self.length, channels = file.samplerate, file.frames, file.channels
-                    _check_limits(self.length, self.rate, channels)
-                    self._samples = np.concatenate(list(_decode(file))) if self.length * channels <= BLOCK else None
-            if channel is not None:
-                self.channel = named_channel(channel, channels)
-            else:
-                self.channel = speech_channel(self._read(slice(None)), self.rate, self.length) if channels > 1 else 0
+                self.rate, (self.expected, self.channels) = float(sample_rate or 0), self._samples.shape
+            self._length = None if self._samples is None else len(self._samples)
+            if isinstance(self.file, Plain):
+                self._length = self.expected
+            elif self.file and self._length is None and not 0 < self.expected < LONGEST_HOURS * 3600 * self.rate / 8:
+                self.expected = round(self.file.packets()[1] * self.rate)  # a guess can be several times off
+            _check_limits(self._length or self.expected, self.rate, self.channels)
+
+    @property
+    def length(self) -> int:
+        """In samples. That of a long compressed file is known only once it has been read."""
+        if self._length is None:
+            self._length = sum(map(len, self.blocks()))
+        return self._length
+
+    @property
+    def duration(self) -> float:
+        """In seconds."""
+        return self.length / self.rate
+
+    def blocks(self, channels: int | slice = slice(None)) -> Iterator[np.ndarray]:
+        """Successive float32 blocks: (n,) of one channel, or else (n, channels)."""
+        position = 0
+        with self.refusing():
+            for block in self.file.blocks() if self.file and self._samples is None else _split(self._samples):
+                block = np.ascontiguousarray(block[:, channels], np.float32)
+                _check_finite(block, position, self.rate)
+                position += len(block)
+                yield block
+        self._length = position
+
+    def refusal(self, cause: object) -> AudioError:
+        """The error that says why this sound cannot be measured."""
+        return AudioError(f"Cannot track {self.path or 'the audio'}: {cause}.")
+
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        """Turn a ValueError into a `refusal`."""
+        try:
+            yield
+        except AudioError:
+            raise
         except ValueError as error:
             raise self.refusal(error) from None
+
+
+class Recording:
+    """One channel of a sound file, or of samples (n,) or (n, channels) with their rate."""
+
+    def __init__(
+        self, audio: Audio | Sound, sample_rate: float | None = None, channel: int | str | None = None
+    ) -> None:
+        self.sound = sound = audio if isinstance(audio, Sound) else Sound(audio, sample_rate)
+        self.path, self.rate, self.refusal = sound.path, sound.rate, sound.refusal
+        with sound.refusing():
+            if channel is not None:
+                self.channel = named_channel(channel, sound.channels)
+            else:
+                self.channel = speech_channel(sound.blocks(), sound.rate, sound.expected) if sound.channels > 1 else 0
 
     @classmethod
     def of(
@@ -64,14 +111,11 @@ class Recording:
     @property
     def duration(self) -> float:
         """In seconds."""
-        return self.length / self.rate
+        return self.sound.duration
 
     def blocks(self) -> Iterator[np.ndarray]:
         """The chosen channel as successive float32 blocks."""
-        try:
-            yield from self._read(self.channel)
-        except ValueError as error:
-            raise self.refusal(error) from None
+        return self.sound.blocks(self.channel)
 
     def resampled(self, rate: float, blocks: Iterator[np.ndarray] | None = None) -> Iterator[np.ndarray]:
         """Like `blocks`, at another sample rate."""
@@ -99,25 +143,6 @@ class Recording:
             if position >= last:
                 break
         return np.concatenate(pieces)
-
-    def refusal(self, cause: object) -> AudioError:
-        """The error that says why this recording cannot be measured."""
-        return AudioError(f"Cannot track {self.path or 'the audio'}: {cause}.")
-
-    def _read(self, channels: int | slice) -> Iterator[np.ndarray]:
-        position = 0
-        for block in self._columns():
-            block = np.ascontiguousarray(block[:, channels], np.float32)
-            _check_finite(block, position, self.rate)
-            position += len(block)
-            yield block
-
-    def _columns(self) -> Iterator[np.ndarray]:
-        if self._samples is not None:
-            yield from _split(self._samples)
-        elif self.path:
-            with _open(self.path) as file:
-                yield from _decode(file)
 
 
 def _check_finite(block: np.ndarray, position: int, rate: float) -> None:
@@ -166,43 +191,3 @@ def _integer_range(samples: np.ndarray) -> tuple[float, float]:
         if -half <= low and high < half * (1 + is_unsigned):
             break
     return float(half * is_unsigned), half - 1.0
-
-
-def _open(path: str) -> soundfile.SoundFile:
-    if not os.path.isfile(path):
-        raise ValueError("it is a folder" if os.path.isdir(path) else "there is no such file")
-    try:
-        # Names from old archives need not be valid text, and soundfile takes those only as bytes.
-        file = soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path)
-    except soundfile.LibsndfileError as error:
-        cause = f"it is not readable audio ({error.error_string.rstrip('.')})"
-        raise ValueError(cause if os.path.getsize(path) else "it is empty") from None
-    if _is_truncated(file, path):
-        file.close()
-        raise ValueError("it is truncated: it holds less audio than its header promises")
-    return file
-
-
-def _is_truncated(file: soundfile.SoundFile, path: str) -> bool:
-    if file.format == "NIST":
-        with open(path, "rb") as raw:
-            promised = re.search(rb"sample_count -i (\d+)", raw.read(1024))
-        return promised is not None and int(promised[1]) > file.frames
-    log = file.extra_info
-    if file.frames >= 1 << 62 or any(sign in log for sign in UNFINISHED_OGG):
-        return True
-    sizes = SIZE_MISMATCH.findall(log) if "should be" in log else []
-    return any(int(found) + 1 < int(promised) < UNKNOWN_SIZE for promised, found in sizes)
-
-
-def _decode(file: soundfile.SoundFile) -> Iterator[np.ndarray]:
-    position, length = 0, file.frames
-    try:
-        while position < length and len(block := file.read(BLOCK, "float32", always_2d=True)):
-            position += len(block)
-            yield block
-    except soundfile.LibsndfileError as error:
-        raise ValueError(f"it is truncated or damaged ({error.error_string.rstrip('.')})") from None
-    # The length of an MP3 file is only an estimate.
-    if position < length and (file.format != "MP3" or position < 0.95 * length):
-        raise ValueError(f"it is truncated: it holds {position} of the {length} samples that its header promises")

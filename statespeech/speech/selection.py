@@ -3,18 +3,17 @@
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from statespeech.speech.labels import is_known, vowels_among
 from statespeech.speech.textgrids import Tier
 
 # The names that the common aligners give, after "speaker - " where a file has several speakers.
 PHONE_TIER = re.compile(r"(?:(.*) - )?(?:phon(?:e|eme)?s?|segments?|MAU)", re.IGNORECASE)
 WORD_TIER = re.compile(r"(?:(.*) - )?(?:words?|ORT(?:-MAU)?)", re.IGNORECASE)
-ARPABET_VOWEL = re.compile(r"(?:A[AEHOWXY]|AXR|E[HRY]|I[HXY]|O[WY]|U[HWX])[012]?", re.IGNORECASE)
-VOWEL_LETTERS = "aeiouyæøœɐɑɒɔɘəɚɛɜɝɞɤɨɪɯɵɶʉʊʌʏᵻ" + "AEIOUVYQ@{}&1236789"  # IPA, then X-SAMPA
-ONE_VOWEL = re.compile(f'[ˈˌ"%]?[{re.escape(VOWEL_LETTERS)}](?:[{re.escape(VOWEL_LETTERS)}jwJW]|[^A-Za-z]){{0,5}}')
 
 
 class Token(NamedTuple):
@@ -60,7 +59,7 @@ class Selection:
                 if label in wanted:
                     k = bisect_right(starts, (start + end) / 2) - 1
                     word = spans[k].label if k >= 0 and (start + end) / 2 <= spans[k].end else ""
-                    yield Token(_speaker(tier), name, word, label, start, end)
+                    yield Token(speaker_of(tier), name, word, label, start, end)
 
     def wanted(self, labels: set[str]) -> set[str]:
         """The selected ones among a tier's labels. An accent matches whether or not it is composed with its letter."""
@@ -69,6 +68,12 @@ class Selection:
         exact, pattern = set(map(composed, self.labels)), re.compile(composed(self.pattern or ""))
         named = {label for label in labels if composed(label) in exact or pattern.fullmatch(composed(label))}
         return named | (vowels_among(labels) if self.vowels else set())
+
+    def passed_over(self, grid: list[Tier]) -> Counter[str]:
+        """The labels that `vowels` left out without knowing them for consonants or pauses, with their counts."""
+        counts = Counter(interval.label for tier in self.chosen_tiers(grid) for interval in tier.intervals)
+        left = counts.keys() - self.wanted(set(counts)) if self.vowels else ()
+        return Counter({label: counts[label] for label in left if not is_known(label)})
 
     def chosen_tiers(self, grid: list[Tier]) -> list[Tier]:
         """The tiers to measure."""
@@ -84,23 +89,12 @@ class Selection:
         if self.word_tier is not None:
             found = _named(self.word_tier, grid)
         else:
-            found = [other for other in grid if WORD_TIER.fullmatch(other.name) and _speaker(other) == _speaker(tier)]
+            found = [
+                other for other in grid if WORD_TIER.fullmatch(other.name) and speaker_of(other) == speaker_of(tier)
+            ]
         # Where names repeat, the second phone tier goes with the second word tier.
         place = [other.number for other in grid if other.name == tier.name].index(tier.number)
         return found[min(place, len(found) - 1)] if found else None
-
-
-def vowels_among(labels: Iterable[str]) -> set[str]:
-    """Those of a transcription's labels that are vowels or diphthongs in ARPAbet, IPA or X-SAMPA.
-
-    The labels are judged together because V and Y are consonants in ARPAbet and vowels in X-SAMPA.
-    """
-    distinct = set(labels)
-    arpabet = {label for label in distinct if ARPABET_VOWEL.fullmatch(label)}
-    others = {label for label in distinct - arpabet if ONE_VOWEL.fullmatch(unicodedata.normalize("NFD", label))}
-    if arpabet and all(label.upper() in ("V", "Y", "Q") for label in others):
-        return arpabet
-    return arpabet | (others - {"V", "Y", "Q"} if len(arpabet) >= 3 else others)
 
 
 def composed(text: str) -> str:
@@ -108,7 +102,8 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _speaker(tier: Tier) -> str:
+def speaker_of(tier: Tier) -> str:
+    """The speaker that a tier's name gives, or nothing."""
     match = PHONE_TIER.fullmatch(tier.name) or WORD_TIER.fullmatch(tier.name)
     return (match[1] or "") if match else ""
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.speech.labels import vowels_among
 from statespeech.speech.result import Track
-from statespeech.speech.selection import Token, vowels_among
+from statespeech.speech.selection import Token
 
 PERCENTS = (20, 35, 50, 65, 80)
 FORMANT_COLUMNS = [f"F{k}_{percent}" for percent in PERCENTS for k in (1, 2, 3, 4)]

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import av
 import numpy as np
 from scipy import signal
 
@@ -21,12 +22,22 @@ def vowel(formants=AH, seconds=0.5, pitch=110.0, rate=16_000):
     return 0.5 * sound / np.abs(sound).max()
 
 
-def textgrid(tiers, end=10.0):
+def encode(target, samples, rate, container, codec):
+    """Write one channel to a path or a file object, with FFmpeg."""
+    frame = av.AudioFrame.from_ndarray(np.float32([samples]), "flt", "mono")
+    frame.sample_rate, frame.pts = rate, 0
+    with av.open(target, "w", format=container) as file:
+        stream = file.add_stream(codec, rate, layout="mono")
+        stream.cctx.bit_rate = 48_000
+        file.mux(stream.encode(frame) + stream.encode())
+
+
+def textgrid(tiers, end=10.0, start=0):
     """The text of a long TextGrid, from (name, [(start, end, label), ...]) for each tier."""
-    lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", "xmin = 0", f"xmax = {end}"]
+    lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", f"xmin = {start}", f"xmax = {end}"]
     lines += ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
     for number, (name, intervals) in enumerate(tiers, 1):
-        lines += [f"item [{number}]:", 'class = "IntervalTier"', f'name = "{name}"', "xmin = 0", f"xmax = {end}"]
+        lines += [f"item [{number}]:", 'class = "IntervalTier"', f'name = "{name}"', f"xmin = {start}", f"xmax = {end}"]
         lines += [f"intervals: size = {len(intervals)}"]
         for k, (first, last, label) in enumerate(intervals, 1):
             quoted = label.replace('"', '""')

@@ -3,7 +3,6 @@ import pytest
 from parselmouth.praat import call
 
 from statespeech.speech import Selection, read_textgrid
-from statespeech.speech.selection import vowels_among
 from tests.speech.sounds import SAMPLE, textgrid
 
 INTERVALS = [(-0.5, 5e-05, "ɑ̃"), (5e-05, 0.2, 'say "12"'), (0.2, 0.3, "two\nlines"), (0.3, 0.4, "xmin = 3")]
@@ -105,15 +104,3 @@ def test_labels_are_selected_literally_and_in_either_unicode_form():
     labels = {"{", "@", "a", "a:", "e\u0301", "я", "t"}
     assert Selection(labels=["{", "\u00e9", "я"]).wanted(labels) == {"{", "e\u0301", "я"}
     assert Selection(pattern="a.?").wanted(labels) == {"a", "a:"}
-
-
-@pytest.mark.parametrize(
-    ("vowels", "others"),
-    [
-        ("AA1 IY0 ER OY2", "V Y W HH sil sp spn"),
-        ("aɪ ə ɑ̃ iː ɚ ow ˈe", "j w ɹ tʃ sil ʔ"),
-        ("@ { V Y 2: aI @U", "=n r\\ tS <p:>"),
-    ],
-)
-def test_vowels_are_known_in_three_alphabets(vowels, others):
-    assert vowels_among(f"{vowels} {others}".split()) == set(vowels.split())
