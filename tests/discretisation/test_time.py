@@ -1,6 +1,5 @@
 """What happens between samples: switches in time, and the control of the sub-steps' error."""
 
-import signal
 from itertools import pairwise
 
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import statespeech as ss
+from tests.interrupts import interrupted_after
 
 T = np.arange(12.0)
 DOSES, RAIN = np.arange(14) * 0.77 + 0.1, np.random.default_rng(0).exponential(size=40)
@@ -143,17 +143,11 @@ def test_a_rejected_path_keeps_its_noise():
         ),
     ],
 )
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an alarm signal")
 def test_an_interrupt_stops_one_interval_that_would_take_hours(run):
     well = model(lambda x: x - x**3, v=1.0, x0=ss.Gaussian(0, 1))
     expected = run(well, [0, 0.1], 0.01)  # compiles
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_REAL, 0.2)
-            run(well, [0, 9e9], 0.01)
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+    with interrupted_after(0.2):
+        run(well, [0, 9e9], 0.01)
     assert type(run(well, [0, 0.1], 0.01)) is type(expected)
 
 
@@ -192,15 +186,9 @@ def test_a_noiseless_simulation_is_far_more_exact_than_its_samples():
     assert np.abs(truth.x - exact.y.T).max() < 1e-6
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an alarm signal")
 def test_no_interrupt_is_swallowed_by_a_drift_that_is_called_in_python():
     called = model(lambda x: np.array([-float(x[0])]))
     ss.simulate(called, [0, 1], step=0.1)  # compiles
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        for _ in range(30):
-            with pytest.raises(KeyboardInterrupt):
-                signal.setitimer(signal.ITIMER_REAL, 0.01)
-                ss.simulate(called, [0, 1], step=1e-6)
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+    for _ in range(30):
+        with interrupted_after(0.01):
+            ss.simulate(called, [0, 1], step=1e-6)

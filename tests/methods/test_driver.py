@@ -1,5 +1,5 @@
 import multiprocessing
-import signal
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +8,7 @@ import pytest
 
 import statespeech as ss
 from statespeech.methods import driver
+from tests.interrupts import interrupted_after
 
 
 def g(x, t):
@@ -85,11 +86,12 @@ def pendulum_with_many(count):
     return everything(PENDULUM, count=count)
 
 
-def test_concurrent_callers_and_forked_workers_get_the_same_bits():
+def test_concurrent_callers_and_worker_processes_get_the_same_bits():
     expected = pendulum_with_many(8000)
     with ThreadPoolExecutor(2) as threads:
         results = list(threads.map(pendulum_with_many, [8000] * 2))
-    with multiprocessing.get_context("fork").Pool(1) as workers:
+    start = "fork" if sys.platform == "linux" else "spawn"  # only Linux forks safely
+    with multiprocessing.get_context(start).Pool(1) as workers:
         results.append(workers.apply_async(pendulum_with_many, [8000]).get(120))
     for result in results:
         assert_same_bits(result, expected)
@@ -112,10 +114,5 @@ def test_a_filter_s_memory_does_not_grow_with_particles_times_steps():
 def test_an_interrupt_stops_a_run_that_would_take_hours(times, paths):
     t = np.linspace(0, 1000, times)
     ss.simulate(PENDULUM, t[:2] / 1000, paths=2, step=0.01)  # compiles
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_REAL, 0.3)
-            ss.simulate(PENDULUM, t, paths=paths, step=1e-6 if times > 2 else 2e-3)
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+    with interrupted_after(0.3):
+        ss.simulate(PENDULUM, t, paths=paths, step=1e-6 if times > 2 else 2e-3)
