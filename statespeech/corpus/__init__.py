@@ -1,6 +1,7 @@
 """From folders of recordings and TextGrids to tables and figures, on all cores or on a cluster."""
 
-from statespeech.corpus.job import Settings
+from statespeech.corpus.measurement import Measurement
 from statespeech.corpus.measuring import Report, measure
+from statespeech.corpus.settings import Settings
 
-__all__ = ["Report", "Settings", "measure"]
+__all__ = ["Measurement", "Report", "Settings", "measure"]

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from statespeech.corpus.job import Record, digest
+from statespeech.corpus.job import Record
+from statespeech.corpus.settings import digest
 from statespeech.speech.tokens import Row, rank_doubtful
 
 #: All that the ranking, the vowel chart and the summary read.

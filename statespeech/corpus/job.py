@@ -1,53 +1,21 @@
-"""The work on one recording, and the record of it that lets an interrupted run resume."""
+"""One recording to measure, and the record of it that lets an interrupted run resume."""
 
 import hashlib
 import json
 import os
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
-from functools import cache
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from threadpoolctl import ThreadpoolController
+from typing import NamedTuple
 
 from statespeech import speech
 from statespeech.corpus.discovery import Entry
-from statespeech.corpus.edits import checksum, keeping_edits
-from statespeech.speech.atomic import remove_partial, replacing
-from statespeech.speech.model_files import model_path
-from statespeech.speech.selection import Selection, Token
+from statespeech.corpus.settings import Settings, digest
+from statespeech.speech.atomic import replacing
+from statespeech.speech.selection import Token
 from statespeech.speech.tokens import Row, unmeasured
 
 RECORDS = ".statespeech"  # a hidden folder among the outputs
-NO_SPEECH = "has no voiced speech."
-MOST_CLIPPED = 0.1  # a recording that loses more of its speech than this has failed, though the rest is written
-
-
-@dataclass(frozen=True)
-class Settings:
-    """How to measure a corpus, and what to write besides the tables."""
-
-    model: str | Path | None = None  #: a shipped name or a model file
-    method: Any = None
-    channel: int | str | None = None
-    seed: int = 0
-    selection: Selection = field(default_factory=Selection)
-    praat: bool = False  #: write Praat Formant files
-    plot: bool = False  #: write a picture of each recording, and a vowel chart
-    html: bool = False  #: write a page that plays each recording
-    span: tuple[float, float] | None = None  #: the seconds that pictures and pages show
-
-    def __post_init__(self) -> None:
-        if self.span and not 0 <= self.span[0] < self.span[1]:
-            raise ValueError(f"The span to draw must run forward from 0 s or later, got {self.span}.")
-
-    @property
-    def extensions(self) -> list[str]:
-        """Those of each recording's outputs."""
-        return [".csv", *[".Formant"] * self.praat, *[".png"] * self.plot, *[".html"] * self.html]
 
 
 @dataclass
@@ -68,6 +36,8 @@ class Record:
     tokens: list[Row] = field(default_factory=list)
     measured: float = 0.0  #: when the tokens were, in seconds since 1970
     has_old_tokens: bool = False  #: whether they are an earlier run's, for want of new ones
+    channels: list[int] = field(default_factory=list)  #: those that were tracked
+    passed_over: dict[str, int] = field(default_factory=dict)  #: counts of the unknown labels that `vowels` left out
     remarks: list[str] = field(default_factory=list)  #: notes for this run alone, which are not saved
 
     @staticmethod
@@ -77,6 +47,14 @@ class Record:
             return Record(**json.loads(path.read_bytes()))
         except OSError, ValueError, TypeError:
             return None
+
+    def prefix(self, channel: int) -> str:
+        """What comes before the extension of a channel's outputs."""
+        return f".channel-{channel}" if len(self.channels) > 1 else ""
+
+    def extensions(self, settings: Settings) -> list[str]:
+        """Those of the outputs that these settings ask for."""
+        return [self.prefix(channel) + ending for channel in self.channels or [0] for ending in settings.extensions]
 
     def save(self, path: Path) -> None:
         """Write it whole or not at all."""
@@ -130,9 +108,8 @@ class Job(NamedTuple):
         old, now = Record.load(self.record_path), (str(self.entry.audio), self.digest, self.inputs)
         if old is None or not old.finished or (old.source, old.settings, old.inputs) != now:
             return None
-        return (
-            old if all(ext in old.outputs and self.output(ext).exists() for ext in self.settings.extensions) else None
-        )
+        asked = old.extensions(self.settings)
+        return old if all(extension in old.outputs and self.output(extension).exists() for extension in asked) else None
 
     def failed(self, cause: str) -> Record:
         """The record of a job that could not be done. Its tokens still get their rows."""
@@ -146,148 +123,18 @@ class Job(NamedTuple):
             record.error += f" {error}"
         return record
 
-    def tiers(self) -> list[speech.Tier]:
-        return speech.read_textgrid(self.entry.textgrid) if self.entry.textgrid else []
+    def tiers(self) -> speech.TextGrid:
+        return speech.read_textgrid(self.entry.textgrid) if self.entry.textgrid else speech.TextGrid()
+
+    @property
+    def speaker(self) -> str:
+        """Where a tier does not name its speaker, the recording's folder does."""
+        return self.entry.audio.parent.name
 
     def tokens(self, grid: list[speech.Tier]) -> list[Token]:
-        """The selected tokens. Where a tier does not name its speaker, the recording's folder does."""
+        """The selected tokens."""
         tokens = self.settings.selection.tokens(grid) if grid else ()
-        return [token._replace(speaker=token.speaker or self.entry.audio.parent.name) for token in tokens]
-
-
-@cache
-def code_digest() -> str:
-    """The same on every system that has this release."""
-    package = Path(speech.__file__).parents[1]
-    return digest(sorted(path.read_text(encoding="utf-8") for path in package.rglob("*.py")))
-
-
-def settings_digest(settings: Settings) -> str:
-    """Changes whenever the measurements could: with the settings, the model's weights or the code."""
-    contents = code_digest(), checksum(model_path(settings.model))
-    method = speech.load_model(settings.model).choose(settings.method)
-    chosen = asdict(settings.selection)
-    return digest([contents, method, settings.channel, settings.seed, chosen, settings.span])
-
-
-def digest(value: object) -> str:
-    """A short hash of a value's text."""
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:20]
-
-
-def run(job: Job) -> Record:
-    """Measure one recording and write its outputs. Whatever goes wrong costs this recording alone."""
-    if job.code != code_digest():
-        return job.failed(f"Cannot track {job.entry.file}: its worker has another release of statespeech.")
-    try:
-        # One thread each keeps the workers off one another's cores, and gives the same bits however the job is run.
-        with _thread_pools().limit(limits=1):
-            old = Record.load(job.record_path)
-            record = _claim(job, old)
-            _measure(job, record)
-        if not record.tokens:
-            job.keep_tokens(record, old)
-        record.finished = not record.error
-        record.save(job.record_path)
-    except (OSError, ValueError) as error:
-        return job.failed(str(error).replace(str(job.entry.audio), job.entry.file))
-    except Exception as error:
-        return job.failed(f"Cannot track {job.entry.file}: {error!r}.")
-    return record
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    """Finding them takes as long as tracking a word. NumPy's, which is the one in use, is loaded by now."""
-    return ThreadpoolController()
-
-
-def _claim(job: Job, old: Record | None) -> Record:
-    """Note which files this job will write before it writes them, so that no file of the user's is ever replaced.
-
-    Earlier results stay, in the folder and in the saved record, until there are new ones.
-    """
-    record = job.new_record()
-    if old and not job.owns(old):
-        raise ValueError(f"{job.output('.csv')} holds the results of {old.source}: remove them, or use another folder.")
-    old = old or Record(record.source, record.file)
-    for extension in () if old.finished else {*old.outputs, *old.written}:
-        remove_partial(job.output(extension))
-    known = {extension: _unchanged_checksum(job, extension) for extension in {*old.outputs} - old.written.keys()}
-    ours = {extension: one for extension, one in (known | old.written).items() if job.output(extension).exists()}
-    for extension in {*job.settings.extensions} - ours.keys():
-        refuse_to_replace(job.output(extension))
-    if (old.settings, old.inputs) == (record.settings, record.inputs):
-        record.outputs = old.outputs
-    record.written = dict.fromkeys(job.settings.extensions, "") | ours
-    replace(old, written=record.written, finished=False).save(job.record_path)
-    return record
-
-
-def _unchanged_checksum(job: Job, extension: str) -> str:
-    """The first release's records have no checksums, but each was saved after its files."""
-    path = job.output(extension)
-    return checksum(path) if path.exists() and path.stat().st_mtime <= job.record_path.stat().st_mtime else ""
-
-
-@contextmanager
-def _writing(job: Job, record: Record, extension: str) -> Iterator[Path]:
-    path = job.output(extension)
-    with keeping_edits(path, record.written[extension], record.remarks):
-        yield path
-    record.written[extension], record.outputs = checksum(path), sorted({*record.outputs, extension})
-
-
-def refuse_to_replace(path: Path) -> None:
-    """Raise if a file is in the way."""
-    if path.exists():
-        raise ValueError(f"{path} was not written by statespeech: move it, or choose another output folder.")
-
-
-def _measure(job: Job, record: Record) -> None:
-    settings = job.settings
-    recording = speech.Recording(job.entry.audio, channel=settings.channel)
-    track = speech.track(recording, model=settings.model, method=settings.method, seed=settings.seed)
-    record.seconds = recording.duration
-    if track.clipped.any():
-        lost = track.clipped.sum() / (track.clipped | track.voiced).sum()
-        remark = f"{job.entry.file} is clipped, and {max(lost, 0.01):.0%} of its speech is left unmeasured."
-        if lost > MOST_CLIPPED:
-            record.error = remark
-        else:
-            record.notes.append(remark)
-    elif not track.voiced.any():
-        record.notes.append(f"{job.entry.file} {NO_SPEECH}")
-    if record.error or not track.voiced.any():
-        old = Record.load(job.record_path)
-        if old and old.seconds and not old.error and not any(note.endswith(NO_SPEECH) for note in old.notes):
-            raise ValueError(record.error or record.notes[-1])  # before anything is written over better results
-    with _writing(job, record, ".csv") as path:
-        speech.write_frames(track, path)
-    if settings.praat:
-        with _writing(job, record, ".Formant") as path:
-            speech.write_formant(track, path)
-    tier = None
-    try:
-        grid = job.tiers()
-        tokens = job.tokens(grid)
-        tier = settings.selection.chosen_tiers(grid)[0] if grid else None
-    except ValueError as error:
-        tokens, record.error = [], f"No tokens for {job.entry.file}. {error}"
-    if tokens:
-        record.tokens = speech.measure_tokens(track, tokens, speech.pitch(recording), job.entry.file)
-        record.measured = time.time()
-    if settings.span and settings.span[0] >= recording.duration:
-        record.notes.append(f"{job.entry.file} ends before the span to draw.")
-    elif settings.plot or settings.html:
-        from statespeech import plots
-
-        if settings.plot:
-            with _writing(job, record, ".png") as path:
-                plots.save(plots.overview(track, recording, tier, settings.span, job.entry.file), path)
-        if settings.html:
-            with _writing(job, record, ".html") as path:
-                plots.write_page(track, recording, path, tier, settings.span, job.entry.file)
+        return [token._replace(speaker=token.speaker or self.speaker) for token in tokens]
 
 
 def _sound(path: Path) -> str:

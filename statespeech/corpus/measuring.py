@@ -17,13 +17,16 @@ from statespeech import speech
 from statespeech.corpus.discovery import Entry, discover
 from statespeech.corpus.edits import checksum, keeping_edits
 from statespeech.corpus.gathering import Gathering
-from statespeech.corpus.job import RECORDS, Job, Record, Settings, code_digest, refuse_to_replace, run, settings_digest
+from statespeech.corpus.job import RECORDS, Job, Record
+from statespeech.corpus.running import refuse_to_replace, run
+from statespeech.corpus.settings import Settings, code_digest, settings_digest
 from statespeech.corpus.workers import on_cluster, on_cores
 from statespeech.speech.model_files import model_path
 from statespeech.speech.selection import Selection, composed
 from statespeech.speech.tokens import Row
 
 Location = str | PathLike[str]
+MOST_LABELS = 200  # listed in a summary; no alphabet has more
 
 
 @dataclass(frozen=True, repr=False)
@@ -129,7 +132,7 @@ def measure(
         statuses=Counter(row["status"].partition(":")[0] for row in tokens),
         doubtful=sum(row["check_rank"] > 0 for row in tokens),
         failures={record.file: record.error for record in records if record.error},
-        notes=[*notes, *_omissions(entries, orphans, settings.selection, tokens)],
+        notes=[*notes, *_omissions(entries, orphans, settings.selection, tokens), *_passed_over(records)],
     )
 
 
@@ -144,6 +147,17 @@ def _omissions(entries: list[Entry], orphans: list[Path], selection: Selection, 
             yield "No tokens were selected."
     elif selection != Selection() and not tokens:
         yield "No recording has a TextGrid, so there is no token table."
+
+
+def _passed_over(records: list[Record]) -> Iterator[str]:
+    counts: Counter[str] = Counter()
+    for record in records:
+        counts.update(record.passed_over)
+    if counts:
+        ordered = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+        listing = ", ".join(f"{label} ({count})" for label, count in ordered[:MOST_LABELS])
+        more = f", and {len(counts) - MOST_LABELS} more" * (len(counts) > MOST_LABELS)
+        yield f"Not known as vowels, consonants or pauses, and not measured: {listing}{more}. Add vowels with --labels."
 
 
 def _dispatch(jobs: list[Job], workers: int, scheduler: str | None) -> Iterator[Record]:

@@ -10,7 +10,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from statespeech.corpus.job import Job, Record, run
+from statespeech.corpus.job import Job, Record
+from statespeech.corpus.running import run
 
 # A forked worker starts at once, with the model already compiled. Only Linux forks safely.
 PROCESSES: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
@@ -74,7 +75,7 @@ def _require_same_release(client: Any, code: str) -> None:
 
     def complaint() -> str:  # an inner function travels whole, so it needs no import
         try:
-            from statespeech.corpus.job import code_digest
+            from statespeech.corpus.settings import code_digest
         except Exception as error:
             return f"cannot import this release of statespeech ({error})"
         return "" if code_digest() == code else "has another release of statespeech"

@@ -18,9 +18,10 @@ MOST_PANELS = 12
 def vowel_chart(tokens: Sequence[Row]) -> Figure:
     """Each token's midpoint, with every label at its median inside an ellipse of one standard deviation.
 
-    Only the vowels are drawn, unless no label is known as one. Up to 12 speakers get a panel each; more are pooled.
+    Only the vowels are drawn, unless no label is known as one, and none that overlaps another speaker. Up to 12
+    speakers get a panel each; more are pooled.
     """
-    measured = [row for row in tokens if np.isfinite(row["F1_50"] + row["F2_50"])]
+    measured = [row for row in tokens if np.isfinite(row["F1_50"] + row["F2_50"]) and row.get("status") != "overlap"]
     vowels = vowels_among(row["label"] for row in measured)
     measured = [row for row in measured if row["label"] in vowels] or measured
     speakers = {row["speaker"] for row in measured}

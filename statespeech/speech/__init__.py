@@ -13,7 +13,7 @@ from statespeech.speech.result import Track
 from statespeech.speech.richards import PlpFrontEnd
 from statespeech.speech.selection import Selection, Token
 from statespeech.speech.tables import read_tokens, write_frames, write_tokens
-from statespeech.speech.textgrids import Interval, Tier, read_textgrid, write_textgrid
+from statespeech.speech.textgrids import Interval, TextGrid, Tier, read_textgrid, write_textgrid
 from statespeech.speech.tokens import measure_tokens, rank_doubtful
 from statespeech.speech.tracking import track
 
@@ -28,6 +28,7 @@ __all__ = [
     "Recording",
     "Selection",
     "SpeechModel",
+    "TextGrid",
     "Tier",
     "Token",
     "Track",

@@ -23,6 +23,18 @@ def named_channel(channel: int | str, count: int) -> int:
 
 def speech_channel(blocks: Iterable[np.ndarray], rate: float, length: int) -> int:
     """The strongest of the channels of (n, channels) blocks, provided that every other is dead or sounds the same."""
+    strongest, *others = voices(blocks, rate, length)
+    if others:
+        first, second = sorted((strongest, others[0]))
+        raise ValueError(
+            f"channels {first} and {second} hold different sounds, perhaps two speakers: "
+            f"choose one with --channel {first} or channel={first} (0 is left, 1 is right)"
+        )
+    return strongest
+
+
+def voices(blocks: Iterable[np.ndarray], rate: float, length: int) -> list[int]:
+    """The strongest channel, and then those that are not dead and hold another sound."""
     width = round(WINDOW_SECONDS * rate)
     stride = -(-length // (width * MOST_WINDOWS))
     power = np.concatenate([_band_power(block, width, stride) for block in blocks])
@@ -30,15 +42,12 @@ def speech_channel(blocks: Iterable[np.ndarray], rate: float, length: int) -> in
     strongest, deficit = int(overall.argmax()), overall.max() - overall
     steady = np.ptp(np.percentile(levels, [10, 95], axis=0), axis=0) < 6
     loud = bands > bands.max(axis=(0, 1)) - 30
-    for other in np.flatnonzero(deficit < np.where(steady, FAINT_DB, DEAD_DB)):
-        difference = bands[..., other] - bands[..., strongest]
-        if difference[loud[..., other] | loud[..., strongest]].std() > ALIKE_DB:
-            first, second = sorted((strongest, other))
-            raise ValueError(
-                f"channels {first} and {second} hold different sounds, perhaps two speakers: "
-                f"choose one with --channel {first} or channel={first} (0 is left, 1 is right)"
-            )
-    return strongest
+    found = [strongest]
+    for other in np.flatnonzero(deficit < np.where(steady, FAINT_DB, DEAD_DB)).tolist():
+        differences = ((bands[..., other] - bands[..., one])[loud[..., other] | loud[..., one]] for one in found)
+        if all(difference.std() > ALIKE_DB for difference in differences):
+            found.append(other)
+    return found
 
 
 def _band_power(block: np.ndarray, width: int, stride: int) -> np.ndarray:

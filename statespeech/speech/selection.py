@@ -48,18 +48,22 @@ class Selection:
 
     def tokens(self, grid: list[Tier]) -> Iterator[Token]:
         """The selected tokens, tier by tier."""
-        names = [tier.name for tier in grid]
         for tier in self.chosen_tiers(grid):
-            name = tier.name if names.count(tier.name) == 1 else f"{tier.name} ({tier.number})"
-            words = self._words(tier, grid)
-            spans = words.intervals if words else []
-            starts = [span.start for span in spans]
-            wanted = self.wanted({interval.label for interval in tier.intervals})
-            for start, end, label in tier.intervals:
-                if label in wanted:
-                    k = bisect_right(starts, (start + end) / 2) - 1
-                    word = spans[k].label if k >= 0 and (start + end) / 2 <= spans[k].end else ""
-                    yield Token(speaker_of(tier), name, word, label, start, end)
+            yield from self.tokens_of(tier, grid)
+
+    def tokens_of(self, tier: Tier, grid: list[Tier]) -> Iterator[Token]:
+        """The selected tokens of one tier."""
+        is_unique = sum(other.name == tier.name for other in grid) == 1
+        name = tier.name if is_unique else f"{tier.name} ({tier.number})"
+        speaker, words = speaker_of(tier), self._words(tier, grid)
+        spans = words.intervals if words else []
+        starts = [span.start for span in spans]
+        wanted = self.wanted({interval.label for interval in tier.intervals})
+        for start, end, label in tier.intervals:
+            if label in wanted:
+                k = bisect_right(starts, (start + end) / 2) - 1
+                word = spans[k].label if k >= 0 and (start + end) / 2 <= spans[k].end else ""
+                yield Token(speaker, name, word, label, start, end)
 
     def wanted(self, labels: set[str]) -> set[str]:
         """The selected ones among a tier's labels. An accent matches whether or not it is composed with its letter."""

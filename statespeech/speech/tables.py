@@ -3,7 +3,7 @@
 import csv
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from statespeech.speech.atomic import replacing
 from statespeech.speech.decimals import comma_separated
 from statespeech.speech.result import Track
-from statespeech.speech.tokens import COLUMNS, TEXT_COLUMNS
+from statespeech.speech.tokens import COLUMNS, OPTIONAL_COLUMNS, TEXT_COLUMNS
 
 ROWS_AT_ONCE = 5000
 # What a spreadsheet would run as a formula, or turn into a date, a time or a different number; and our own escape.
@@ -48,18 +48,19 @@ def write_tokens(tokens: Iterable[Mapping[str, Any]], path: str | PathLike[str])
     ):
         writer = csv.writer(file)
         writer.writerow(["token", *COLUMNS])
-        writer.writerows([k, *(as_cell(token[name]) for name in COLUMNS)] for k, token in enumerate(tokens, 1))
+        rows = ({**dict.fromkeys(OPTIONAL_COLUMNS, np.nan), **token} for token in tokens)
+        writer.writerows([k, *(as_cell(row[name]) for name in COLUMNS)] for k, row in enumerate(rows, 1))
 
 
 def read_tokens(path: str | PathLike[str]) -> list[dict[str, Any]]:
     """The rows of a token table, with every label exactly as it was in its TextGrid. `pandas.DataFrame` takes them."""
     with open(path, encoding="utf-8-sig", newline="") as file:
         reader = csv.DictReader(file)
-        missing: Sequence[str] = [name for name in COLUMNS if name not in (reader.fieldnames or ())]
+        missing = [name for name in COLUMNS if name not in (*(reader.fieldnames or ()), *OPTIONAL_COLUMNS)]
         if missing:
             raise ValueError(f"{path} is not a comma-separated token table: it has no column {missing[0]!r}.")
         try:
-            return [{name: _value(name, row[name]) for name in COLUMNS} for row in reader if any(row.values())]
+            return [{name: _value(name, row.get(name, "")) for name in COLUMNS} for row in reader if any(row.values())]
         except (ValueError, AttributeError) as error:
             raise ValueError(f"{path}, line {reader.line_num}: a cell is missing or is not a number.") from error
 

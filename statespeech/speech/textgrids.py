@@ -37,7 +37,13 @@ class Tier(NamedTuple):
     points: bool = False
 
 
-def read_textgrid(path: str | PathLike[str]) -> list[Tier]:
+class TextGrid(list[Tier]):
+    """The tiers of a file, and the times at which it starts and ends."""
+
+    start = end = 0.0
+
+
+def read_textgrid(path: str | PathLike[str]) -> TextGrid:
     """The tiers of a TextGrid file. A damaged one raises a ValueError that names the cause."""
     data = Path(path).read_bytes()
     if data.startswith(b"ooBinaryFile"):
@@ -137,13 +143,17 @@ def _in_order_of_time(values: _Values) -> list[Tier]:
     return tiers
 
 
-def _parse(text: str) -> list[Tier]:
+def _parse(text: str) -> TextGrid:
     values = _Values(filter(None, VALUE.findall(text)))
     heading = list(islice(values, 2))
     if '"TextGrid"' not in heading and CHRONOLOGICAL not in heading:
         raise ValueError("it is not a TextGrid" if text.strip() else "it is empty")
     while (kind := values.popleft()) not in ('"TextGrid"', CHRONOLOGICAL):
         pass
-    values.number(), values.number()  # the times at which it starts and ends
+    grid = TextGrid()
+    grid.start, grid.end = values.number(), values.number()
+    if not math.isfinite(grid.end - grid.start):
+        raise ValueError(DAMAGED)
     tiers = _in_order_of_time(values) if kind == CHRONOLOGICAL else _tier_by_tier(values)
-    return [tier._replace(intervals=sorted(tier.intervals)) for tier in tiers]
+    grid += (tier._replace(intervals=sorted(tier.intervals)) for tier in tiers)
+    return grid

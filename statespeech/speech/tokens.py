@@ -15,7 +15,8 @@ PERCENTS = (20, 35, 50, 65, 80)
 FORMANT_COLUMNS = [f"F{k}_{percent}" for percent in PERCENTS for k in (1, 2, 3, 4)]
 MEASURES = [*FORMANT_COLUMNS, *(f"{name}_sd" for name in FORMANT_COLUMNS)]
 MEASURES += ["pitch", "length_cm", "constriction_place_cm", "constriction_area_cm2"]
-COLUMNS = ["file", *Token._fields, *MEASURES, "status", "doubt", "doubt_reason", "check_rank"]
+OPTIONAL_COLUMNS = ["channel", "offset"]  # the first release's tables and records lack these
+COLUMNS = ["file", *Token._fields, *MEASURES, "status", "doubt", "doubt_reason", "check_rank", *OPTIONAL_COLUMNS]
 TEXT_COLUMNS = {"file", "speaker", "tier", "word", "label", "status", "doubt_reason"}
 
 LARYNX = 0.25  # this share of the tract is narrow in every sound, so it is no constriction
@@ -29,15 +30,23 @@ FEWEST_PEERS = 5
 Row = dict[str, Any]
 
 
-def measure_tokens(track: Track, tokens: Sequence[Token], pitch: np.ndarray | None = None, file: str = "") -> list[Row]:
+def measure_tokens(
+    track: Track,
+    tokens: Sequence[Token],
+    pitch: np.ndarray | None = None,
+    file: str = "",
+    offset: float = 0.0,
+    overlaps: np.ndarray | None = None,
+) -> list[Row]:
     """A row of the token table for each token. `pitch` (T,) is the result of `speech.pitch` on the same audio.
 
-    Formants are read off the track by linear interpolation, so they lie on the exported one.
+    Formants are read off the track by linear interpolation, so they lie on the exported one. `offset` is a token's
+    time less the track's, and `overlaps` marks the tokens during which somebody else is heard.
     """
     rows = unmeasured(tokens, "ok", file)
     if not rows:
         return rows
-    spans = np.array([(token.start, token.end) for token in tokens])
+    spans = np.array([(token.start, token.end) for token in tokens]) - offset
     times = spans[:, :1] + np.diff(spans) * np.array(PERCENTS) / 100
     formants, deviations = _at(track, track.formants, times), _at(track, track.formant_std, times)
     middle = times[:, PERCENTS.index(50)]
@@ -54,7 +63,8 @@ def measure_tokens(track: Track, tokens: Sequence[Token], pitch: np.ndarray | No
     for k, (first, last) in enumerate(np.searchsorted(track.time, times[:, [0, -1]]).tolist()):
         row, core = rows[k], slice(max(first - 1, 0), last + 1)  # the frames that the five points are read from
         row.update(zip(MEASURES, [*hertz[k].tolist(), round(_median(voiced_pitch[core]), 1), *centimetres[k].tolist()]))
-        row["status"] = _status(tokens[k], track, measured[k], track.clipped[core])
+        is_overlapped = overlaps is not None and overlaps[k]
+        row["status"], row["offset"] = _status(spans[k], track, measured[k], track.clipped[core], is_overlapped), offset
         if measured[k]:
             row["doubt"], row["doubt_reason"] = _doubt(row["status"], formants[k], deviations[k], track.formants[core])
     return rows
@@ -108,11 +118,14 @@ def _median(values: np.ndarray) -> float:
     return statistics.median(known) if known else np.nan
 
 
-def _status(token: Token, track: Track, measured: int, clipped: np.ndarray) -> str:
-    if token.start > track.time[-1] + OVERHANG or token.end < track.time[0]:
+def _status(span: np.ndarray, track: Track, measured: int, clipped: np.ndarray, is_overlapped: bool) -> str:
+    start, end = span.tolist()
+    if start > track.time[-1] + OVERHANG or end < track.time[0]:
         return "outside the audio"
-    if token.end > track.time[-1] + 2 * OVERHANG or token.start < track.time[0] - OVERHANG:
+    if end > track.time[-1] + 2 * OVERHANG or start < track.time[0] - OVERHANG:
         return "partly outside the audio"
+    if is_overlapped:
+        return "overlap"
     if clipped.any():
         return "clipped"
     return "ok" if measured == len(PERCENTS) else "partly unvoiced" if measured else "unvoiced"

@@ -25,6 +25,11 @@ def test_recordings_pair_with_textgrids_whatever_the_case_or_unicode_form(tmp_pa
     assert orphans == [tmp_path / "lost.TextGrid"]
 
 
+def test_a_video_is_a_recording_unless_its_sound_is_there_too(tmp_path):
+    make(tmp_path, "a.m4a", "b.webm", "c.mp4", "video/d.MOV", "audio/d.wav")
+    assert [entry.file for entry in discover([tmp_path])[0]] == ["a.m4a", "audio/d.wav", "b.webm", "c.mp4"]
+
+
 def test_textgrids_may_mirror_the_corpus_in_another_folder(tmp_path):
     make(tmp_path, "audio/a/x.wav", "audio/b/x.wav", "aligned/a/x.TextGrid", "aligned/b/x.TextGrid")
     entries, _ = discover([tmp_path / "audio"], tmp_path / "aligned")

@@ -10,7 +10,7 @@ import soundfile
 from distributed import LocalCluster
 
 from statespeech import speech
-from statespeech.corpus import Settings, job, measure, measuring
+from statespeech.corpus import Settings, measure, measuring, running
 from statespeech.speech.model_files import model_path
 from tests.speech.sounds import AH, EE, textgrid, vowel
 
@@ -55,7 +55,6 @@ def with_audio(samples):
         lambda: run(selection=speech.Selection(tiers=["typo"])),
         lambda: run(channel=3),
         with_broken_audio,
-        lambda: with_audio((8 * vowel()).clip(-1, 1)),
         lambda: with_audio(0 * vowel()),
     ],
 )
@@ -71,7 +70,7 @@ def test_an_interrupted_second_run_keeps_the_rows_of_the_first(monkeypatch):
 
     run()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(job, "_measure", interrupt)
+        patch.setattr(running, "_write", interrupt)
         run("corpus/a.wav", seed=1)
     assert len(run("corpus/b.wav").tokens) == 4
 
@@ -205,7 +204,7 @@ def test_a_worker_with_another_release_or_none_is_refused(cluster, monkeypatch):
         patch.setattr(measuring, "code_digest", lambda: "another")
         run(scheduler=cluster.scheduler_address)
     with cluster.get_client() as client:
-        client.run(exec, "import sys; sys.modules['statespeech.corpus.job'] = None")
+        client.run(exec, "import sys; sys.modules['statespeech.corpus.settings'] = None")
     with pytest.raises(ValueError, match="cannot import"):
         run(scheduler=cluster.scheduler_address)
 

@@ -8,7 +8,7 @@ import soundfile
 from distributed import LocalCluster
 
 from statespeech import speech
-from statespeech.corpus import Settings, job, measure
+from statespeech.corpus import Settings, job, measure, running
 from statespeech.speech.atomic import replacing
 from tests.speech.sounds import AH, EE, textgrid, vowel
 
@@ -67,6 +67,14 @@ def test_a_second_run_redoes_only_what_changed(corpus, out):
     assert (report.resumed, len(report.tokens), report.notes) == (0, 3, ["No token has the label 'x'."])
 
 
+def test_the_summary_lists_the_unknown_labels_that_were_passed_over(corpus, out):
+    for file in FILES[:2]:
+        (corpus / file).with_suffix(".TextGrid").write_text(GRID.replace("=n", "я"), "utf-8")
+    for resumed in 0, 3:
+        report = measure(corpus, out, Settings(selection=speech.Selection(vowels=True)))
+        assert report.resumed == resumed and "and not measured: я (2). " in str(report)
+
+
 def test_an_interrupted_run_resumes_to_the_same_output(corpus, out, tmp_path, monkeypatch):
     def interrupt_after_one(records, **options):
         yield next(records)
@@ -102,25 +110,27 @@ def test_each_bad_file_costs_only_itself_and_its_tokens_say_why(corpus, out):
     assert ["truncated" in row["status"] for row in report.tokens] == [False] * 6 + [True] * 3
 
 
-def test_a_clipped_recording_fails_alone_and_its_tokens_hold_no_false_formants(corpus, out):
+def test_a_clipped_recording_is_measured_with_wider_bands_and_a_status(corpus, out):
     soundfile.write(corpus / "ann/z.wav", np.clip(8 * vowel(), -1, 1), 16_000)
     report = measure(corpus, out)
-    assert list(report.failures) == ["ann/z.wav"] and "clipped" in report.failures["ann/z.wav"]
-    assert report.tokens[6]["status"] == "clipped" and np.isnan(report.tokens[6]["F1_50"])
+    clean, clipped = report.tokens[0], report.tokens[6]
+    assert not report.failures and "ann/z.wav is clipped in" in report.notes[0]
+    assert clipped["status"] == "clipped" and clipped["F2_50_sd"] > clean["F2_50_sd"]
+    assert abs(clipped["F2_50"] - AH[1]) < 3 * clipped["F2_50_sd"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the fault reaches the workers by fork")
 def test_a_dead_worker_costs_only_its_file(corpus, out, monkeypatch):
-    real = job._measure
+    real = running._write
 
-    def die_while_writing(task, record):
+    def die_while_writing(task, *more):
         if task.entry.file == FILES[1]:
             with replacing(task.output(".csv")) as partial:
                 partial.write_text("half")
                 os._exit(1)
-        real(task, record)
+        real(task, *more)
 
-    monkeypatch.setattr(job, "_measure", die_while_writing)
+    monkeypatch.setattr(running, "_write", die_while_writing)
     report = measure(corpus, out, workers=2)
     assert list(report.failures) == [FILES[1]] and "worker died" in report.tokens[3]["status"]
     monkeypatch.undo()

@@ -1,0 +1,118 @@
+"""Measure one recording by its TextGrid: line the two up, and follow each speaker on their own channel."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from os import PathLike
+
+import numpy as np
+
+from statespeech import speech
+from statespeech.corpus.settings import Settings
+from statespeech.speech.audio import Sound
+from statespeech.speech.channels import named_channel, voices
+from statespeech.speech.labels import is_pause, vowels_among
+from statespeech.speech.lining_up import offset_of, require_fit
+from statespeech.speech.speakers import Seat, Speaker, levels, seat, speakers_in, time_within
+from statespeech.speech.textgrids import Interval, TextGrid, Tier
+from statespeech.speech.tokens import Row, unmeasured
+
+TOUCHING = 0.001  # s by which two speakers' boundaries may cross, as times are rounded
+
+
+class Measurement:
+    """The tracks and tokens of one sound file. It writes nothing.
+
+    `grid` is from `speech.read_textgrid`, and `file` fills that column of the rows.
+
+    Raises:
+        AudioError: if the audio cannot be read, or cannot be lined up with the TextGrid.
+    """
+
+    def __init__(
+        self, audio: str | PathLike[str], grid: TextGrid | None, settings: Settings | None = None, file: str = ""
+    ) -> None:
+        self._sound, self._grid, self._settings = Sound(audio), grid or TextGrid(), settings or Settings()
+        self._chosen = self._settings.selection.chosen_tiers(grid) if grid else []
+        self._speakers = speakers_in(self._grid, self._chosen)
+        self._measured = [k for k, one in enumerate(self._speakers) if any(tier in self._chosen for tier in one.tiers)]
+        self.notes: list[str] = []  #: what was decided, in sentences
+        with self._sound.refusing():
+            self._seats, self._channels = self._seat(file or str(audio))
+            #: By channel, as are the tracks, whose times are the audio's.
+            self.recordings = {c: speech.Recording(self._sound, channel=c) for c in sorted({*self._channels})}
+            options = {name: getattr(self._settings, name) for name in ("model", "method", "seed")}
+            self.tracks = {c: speech.track(recording, **options) for c, recording in self.recordings.items()}
+            for channel, track in self.tracks.items() if grid else ():
+                require_fit(self._grid, self.offset, self._sound.duration, self._vowels(channel), track)
+        self.rows: list[Row] = [row for tier in self._chosen for row in self._rows(tier, file)]  #: of the token table
+
+    @cached_property
+    def offset(self) -> float:
+        """A time in the TextGrid less that time in the audio, in seconds."""
+        return round(offset_of(self._grid, self._sound), 9) if self._grid else 0.0
+
+    def tier(self, channel: int) -> Tier | None:
+        """The first of the tiers that were measured on a channel, in the audio's time."""
+        for tier in self._tiers(channel):
+            moved = [Interval(start - self.offset, end - self.offset, label) for start, end, label in tier.intervals]
+            return tier._replace(intervals=moved)
+        return None
+
+    def _seat(self, file: str) -> tuple[list[Seat], list[int]]:
+        """Where each speaker is heard, and the channels on which to measure those who were chosen."""
+        sound, speakers, asked = self._sound, self._speakers, self._settings.channel
+        given = None if asked is None else named_channel(asked, sound.channels)
+        seats = None
+        if sound.channels > 1 and (len(speakers) > 1 or (speakers and given is None and len(self._voices) > 1)):
+            times, power = levels(sound.blocks(), sound.rate)
+            seats = seat(speakers, times + self.offset, power, lambda: self._voices)
+        if not seats or all(seats[k].channel < 0 for k in self._measured):
+            if given is None:
+                given = speech.Recording(sound).channel if len(self._voices) > 1 else self._voices[0]
+            return [Seat(given)] * len(speakers), [given] * max(len(self._measured), 1)
+        heard = [k for k in self._measured if seats[k].channel >= 0]
+        if len({one.channel for one in seats} - {-1}) > 1 or len(speakers) == 1:
+            places = ", ".join(f"{_name(speakers[k])} is on channel {seats[k].channel}" for k in heard)
+            by_order = any(seats[k].power is None for k in heard)
+            self.notes.append(f"In {file}, {places}{', by the order of the tiers' * by_order}.")
+        own = [seats[k if k in heard else heard[0]].channel for k in self._measured]
+        return seats, own if given is None else [given] * len(own)
+
+    @cached_property
+    def _voices(self) -> list[int]:
+        sound = self._sound
+        return voices(sound.blocks(), sound.rate, sound.expected) if sound.channels > 1 else [0]
+
+    def _tiers(self, channel: int) -> list[Tier]:
+        here = [self._speakers[k] for k, c in zip(self._measured, self._channels) if c == channel]
+        return [tier for tier in self._chosen if any(tier in one.tiers for one in here)]
+
+    def _vowels(self, channel: int) -> Sequence[Interval]:
+        """Or the words, where the labels are not phones."""
+        spoken = [one for tier in self._tiers(channel) for one in tier.intervals if not is_pause(one.label)]
+        vowels = vowels_among(one.label for one in spoken)
+        found = [one for one in spoken if one.label in vowels]
+        return found if 5 * len(found) >= len(spoken) else spoken
+
+    @cached_property
+    def _pitches(self) -> dict[int, np.ndarray]:
+        return {channel: speech.pitch(recording) for channel, recording in self.recordings.items()}
+
+    def _rows(self, tier: Tier, file: str) -> list[Row]:
+        tokens = list(self._settings.selection.tokens_of(tier, self._grid))
+        if not tokens:
+            return []
+        k, channel = next((k, c) for k, c in zip(self._measured, self._channels) if tier in self._speakers[k].tiers)
+        own = self._seats[k]
+        rivals = [r for r, other in enumerate(self._seats) if r != k and other.masks(own, channel)]
+        if len(self._measured) > 1 and not all(own.masks(self._seats[r], channel) for r in rivals):
+            return unmeasured(tokens, "on another channel", file)
+        spans = np.array([(token.start - TOUCHING, token.end + TOUCHING) for token in tokens])
+        crossed = [time_within(self._speakers[r].turns, spans) > 2 * TOUCHING - 1e-9 for r in rivals]
+        overlaps = np.any(crossed, axis=0) if crossed else None
+        rows = speech.measure_tokens(self.tracks[channel], tokens, self._pitches[channel], file, self.offset, overlaps)
+        return [row | {"channel": channel} for row in rows]
+
+
+def _name(speaker: Speaker) -> str:
+    return speaker.name or f"tier {speaker.tiers[0].number} ({speaker.tiers[0].name})"

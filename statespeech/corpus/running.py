@@ -1,0 +1,135 @@
+"""Do one job: measure its recording, and write its outputs without harm to any other file."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from threadpoolctl import ThreadpoolController
+
+from statespeech import speech
+from statespeech.corpus.edits import checksum, keeping_edits
+from statespeech.corpus.job import Job, Record
+from statespeech.corpus.measurement import Measurement
+from statespeech.corpus.settings import code_digest
+from statespeech.speech.atomic import remove_partial
+
+NO_SPEECH = "has no voiced speech."
+
+
+def run(job: Job) -> Record:
+    """Measure one recording and write its outputs. Whatever goes wrong costs this recording alone."""
+    if job.code != code_digest():
+        return job.failed(f"Cannot track {job.entry.file}: its worker has another release of statespeech.")
+    try:
+        # One thread each keeps the workers off one another's cores, and gives the same bits however the job is run.
+        with _thread_pools().limit(limits=1):
+            old, record = Record.load(job.record_path), job.new_record()
+            if old and not job.owns(old):
+                table = job.output(old.extensions(job.settings)[0])
+                raise ValueError(f"{table} holds the results of {old.source}: remove them, or use another folder.")
+            _measure(job, record, old)
+        if not record.tokens:
+            job.keep_tokens(record, old)
+        record.finished = not record.error
+        record.save(job.record_path)
+    except (OSError, ValueError) as error:
+        return job.failed(str(error).replace(str(job.entry.audio), job.entry.file))
+    except Exception as error:
+        return job.failed(f"Cannot track {job.entry.file}: {error!r}.")
+    return record
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding them takes as long as tracking a word. NumPy's, which is the one in use, is loaded by now."""
+    return ThreadpoolController()
+
+
+def _claim(job: Job, record: Record, old: Record | None) -> None:
+    """Note which files this job will write before it writes them, so that no file of the user's is ever replaced.
+
+    Earlier results stay, in the folder and in the saved record, until there are new ones.
+    """
+    old = old or Record(record.source, record.file)
+    for extension in () if old.finished else {*old.outputs, *old.written}:
+        remove_partial(job.output(extension))
+    known = {extension: _unchanged_checksum(job, extension) for extension in {*old.outputs} - old.written.keys()}
+    ours = {extension: one for extension, one in (known | old.written).items() if job.output(extension).exists()}
+    for extension in {*record.extensions(job.settings)} - ours.keys():
+        refuse_to_replace(job.output(extension))
+    if (old.settings, old.inputs) == (record.settings, record.inputs):
+        record.outputs = old.outputs
+    record.written = dict.fromkeys(record.extensions(job.settings), "") | ours
+    replace(old, written=record.written, finished=False).save(job.record_path)
+
+
+def _unchanged_checksum(job: Job, extension: str) -> str:
+    """The first release's records have no checksums, but each was saved after its files."""
+    path = job.output(extension)
+    return checksum(path) if path.exists() and path.stat().st_mtime <= job.record_path.stat().st_mtime else ""
+
+
+@contextmanager
+def _writing(job: Job, record: Record, extension: str) -> Iterator[Path]:
+    path = job.output(extension)
+    with keeping_edits(path, record.written[extension], record.remarks):
+        yield path
+    record.written[extension], record.outputs = checksum(path), sorted({*record.outputs, extension})
+
+
+def refuse_to_replace(path: Path) -> None:
+    """Raise if a file is in the way."""
+    if path.exists():
+        raise ValueError(f"{path} was not written by statespeech: move it, or choose another output folder.")
+
+
+def _measure(job: Job, record: Record, old: Record | None) -> None:
+    file, selection = job.entry.file, job.settings.selection
+    try:
+        grid = job.tiers()
+        job.tokens(grid)
+    except ValueError as error:
+        grid, record.error = speech.TextGrid(), f"No tokens for {file}. {error}"
+    measurement = Measurement(job.entry.audio, grid, job.settings, file)
+    tracks = measurement.tracks
+    record.channels, record.notes = list(tracks), measurement.notes
+    record.seconds = measurement.recordings[record.channels[0]].duration
+    if not (voiced := sum(track.voiced.sum() for track in tracks.values())):
+        record.notes.append(f"{file} {NO_SPEECH}")
+        if old and old.seconds and not old.error and not any(note.endswith(NO_SPEECH) for note in old.notes):
+            raise ValueError(record.notes[-1])  # before anything is written over better results
+    elif clipped := sum(track.clipped.sum() for track in tracks.values()):
+        share = max(clipped / voiced, 0.01)
+        record.notes.append(f"{file} is clipped in {share:.0%} of its speech, and has wider bands there.")
+    if job.settings.span and job.settings.span[0] >= record.seconds:
+        record.notes.append(f"{file} ends before the span to draw.")
+    _claim(job, record, old)
+    for channel in tracks:
+        _write(job, record, measurement, channel)
+    if measurement.rows:
+        record.tokens = [row | {"speaker": row["speaker"] or job.speaker} for row in measurement.rows]
+        record.measured = time.time()
+    record.passed_over = dict(selection.passed_over(grid)) if grid else {}
+
+
+def _write(job: Job, record: Record, measurement: Measurement, channel: int) -> None:
+    settings, track, recording = job.settings, measurement.tracks[channel], measurement.recordings[channel]
+    prefix = record.prefix(channel)
+    with _writing(job, record, f"{prefix}.csv") as path:
+        speech.write_frames(track, path)
+    if settings.praat:
+        with _writing(job, record, f"{prefix}.Formant") as path:  # Praat's scripts read it at the TextGrid's times
+            speech.write_formant(replace(track, time=track.time + measurement.offset), path)
+    if (settings.plot or settings.html) and not (settings.span and settings.span[0] >= record.seconds):
+        from statespeech import plots
+
+        tier, title = measurement.tier(channel), job.entry.file + f", channel {channel}" * bool(prefix)
+        if settings.plot:
+            with _writing(job, record, f"{prefix}.png") as path:
+                plots.save(plots.overview(track, recording, tier, settings.span, title), path)
+        if settings.html:
+            with _writing(job, record, f"{prefix}.html") as path:
+                plots.write_page(track, recording, path, tier, settings.span, title)

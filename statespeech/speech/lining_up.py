@@ -1,0 +1,90 @@
+"""Find how a TextGrid's times relate to a recording's. The offset is the TextGrid's time less the recording's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from statespeech.speech.audio import Sound
+from statespeech.speech.audio_files import Plain
+from statespeech.speech.result import Track
+from statespeech.speech.textgrids import Interval, TextGrid
+
+FRAME = 0.0101  # s: aligners round a TextGrid's ends to their frames
+DECODER_DELAY = 0.15  # s: lengths that differ by less may be those of two decoders, which the sound cannot tell apart
+PRAAT_SKIPS = 625  # samples at the start of every MP3
+BETTER_FIT = 0.15  # in the share of the vowels' time that is voiced, which chance puts near 0.6 and the truth near 0.95
+FEWEST_VOWELS = 10  # fewer fit well somewhere in any long recording
+
+
+def offset_of(grid: TextGrid, sound: Sound) -> float:
+    """The offset in seconds that the two lengths imply. A ValueError says why, if they imply none."""
+    duration, length = sound.duration, grid.end - grid.start
+    spans = f"its TextGrid runs from {grid.start:.3f} to {grid.end:.3f} s, and the sound lasts {duration:.3f} s"
+    if sound.file and not isinstance(sound.file, Plain) and sound.file.is_mp3:
+        return _mp3_offset(grid, sound, sound.file.skipped, sound.file.packets()[0], spans)
+    if abs(length - duration) <= FRAME:
+        return grid.start
+    overhang = grid.end - duration
+    another_copy = f"{spans}, as if it was drawn on an MP3 or another copy: use the file that it was drawn on"
+    if abs(overhang) < DECODER_DELAY and abs((length * sound.rate + PRAAT_SKIPS + 1) % 576 - 1) < 0.01:
+        raise ValueError(another_copy)  # Praat's MP3s have such lengths
+    if grid.start >= 0 and overhang <= max(FRAME, min(_last_digit(grid.end), 0.1)):
+        return 0.0
+    if abs(grid.start) > 2 * FRAME:
+        raise ValueError(f"{spans}, so the two cannot be lined up: cut both to the same stretch")
+    if overhang < DECODER_DELAY and _last_digit(grid.end) < 0.1:
+        raise ValueError(another_copy)
+    return 0.0
+
+
+def _mp3_offset(grid: TextGrid, sound: Sound, skipped: int, frames: int, spans: str) -> float:
+    """Decoders differ in what they trim from the ends, and so in both length and timing."""
+    frame = 1152 if sound.rate >= 32_000 else 576
+    whole, length = frames * frame, (grid.end - grid.start) * sound.rate
+    rounding = _last_digit(grid.end)
+    lags = {
+        whole - PRAAT_SKIPS: frame + skipped - PRAAT_SKIPS,  # Praat, which plays the header as a frame of silence
+        **({} if skipped else {whole - frame - PRAAT_SKIPS: -PRAAT_SKIPS}),  # Praat, with no header
+        whole + frame: frame + skipped,  # no trimming, with the header and without
+        whole: skipped,
+        whole - skipped: 0,  # only the start trimmed
+    }
+    found = {lag for size, lag in lags.items() if abs(length - size) <= max(1.5, min(rounding, 0.001) * sound.rate)}
+    if abs(length - sound.length) <= max(1.5, min(rounding, FRAME) * sound.rate):
+        found = {0}
+    elif len(found) != 1:
+        raise ValueError(
+            f"{spans}, so it is not known which MP3 decoder it was drawn on, and they differ by up to 70 ms: "
+            "save the sound as WAV from the program that made the TextGrid"
+        )
+    return grid.start + found.pop() / sound.rate
+
+
+def _last_digit(seconds: float) -> float:
+    """How coarsely a time was rounded."""
+    return next((10.0**-digits for digits in range(7) if round(seconds, digits) == seconds), 0.0)
+
+
+def require_fit(grid: TextGrid, offset: float, duration: float, vowels: Sequence[Interval], track: Track) -> None:
+    """Where the lengths differ, the offset is a guess. Raise if the vowels fit the voicing far better at another."""
+    slack = (grid.end - grid.start) - duration
+    if abs(slack) < DECODER_DELAY or len(track) < 2 or len(vowels) < (1 if slack > 0 else FEWEST_VOWELS):
+        return
+    from scipy import signal
+
+    step = float(track.time[1] - track.time[0])
+    # Vowels that lie further out than a day are beyond any recording that was cut from the same one.
+    count = round(min(grid.end - grid.start, 86_400) / step) + 1
+    is_vowel = np.zeros(count)
+    for start, end, _ in vowels:
+        is_vowel[max(round((start - grid.start) / step), 0) : max(round((end - grid.start) / step), 0)] = 1
+    # Each lag lays the shorter of the two within the longer.
+    voiced, covered = (signal.correlate(is_vowel, x, "valid", "fft") for x in (1.0 * track.voiced, np.ones(len(track))))
+    offsets = grid.start + step * signal.correlation_lags(count, len(track), "valid")
+    assumed = np.abs(offsets - offset).argmin()
+    share = np.where(covered >= max(0.7 * covered[assumed], 0.5), voiced / np.maximum(covered, 0.5), 0)
+    if share.max() > share[assumed] + BETTER_FIT and covered[assumed] > 0.5:
+        raise ValueError(
+            f"its TextGrid lasts {grid.end - grid.start:.2f} s and the sound {duration:.2f} s, and the vowels do not "
+            "lie on the voice, as if one was cut without the other: cut both to the same stretch"
+        )
