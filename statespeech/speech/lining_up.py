@@ -13,7 +13,6 @@ FRAME = 0.0101  # s: aligners round a TextGrid's ends to their frames
 DECODER_DELAY = 0.15  # s: lengths that differ by less may be those of two decoders, which the sound cannot tell apart
 PRAAT_SKIPS = 625  # samples at the start of every MP3
 BETTER_FIT = 0.15  # in the share of the vowels' time that is voiced, which chance puts near 0.6 and the truth near 0.95
-FEWEST_VOWELS = 10  # fewer fit well somewhere in any long recording
 
 
 def offset_of(grid: TextGrid, sound: Sound) -> float:
@@ -68,7 +67,7 @@ def _last_digit(seconds: float) -> float:
 def require_fit(grid: TextGrid, offset: float, duration: float, vowels: Sequence[Interval], track: Track) -> None:
     """Where the lengths differ, the offset is a guess. Raise if the vowels fit the voicing far better at another."""
     slack = (grid.end - grid.start) - duration
-    if abs(slack) < DECODER_DELAY or len(track) < 2 or len(vowels) < (1 if slack > 0 else FEWEST_VOWELS):
+    if abs(slack) < DECODER_DELAY or len(track) < 2 or not vowels:
         return
     from scipy import signal
 
@@ -83,7 +82,9 @@ def require_fit(grid: TextGrid, offset: float, duration: float, vowels: Sequence
     offsets = grid.start + step * signal.correlation_lags(count, len(track), "valid")
     assumed = np.abs(offsets - offset).argmin()
     share = np.where(covered >= max(0.7 * covered[assumed], 0.5), voiced / np.maximum(covered, 0.5), 0)
-    if share.max() > share[assumed] + BETTER_FIT and covered[assumed] > 0.5:
+    # A few vowels fit well somewhere in any long recording, so there two of them must be astray.
+    margin = BETTER_FIT if slack > 0 else np.clip(2 / len(vowels), BETTER_FIT, 0.7)
+    if share.max() > share[assumed] + margin and covered[assumed] > 0.5:
         raise ValueError(
             f"its TextGrid lasts {grid.end - grid.start:.2f} s and the sound {duration:.2f} s, and the vowels do not "
             "lie on the voice, as if one was cut without the other: cut both to the same stretch"
