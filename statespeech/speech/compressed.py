@@ -1,5 +1,6 @@
 """Decode compressed audio, with FFmpeg by way of PyAV."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -12,6 +13,8 @@ import soxr
 # FFmpeg also opens playlists, which name other files and addresses.
 CONTAINERS = "aac,ac3,amr,ape,asf,avi,caf,flac,matroska,mov,mp3,mpeg,mpegts,nistsphere,ogg,wv"
 SHORTFALL = 0.15  # s by which a container may overstate the length, as it counts an encoder's delay and padding
+MP3_HEADER = re.compile(rb"\xff[\xe0-\xff].{2,4}\0{7,32}(?:Xing|Info|VBRI)", re.DOTALL)
+LARGEST_MP3_FRAME = 1441  # bytes
 
 
 class Unreadable(ValueError):
@@ -41,6 +44,12 @@ class Compressed:
         with self._open() as stream:
             durations = [packet.duration or 0 for packet in stream.container.demux(stream) if packet.size]
             return len(durations), float(sum(durations) * stream.time_base)
+
+    def has_header_frame(self) -> bool:
+        """Whether an MP3 begins with a frame that holds its length in place of sound, which FFmpeg passes over."""
+        with self._open() as stream, open(self._path, "rb") as file:
+            end = next(stream.container.demux(stream)).pos or 0
+            return bool(MP3_HEADER.search(file.read(end)[-LARGEST_MP3_FRAME:]))
 
     def blocks(self) -> Iterator[np.ndarray]:
         """(n, channels) in float32."""

@@ -1,6 +1,7 @@
 """Find how a TextGrid's times relate to a recording's. The offset is the TextGrid's time less the recording's."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,6 +9,9 @@ from statespeech.speech.audio import Sound
 from statespeech.speech.audio_files import Plain
 from statespeech.speech.result import Track
 from statespeech.speech.textgrids import Interval, TextGrid
+
+if TYPE_CHECKING:
+    from statespeech.speech.compressed import Compressed
 
 FRAME = 0.0101  # s: aligners round a TextGrid's ends to their frames
 DECODER_DELAY = 0.15  # s: lengths that differ by less may be those of two decoders, which the sound cannot tell apart
@@ -20,7 +24,7 @@ def offset_of(grid: TextGrid, sound: Sound) -> float:
     duration, length = sound.duration, grid.end - grid.start
     spans = f"its TextGrid runs from {grid.start:.3f} to {grid.end:.3f} s, and the sound lasts {duration:.3f} s"
     if sound.file and not isinstance(sound.file, Plain) and sound.file.is_mp3:
-        return _mp3_offset(grid, sound, sound.file.skipped, sound.file.packets()[0], spans)
+        return _mp3_offset(grid, sound, sound.file, spans)
     if abs(length - duration) <= FRAME:
         return grid.start
     overhang = grid.end - duration
@@ -36,18 +40,15 @@ def offset_of(grid: TextGrid, sound: Sound) -> float:
     return 0.0
 
 
-def _mp3_offset(grid: TextGrid, sound: Sound, skipped: int, frames: int, spans: str) -> float:
+def _mp3_offset(grid: TextGrid, sound: Sound, file: Compressed, spans: str) -> float:
     """Decoders differ in what they trim from the ends, and so in both length and timing."""
-    frame = 1152 if sound.rate >= 32_000 else 576
-    whole, length = frames * frame, (grid.end - grid.start) * sound.rate
-    rounding = _last_digit(grid.end)
-    lags = {
-        whole - PRAAT_SKIPS: frame + skipped - PRAAT_SKIPS,  # Praat, which plays the header as a frame of silence
-        **({} if skipped else {whole - frame - PRAAT_SKIPS: -PRAAT_SKIPS}),  # Praat, with no header
-        whole + frame: frame + skipped,  # no trimming, with the header and without
-        whole: skipped,
-        whole - skipped: 0,  # only the start trimmed
-    }
+    frame, skipped = 1152 if sound.rate >= 32_000 else 576, file.skipped
+    whole, header = file.packets()[0] * frame, frame * file.has_header_frame()
+    length, rounding = (grid.end - grid.start) * sound.rate, _last_digit(grid.end)
+    # Each decoder's length, and its lag behind ours. Praat plays the header as silence, and drops the last frame
+    # unless a tag follows it.
+    lags = {whole + header - dropped - PRAAT_SKIPS: header + skipped - PRAAT_SKIPS for dropped in (0, frame)}
+    lags |= {whole + header: header + skipped, whole: skipped, whole - skipped: 0}  # those that trim less
     found = {lag for size, lag in lags.items() if abs(length - size) <= max(1.5, min(rounding, 0.001) * sound.rate)}
     if abs(length - sound.length) <= max(1.5, min(rounding, FRAME) * sound.rate):
         found = {0}

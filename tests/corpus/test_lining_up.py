@@ -86,6 +86,17 @@ def test_an_mp3_is_lined_up_with_the_decoder_that_its_textgrid_was_drawn_on(tmp_
     assert result.offset * rate == pytest.approx(signal.correlate(heard, ours).argmax() - len(ours) + 1, abs=0.01)
 
 
+@pytest.mark.parametrize("tag", [b"", b"TAG" + bytes(125)], ids=["no tag", "a tag at the end"])
+@pytest.mark.parametrize("header", ["LAME", "without the delay", None])
+def test_tags_and_headers_change_praat_s_length_and_not_our_reading_of_it(tmp_path, header, tag):
+    path = mp3(tmp_path / "take.mp3", 44_100, header)
+    path.write_bytes(path.read_bytes().replace(b"LAME", b"LAME" if header == "LAME" else b"none", 1) + tag)
+    heard = parselmouth.Sound(str(path))
+    result = Measurement(path, grid(tmp_path, 0, heard.duration))
+    ours = result.recordings[0].samples(44_100)
+    assert round(result.offset * 44_100) == signal.correlate(heard.values[0], ours).argmax() - len(ours) + 1
+
+
 def test_an_mp3_s_formant_file_is_on_praat_s_clock(tmp_path):
     path = mp3(tmp_path / "take.mp3", 44_100, True)
     grid(tmp_path, 0, parselmouth.Sound(str(path)).duration, 0.037)
