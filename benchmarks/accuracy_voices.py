@@ -85,6 +85,18 @@ def recorded(path: Path) -> Token:
     return Token(path.stem, samples, RATE, np.nan, np.zeros(0), np.zeros((0, 3)), (0, len(samples) / RATE))
 
 
+def vowel_frames(path: Path) -> np.ndarray:
+    """The numbers of a TIMIT sentence's frames of 10 ms that lie in the middle 60% of a vowel."""
+    grid = parselmouth.read(str(path.with_suffix(".TextGrid")))
+    times = np.arange(0, grid.xmax, 0.01)
+    inside = np.zeros(len(times), bool)
+    for number in range(1, call(grid, "Get number of intervals", 1) + 1):
+        if call(grid, "Get label of interval", 1, number).startswith(tuple("AEIOU")):
+            start, end = (call(grid, f"Get {edge} time of interval", 1, number) for edge in ("start", "end"))
+            inside |= np.abs(times - (start + end) / 2) <= 0.3 * (end - start)
+    return inside.nonzero()[0]
+
+
 def whispered(token: Token, rng: np.random.Generator) -> Token:
     """The token with noise in place of its source, by LPC. A real whisper is weak below F1, and half of these are."""
     width, hop, order = 512, 128, 18

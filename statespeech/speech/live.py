@@ -63,9 +63,9 @@ class LiveTracker:
         )
         frames = front_end.observe(np.zeros((lag + 1) * front_end.hop, np.float32), self.sample_rate / 2)
         posterior = rehearsal.update(frames.t, frames.y, frames.inputs)
-        first = read_out(self._speech, posterior.mean, posterior.cov, frames.part(slice(1)), np.zeros(1, bool))
+        first = read_out(self._speech, posterior.mean, posterior.cov, frames.part(slice(1)), np.zeros(1))
         self._nothing = first.between(-2, -1)
-        self._held, self._held_clipped = frames.part(slice(0)), np.zeros(0, bool)
+        self._held, self._held_clipped = frames.part(slice(0)), np.zeros(0)
 
     def feed(self, chunk: ArrayLike) -> Track:
         """Take in samples (n,) or (n, channels), and return the frames that are now final, which may be none.

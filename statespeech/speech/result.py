@@ -20,7 +20,7 @@ class Track:
     log_area_std: np.ndarray  #: (T, S) posterior standard deviations of the areas' natural logarithms
     length: np.ndarray  #: (T,) in cm
     length_std: np.ndarray  #: (T,) in cm
-    clipped: np.ndarray  #: (T,) bool: speech that overloaded the recorder, and so is not counted as voiced
+    clipped: np.ndarray  #: (T,) bool: voiced frames that overloaded the recorder, and so have wider deviations
     parameters: Any = None  #: (T, p) in the units that `train_model` was given; no columns for a shipped model
     parameter_std: Any = None  #: (T, p)
 
@@ -34,7 +34,7 @@ class Track:
     def __repr__(self) -> str:
         text = f"Track({len(self)} frames, {self.voiced.sum()} voiced"
         if self.clipped.any():
-            text += f", {self.clipped.sum()} lost to clipping"
+            text += f", {self.clipped.sum()} clipped"
         if np.isfinite(self.formants).any():
             formants = "/".join(f"{hertz:.0f}" for hertz in np.nanmedian(self.formants[:, :3], axis=0))
             text += f", median F1-F3 {formants} Hz"

@@ -1,4 +1,4 @@
-"""Find the frames that no model should trust, from the samples as they were recorded: resampling hides both kinds.
+"""Find clipping and digital silence in the samples as they were recorded: resampling hides both kinds.
 
 Clipping adds false resonances. Digital silence at an offset resamples to a rounding error that looks like a voice.
 """
@@ -11,8 +11,6 @@ import numpy as np
 
 from statespeech.kernels.jit import kernel
 from statespeech.speech.front_end import Frames, FrontEnd
-
-CLIPPED_SHARE = 0.03  # of the samples in three frames; beyond it the errors on real vowels double
 
 
 def skip_silence(blocks: Iterator[np.ndarray], rate: float, front_end: FrontEnd) -> tuple[int, Iterator[np.ndarray]]:
@@ -39,7 +37,7 @@ class _Stretch(NamedTuple):
 
 
 class Screen:
-    """Watches blocks of audio go by, and then marks frames as not observed."""
+    """Watches blocks of audio go by, and then tells which frames were silent or clipped."""
 
     def __init__(self, samples_per_frame: float) -> None:
         self._hop, self._peak = samples_per_frame, 0.0
@@ -59,7 +57,9 @@ class Screen:
             yield block
 
     def apply(self, frames: Frames, first: int) -> tuple[Frames, np.ndarray]:
-        """The frames from the one numbered `first` with the bad ones blanked, and which were lost to clipping.
+        """The frames from the one numbered `first`, blank where silent, and the clipped share of each voiced one.
+
+        That share is of the samples in the frame and its two neighbours.
 
         `first` must not decrease from one call to the next.
         """
@@ -67,11 +67,10 @@ class Screen:
         moving, flat = np.zeros(len(frames.t), bool), np.zeros(len(frames.t))
         for start, counts, (low, high) in self._stretches:
             _spread(counts, start - first, low > 0.9 * self._peak, high > 0.9 * self._peak, moving, flat)
-        clipped = (flat > 3 * CLIPPED_SHARE * self._hop) & frames.voiced & moving
-        bad = clipped | (frames.voiced & ~moving)
-        if bad.any():
-            frames = frames._replace(y=np.where(bad[:, None], np.nan, frames.y), voiced=frames.voiced & ~bad)
-        return frames, clipped
+        silent = frames.voiced & ~moving
+        if silent.any():
+            frames = frames._replace(y=np.where(silent[:, None], np.nan, frames.y), voiced=frames.voiced & moving)
+        return frames, frames.voiced * flat / (3 * self._hop)
 
 
 @kernel

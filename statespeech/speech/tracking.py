@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from statespeech.speech.audio import Audio, Recording
+from statespeech.speech.clipping import CLIPPED_SHARE, widened
 from statespeech.speech.front_end import Frames
 from statespeech.speech.model import SpeechModel, Tract
 from statespeech.speech.model_files import load_model
@@ -60,17 +61,18 @@ def track(
 
 
 def read_out(speech: SpeechModel, mean: np.ndarray, cov: np.ndarray, frames: Frames, clipped: np.ndarray) -> Track:
-    """The track that a posterior (T, d), (T, d, d) implies for these frames."""
+    """The track that a posterior (T, d), (T, d, d) implies for frames whose `clipped` share (T,) is as given."""
     voiced = frames.voiced.nonzero()[0]
     # With nothing voiced, the first frame still shows how many columns there are.
     rows = voiced if len(voiced) else slice(1)
+    tract = widened(speech.readout(mean[rows], cov[rows], frames.part(rows)), clipped[rows])
     measures = {}
-    for name, values in zip(Tract._fields, speech.readout(mean[rows], cov[rows], frames.part(rows))):
+    for name, values in zip(Tract._fields, tract):
         if values is not None:
             measures[name] = column = np.empty((len(mean), *values.shape[1:]))
             column.fill(np.nan)
             column[voiced] = values[: len(voiced)]
-    return Track(frames.t, frames.voiced, **measures, clipped=clipped)
+    return Track(frames.t, frames.voiced, **measures, clipped=clipped > CLIPPED_SHARE)
 
 
 def _silence(time: np.ndarray, like: Track) -> Track:

@@ -64,10 +64,11 @@ def test_windows_join_into_the_track_of_the_whole(monkeypatch):
     assert np.nanpercentile(np.abs(joined.formants / whole.formants - 1), 95) < 0.01
 
 
-def test_clipped_speech_is_left_unmeasured_even_if_the_level_was_lowered_later():
+def test_clipped_speech_is_measured_with_wider_bands_even_if_the_level_was_lowered_later():
     result = speech.track(0.1 * np.clip(np.r_[vowel(), 8 * vowel()], -1, 1), 16_000)
     assert not result.clipped[:49].any() and result.clipped[52:].mean() > 0.9
-    assert result.voiced[5:45].all() and np.isnan(result.formants[result.clipped]).all()
+    assert result.voiced[5:95].all() and np.isfinite(result.formants[result.clipped]).all()
+    assert (result.formant_std[55:95, 1:3] > 5 * result.formant_std[5:45, 1:3]).all()
 
 
 def test_clipping_is_placed_rightly_across_blocks_and_windows(monkeypatch):
