@@ -1,6 +1,7 @@
 """Score the default speech model beside Praat and Fast Track, and write docs/accuracy.md.
 
-Run `python -m benchmarks.accuracy DATA`, where the folder DATA holds hillenbrand/ and area_functions/.
+Run `python -m benchmarks.accuracy DATA`, where the folder DATA holds hillenbrand/, area_functions/, timit_sample/
+and transcribed/children/.
 """
 
 import argparse
@@ -13,7 +14,7 @@ import parselmouth
 from fasttrackpy import CandidateTracks
 
 from benchmarks import accuracy_sets as sets
-from benchmarks import accuracy_shapes
+from benchmarks import accuracy_shapes, accuracy_unusual
 from benchmarks.accuracy_sets import Token
 from statespeech import speech
 
@@ -200,6 +201,36 @@ mean error: lower is better, and calibrated Gaussian errors give 5.2.
 
 {intervals}
 
+## High voices
+
+Held vowels from KlattGrid with the formants of the real vowels, a fifth of them breathy, on notes that are steady,
+slide or have vibrato. Each cell gives F1, F2 and F3 over the frames that were measured.
+
+{high}
+
+## Clipping
+
+Every tenth real vowel, cut off at a share of its peak. "Flagged" is the share of moments that `Track.clipped` marks.
+
+{clipping}
+
+## Whisper
+
+The share of vowel frames that are voiced. Sentences are TIMIT's (Linguistic Data Consortium 1993), with its
+transcribers' vowels; half of the speakers helped to set the constants. They are whispered by driving their LPC
+envelopes with noise, and no real whisper has been scored.
+
+{voicing}
+
+## Pitch
+
+`speech.pitch` on the TIMIT sentences and on those of children in speechocean762 (Zhang et al. 2021), against Praat's
+pitch of the clean recording wherever its autocorrelation and cross-correlation methods agree. On KlattGrid's held
+vowels the truth is exact. "Low" and "high" are errors of over 20%, "missed" is a share of the voiced frames, and
+"false" of the unvoiced ones. "Hum" is mains hum and rumble, each 10 dB below the recording.
+
+{pitch}
+
 ## What does not matter
 
 How far each word's median F1, F2 and F3 move when the 16 kHz recording is changed. The last two changes make
@@ -229,6 +260,7 @@ def main() -> None:
     arguments = parser.parse_args()
     words = sets.vowels(arguments.data)
     figures = formant_tables(words) | shape_figures(arguments.data, words[::3])
+    figures |= {name: table(*parts) for name, parts in accuracy_unusual.tables(arguments.data, words).items()}
     page = TEXT.format(count=len(words), every=FAST_TRACK_EVERY, invariance=invariance_table(words[::13]), **figures)
     arguments.out.write_text(page, encoding="utf-8")
     print(page)

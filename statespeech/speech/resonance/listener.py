@@ -4,7 +4,7 @@ import numpy as np
 
 from statespeech.kernels.jit import kernel
 from statespeech.speech.front_end import Frames, FrontEnd
-from statespeech.speech.resonance import locator, poles, refiner, spectra, voicing
+from statespeech.speech.resonance import harmonics, locator, poles, refiner, spectra, voicing
 from statespeech.speech.resonance.layers import CompiledLayers, Weights
 
 BLOCK = 1024  # frames analysed at once, which keeps the working arrays in cache
@@ -17,6 +17,18 @@ EXPECTED_GAIN = 1.03
 UNSEEN, UNSEEN_WIDTH = np.array([18.5, 28.0, 24.0, 35.0]), 150.0  # Hz, for peaks of this width
 RINGING, UNSEEN_SHARE = (0.46, 0.63), (1.0, 0.11)
 LEAN = 9.0  # Hz: F1's lean toward a harmonic, which never fades, at a pitch of 180 Hz. It grows as the pitch squared.
+# A high voice samples the spectrum so sparsely that a formant may lie anywhere between two harmonics, or be missed
+# and the next taken for it. The refiner knows little of that. These further deviations make the intervals hold on
+# held vowels from Praat's KlattGrid.
+SPACINGS = np.array([290.0, 325, 385, 470, 580, 720, 900, 1100])  # Hz between harmonics
+SPARSE = np.array(
+    [
+        (0.0, 35, 85, 110, 150, 240, 450, 550),
+        (0.0, 35, 150, 220, 420, 660, 780, 850),
+        (0.0, 100, 560, 640, 680, 750, 780, 850),
+        (0.0, 100, 560, 640, 680, 750, 780, 850),
+    ]
+)
 
 
 class Listener(FrontEnd):
@@ -45,10 +57,14 @@ class Listener(FrontEnd):
         """The log formants of these frames, their deviations, and which are voiced."""
         seen = spectra.analyse(emphasised, bandwidth)
         located = locator.locate(self.layers, seen)
-        voiced, measured = voicing.voiced(seen, located)[rows], poles.measure(seen, bandwidth, located.hertz)
+        measured, source = poles.measure(seen, bandwidth, located.hertz), harmonics.measure(seen)
+        voiced = voicing.voiced(seen, located, source, measured.pulses)[rows]
         frames = rows.start + voiced.nonzero()[0]
         correction, log_error = refiner.network(self.layers, *refiner.evidence(seen, located, measured, frames))
         deviation = _deviations(frames, log_error, measured.widths, measured.ringing, located.pitch)
+        spacing = source.spacing[frames]
+        if spacing.any():
+            deviation = np.hypot(deviation, np.column_stack([np.interp(spacing, SPACINGS, row) for row in SPARSE]))
         y, relative = _in_logs(frames, located.hertz, correction, deviation, float(bandwidth))
         return y[rows], relative[rows], voiced
 

@@ -59,7 +59,7 @@ def _visible_shift(sound: np.ndarray, poles_hz: np.ndarray, voiced: np.ndarray) 
     """
     seen = spectra.analyse(spectra.emphasise(sound).ravel(), spectra.RATE / 2)
     near = np.ascontiguousarray(poles_hz.reshape(-1, 4))
-    hertz, widths, _ = poles.measure(seen, spectra.RATE / 2, near)
+    hertz, widths, *_ = poles.measure(seen, spectra.RATE / 2, near)
     shift = hertz - near[..., None]
     own = np.abs(shift) <= np.abs(hertz[..., None] - near[:, None, None]).min(axis=-1)
     trust = (own & (np.abs(shift) < 350) & (widths < 900) & (hertz > 190)) * np.c_[PLAIN_SHARE, 1 - PLAIN_SHARE]

@@ -13,6 +13,9 @@ from statespeech.speech.resonance.spectra import BIN_HZ, BINS, ORDER, RATE, TINY
 
 HERTZ_PER_RADIAN = np.float32(RATE / (2 * np.pi))
 START_RADIUS = np.float32(0.985)
+# The unevenness that noise is allowed, by the mean reciprocal weight. Where a band is empty the error falls short of the
+# noise floor's, and has fewer independent samples.
+RECIPROCALS, NOISE_UNEVENNESS = (5.7, 10.0), (0.3, 0.212)
 
 
 class Poles(NamedTuple):
@@ -21,14 +24,28 @@ class Poles(NamedTuple):
     hertz: np.ndarray  #: (T, K, 2)
     widths: np.ndarray  #: (T, K, 2) bandwidths in Hz
     ringing: np.ndarray  #: (T,) 0 to 1: the share of the time in which the sound is the tract's free ringing
+    pulses: np.ndarray  #: (T,) how much more unevenly the prediction error is spread in time than that of noise
 
 
 def measure(spectra: Spectra, bandwidth: float, near: np.ndarray) -> Poles:
     """The poles beside the float32 frequencies `near` (T, K)."""
-    weighted, ringing = weighted_predictor(spectra, bandwidth)
+    weighted, ringing, reciprocals = weighted_predictor(spectra, bandwidth)
     hertz, widths = nearest_poles((spectra.predictor, weighted), near)
     _climb(spectra.shape, hertz)
-    return Poles(hertz, widths, ringing)
+    return Poles(hertz, widths, ringing, _pulses(ringing, reciprocals))
+
+
+@kernel
+def _pulses(weights: np.ndarray, reciprocals: np.ndarray) -> np.ndarray:
+    """Unevenness is the log of the error's arithmetic over its harmonic mean, in three frames as creak may skip one."""
+    out, last = np.empty(len(weights)), len(weights) - 1
+    for t in range(len(weights)):
+        before, after = max(t - 1, 0), min(t + 1, last)
+        weight = (weights[before] + weights[t] + weights[after]) / 3
+        reciprocal = (reciprocals[before] + reciprocals[t] + reciprocals[after]) / 3
+        full = min(max((reciprocal - RECIPROCALS[0]) / (RECIPROCALS[1] - RECIPROCALS[0]), 0.0), 1.0)
+        out[t] = np.log(weight * reciprocal) - (1 - full) * NOISE_UNEVENNESS[0] - full * NOISE_UNEVENNESS[1]
+    return out
 
 
 @kernel

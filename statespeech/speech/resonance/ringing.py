@@ -20,8 +20,8 @@ START = (WIDTH - HOP - SPAN) // 2 - ORDER  # where they start in the frame's win
 TOGETHER = 4  # running sums, which hide each other's latency
 
 
-def weighted_predictor(spectra: Spectra, bandwidth: float) -> tuple[np.ndarray, np.ndarray]:
-    """The predictors (T, ORDER + 1), and each frame's mean weight (T,)."""
+def weighted_predictor(spectra: Spectra, bandwidth: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The predictors (T, ORDER + 1), and each frame's mean weight (T,) and mean reciprocal weight (T,)."""
     rows = aligned((3, SAMPLES + TOGETHER, FLOATS), np.float32)
     return _fit(spectra.samples, spectra.predictor, spectra.residual, noise_floor(bandwidth), rows)
 
@@ -29,9 +29,10 @@ def weighted_predictor(spectra: Spectra, bandwidth: float) -> tuple[np.ndarray, 
 @kernel
 def _fit(
     samples: np.ndarray, plain: np.ndarray, residual: np.ndarray, floor: np.ndarray, rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     count, x, weight, weighted = len(plain), rows[0], rows[1], rows[2]
-    predictor, mean_weight = np.empty_like(plain), np.empty(count, np.float32)
+    predictor = np.empty_like(plain)
+    mean_weight, mean_reciprocal = np.empty(count, np.float32), np.empty(count, np.float32)
     a, solved = np.empty((TERMS, FLOATS), np.float32), np.empty((TERMS, FLOATS))
     # Before the columns of the newest frames come the last two of the vector before, as neighbours.
     cov, normal = np.zeros((TERMS * (TERMS + TOGETHER), 2 + FLOATS), np.float32), np.empty((TERMS * TERMS, FLOATS))
@@ -46,6 +47,7 @@ def _fit(
         _weigh(x, a, weight)
         for lane in range(max(-first, 0), min(FLOATS, count - first)):
             mean_weight[first + lane] = weight[HOP, lane] * (SOFTENING / HOP)
+            mean_reciprocal[first + lane] = weight[HOP + 1, lane] / (SOFTENING * HOP)
         _covariance(x, weight, weighted, cov)
         _pool(cov, floor, normal)
         for lane in range(0, FLOATS, LANES):
@@ -53,25 +55,30 @@ def _fit(
         for lane in range(max(1 - first, 0), min(FLOATS, count + 1 - first)):
             for i in range(TERMS):
                 predictor[first - 1 + lane, i] = solved[ORDER - i, lane]
-    return predictor, mean_weight
+    return predictor, mean_weight, mean_reciprocal
 
 
 @inline
 def _weigh(x: np.ndarray, a: np.ndarray, weight: np.ndarray) -> None:
-    """Each sample's weight, the reciprocal of the plain predictor's squared error around it, and then their total."""
+    """Each sample's weight, the reciprocal of the plain predictor's squared error around it.
+
+    After the weights come their total, and that of their reciprocals.
+    """
     for n in range(HOP + SPAN):
         error = zeros()
         for i in range(TERMS):
             error += load(a, i, 0) * load(x, n + ORDER - i, 0)
         store(weight, n, 0, error * error)
-    whole = zeros()
+    whole = reciprocals = zeros()
     for n in range(HOP):
         around = zeros() + SOFTENING
         for i in range(SPAN):
             around += load(weight, n + i, 0)
         store(weight, n, 0, 1 / around)
         whole += 1 / around
+        reciprocals += around
     store(weight, HOP, 0, whole)
+    store(weight, HOP + 1, 0, reciprocals)
 
 
 @inline

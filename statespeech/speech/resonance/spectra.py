@@ -20,6 +20,8 @@ BINS = 192  # up to 6 kHz, so that no resampler's edge is seen
 ORDER = 18
 TINY = np.float32(1e-30)
 SILENT = float(np.log(2 * TINY))  # digital silence has a level below this
+#: (1, BINS): what `emphasise` adds to `Spectra.shape`
+EMPHASIS = table(np.log(np.sin(np.pi * np.arange(BINS)[None].clip(1) / WIDTH)) / 2)
 
 _WINDOW = np.hanning(WIDTH + 1)[:-1].astype(np.float32)
 _WINDOW_POWER = float(_WINDOW @ _WINDOW)

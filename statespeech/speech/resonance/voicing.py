@@ -1,4 +1,4 @@
-"""Which frames hold a voice: the locator's log odds, less the signs that the sound is only noise or background.
+"""Which frames hold a voice: the locator's log odds, less the signs that the sound is noise, background or whisper.
 
 The locator cannot know how loud the speaker is before they speak, and takes any sudden sound for a voice. The
 constants here were set on connected speech, against Praat's pitch, and on bursts of noise.
@@ -7,66 +7,66 @@ constants here were set on connected speech, against Praat's pitch, and on burst
 import numpy as np
 
 from statespeech.kernels.jit import inline, kernel
-from statespeech.kernels.maths import maximum, rough_exp
 from statespeech.kernels.memory import page
-from statespeech.kernels.simd import largest, load, store, total
-from statespeech.speech.resonance.floats import FLOATS, product, table, zeros
+from statespeech.kernels.simd import load, total
+from statespeech.speech.resonance.floats import FLOATS, zeros
+from statespeech.speech.resonance.harmonics import Harmonics
 from statespeech.speech.resonance.locator import Located
-from statespeech.speech.resonance.spectra import BINS, SILENT, WIDTH, Spectra
+from statespeech.speech.resonance.spectra import EMPHASIS, SILENT, Spectra
 
 LEAST_ODDS = -3.0
-LOW, HARMONICS, HIGH = (5, 40), (3, 64), (64, 112)  # bins: F1's range, up to 2 kHz, and 2 to 3.5 kHz
+LOW, HIGH = (5, 40), (64, 112)  # bins: F1's range, and 2 to 3.5 kHz
 PAST, AHEAD = 65, 3  # the frames against which loudness is judged
-PERIODS = np.arange(30, 260, 2)  # in samples
-_EMPHASIS = table(np.log(np.sin(np.pi * np.arange(BINS)[None].clip(1) / WIDTH)) / 2)  # in `Spectra.shape`
-# The autocorrelation at lag zero, then at each period.
-_TO_CORRELATION = table(np.cos(np.outer(np.arange(HARMONICS[1]), np.r_[0, PERIODS]) * (2 * np.pi / WIDTH)))
-_TO_CORRELATION[: HARMONICS[0]] = 0
+# A whisper has a vowel's formants, but neither harmonics nor glottal pulses. Creak has pulses, and a vowel in noise
+# has had harmonics lately. The weights are those of a logistic regression on real and whispered vowels.
+HARMONIC_FRAMES, PULSE_FRAMES = (40, 2), (6, 2)  # before and after
+HARMONIC_WEIGHT, PULSE_WEIGHT, WHISPER_ODDS = 78.0, 43.0, 28.0
 
 
-def voiced(seen: Spectra, located: Located) -> np.ndarray:
-    """(T,) bool. Levels here are natural logarithms of power."""
-    correlation = product(_flattened(seen.shape), _TO_CORRELATION)
-    return _judge(_signs(seen.shape, seen.level, located.voicing, located.spread, correlation), seen.level)
-
-
-@kernel
-def _flattened(shape: np.ndarray) -> np.ndarray:
-    """The low harmonics at any scale, with most of the envelope taken out."""
-    out = np.empty((len(shape), HARMONICS[1]), np.float32)
-    for t in range(len(shape)):
-        top = zeros() - np.inf
-        for k in range(0, HARMONICS[1], FLOATS):
-            store(out, t, k, 2 * load(page(shape, t), 0, k) - load(page(shape, t), 1, k) - load(_EMPHASIS, 0, k))
-            top = maximum(top, load(out, t, k))
-        for k in range(0, HARMONICS[1], FLOATS):
-            store(out, t, k, rough_exp(load(out, t, k) - largest(top)))
-    return out
+def voiced(seen: Spectra, located: Located, source: Harmonics, pulses: np.ndarray) -> np.ndarray:
+    """(T,) bool, given `Poles.pulses`. Levels here are natural logarithms of power."""
+    signs = _signs(seen.shape, seen.level, located.voicing, located.spread, source.periodicity)
+    return _judge(signs, seen.level) & (_phonation(signs[0], source.prominence, pulses) > WHISPER_ODDS)
 
 
 @kernel
 def _signs(
-    shape: np.ndarray, level: np.ndarray, odds: np.ndarray, spread: np.ndarray, correlation: np.ndarray
+    shape: np.ndarray, level: np.ndarray, odds: np.ndarray, spread: np.ndarray, periodicity: np.ndarray
 ) -> np.ndarray:
     """(5, T): the odds, the spread of F2 and F3, periodicity, tilt and F1's level, each averaged over three frames."""
     signs, last = np.zeros((5, len(shape))), len(shape) - 1
     for t in range(len(shape)):
-        peak = envelope_peak = periodic = np.float32(-np.inf)
+        peak = envelope_peak = np.float32(-np.inf)
         for k in range(LOW[0], LOW[1]):
-            peak, envelope_peak = max(peak, shape[t, 0, k]), max(envelope_peak, shape[t, 1, k] - _EMPHASIS[0, k])
-        for k in range(len(PERIODS)):
-            periodic = max(periodic, correlation[t, 1 + k])
+            peak, envelope_peak = max(peak, shape[t, 0, k]), max(envelope_peak, shape[t, 1, k] - EMPHASIS[0, k])
         high = zeros()
         for k in range(HIGH[0], HIGH[1], FLOATS):
-            high += load(page(shape, t), 1, k) - load(_EMPHASIS, 0, k)
+            high += load(page(shape, t), 1, k) - load(EMPHASIS, 0, k)
         tilt = 4 * (envelope_peak - total(high) / (HIGH[1] - HIGH[0]))
         for near in (max(t - 1, 0), t, min(t + 1, last)):
             signs[0, near] += odds[t] / 3
             signs[1, near] += (spread[t, 1] + spread[t, 2]) / 3
-            signs[2, near] += periodic / correlation[t, 0] / 3
+            signs[2, near] += periodicity[t] / 3
             signs[3, near] += tilt / 3
             signs[4, near] += (level[t] + 4 * peak) / 3
     return signs
+
+
+@kernel
+def _phonation(odds: np.ndarray, prominence: np.ndarray, pulses: np.ndarray) -> np.ndarray:
+    """(T,): the locator's odds with the evidence that the vocal folds vibrate."""
+    out, last = np.empty(len(odds)), len(odds) - 1
+    steadied = np.empty(len(odds))
+    for t in range(len(odds)):
+        steadied[t] = (prominence[max(t - 1, 0)] + prominence[t] + prominence[min(t + 1, last)]) / 3
+    for t in range(len(odds)):
+        clearest = pulsing = 0.0
+        for near in range(max(t - HARMONIC_FRAMES[0], 0), min(t + HARMONIC_FRAMES[1], last) + 1):
+            clearest = max(clearest, steadied[near])
+        for near in range(t - PULSE_FRAMES[0], t + PULSE_FRAMES[1] + 1):
+            pulsing += pulses[min(max(near, 0), last)] / (PULSE_FRAMES[0] + 1 + PULSE_FRAMES[1])
+        out[t] = odds[t] + HARMONIC_WEIGHT * clearest + PULSE_WEIGHT * pulsing
+    return out
 
 
 @inline

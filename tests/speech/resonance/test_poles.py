@@ -43,7 +43,7 @@ def test_the_weighted_predictor_is_weighted_least_squares(frame):
         weights = 1 / (0.8 + np.convolve((rows @ seen.predictor[neighbour]) ** 2, np.ones(8), "valid")[:160])
         normal += share * rows[4:164].T @ (weights[:, None] * rows[4:164])
     normal += 0.5e-4 * (normal[0, 0] + normal[-1, -1]) * np.eye(19)
-    predictor, _ = ringing.weighted_predictor(seen, 8000)
+    predictor, *_ = ringing.weighted_predictor(seen, 8000)
     np.testing.assert_allclose(predictor[frame, 1:], -np.linalg.solve(normal[1:, 1:], normal[1:, 0]), atol=5e-3)
 
 
