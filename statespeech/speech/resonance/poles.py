@@ -13,8 +13,8 @@ from statespeech.speech.resonance.spectra import BIN_HZ, BINS, ORDER, RATE, TINY
 
 HERTZ_PER_RADIAN = np.float32(RATE / (2 * np.pi))
 START_RADIUS = np.float32(0.985)
-# The unevenness that noise is allowed, by the mean reciprocal weight. Where a band is empty the error falls short of the
-# noise floor's, and has fewer independent samples.
+# The unevenness that noise is allowed, by the mean reciprocal weight. Where a band is empty the error falls short of
+# the noise floor's, and has fewer independent samples.
 RECIPROCALS, NOISE_UNEVENNESS = (5.7, 10.0), (0.3, 0.212)
 
 
