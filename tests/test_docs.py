@@ -1,5 +1,6 @@
 import re
 import runpy
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ from statespeech import corpus, plots, speech
 from statespeech.speech import recognition, synthesis
 
 ROOT = Path(__file__).parents[1]
-PAGES = {str(page.relative_to(ROOT)): page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
+PAGES = {page.relative_to(ROOT).as_posix(): page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
 
 
 def program(page):
@@ -18,7 +19,7 @@ def program(page):
 
 @pytest.mark.parametrize("name", [name for name, page in PAGES.items() if program(page)])
 def test_a_page_s_examples_run(name, tmp_path, monkeypatch):
-    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")  # on Windows, a link needs privileges
     (tmp_path / "examples.py").write_text(program(PAGES[name]), encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
