@@ -10,7 +10,9 @@ from statespeech.speech.selection import composed
 
 AUDIO = {".wav", ".wave", ".flac", ".aif", ".aiff", ".aifc", ".au", ".snd", ".sph", ".nist", ".mp3", ".ogg", ".oga"}
 AUDIO |= {".opus", ".w64", ".rf64", ".caf", ".m4a", ".aac", ".wma", ".webm", ".weba", ".mka", ".amr", ".3gp", ".wv"}
-VIDEO = {".mp4", ".mov", ".mkv"}  # a corpus often holds these beside the audio that was taken from them
+AUDIO |= {".m4b", ".mp2", ".ac3", ".spx", ".ape"}
+# A corpus often holds these beside the audio that was taken from them.
+VIDEO = {".mp4", ".m4v", ".mov", ".mkv", ".avi", ".wmv", ".mts", ".m2ts", ".mpg", ".mpeg", ".flv"}
 TEXTGRID = ".textgrid"
 RESERVED = ("tokens", "vowels")  # the names of the corpus's own outputs
 

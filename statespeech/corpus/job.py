@@ -126,15 +126,10 @@ class Job(NamedTuple):
     def tiers(self) -> speech.TextGrid:
         return speech.read_textgrid(self.entry.textgrid) if self.entry.textgrid else speech.TextGrid()
 
-    @property
-    def speaker(self) -> str:
-        """Where a tier does not name its speaker, the recording's folder does."""
-        return self.entry.audio.parent.name
-
     def tokens(self, grid: list[speech.Tier]) -> list[Token]:
-        """The selected tokens."""
+        """The selected tokens. Where a tier does not name its speaker, the recording's folder does."""
         tokens = self.settings.selection.tokens(grid) if grid else ()
-        return [token._replace(speaker=token.speaker or self.speaker) for token in tokens]
+        return [token._replace(speaker=token.speaker or self.entry.audio.parent.name) for token in tokens]
 
 
 def _sound(path: Path) -> str:

@@ -1,8 +1,8 @@
 """Measure one recording by its TextGrid: line the two up, and follow each speaker on their own channel."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from os import PathLike
+from pathlib import Path
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from statespeech.corpus.settings import Settings
 from statespeech.speech.audio import Sound
 from statespeech.speech.channels import named_channel, voices
 from statespeech.speech.labels import is_pause, vowels_among
-from statespeech.speech.lining_up import offset_of, require_fit
-from statespeech.speech.speakers import Seat, Speaker, levels, seat, speakers_in, time_within
+from statespeech.speech.lining_up import astray, offset_of, require_fit
+from statespeech.speech.speakers import Seat, Speaker, levels, merged, seat, speakers_in, time_within
 from statespeech.speech.textgrids import Interval, TextGrid, Tier
 from statespeech.speech.tokens import Row, unmeasured
 
@@ -32,18 +32,18 @@ class Measurement:
         self, audio: str | PathLike[str], grid: TextGrid | None, settings: Settings | None = None, file: str = ""
     ) -> None:
         self._sound, self._grid, self._settings = Sound(audio), grid or TextGrid(), settings or Settings()
+        self._file, self._folder = file or str(audio), Path(audio).absolute().parent.name
         self._chosen = self._settings.selection.chosen_tiers(grid) if grid else []
         self._speakers = speakers_in(self._grid, self._chosen)
         self._measured = [k for k, one in enumerate(self._speakers) if any(tier in self._chosen for tier in one.tiers)]
         self.notes: list[str] = []  #: what was decided, in sentences
         with self._sound.refusing():
-            self._seats, self._channels = self._seat(file or str(audio))
+            self._seats, self._channels = self._seat()
             #: By channel, as are the tracks, whose times are the audio's.
             self.recordings = {c: speech.Recording(self._sound, channel=c) for c in sorted({*self._channels})}
             options = {name: getattr(self._settings, name) for name in ("model", "method", "seed")}
             self.tracks = {c: speech.track(recording, **options) for c, recording in self.recordings.items()}
-            for channel, track in self.tracks.items() if grid else ():
-                require_fit(self._grid, self.offset, self._sound.duration, self._vowels(channel), track)
+            self._astray = {channel: self._check_fit(channel) for channel in self.tracks if grid}
         self.rows: list[Row] = [row for tier in self._chosen for row in self._rows(tier, file)]  #: of the token table
 
     @cached_property
@@ -58,7 +58,7 @@ class Measurement:
             return tier._replace(intervals=moved)
         return None
 
-    def _seat(self, file: str) -> tuple[list[Seat], list[int]]:
+    def _seat(self) -> tuple[list[Seat], list[int]]:
         """Where each speaker is heard, and the channels on which to measure those who were chosen."""
         sound, speakers, asked = self._sound, self._speakers, self._settings.channel
         given = None if asked is None else named_channel(asked, sound.channels)
@@ -71,10 +71,13 @@ class Measurement:
                 given = speech.Recording(sound).channel if len(self._voices) > 1 else self._voices[0]
             return [Seat(given)] * len(speakers), [given] * max(len(self._measured), 1)
         heard = [k for k in self._measured if seats[k].channel >= 0]
-        if len({one.channel for one in seats} - {-1}) > 1 or len(speakers) == 1:
+        if given is not None and len(heard) == 1 and (guess := seats[heard[0]]).power is None:  # the user knows better
+            seats = [guess if one.power is None and one.channel == given else one for one in seats]
+            seats[heard[0]] = Seat(given)
+        elif len({one.channel for one in seats} - {-1}) > 1 or len(speakers) == 1:
             places = ", ".join(f"{_name(speakers[k])} is on channel {seats[k].channel}" for k in heard)
             by_order = any(seats[k].power is None for k in heard)
-            self.notes.append(f"In {file}, {places}{', by the order of the tiers' * by_order}.")
+            self.notes.append(f"In {self._file}, {places}{', by the order of the tiers' * by_order}.")
         own = [seats[k if k in heard else heard[0]].channel for k in self._measured]
         return seats, own if given is None else [given] * len(own)
 
@@ -87,12 +90,19 @@ class Measurement:
         here = [self._speakers[k] for k, c in zip(self._measured, self._channels) if c == channel]
         return [tier for tier in self._chosen if any(tier in one.tiers for one in here)]
 
-    def _vowels(self, channel: int) -> Sequence[Interval]:
-        """Or the words, where the labels are not phones."""
+    def _check_fit(self, channel: int) -> np.ndarray:
+        """The stretches in which the TextGrid does not fit a channel's voice."""
         spoken = [one for tier in self._tiers(channel) for one in tier.intervals if not is_pause(one.label)]
-        vowels = vowels_among(one.label for one in spoken)
-        found = [one for one in spoken if one.label in vowels]
-        return found if 5 * len(found) >= len(spoken) else spoken
+        labels, track = vowels_among(one.label for one in spoken), self.tracks[channel]
+        vowels = [one for one in spoken if one.label in labels]
+        are_phones = 5 * len(vowels) >= len(spoken)
+        require_fit(self._grid, self.offset, self._sound.duration, vowels if are_phones else spoken, track)
+        stretches = merged(astray(vowels if are_phones else [], self.offset, track))
+        if len(stretches):
+            listing = ", ".join(f"{start:.1f} to {end:.1f} s" for start, end in stretches[:5])
+            more = " and elsewhere" * (len(stretches) > 5)
+            self.notes.append(f"In {self._file}, the vowels do not lie on the voice from {listing}{more}.")
+        return stretches
 
     @cached_property
     def _pitches(self) -> dict[int, np.ndarray]:
@@ -103,14 +113,22 @@ class Measurement:
         if not tokens:
             return []
         k, channel = next((k, c) for k, c in zip(self._measured, self._channels) if tier in self._speakers[k].tiers)
-        own = self._seats[k]
+        own, speaker = self._seats[k], self._speakers[k]
+        if not speaker.name:  # the folder's name alone would pool two people
+            name = f"{self._folder}/{tokens[0].tier}" if len(self._measured) > 1 else self._folder
+            tokens = [token._replace(speaker=name) for token in tokens]
         rivals = [r for r, other in enumerate(self._seats) if r != k and other.masks(own, channel)]
         if len(self._measured) > 1 and not all(own.masks(self._seats[r], channel) for r in rivals):
             return unmeasured(tokens, "on another channel", file)
         spans = np.array([(token.start - TOUCHING, token.end + TOUCHING) for token in tokens])
-        crossed = [time_within(self._speakers[r].turns, spans) > 2 * TOUCHING - 1e-9 for r in rivals]
-        overlaps = np.any(crossed, axis=0) if crossed else None
-        rows = speech.measure_tokens(self.tracks[channel], tokens, self._pitches[channel], file, self.offset, overlaps)
+        overlaps = np.zeros(len(tokens), bool)
+        for other in (self._speakers[r] for r in rivals):
+            overlaps |= (crossed := time_within(other.turns, spans) > 2 * TOUCHING - 1e-9)
+            if crossed.any() and not other.name and other.tiers[0] not in self._chosen:
+                self.notes.append(f"In {self._file}, {_name(other)} is taken for another speaker, who overlaps.")
+        is_astray = time_within(self._astray[channel], spans) > 0
+        faults = np.where(is_astray, "misaligned", np.where(overlaps, "overlap", "")).tolist()
+        rows = speech.measure_tokens(self.tracks[channel], tokens, self._pitches[channel], file, self.offset, faults)
         return [row | {"channel": channel} for row in rows]
 
 

@@ -21,6 +21,7 @@ from statespeech.corpus.job import RECORDS, Job, Record
 from statespeech.corpus.running import refuse_to_replace, run
 from statespeech.corpus.settings import Settings, code_digest, settings_digest
 from statespeech.corpus.workers import on_cluster, on_cores
+from statespeech.speech.labels import SOMETIMES_CONSONANTS
 from statespeech.speech.model_files import model_path
 from statespeech.speech.selection import Selection, composed
 from statespeech.speech.tokens import Row
@@ -143,6 +144,8 @@ def _omissions(entries: list[Entry], orphans: list[Path], selection: Selection, 
         yield from (f"{entry.file} has no TextGrid, and so no tokens." for entry in entries if not entry.textgrid)
         found = set(map(composed, {row["label"] for row in tokens}))
         yield from (f"No token has the label {label!r}." for label in selection.labels if composed(label) not in found)
+        if selection.vowels and (doubtful := sorted(found & SOMETIMES_CONSONANTS - set(selection.labels))):
+            yield f"Measured as vowels, though some notations use them for consonants: {', '.join(doubtful)}."
         if not tokens:
             yield "No tokens were selected."
     elif selection != Selection() and not tokens:

@@ -110,8 +110,7 @@ def _measure(job: Job, record: Record, old: Record | None) -> None:
     for channel in tracks:
         _write(job, record, measurement, channel)
     if measurement.rows:
-        record.tokens = [row | {"speaker": row["speaker"] or job.speaker} for row in measurement.rows]
-        record.measured = time.time()
+        record.tokens, record.measured = measurement.rows, time.time()
     record.passed_over = dict(selection.passed_over(grid)) if grid else {}
 
 

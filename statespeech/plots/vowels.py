@@ -12,16 +12,19 @@ from matplotlib.patches import Ellipse
 from statespeech.speech.labels import ARPABET_VOWEL, vowels_among
 from statespeech.speech.tokens import Row
 
+NOT_THEIRS = "overlap", "misaligned"  # statuses of tokens whose formants may be another sound's
 MOST_PANELS = 12
 
 
 def vowel_chart(tokens: Sequence[Row]) -> Figure:
     """Each token's midpoint, with every label at its median inside an ellipse of one standard deviation.
 
-    Only the vowels are drawn, unless no label is known as one, and none that overlaps another speaker. Up to 12
+    Only the vowels are drawn, unless no label is known as one, and none that is overlapped or misaligned. Up to 12
     speakers get a panel each; more are pooled.
     """
-    measured = [row for row in tokens if np.isfinite(row["F1_50"] + row["F2_50"]) and row.get("status") != "overlap"]
+    measured = [
+        row for row in tokens if np.isfinite(row["F1_50"] + row["F2_50"]) and row.get("status") not in NOT_THEIRS
+    ]
     vowels = vowels_among(row["label"] for row in measured)
     measured = [row for row in measured if row["label"] in vowels] or measured
     speakers = {row["speaker"] for row in measured}

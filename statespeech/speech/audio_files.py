@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 # libsndfile reads a cut-off file as far as it goes, and says so only in its log.
 SIZE_MISMATCH = re.compile(r"^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
-UNFINISHED_OGG = "lacks an end-of-stream", "ended unexpectedly"
+LARGEST_OGG_PAGE = 65_307  # bytes
 UNKNOWN_SIZE = 0x7F000000  # programs that write to a pipe put a number above this in the header
 UNKNOWN_LENGTH = 1 << 62
 UNRECOGNISED = 1  # libsndfile's code for a format that it does not know
@@ -79,8 +79,11 @@ def _is_truncated(file: soundfile.SoundFile, path: str) -> bool:
         with open(path, "rb") as raw:
             promised = re.search(rb"sample_count -i (\d+)", raw.read(1024))
         return promised is not None and int(promised[1]) > file.frames
+    if file.format == "OGG":  # which states no length, but the last page states its own
+        with open(path, "rb") as raw:
+            raw.seek(max(os.path.getsize(path) - LARGEST_OGG_PAGE, 0))
+            page = raw.read().rpartition(b"OggS\0")[2][21:]  # from its count of segments, which their sizes follow
+        return not page or len(page) < 1 + page[0] + sum(page[1 : 1 + page[0]])
     log = file.extra_info
-    if file.format == "OGG":
-        return file.frames >= UNKNOWN_LENGTH or any(sign in log for sign in UNFINISHED_OGG)
     sizes = SIZE_MISMATCH.findall(log) if "should be" in log else []
     return any(int(found) + 1 < int(promised) < UNKNOWN_SIZE for promised, found in sizes)

@@ -11,8 +11,10 @@ import numpy as np
 import soxr
 
 # FFmpeg also opens playlists, which name other files and addresses.
-CONTAINERS = "aac,ac3,amr,ape,asf,avi,caf,flac,matroska,mov,mp3,mpeg,mpegts,nistsphere,ogg,wv"
+CONTAINERS = "aac,ac3,amr,ape,asf,avi,caf,flac,flv,matroska,mov,mp3,mpeg,mpegts,nistsphere,ogg,wv"
 SHORTFALL = 0.15  # s by which a container may overstate the length, as it counts an encoder's delay and padding
+GAP = 0.1  # s by which timestamps may jump with no sound missing; FLAC's are exact
+LONGEST_PAUSE = 600  # s
 MP3_HEADER = re.compile(rb"\xff[\xe0-\xff].{2,4}\0{7,32}(?:Xing|Info|VBRI)", re.DOTALL)
 LARGEST_MP3_FRAME = 1441  # bytes
 
@@ -32,6 +34,7 @@ class Compressed:
                 raise ValueError("it is empty")
             self._coded_rate, self.channels = first.sample_rate, first.layout.nb_channels
             self.rate = _recorded_rate(stream) or first.sample_rate
+            self.codec = stream.cctx.codec.canonical_name
             self.is_mp3 = stream.container.format.name == "mp3"
             #: The samples that the encoder put in front, if the file says so. They are left out.
             self.skipped = round((stream.start_time or 0) * stream.time_base * self.rate)
@@ -44,6 +47,12 @@ class Compressed:
         with self._open() as stream:
             durations = [packet.duration or 0 for packet in stream.container.demux(stream) if packet.size]
             return len(durations), float(sum(durations) * stream.time_base)
+
+    def keeps_delay(self) -> bool:
+        """Whether the sound begins with an encoder's delay, as the file does not say how long that is."""
+        with self._open() as stream:
+            is_trimmed = self.skipped or (next(stream.container.demux(stream)).pts or 0) < 0
+        return self.codec.startswith(("aac", "ac3", "amr", "mp2", "mp3", "wma")) and not is_trimmed
 
     def has_header_frame(self) -> bool:
         """Whether an MP3 begins with a frame that holds its length in place of sound, which FFmpeg passes over."""
@@ -66,41 +75,52 @@ class Compressed:
             yield from filter(len, [resampler.resample_chunk(np.empty((0, self.channels), np.float32), last=True)])
 
     def _gather(self, stream: Any, frames: Iterator[av.AudioFrame]) -> Iterator[np.ndarray]:
-        queue, last_time = av.AudioFifo(), 0.0
+        queue, end, filled = av.AudioFifo(), 0.0, 0
+        kind, rate = stream.container.format.name.partition(",")[0], self._coded_rate
         for frame in frames:
-            if (frame.sample_rate, frame.layout.nb_channels) != (self._coded_rate, self.channels):
+            if (frame.sample_rate, frame.layout.nb_channels) != (rate, self.channels):
                 raise ValueError("its sample rate or channels change partway, as if files were joined: split it")
-            last_time, frame.pts = frame.time or last_time, None
+            time, frame.pts = frame.time, None
+            if time and queue.samples_written and time - end > (1 / rate if kind == "flac" else GAP):
+                if kind != "matroska" or time - end > LONGEST_PAUSE:
+                    raise ValueError(f"it is damaged: the sound from {end:.2f} to {time:.2f} s is missing")
+                # A browser leaves out packets in pauses, and silence in their place keeps the times.
+                yield from map(_columns, queue.read_many(self._block, partial=True))
+                filled += (count := round((time - end) * rate))
+                for start in range(0, count, self._block):
+                    yield np.zeros((min(count - start, self._block), self.channels), np.float32)
+            end = (end if time is None else time) + frame.samples / rate
             queue.write(frame)
             if queue.samples >= self._block:
                 yield from map(_columns, queue.read_many(self._block))
-        # A browser leaves out packets in pauses, so there only the last one's time shows where the sound ends.
-        held = last_time if "matroska" in stream.container.format.name else queue.samples_written / self._coded_rate
-        if self._states_length(stream) and held < (stated := _stated_seconds(stream)) - SHORTFALL:
-            raise ValueError(f"it is truncated: it holds {held:.2f} of the {stated:.2f} s that its header promises")
+        # A browser's clock also drifts, and the length that it states is by that clock.
+        held = max((queue.samples_written + filled) / rate, end if kind == "matroska" else 0)
+        if held < (promised := self._promised_seconds(stream, kind)) - SHORTFALL:
+            raise ValueError(f"it is truncated: it holds {held:.2f} of the {promised:.2f} s that its header promises")
         yield from map(_columns, queue.read_many(self._block, partial=True))
 
-    def _states_length(self, stream: Any) -> bool:
-        """Elsewhere the length is guessed from the bit rate, or is that of a video."""
-        kind = stream.container.format.name.partition(",")[0]
-        if kind == "mp3":
-            return self.skipped > 0
-        return len(stream.container.streams) == 1 if kind == "matroska" else kind in ("flac", "mov", "ogg", "wv")
+    def _promised_seconds(self, stream: Any, kind: str) -> float:
+        """0 where the length is guessed from the bit rate, or is that of a video."""
+        if kind == "matroska" and len(stream.container.streams) > 1:
+            clock = re.fullmatch(r"(\d+):(\d+):(\d+(?:\.\d*)?)", stream.metadata.get("DURATION", ""))
+            return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3]) if clock else 0
+        is_stated = self.skipped > 0 if kind == "mp3" else kind in ("flac", "matroska", "mov", "ogg", "wv")
+        return _stated_seconds(stream) if is_stated else 0
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
         with open(self._path, "rb") as file:
             try:
                 container = av.open(file, "r", container_options={"format_whitelist": self._containers})
-            except av.FFmpegError as error:
-                raise Unreadable(f"it is not readable audio, or is truncated ({error.strerror})") from None
+            except av.FFmpegError:
+                raise Unreadable("it is not readable audio, or is truncated") from None
             with container:
                 if not container.streams.audio:
                     raise ValueError("it has no sound track")
                 try:
                     yield container.streams.audio[0]
-                except av.FFmpegError as error:
-                    raise ValueError(f"it is truncated or damaged ({error.strerror})") from None
+                except av.FFmpegError:
+                    raise ValueError("it is truncated or damaged") from None
 
 
 def _frames(stream: Any) -> Iterator[av.AudioFrame]:

@@ -17,6 +17,8 @@ PAUSE = re.compile(
     r"|[be]_trans)[>\]}]?|<p:?>|[\s_#.*-]*",
     re.IGNORECASE,
 )
+TONE_LETTER = re.compile("[˥-˩]")
+SOMETIMES_CONSONANTS = {"y", "Q"}  # in pinyin and most spellings, and in German SAMPA
 KALDI_PLACE = re.compile(r"_[BIES]$")
 XSAMPA_MARK = re.compile(r"(?<=.)_[^\s]\\?|(?<=[aeiouAEIOU])[45]$")  # the second is the number of a tone
 XSAMPA_VOWELS = "AEIMOQUVY@{}&1236789"  # those that are not IPA's letters too
@@ -58,6 +60,7 @@ def is_known(label: str) -> bool:
     phone = without_place(label)
     letters = _letters(phone)
     is_consonant = 0 < len(letters) <= 3 and all(map(_is_consonant_letter, letters))
+    is_consonant &= not TONE_LETTER.search(phone)  # with a tone it stands for a vowel, as in Mandarin
     return is_consonant or is_pause(label) or _is_arpabet(phone) or _is_vowel(phone)
 
 

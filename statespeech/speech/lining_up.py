@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 FRAME = 0.0101  # s: aligners round a TextGrid's ends to their frames
 DECODER_DELAY = 0.15  # s: lengths that differ by less may be those of two decoders, which the sound cannot tell apart
 PRAAT_SKIPS = 625  # samples at the start of every MP3
+AAC_FRAME = 1024
+FEWEST_VOWELS, RUN = 8, 20  # from which, and over how many at a time, their fit to the voice is judged
 BETTER_FIT = 0.15  # in the share of the vowels' time that is voiced, which chance puts near 0.6 and the truth near 0.95
 
 
@@ -23,20 +25,22 @@ def offset_of(grid: TextGrid, sound: Sound) -> float:
     """The offset in seconds that the two lengths imply. A ValueError says why, if they imply none."""
     duration, length = sound.duration, grid.end - grid.start
     spans = f"its TextGrid runs from {grid.start:.3f} to {grid.end:.3f} s, and the sound lasts {duration:.3f} s"
-    if sound.file and not isinstance(sound.file, Plain) and sound.file.is_mp3:
-        return _mp3_offset(grid, sound, sound.file, spans)
+    coded = None if isinstance(sound.file, Plain) else sound.file
+    if coded and coded.is_mp3:
+        return _mp3_offset(grid, sound, coded, spans)
     if abs(length - duration) <= FRAME:
         return grid.start
-    overhang = grid.end - duration
-    another_copy = f"{spans}, as if it was drawn on an MP3 or another copy: use the file that it was drawn on"
-    if abs(overhang) < DECODER_DELAY and abs((length * sound.rate + PRAAT_SKIPS + 1) % 576 - 1) < 0.01:
-        raise ValueError(another_copy)  # Praat's MP3s have such lengths
-    if grid.start >= 0 and overhang <= max(FRAME, min(_last_digit(grid.end), 0.1)):
-        return 0.0
-    if abs(grid.start) > 2 * FRAME:
+    overhang, rounding = grid.end - duration, _last_digit(grid.end)
+    is_near = abs(grid.start) <= 2 * FRAME and abs(overhang) < DECODER_DELAY
+    has_delay = is_near and coded and coded.keeps_delay()
+    padding = AAC_FRAME / sound.rate if coded and coded.codec == "aac" else 0  # which older decoders leave at the end
+    fits = overhang <= max(FRAME, padding, min(rounding, 0.1))
+    # Praat gives every MP3 a length of this form, which a WAV that it saves keeps.
+    from_praat = any(abs((seconds * sound.rate + PRAAT_SKIPS + 1) % 576 - 1) < 0.01 for seconds in (length, duration))
+    if is_near and (has_delay or from_praat or not (fits or rounding >= 0.1)):
+        raise ValueError(f"{spans}, as if one is an MP3's or another decoder's copy: use the file that it was drawn on")
+    if abs(grid.start) > 2 * FRAME and not (grid.start > 0 and fits):
         raise ValueError(f"{spans}, so the two cannot be lined up: cut both to the same stretch")
-    if overhang < DECODER_DELAY and _last_digit(grid.end) < 0.1:
-        raise ValueError(another_copy)
     return 0.0
 
 
@@ -90,3 +94,25 @@ def require_fit(grid: TextGrid, offset: float, duration: float, vowels: Sequence
             f"its TextGrid lasts {grid.end - grid.start:.2f} s and the sound {duration:.2f} s, and the vowels do not "
             "lie on the voice, as if one was cut without the other: cut both to the same stretch"
         )
+
+
+def astray(vowels: Sequence[Interval], offset: float, track: Track) -> np.ndarray:
+    """The stretches (n, 2), in the TextGrid's time, in which the vowels lie on the voice no more than by chance.
+
+    That is so after a cut in the middle, in another recording's TextGrid, and where an aligner lost its way.
+    """
+    spans = np.array(sorted(vowel[:2] for vowel in vowels if vowel.end > vowel.start)).reshape(-1, 2) - offset
+    spans = spans[(spans[:, 0] >= track.time[0]) & (spans[:, 1] <= track.time[-1])]
+    if len(spans) < FEWEST_VOWELS or np.diff(spans).sum() < 0.1 * FEWEST_VOWELS:
+        return np.empty((0, 2))
+    voiced_by = np.r_[0, np.cumsum(np.diff(track.time) * (1.0 * track.voiced[1:] + track.voiced[:-1]) / 2)]
+    run = min(RUN, len(spans))
+
+    def voiced_share(stretches: np.ndarray) -> np.ndarray:
+        shares = np.diff(np.interp(stretches, track.time, voiced_by)) / np.diff(stretches)
+        return np.convolve(shares[:, 0], np.ones(run) / run, "valid")
+
+    share, chance = voiced_share(spans), voiced_share(np.clip(spans + np.array([-1, 1]), *track.time[[0, -1]]))
+    # Noise and whisper lower both, but leave the vowels well ahead, or leave too little voice to judge by.
+    first = np.flatnonzero((share < np.minimum(1.25 * chance, 0.72)) & (chance > 0.25))
+    return np.column_stack([spans[first, 0], spans[first + run - 1, 1]]) + offset

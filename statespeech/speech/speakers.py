@@ -1,5 +1,6 @@
 """Who speaks in a TextGrid, when, and on which channel."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -10,10 +11,12 @@ from statespeech.speech.selection import PHONE_TIER, WORD_TIER, speaker_of
 from statespeech.speech.textgrids import Tier
 
 STEP = 0.02  # s between the levels of a channel
+BAND = 250, 3500  # Hz in which they are taken: above hum, and below hiss
 LEAST_ALONE = 0.2  # s of speech with nobody else, from which a speaker's level in each channel is known
 HEARD = 4.0  # times the power of a channel's background
 CLEARLY = 2.0  # ratios of power that differ by less are the same
 MASKS = 0.1  # a voice with this share of another's power disturbs its formants
+REMARKS = re.compile(r"\b(?:notes?|comments?|remarks?|pauses?|silences?)\b", re.IGNORECASE)  # tiers that hold no sound
 
 
 class Speaker(NamedTuple):
@@ -38,20 +41,27 @@ class Seat(NamedTuple):
 
 
 def speakers_in(grid: Sequence[Tier], chosen: Sequence[Tier]) -> list[Speaker]:
-    """Those of the chosen tiers and of every tier of words or phones, in the order of their first tiers.
+    """Everybody who has a tier, in the order of their first tiers.
 
-    Tiers that name no speaker have the same one if they mostly coincide, as one person's words and phones do.
+    Tiers that name no speaker have the same one if they coincide, as one person's words and phones do. Any tier that is
+    not chosen, nor one of words or phones, is a voice only if it lies mostly outside the others' turns.
     """
+    words = [tier for tier in grid if WORD_TIER.fullmatch(tier.name)]
+    known = [tier for tier in grid if tier not in words and (tier in chosen or PHONE_TIER.fullmatch(tier.name))] + words
     found: list[Speaker] = []
-    for tier in grid:
-        if tier in chosen or PHONE_TIER.fullmatch(tier.name) or WORD_TIER.fullmatch(tier.name):
-            name, turns = speaker_of(tier), _turns([tier])
-            same = (k for k, one in enumerate(found) if one.name == name and (name or _coincide(one.turns, turns)))
-            if (place := next(same, None)) is None:
-                found.append(Speaker(name, [tier], turns))
-            else:
-                found[place] = Speaker(name, tiers := [*found[place].tiers, tier], _turns(tiers))
-    return found
+    for tier in known:
+        name, turns = speaker_of(tier), _turns([tier])
+        least = 0 if name or words == [tier] else 0.5 if tier in words else 0.8
+        shared = {k: _shared(one.turns, turns) for k, one in enumerate(found) if one.name == name}
+        if shared and shared[place := max(shared, key=shared.__getitem__)] >= least:
+            found[place] = Speaker(name, tiers := [*found[place].tiers, tier], _turns(tiers))
+        else:
+            found.append(Speaker(name, [tier], turns))
+    for tier in (tier for tier in grid if tier not in known and chosen and not REMARKS.search(tier.name)):
+        turns = _turns([tier])
+        if all(_shared(one.turns, turns) < 0.5 and one.name != tier.name for one in found):
+            found.append(Speaker("", [tier], turns))
+    return sorted(found, key=lambda one: min(tier.number for tier in one.tiers))
 
 
 def time_within(turns: np.ndarray, spans: np.ndarray) -> np.ndarray:
@@ -63,9 +73,14 @@ def time_within(turns: np.ndarray, spans: np.ndarray) -> np.ndarray:
 
 
 def _turns(tiers: Iterable[Tier]) -> np.ndarray:
+    return merged(interval[:2] for tier in tiers for interval in tier.intervals if not is_pause(interval.label))
+
+
+def merged(spans: Iterable[Sequence[float]]) -> np.ndarray:
+    """The stretches (n, 2) that some spans cover, in order and apart."""
     turns: list[list[float]] = []
-    for start, end, label in sorted(interval for tier in tiers for interval in tier.intervals):
-        if end > start and not is_pause(label):
+    for start, end in sorted(map(tuple, spans)):
+        if end > start:
             if turns and start <= turns[-1][1]:
                 turns[-1][1] = max(turns[-1][1], end)
             else:
@@ -73,17 +88,24 @@ def _turns(tiers: Iterable[Tier]) -> np.ndarray:
     return np.array(turns).reshape(-1, 2)
 
 
-def _coincide(first: np.ndarray, second: np.ndarray) -> bool:
-    return bool(time_within(first, second).sum() >= 0.5 * min(np.diff(first).sum(), np.diff(second).sum()))
+def _shared(first: np.ndarray, second: np.ndarray) -> float:
+    """The share of the shorter that lies in the longer."""
+    shorter = min(np.diff(first).sum(), np.diff(second).sum())
+    return float(time_within(first, second).sum() / shorter) if shorter else 1.0
 
 
 def levels(blocks: Iterable[np.ndarray], rate: float) -> tuple[np.ndarray, np.ndarray]:
     """The middle (T,) in seconds and the power (T, channels) of every stretch of about 20 ms."""
+    from scipy import fft
+
     width, position, times, power = round(STEP * rate), 0, [], []
+    band = slice(*(round(hertz * STEP) for hertz in BAND))
     for block in blocks:
         size = min(width, len(block))
-        power.append(block[: len(block) // size * size].reshape(-1, size, block.shape[1]).var(axis=1, dtype=float))
-        times.append((position + size * (np.arange(len(power[-1])) + 0.5)) / rate)
+        frames = block[: len(block) // size * size].reshape(-1, size, block.shape[1]).transpose(0, 2, 1)
+        spectra = fft.rfft(frames * np.hanning(size).astype(np.float32), width)[..., band]
+        power.append(np.square(np.abs(spectra), dtype=float).sum(axis=2))
+        times.append((position + size * (np.arange(len(frames)) + 0.5)) / rate)
         position += len(block)
     return np.concatenate(times), np.concatenate(power)
 

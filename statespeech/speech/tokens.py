@@ -36,12 +36,12 @@ def measure_tokens(
     pitch: np.ndarray | None = None,
     file: str = "",
     offset: float = 0.0,
-    overlaps: np.ndarray | None = None,
+    faults: Sequence[str] = (),
 ) -> list[Row]:
     """A row of the token table for each token. `pitch` (T,) is the result of `speech.pitch` on the same audio.
 
     Formants are read off the track by linear interpolation, so they lie on the exported one. `offset` is a token's
-    time less the track's, and `overlaps` marks the tokens during which somebody else is heard.
+    time less the track's, and `faults` has for each token a status that the track cannot show, or nothing.
     """
     rows = unmeasured(tokens, "ok", file)
     if not rows:
@@ -63,8 +63,10 @@ def measure_tokens(
     for k, (first, last) in enumerate(np.searchsorted(track.time, times[:, [0, -1]]).tolist()):
         row, core = rows[k], slice(max(first - 1, 0), last + 1)  # the frames that the five points are read from
         row.update(zip(MEASURES, [*hertz[k].tolist(), round(_median(voiced_pitch[core]), 1), *centimetres[k].tolist()]))
-        is_overlapped = overlaps is not None and overlaps[k]
-        row["status"], row["offset"] = _status(spans[k], track, measured[k], track.clipped[core], is_overlapped), offset
+        row["status"], row["offset"] = (
+            _status(spans[k], track, measured[k], track.clipped[core], faults[k] if faults else ""),
+            offset,
+        )
         if measured[k]:
             row["doubt"], row["doubt_reason"] = _doubt(row["status"], formants[k], deviations[k], track.formants[core])
     return rows
@@ -118,14 +120,14 @@ def _median(values: np.ndarray) -> float:
     return statistics.median(known) if known else np.nan
 
 
-def _status(span: np.ndarray, track: Track, measured: int, clipped: np.ndarray, is_overlapped: bool) -> str:
+def _status(span: np.ndarray, track: Track, measured: int, clipped: np.ndarray, fault: str) -> str:
     start, end = span.tolist()
     if start > track.time[-1] + OVERHANG or end < track.time[0]:
         return "outside the audio"
     if end > track.time[-1] + 2 * OVERHANG or start < track.time[0] - OVERHANG:
         return "partly outside the audio"
-    if is_overlapped:
-        return "overlap"
+    if fault:
+        return fault
     if clipped.any():
         return "clipped"
     return "ok" if measured == len(PERCENTS) else "partly unvoiced" if measured else "unvoiced"

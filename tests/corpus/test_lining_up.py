@@ -12,7 +12,7 @@ from scipy import signal
 
 from statespeech import speech
 from statespeech.corpus import Measurement, Settings, measure
-from tests.speech.sounds import SAMPLE, textgrid
+from tests.speech.sounds import SAMPLE, encode, textgrid
 
 SPEECH = soundfile.read(SAMPLE)[0]
 DURATION = len(SPEECH) / 16_000
@@ -115,7 +115,7 @@ def test_an_mp3_whose_textgrid_fits_no_decoder_fails(tmp_path):
 def test_a_wav_made_from_the_mp3_that_praat_showed_fails(tmp_path, has_header):
     path = mp3(tmp_path / "take.mp3", 44_100, has_header)
     soundfile.write(tmp_path / "take.wav", speech.Recording(path).samples(44_100), 44_100)
-    with pytest.raises(speech.AudioError, match="drawn on an MP3"):
+    with pytest.raises(speech.AudioError, match="an MP3's or another decoder's copy"):
         Measurement(tmp_path / "take.wav", grid(tmp_path, 0, parselmouth.Sound(str(path)).duration))
 
 
@@ -135,3 +135,34 @@ def test_audio_and_a_textgrid_that_were_cut_apart_fail_unless_they_still_start_t
         else:
             with pytest.raises(speech.AudioError, match="one was cut without the other"):
                 Measurement(tmp_path / "take.wav", whole, VOWELS)
+
+
+def test_a_wav_that_praat_made_of_an_mp3_fails_with_the_original_s_textgrid(tmp_path):
+    parselmouth.Sound(str(mp3(tmp_path / "take.mp3", 16_000, True))).save(str(tmp_path / "take.wav"), "WAV")
+    with pytest.raises(speech.AudioError, match="another decoder's copy"):
+        Measurement(tmp_path / "take.wav", grid(tmp_path, 0, DURATION))
+
+
+def test_aac_is_taken_as_it_is_only_where_its_delay_is_stated(tmp_path, truth):
+    for container in "ipod", "adts":
+        encode(str(tmp_path / container), SPEECH, 16_000, container, "aac")
+    for end in DURATION, 1024 * np.ceil(len(SPEECH) / 1024) / 16_000:  # older decoders leave the padding at the end
+        assert np.abs(f2(Measurement(tmp_path / "ipod", grid(tmp_path, 0, end), VOWELS)) - truth).mean() < 20
+    with pytest.raises(speech.AudioError, match="another decoder's copy"):
+        Measurement(tmp_path / "adts", grid(tmp_path, 0, DURATION))
+
+
+def test_tokens_after_a_cut_in_the_middle_are_misaligned_and_those_well_before_it_are_not(data, tmp_path):
+    samples, phones = np.zeros(0), []
+    for path in sorted(data.glob("timit_sample/*.flac"))[:10]:
+        tier = speech.Selection().chosen_tiers(speech.read_textgrid(path.with_suffix(".TextGrid")))[0]
+        phones += [(a + len(samples) / 16_000, b + len(samples) / 16_000, label) for a, b, label in tier.intervals]
+        samples = np.r_[samples, soundfile.read(path)[0]]
+    whole, noise = grid(tmp_path, 0, len(samples) / 16_000, phones=phones), np.random.default_rng(0).normal
+    soundfile.write(tmp_path / "take.wav", samples + noise(0, 0.3 * samples.std(), len(samples)), 16_000)
+    assert "misaligned" not in {row["status"] for row in Measurement(tmp_path / "take.wav", whole, VOWELS).rows}
+    soundfile.write(tmp_path / "take.wav", np.r_[samples[:320_000], samples[330_000:], np.zeros(10_000)], 16_000)
+    result = Measurement(tmp_path / "take.wav", whole, VOWELS)
+    starts, is_astray = np.transpose([(row["start"], row["status"] == "misaligned") for row in result.rows])
+    assert not is_astray[starts < 14].any() and is_astray[starts > 20].mean() > 0.9
+    assert "do not lie on the voice" in result.notes[0]

@@ -69,10 +69,11 @@ def test_a_second_run_redoes_only_what_changed(corpus, out):
 
 def test_the_summary_lists_the_unknown_labels_that_were_passed_over(corpus, out):
     for file in FILES[:2]:
-        (corpus / file).with_suffix(".TextGrid").write_text(GRID.replace("=n", "я"), "utf-8")
+        (corpus / file).with_suffix(".TextGrid").write_text(GRID.replace("=n", "я").replace("@", "Q"), "utf-8")
     for resumed in 0, 3:
         report = measure(corpus, out, Settings(selection=speech.Selection(vowels=True)))
         assert report.resumed == resumed and "and not measured: я (2). " in str(report)
+        assert "some notations use them for consonants: Q." in str(report)
 
 
 def test_an_interrupted_run_resumes_to_the_same_output(corpus, out, tmp_path, monkeypatch):

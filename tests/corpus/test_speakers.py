@@ -87,6 +87,32 @@ def test_tiers_need_not_name_their_speakers(talk):
     assert column(Measurement(*talk([[1], [1]], tier="phones")), "status") == ["ok", "overlap", "ok", "overlap"]
 
 
+def test_two_people_in_one_file_are_never_one_speaker(talk, tmp_path):
+    result = Measurement(*talk([[1], [1]], tier="phones@{}"), Settings(selection=speech.Selection([1, 2])))
+    assert column(result, "speaker")[1:3] == [f"{tmp_path.name}/phones@A", f"{tmp_path.name}/phones@B"]
+
+
+def test_a_speaker_who_is_not_measured_still_overlaps_whatever_their_tier_s_name(talk):
+    others = [("task", [(0, 3.6, "interview")]), ("notes", [(0.6, 1.9, "phone rings")]), ("tones", [(0.3, 0.4, "H")])]
+    result = Measurement(*talk([[1], [1]], tier="{}", more=others), Settings(selection=speech.Selection("A")))
+    assert column(result, "status") == ["ok", "overlap"] and len(result.notes) == 1
+    assert "tier 2 (B) is taken for another speaker" in result.notes[0]
+
+
+def test_hum_does_not_hide_a_speaker_s_own_channel(talk):
+    audio, grid = talk([[0.5, 0.1], [0.1, 0.5]])
+    sound = soundfile.read(audio)[0]
+    sound[:, 0] += 0.3 * np.sin(2 * np.pi * 50 * np.arange(len(sound)) / 16_000)
+    soundfile.write(audio, sound, 16_000)
+    assert column(Measurement(audio, grid), "channel") == [0, 0, 1, 1]
+
+
+def test_the_user_overrules_the_order_of_the_tiers(talk):
+    audio, grid = talk([[0, 1], [1, 0]], {"A": [1.0], "B": [1.0]})
+    result = Measurement(audio, grid, Settings(channel=1, selection=speech.Selection("A - phones")))
+    assert column(result, "status") == ["ok"] and column(result, "F2_50") == pytest.approx([AH[1]], rel=0.06)
+
+
 def test_only_another_speaker_s_words_are_an_overlap(talk):
     words = [
         ("A - words", [(0.2, 2.5, "own")]),

@@ -90,6 +90,41 @@ def test_joined_files_are_read_to_the_end(tmp_path, container):
     assert Recording(path).duration == pytest.approx((len(SPEECH) + 40_000) / 16_000, abs=0.12)
 
 
+def test_chained_vorbis_is_read_to_the_end(tmp_path):
+    for name, samples in ("first", SPEECH), ("second", np.tile(SPEECH, 4)):
+        soundfile.write(tmp_path / name, samples, 16_000, format="OGG")
+    (tmp_path / "both").write_bytes((tmp_path / "first").read_bytes() + (tmp_path / "second").read_bytes())
+    assert Recording(tmp_path / "both").duration == pytest.approx(5 * len(SPEECH) / 16_000, abs=0.05)
+
+
+def with_a_hole(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2 : len(data) // 2 + 4000] = bytes(4000)
+    path.write_bytes(data)
+    return path
+
+
+@pytest.mark.parametrize("container", ["flac", "mp3", "adts", "ogg"])
+def test_a_hole_that_would_shift_the_times_is_refused(tmp_path, container):
+    with pytest.raises(AudioError, match="damaged"):
+        Recording(with_a_hole(written(tmp_path / "take", container, piped=True))).samples(16_000)
+
+
+def test_a_webm_keeps_its_times_across_missing_packets(tmp_path):
+    whole = written(tmp_path / "whole", "webm")
+    with av.open(whole) as source, av.open(tmp_path / "paused", "w", format="webm") as target:
+        stream = target.add_stream_from_template(source.streams.audio[0])
+        for packet in source.demux():
+            if packet.size and not 2 < packet.pts * packet.time_base < 3:
+                packet.stream = stream
+                target.mux(packet)
+    paused, expected = (Recording(path).samples(16_000) for path in (tmp_path / "paused", whole))
+    assert not paused[34_000:46_000].any()
+    assert signal.correlate(paused[50_000:], expected[50_000:]).argmax() + 1 == pytest.approx(
+        len(expected) - 50_000, abs=16
+    )
+
+
 def test_a_playlist_is_not_followed(tmp_path):
     written(tmp_path / "take.mp3", "mp3")
     (tmp_path / "list.mp3").write_text("ffconcat version 1.0\nfile take.mp3\n")

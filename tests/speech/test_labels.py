@@ -47,9 +47,9 @@ def test_a_trigraph_is_what_praat_turns_it_into():
 
 
 def test_labels_that_are_passed_over_unknown_are_counted():
-    labels = ["a", "t", "я", "sil", "я", "schwa", "$", "p"]
+    labels = ["a", "t", "я", "sil", "я", "schwa", "z̩˥˩", "p"]
     grid = [Tier(1, "phones", [Interval(k, k + 1, label) for k, label in enumerate(labels)])]
-    assert Selection(vowels=True).passed_over(grid) == {"я": 2, "schwa": 1, "$": 1}
-    assert Selection(vowels=True, labels=["я"]).passed_over(grid) == {"schwa": 1, "$": 1}
+    assert Selection(vowels=True).passed_over(grid) == {"я": 2, "schwa": 1, "z̩˥˩": 1}
+    assert Selection(vowels=True, labels=["я"]).passed_over(grid) == {"schwa": 1, "z̩˥˩": 1}
     assert not Selection(labels=["a"]).passed_over(grid)
     assert [label for label in labels if is_pause(label)] == ["sil"]
