@@ -217,8 +217,8 @@ Every tenth real vowel, cut off at a share of its peak. "Flagged" is the share o
 ## Whisper
 
 The share of vowel frames that are voiced. Sentences are TIMIT's (Linguistic Data Consortium 1993), with its
-transcribers' vowels; half of the speakers helped to set the constants. They are whispered by driving their LPC
-envelopes with noise, and no real whisper has been scored.
+transcribers' vowels. They are whispered by driving their LPC envelopes with noise, and no real whisper has been scored.
+`python -m benchmarks.whisper_weights DATA` fits the rule's three constants, on other speakers.
 
 {voicing}
 

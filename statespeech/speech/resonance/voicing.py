@@ -18,9 +18,9 @@ LEAST_ODDS = -3.0
 LOW, HIGH = (5, 40), (64, 112)  # bins: F1's range, and 2 to 3.5 kHz
 PAST, AHEAD = 65, 3  # the frames against which loudness is judged
 # A whisper has a vowel's formants, but neither harmonics nor glottal pulses. Creak has pulses, and a vowel in noise
-# has had harmonics lately. The weights are those of a logistic regression on real and whispered vowels.
+# has had harmonics lately. The weights are a logistic regression's, from `benchmarks.whisper_weights`.
 HARMONIC_FRAMES, PULSE_FRAMES = (40, 2), (6, 2)  # before and after
-HARMONIC_WEIGHT, PULSE_WEIGHT, WHISPER_ODDS = 78.0, 43.0, 28.0
+HARMONIC_WEIGHT, PULSE_WEIGHT, WHISPER_ODDS = 98.0, 82.0, 33.1
 
 
 def voiced(seen: Spectra, located: Located, source: Harmonics, pulses: np.ndarray) -> np.ndarray:

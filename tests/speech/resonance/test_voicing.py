@@ -27,7 +27,7 @@ def margins(seen, located, pulses):
     ]
     odds, spread, periodicity, tilt, level, prominence = ndimage.uniform_filter1d(np.array(signs), 3, mode="nearest")
     clearest = ndimage.maximum_filter1d(prominence, 43, origin=19, mode="nearest")
-    phonation = odds + 78 * clearest + 43 * ndimage.uniform_filter1d(pulses, 9, origin=2, mode="nearest") - 28
+    phonation = odds + 98 * clearest + 82 * ndimage.uniform_filter1d(pulses, 9, origin=2, mode="nearest") - 33.1
     recent = {"size": 69, "origin": 31, "mode": "nearest"}
     after_silence = ndimage.minimum_filter1d(seen.level, 7, origin=2, mode="nearest") <= spectra.SILENT
     odds -= 80 * np.maximum(spread - 0.15, 0) * np.interp(periodicity, [0.14, 0.2], [1, 0])
