@@ -8,8 +8,9 @@ from decimal import Decimal
 from pathlib import Path
 
 NUMBER = re.compile(r"(-?\d+(?:\.\d*)?(?:e[-+]?\d+)?)")
-# Relative tolerances for values and for their deviations. Another processor rounds float32 differently, and a
-# change of 1e-7 in the samples moves a doubtful formant by 0.1% and its deviation by 3%.
+# Relative tolerances for steady and for sensitive numbers. Another processor rounds float32 differently. A change of
+# 1e-7 in the samples moves a doubtful formant by 0.1% and its deviation by 3%. A particle filter may resample
+# otherwise, as with a new seed, and the formants that the README prints differ by 4% between seeds.
 SAME_PROCESSOR, OTHER_PROCESSOR = (1e-5, 1e-5), (0.003, 0.05)
 
 
@@ -38,7 +39,7 @@ def files(folder):
     return {path.relative_to(folder) for suffix in ("csv", "txt", "png") for path in folder.rglob(f"*.{suffix}")}
 
 
-def differences(expected, found, for_values, for_deviations):
+def differences(expected, found, for_steady, for_sensitive):
     yield from (f"Only one run wrote {name}." for name in files(expected) ^ files(found))
     for name in sorted(name for name in files(expected) & files(found) if name.suffix != ".png"):
         ours, theirs = texts(expected / name), texts(found / name)
@@ -46,7 +47,8 @@ def differences(expected, found, for_values, for_deviations):
             yield f"{name} has other rows or columns."
             continue
         for (column, a), (_, b) in zip(ours, theirs):
-            if not texts_agree(a, b, for_deviations if column.endswith("_sd") else for_values):
+            is_sensitive = column.endswith("_sd") or name.name == "printed.txt"
+            if not texts_agree(a, b, for_sensitive if is_sensitive else for_steady):
                 yield f"{name} {column}: expected {a!r}, found {b!r}"
 
 
