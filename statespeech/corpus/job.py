@@ -81,7 +81,7 @@ class Job(NamedTuple):
     @property
     def inputs(self) -> str:
         """A digest of the state of its audio and TextGrid."""
-        return digest([_stamp(path) for path in (self.entry.audio, self.entry.textgrid) if path])
+        return digest([(_stamp(path), _sound(path)) for path in (self.entry.audio, self.entry.textgrid) if path])
 
     def new_record(self) -> Record:
         return Record(str(self.entry.audio), self.entry.file, self.digest, self.inputs, sound=_sound(self.entry.audio))
@@ -143,7 +143,7 @@ def _sound(path: Path) -> str:
 
 
 def _stamp(path: Path) -> tuple[int, ...]:
-    """The change time moves even when a tool that rewrites a file restores its size and modification time."""
+    """The change time moves even when a tool restores the size and modification time, but not on Windows."""
     try:
         status = path.stat()
     except OSError:

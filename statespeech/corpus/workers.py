@@ -27,10 +27,13 @@ def on_cores(jobs: Sequence[Job], workers: int) -> Iterator[Record]:
             while waiting and len(busy) < min(workers, MOST_WORKERS):
                 pipe, process = _start_worker()
                 busy[pipe] = process, _hand_over(pipe, waiting.popleft())
-            ready: list[Any] = wait(list(busy))
-            for pipe in ready:
+            # On Windows, a worker that dies while it starts leaves its pipe open.
+            ready = wait(list(busy), timeout=1)
+            for pipe in [pipe for pipe, (process, _) in busy.items() if pipe in ready or not process.is_alive()]:
                 process, job = busy[pipe]
                 try:
+                    if not pipe.poll():
+                        raise EOFError
                     record = pipe.recv()
                 except EOFError, OSError:
                     record = _lost(job)
@@ -86,7 +89,8 @@ def _require_same_release(client: Any, code: str) -> None:
 
 
 def _lost(job: Job) -> Record:
-    return job.failed(f"Cannot track {job.entry.file}: its worker died, perhaps for lack of memory.")
+    guard = "" if sys.platform == "linux" else ', or of `if __name__ == "__main__":` in the calling script'
+    return job.failed(f"Cannot track {job.entry.file}: its worker died, perhaps for lack of memory{guard}.")
 
 
 def _start_worker() -> tuple[Connection, Any]:

@@ -11,7 +11,7 @@ def pairs(entries, root):
     return {entry.file: entry.textgrid and entry.textgrid.relative_to(root).as_posix() for entry in entries}
 
 
-def test_recordings_pair_with_textgrids_whatever_the_case_or_unicode_form(tmp_path):
+def test_recordings_pair_with_textgrids_whatever_the_case_or_unicode_form(tmp_path, links):
     make(tmp_path, "a/x.WAV", "a/X.textgrid", "b/x.wav", "b/._x.wav", "caf\u00e9 1.flac", "cafe\u0301 1.TextGrid")
     make(tmp_path, "wav/y.1.wav", "grids/y.1.TextGrid", "lost.TextGrid", "notes.txt")
     (tmp_path / "a" / "loop").symlink_to(tmp_path)

@@ -165,7 +165,7 @@ def test_a_record_with_no_digest_of_its_audio_is_known_after_a_move_by_its_token
     assert len(run("study").tokens) == 4
 
 
-def test_a_symbolic_link_does_not_count_a_recording_twice():
+def test_a_symbolic_link_does_not_count_a_recording_twice(links):
     Path("corpus/link.wav").symlink_to("a.wav")
     Path("corpus/hard.wav").hardlink_to("corpus/a.wav")
     Path("corpus/all").symlink_to(Path("more").absolute())

@@ -53,8 +53,12 @@ def response(force, corners):
 def test_forcing_between_samples_is_felt_by_every_method(name):
     force, corners = FORCES[name]
     forced, exact = model(lambda x, t: -0.1 * x + force(t)), response(force, corners)
-    methods = ss.EKF(), ss.UKF(), ss.AnalysisBySynthesis(), ss.Zakai(20_000), ss.Ensemble(20_000), ss.Grid()
-    ends = [ss.forward(forced, T, method, seed=0).mean[-1, 0] for method in methods]
+    runs = [(forced, method) for method in (ss.EKF(), ss.UKF(), ss.AnalysisBySynthesis(), ss.Grid())]
+    # In Python each particle costs a call, so there are fewer, with less noise to keep the same Monte Carlo error.
+    count = 1000 if "called in Python" in repr(forced) else 20_000
+    sampled = forced.replace(v=0.05 * np.sqrt(count / 20_000))
+    runs += [(sampled, ss.Zakai(count)), (sampled, ss.Ensemble(count))]
+    ends = [ss.forward(one, T, method, seed=0).mean[-1, 0] for one, method in runs]
     ends.append(ss.simulate(forced.replace(v=0), T).x[-1, 0])
     assert ends == pytest.approx([exact] * 7, rel=2e-3, abs=3e-3)
 
