@@ -87,8 +87,17 @@ class Measurement:
         return voices(sound.blocks(), sound.rate, sound.expected) if sound.channels > 1 else [0]
 
     def _tiers(self, channel: int) -> list[Tier]:
-        here = [self._speakers[k] for k, c in zip(self._measured, self._channels) if c == channel]
-        return [tier for tier in self._chosen if any(tier in one.tiers for one in here)]
+        here = [k for k, c in zip(self._measured, self._channels) if c == channel and not self._is_elsewhere(k, c)]
+        return [tier for tier in self._chosen if any(tier in self._speakers[k].tiers for k in here)]
+
+    def _rivals(self, k: int, channel: int) -> list[int]:
+        """The speakers who disturb the one numbered `k` in a channel."""
+        return [r for r, other in enumerate(self._seats) if r != k and other.masks(self._seats[k], channel)]
+
+    def _is_elsewhere(self, k: int, channel: int) -> bool:
+        """Whether a channel that the user chose for several speakers is clearly another's than this one's."""
+        own = self._seats[k]
+        return len(self._measured) > 1 and not all(own.masks(self._seats[r], channel) for r in self._rivals(k, channel))
 
     def _check_fit(self, channel: int) -> np.ndarray:
         """The stretches in which the TextGrid does not fit a channel's voice."""
@@ -113,16 +122,14 @@ class Measurement:
         if not tokens:
             return []
         k, channel = next((k, c) for k, c in zip(self._measured, self._channels) if tier in self._speakers[k].tiers)
-        own, speaker = self._seats[k], self._speakers[k]
-        if not speaker.name:  # the folder's name alone would pool two people
+        if not self._speakers[k].name:  # the folder's name alone would pool two people
             name = f"{self._folder}/{tokens[0].tier}" if len(self._measured) > 1 else self._folder
             tokens = [token._replace(speaker=name) for token in tokens]
-        rivals = [r for r, other in enumerate(self._seats) if r != k and other.masks(own, channel)]
-        if len(self._measured) > 1 and not all(own.masks(self._seats[r], channel) for r in rivals):
+        if self._is_elsewhere(k, channel):
             return unmeasured(tokens, "on another channel", file)
         spans = np.array([(token.start - TOUCHING, token.end + TOUCHING) for token in tokens])
         overlaps = np.zeros(len(tokens), bool)
-        for other in (self._speakers[r] for r in rivals):
+        for other in (self._speakers[r] for r in self._rivals(k, channel)):
             overlaps |= (crossed := time_within(other.turns, spans) > 2 * TOUCHING - 1e-9)
             if crossed.any() and not other.name and other.tiers[0] not in self._chosen:
                 self.notes.append(f"In {self._file}, {_name(other)} is taken for another speaker, who overlaps.")

@@ -141,6 +141,15 @@ def test_a_chosen_channel_never_lends_one_speaker_s_formants_to_another(talk):
     assert np.isnan(column(result, "F1_50")[2:]).all()
 
 
+def test_the_vowels_of_a_speaker_on_another_channel_do_not_make_this_one_misaligned(talk):
+    audio, grid = talk([[1, 0], [0, 1]], {"A": [0.1, 1.3, 2.5], "B": [0.7, 1.9, 3.1]})
+    for tier, parts in zip(grid, (1, 4)):
+        tier.intervals[:] = [
+            speech.Interval(a + k / 8, a + (k + 1) / 8, "a") for a, *_ in tier.intervals for k in range(parts)
+        ]
+    assert column(Measurement(audio, grid, Settings(channel=0)), "status") == ["ok"] * 3 + ["on another channel"] * 12
+
+
 def test_each_channel_has_its_own_outputs_and_a_second_run_resumes(talk, tmp_path):
     audio, out = talk([[0, 1], [1, 0]])[0], tmp_path / "out"
     report = measure(audio, out, Settings(praat=True))
