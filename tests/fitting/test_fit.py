@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from hmmlearn.hmm import GaussianHMM
@@ -187,7 +189,8 @@ def test_a_hidden_markov_model_is_fitted_as_by_hmmlearn():
     peer.startprob_, peer.means_, peer.random_state = np.full(2, 0.5), np.array([[0.0], [2.0]]), 0
     start = model.replace(params={"means": [-1, 1], "stds": [1, 1], "leave": [0.4, 0.4]})
     fit = ss.fit(start, t, y, free=["means", "stds", "leave"], bounds={"leave": (0, 1)})
-    peer.fit(y)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # hmmlearn sets arrays' shapes
+        peer.fit(y)
     expected = {"means": peer.means_[:, 0], "stds": peer.covars_.ravel() ** 0.5, "leave": 1 - peer.transmat_.diagonal()}
     np.testing.assert_allclose(errors_in_standard_errors(fit, expected), 0, atol=0.01)
 
