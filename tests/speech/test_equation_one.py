@@ -28,7 +28,8 @@ def test_analysis_by_synthesis_minimises_equation_one_as_the_paper_writes_it(k, 
 def test_a_smaller_k_gives_smoother_tracks():
     def roughness(k):
         model = speech.load_model("richards").replace(**speech.richards_cost(5, k, -1.6, 0.64, drive=0.05))
-        return np.nanmean(np.diff(speech.track(SAMPLE, model=model).formants, 2, axis=0) ** 2)
+        # Eq. 1 puts no cost on the first two shapes, whatever k is.
+        return np.nanmean(np.diff(speech.track(SAMPLE, model=model).formants[2:], 2, axis=0) ** 2)
 
     assert roughness(1e-3) < roughness(1e-1) / 4
 
