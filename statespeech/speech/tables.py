@@ -48,7 +48,8 @@ def write_tokens(tokens: Iterable[Mapping[str, Any]], path: str | PathLike[str])
     ):
         writer = csv.writer(file)
         writer.writerow(["token", *COLUMNS])
-        rows = ({**dict.fromkeys(OPTIONAL_COLUMNS, np.nan), **token} for token in tokens)
+        blank = dict.fromkeys(OPTIONAL_COLUMNS, np.nan)
+        rows = ({**blank, **token} for token in tokens)
         writer.writerows([k, *(as_cell(row[name]) for name in COLUMNS)] for k, row in enumerate(rows, 1))
 
 

@@ -63,10 +63,8 @@ def measure_tokens(
     for k, (first, last) in enumerate(np.searchsorted(track.time, times[:, [0, -1]]).tolist()):
         row, core = rows[k], slice(max(first - 1, 0), last + 1)  # the frames that the five points are read from
         row.update(zip(MEASURES, [*hertz[k].tolist(), round(_median(voiced_pitch[core]), 1), *centimetres[k].tolist()]))
-        row["status"], row["offset"] = (
-            _status(spans[k], track, measured[k], track.clipped[core], faults[k] if faults else ""),
-            offset,
-        )
+        row["status"] = _status(spans[k], track, measured[k], track.clipped[core], faults[k] if faults else "")
+        row["offset"] = offset
         if measured[k]:
             row["doubt"], row["doubt_reason"] = _doubt(row["status"], formants[k], deviations[k], track.formants[core])
     return rows
