@@ -3,21 +3,21 @@
 from statespeech.errors import ModelError, NumericalError
 from statespeech.fitting.fit import fit
 from statespeech.fitting.result import Fit, FitWarning
-from statespeech.methods.analysis_by_synthesis import AnalysisBySynthesis
-from statespeech.methods.ekf import EKF
-from statespeech.methods.ensemble import Ensemble
+from statespeech.methods.analysis_by_synthesis.method import AnalysisBySynthesis
+from statespeech.methods.gaussian.ekf import EKF
+from statespeech.methods.gaussian.ensemble import Ensemble
+from statespeech.methods.gaussian.ukf import UKF
 from statespeech.methods.grid.method import Grid
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.methods.particle.liu_west import LiuWest
 from statespeech.methods.particle.zakai import Zakai
-from statespeech.methods.unscented import UKF
+from statespeech.methods.switching.gaussian_sum import GaussianSum
+from statespeech.model.distributions import Gaussian, Independent, Mixture, Samples, Uniform
 from statespeech.model.dynamics import Discrete, second_order
 from statespeech.model.mlp import MLP
 from statespeech.model.model import Model
 from statespeech.model.noise import Density, PerSample, StudentT
 from statespeech.model.regimes import Regimes
-from statespeech.model.starts import Gaussian, Independent, Mixture, Samples, Uniform
-from statespeech.regimes.gaussian_sum import GaussianSum
 from statespeech.results import Posterior, Prior, Trajectories
 from statespeech.streaming.online import Estimate, Online
 from statespeech.streaming.simulator import Simulator

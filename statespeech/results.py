@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statespeech.diagnostics import error_shares, model_misfits, particle_misfits, total_error
 from statespeech.errors import ModelError
-from statespeech.methods.faults import require_count
-from statespeech.methods.functionals import Expectation
-from statespeech.methods.marginals import Marginal, Quantiles
 from statespeech.methods.points import PointMethod
-from statespeech.methods.recipe import Recipe, show
+from statespeech.posterior.diagnostics import error_shares, model_misfits, particle_misfits, total_error
+from statespeech.posterior.expectations import Expectation
+from statespeech.posterior.marginals import Marginal, Quantiles
+from statespeech.posterior.specification import RunSpecification, show
+from statespeech.runtime.faults import require_count
 
 MOST_MISFITS = 4  # in a summary
 
@@ -77,7 +77,7 @@ class Posterior:
     converged: bool | None = None
     expectations: dict[str, np.ndarray] = field(default_factory=dict)  # what `expect=` asked for, each (T, ...)
     quantiles: Any = None  # what `quantiles=` asked for, (levels, T, d)
-    recipe: Recipe | None = None  # None after pickling, as a model's callables seldom survive that
+    specification: RunSpecification | None = None  # None after pickling, as a model's callables seldom survive that
     dof: float = math.inf  # of the noise
 
     @property
@@ -105,8 +105,8 @@ class Posterior:
 
     def expect(self, function: Callable[..., Any]) -> np.ndarray:
         """πₜ(φ), the mean of φ(x, t) at each time: (T, *φ's shape). φ is plain NumPy, and may name `p` and `u`."""
-        recipe = self._recipe()
-        return self._read(Expectation.of(recipe.problem(), recipe.series, function), needs_cov=True)
+        specification = self._specification()
+        return self._read(Expectation.of(specification.problem(), specification.series, function), needs_cov=True)
 
     def quantile(self, levels: ArrayLike) -> np.ndarray:
         """Each component's quantiles: (T, d) for one level between 0 and 1, or (levels, T, d)."""
@@ -118,7 +118,7 @@ class Posterior:
 
     def sample(self, paths: int = 1, *, seed: int | None = None) -> np.ndarray:
         """(paths, T, d): draws of the whole path. Even from a filter's result, they are given all the samples."""
-        return self._recipe().paths(require_count("paths", paths), seed, self.mean)
+        return self._specification().paths(require_count("paths", paths), seed, self.mean)
 
     def plot(
         self, truth: Any = None, states: int | Sequence[int] | None = None, density: bool = False, axes: Any = None
@@ -131,26 +131,26 @@ class Posterior:
 
         return draw_law(self, truth, states, density, axes)
 
-    def _recipe(self) -> Recipe:
-        if self.recipe is None:
+    def _specification(self) -> RunSpecification:
+        if self.specification is None:
             raise ModelError(
                 "this needs the model and data, which a pickled or streamed result does not hold: "
                 'call filter or smooth with expect=, quantiles= or keep=("cov", "particles")'
             )
-        return self.recipe
+        return self.specification
 
     def _read(self, reader: Any, needs_cov: bool = False) -> np.ndarray:
         """A law that was not kept is made again, a few samples at a time."""
         is_gaussian = self.regime_probabilities is None and not isinstance(self.method, PointMethod)
         law = self.particles if not is_gaussian else self.cov if needs_cov else self.std
         if law is None:
-            self._recipe().repeat(reader, self.mean)
+            self._specification().repeat(reader, self.mean)
         else:
             show([reader], vars(self))
         return reader.values
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"recipe": None}
+        return vars(self) | {"specification": None}
 
     def __repr__(self) -> str:
         lines = [f"Posterior of {self.mean.shape[1]} states at {len(self.t)} times, by {type(self.method).__name__}"]

@@ -24,19 +24,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statespeech.discretisation.problem import Options, Problem
 from statespeech.errors import ModelError
-from statespeech.methods.driver import drive
-from statespeech.methods.faults import require_count
-from statespeech.methods.functionals import Expectation, Spread
-from statespeech.methods.marginals import Quantiles
-from statespeech.methods.method import Method
-from statespeech.methods.recipe import Recipe
+from statespeech.methods.switching.choice import method_for
 from statespeech.model.model import Model
-from statespeech.model.problem import Options, Problem
 from statespeech.model.series import Series, check_series, require_observations
-from statespeech.regimes.choice import method_for
-from statespeech.regimes.simulation import simulation
+from statespeech.posterior.expectations import Expectation, Spread
+from statespeech.posterior.marginals import Quantiles
+from statespeech.posterior.specification import RunSpecification
+from statespeech.protocols import Method
 from statespeech.results import Posterior, Prior, Trajectories
+from statespeech.runtime.driver import drive
+from statespeech.runtime.faults import require_count
+from statespeech.simulation.switching import simulation
 
 KEEPABLE = ("cov", "particles")
 Functions = Mapping[str, Callable[..., Any]] | None
@@ -86,20 +86,24 @@ def _own(series: Series) -> Series:
     return Series(series.t.copy(), series.y.copy(), series.inputs.copy())
 
 
-def _run(recipe: Recipe, problem: Problem, keep: Any, expect: Functions, levels: Any, *more: Any) -> dict[str, Any]:
+def _run(
+    specification: RunSpecification, problem: Problem, keep: Any, expect: Functions, levels: Any, *more: Any
+) -> dict[str, Any]:
     """The fields of a result, with what was asked of its law. `more` are other readers of that law."""
     if expect is not None and not isinstance(expect, Mapping):
         raise TypeError('expect must map names to functions, such as {"energy": lambda x: x @ x / 2}')
-    series = recipe.series
+    series = specification.series
     means = {name: Expectation.of(problem, series, function, name) for name, function in (expect or {}).items()}
-    quantiles = [] if levels is None else [Quantiles(len(series.t), problem.size, levels, recipe.method.on_lattice)]
-    return recipe.run(problem, keep, [*means.values(), *quantiles, *more]) | {
+    quantiles = (
+        [] if levels is None else [Quantiles(len(series.t), problem.size, levels, specification.method.on_lattice)]
+    )
+    return specification.run(problem, keep, [*means.values(), *quantiles, *more]) | {
         "t": series.t.copy(),
         "seed": problem.seed,
         "noise_per_sample": problem.noise_per_sample(),
         "expectations": {name: reader.values for name, reader in means.items()},
         "quantiles": quantiles[0].values if quantiles else None,
-        "recipe": recipe,
+        "specification": specification,
         "dof": problem.equations.dof,
     }
 
@@ -114,8 +118,8 @@ def _estimate(
     problem.equations.require_suitable(series)
     if problem.counts_samples:
         series.require_no_skipped_steps()
-    recipe = Recipe(verb, method_for(model, method), model, series, problem.options)
-    return Posterior(method=method, **_run(recipe, problem, keep, *asked))
+    specification = RunSpecification(verb, method_for(model, method), model, series, problem.options)
+    return Posterior(method=method, **_run(specification, problem, keep, *asked))
 
 
 def forward(
@@ -137,11 +141,11 @@ def forward(
     problem = Problem(model, series, Options(step, tolerance, frame, seed))
     series, equations = replace(series, y=np.full((len(series.t), problem.channels), np.nan)), problem.equations
     verb = "smooth" if type(method).start is Method.start else "filter"  # with no samples the two agree
-    recipe = Recipe(verb, method_for(model, method), model, series, problem.options)
+    specification = RunSpecification(verb, method_for(model, method), model, series, problem.options)
     if equations.has_density or model.regimes:
-        return Prior(method=method, **_run(recipe, problem, keep, expect, quantiles))
+        return Prior(method=method, **_run(specification, problem, keep, expect, quantiles))
     signal = Spread(series, equations)
-    fields = _run(recipe, problem, keep, expect, quantiles, signal)
+    fields = _run(specification, problem, keep, expect, quantiles, signal)
     return Prior(method=method, **fields, **sample_moments(problem, series, signal, fields["mean"]))
 
 

@@ -130,7 +130,7 @@ def test_a_run_in_pieces_with_a_pickle_between_equals_the_whole(method):
 
 
 def test_a_long_run_shows_its_progress(monkeypatch):
-    from statespeech.methods import driver
+    from statespeech.runtime import driver
 
     bar = mock.Mock()
     monkeypatch.setattr("tqdm.tqdm", bar)

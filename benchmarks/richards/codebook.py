@@ -12,8 +12,8 @@ import numpy as np
 
 from benchmarks.richards.cost import SYNTHESISER, Cost
 from benchmarks.richards.synthesiser import compiled
-from statespeech.kernels.memory import page, rows_of, view
-from statespeech.kernels.simd import LANES, load, splat, store, where
+from statespeech.kernels import LANES, page, rows_of, view
+from statespeech.kernels._numba.simd import load, splat, store, where
 from statespeech.speech import regions
 
 FAR = np.float32(1e30)

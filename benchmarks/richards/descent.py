@@ -6,8 +6,8 @@ import numpy as np
 
 import statespeech as ss
 from benchmarks.richards.cost import SYNTHESISER, Cost, model_of
-from statespeech.methods.path_cost import Path, dynamics
-from statespeech.model.problem import Options, Problem
+from statespeech.discretisation.problem import Options, Problem
+from statespeech.methods.analysis_by_synthesis.cost import Path, dynamics
 from statespeech.model.series import check_series
 
 NUDGE = 3e-4  # near the best for a forward difference in float32

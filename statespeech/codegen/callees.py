@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from statespeech.kernels import network, product
+from statespeech.kernels import Integers, Struct, block, network, product, struct
+from statespeech.kernels._numba.jit import address_of, keyed_by_source
+from statespeech.kernels._numba.memory import ask_c
+from statespeech.kernels._numba.structs import BLOCK_TYPE
 from statespeech.kernels.blocks import fill
-from statespeech.kernels.jit import address_of, keyed_by_source
-from statespeech.kernels.memory import ask_c, block
 from statespeech.kernels.network import pack
-from statespeech.kernels.structs import BLOCK_TYPE, Integers, Struct, struct
 
 DIFFERENCE = np.finfo(float).eps ** (1 / 3)  # the relative step that is best for a central difference
 CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64)
@@ -50,7 +50,7 @@ class Layers:
         return inputs
 
     def link(self, mode: str, failures: list[BaseException]) -> tuple[int, Struct]:
-        mode = "exact" if mode == "rough" and self.linear else mode  # a matrix product may be moving the state
+        mode = "exact" if mode == "float32" and self.linear else mode  # a matrix product may be moving the state
         return network.address(getattr(network, mode)), network.network(self.packed)
 
 

@@ -10,15 +10,15 @@ from statespeech.codegen.derivatives import tangents
 from statespeech.codegen.graph import Callee, Node, walk
 from statespeech.codegen.halving import halve
 from statespeech.codegen.writer import Form, Writer, as_soon_as_possible, indented, strict_nodes
-from statespeech.kernels.simd import LANES
+from statespeech.kernels._numba.simd import LANES
 
 HEADER = """\
 from statespeech.kernels.angles import *
 from statespeech.kernels.blocks import within
 from statespeech.kernels.maths import *
-from statespeech.kernels.memory import call, rows_of, view
-from statespeech.kernels.simd import LANES, first, firsts, floor, libm, rounded_product, spread, sqrt, store, where
-from statespeech.kernels.simd import load{0} as load, splat{0} as splat
+from statespeech.kernels._numba.memory import call, rows_of, view
+from statespeech.kernels._numba.simd import LANES, first, firsts, floor, libm, rounded_product, spread, sqrt
+from statespeech.kernels._numba.simd import load{0} as load, splat{0} as splat, store, where
 
 
 def run(program, x, z, out, count):

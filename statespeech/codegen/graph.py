@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from statespeech.codegen.operations import compute
-from statespeech.kernels.structs import Struct
+from statespeech.kernels import Struct
 
 TIME, STEP, ROOT_STEP, FIRST_INPUT = range(4)  # the layout of `known`; the observed y follows the inputs
 

@@ -11,7 +11,7 @@ from typing import Any
 from statespeech.codegen.graph import Node, Reads, walk
 from statespeech.codegen.operations import HALVED, PRIMITIVES
 from statespeech.codegen.writer import Writer, as_soon_as_possible, in_rounds, indented
-from statespeech.kernels.simd import LANES
+from statespeech.kernels import LANES
 
 FEW_FUNCTIONS = 8  # with more, all lanes' halves would crowd the cache
 DEEPEST = 2  # of functions within functions, as each round repeats the arithmetic that leads to it

@@ -1,7 +1,7 @@
 """The one signature by which kernels call any function of a model, so that they are compiled only once.
 
 A program maps a block of states x and a block of standard normals z to a block of outputs, which may be x itself.
-In the mode "exact" each column is a separate point. "rough" is the same, with networks in float32. In "linearised",
+In the mode "exact" each column is a separate point. "float32" is the same, with networks in float32. In "linearised",
 column 0 is a point and the others are directions, which map to the derivatives along them.
 """
 
@@ -16,12 +16,12 @@ from statespeech.codegen.cache import load_function
 from statespeech.codegen.emit import Source, emit
 from statespeech.codegen.graph import Reads, reads_of, walk
 from statespeech.codegen.writer import Form
-from statespeech.kernels.jit import address_of, inline
-from statespeech.kernels.memory import block, call
-from statespeech.kernels.simd import LANES
-from statespeech.kernels.structs import BLOCK_TYPE, Integers, Matrix, Struct, Vector, struct
+from statespeech.kernels import LANES, Integers, Matrix, Struct, Vector, block, inline, struct
+from statespeech.kernels._numba.jit import address_of
+from statespeech.kernels._numba.memory import call
+from statespeech.kernels._numba.structs import BLOCK_TYPE
 
-MODES = ("exact", "rough", "linearised")
+MODES = ("exact", "float32", "linearised")
 
 
 @struct

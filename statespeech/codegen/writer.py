@@ -11,7 +11,7 @@ import numpy as np
 
 from statespeech.codegen.graph import Node, Reads, walk
 from statespeech.codegen.operations import COMPARISONS, COSTLY, PRIMITIVES, STEPS
-from statespeech.kernels.simd import LANES
+from statespeech.kernels import LANES
 
 LEAVES = ("state", "noise", "result")
 

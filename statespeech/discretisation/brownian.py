@@ -8,11 +8,9 @@ import math
 
 import numpy as np
 
-from statespeech.kernels.jit import inner
-from statespeech.kernels.memory import block
+from statespeech.kernels import LANES, Matrix, Struct, block, inner, struct
+from statespeech.kernels._numba.simd import load, store
 from statespeech.kernels.random import fill_labelled_normals
-from statespeech.kernels.simd import LANES, load, store
-from statespeech.kernels.structs import Matrix, Struct, struct
 
 
 @struct

@@ -6,20 +6,18 @@ import numpy as np
 
 from statespeech.codegen.graph import FIRST_INPUT, TIME
 from statespeech.codegen.program import Program, run
+from statespeech.kernels import LANES, Matrix, Struct, Vector, inline, inner, rows_of, struct
+from statespeech.kernels._numba.simd import double_zeros, lane_numbers, load, load_double, splat, store, where
 from statespeech.kernels.blocks import add_scaled, copy, fill
 from statespeech.kernels.gaussian import cholesky
-from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.maths import log1p
-from statespeech.kernels.memory import rows_of
-from statespeech.kernels.simd import LANES, double_zeros, lane_numbers, load, load_double, splat, store, where
-from statespeech.kernels.structs import Matrix, Struct, Vector, struct
 from statespeech.model.series import Chunk, load_inputs
 
 
 @struct
 class Observation(Struct):
     h: Program  # with a density, its logarithm is one more output
-    rough_h: Program  # the same with its networks in float32, if it may use that
+    float32_h: Program  # the same with its networks in float32, if it may use that
     least_noise: Vector  # that hides their rounding
     noise: Program  # if the noise varies
     known: Vector
@@ -39,11 +37,11 @@ class Observation(Struct):
     scales: Vector  # one over its diagonal
     constant: float  # the noise's log density at zero
     is_regular: bool
-    is_rough: bool
+    is_float32: bool
 
 
 @inline
-def arrive(observation: Observation, chunk: Chunk, row: int) -> bool:
+def set_observation(observation: Observation, chunk: Chunk, row: int) -> bool:
     """Take up a row of the chunk. Returns False if its noise is not positive, so that it has no density."""
     known, y = observation.known, observation.y
     known[TIME] = chunk.t[row]
@@ -73,10 +71,10 @@ def _factorise(observation: Observation) -> None:
                 factor[i, j] = 0.0 if math.isnan(y[i] + y[j]) else size[i * len(y) + j, 0] / observation.frame
     if not observation.diagonal:
         cholesky(factor, factor)
-    observation.constant, observation.is_rough = 0.0, observation.rough_h.address != 0
+    observation.constant, observation.is_float32 = 0.0, observation.float32_h.address != 0
     for i in range(len(y)):
         if not math.isnan(y[i]):
-            observation.is_rough &= factor[i, i] >= observation.least_noise[i]
+            observation.is_float32 &= factor[i, i] >= observation.least_noise[i]
             observation.scales[i] = 1 / factor[i, i]
             observation.constant += observation.unit_constant - math.log(factor[i, i])
     observation.is_regular = math.isfinite(observation.constant)
@@ -84,7 +82,7 @@ def _factorise(observation: Observation) -> None:
 
 @inline
 def measure(observation: Observation, x: np.ndarray, hx: np.ndarray, count: int) -> None:
-    run(observation.rough_h if observation.is_rough else observation.h, x, x, hx, count)
+    run(observation.float32_h if observation.is_float32 else observation.h, x, x, hx, count)
 
 
 @inner

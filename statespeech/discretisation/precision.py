@@ -1,6 +1,6 @@
 """How much noise it takes to hide the rounding of a model's networks in float32.
 
-The bounds hold for every state: `kernels.network.rough` itself turns to float64 for inputs that are too large.
+The bounds hold for every state: `kernels.network.is_rounded` itself turns to float64 for inputs that are too large.
 """
 
 import math
@@ -11,7 +11,7 @@ import numpy as np
 
 from statespeech.codegen.graph import Node, evaluate, reads_of, walk
 from statespeech.kernels.network import INPUT_ERROR, ROUNDING, TANH_ERROR
-from statespeech.model.equations import Equations
+from statespeech.model.traced.equations import Equations
 
 MARGIN = 20  # between the rounding and the noise that hides it
 GENTLE = {"add", "subtract", "negative", "positive", "absolute", "maximum", "minimum", "sin", "cos", "tanh", "arctan"}
@@ -65,8 +65,10 @@ def diffusion_hides_rounding(equations: Equations) -> bool:
         return False
     if not errors.any():
         return True
-    points, rough = equations.points(), errors > 0
+    points, is_rounded = equations.points(), errors > 0
     with np.errstate(all="ignore"):
-        speeds = np.fmax.reduce(np.abs([evaluate(equations.g[rough], point) for point in points]))
-    distances = np.abs([point["state"][rough] for point in points]).max(axis=0)
-    return bool((np.square(v[rough].astype(float)).sum(axis=1) * speeds >= errors[rough] ** 2 * distances).all())
+        speeds = np.fmax.reduce(np.abs([evaluate(equations.g[is_rounded], point) for point in points]))
+    distances = np.abs([point["state"][is_rounded] for point in points]).max(axis=0)
+    return bool(
+        (np.square(v[is_rounded].astype(float)).sum(axis=1) * speeds >= errors[is_rounded] ** 2 * distances).all()
+    )

@@ -4,9 +4,8 @@ import numpy as np
 
 from statespeech.discretisation.brownian import begin_bridge, next_normals
 from statespeech.discretisation.transition import ACCEPT, REPEAT, Transition, control_error, is_pilot, move
+from statespeech.kernels import inline, inner, rows_of
 from statespeech.kernels.blocks import copy
-from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import rows_of
 from statespeech.kernels.random import Normals, draw, seek
 
 PILOT_LANES = 16
@@ -30,7 +29,7 @@ def propagate(transition: Transition, x: np.ndarray, source: Normals, count: int
             steps = transition.splits
             _cross_bridge(transition, x, draw(source, transition.noises, count), count, done, done + steps)
         else:
-            steps = min(transition.leg, transition.substeps - done)
+            steps = min(transition.steps_per_call, transition.substeps - done)
             move(transition, x, draw(source, steps * transition.noises, count), count, done, steps)
         done += steps
 

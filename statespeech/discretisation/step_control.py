@@ -5,8 +5,7 @@ This is the usual integral controller (Hairer, Nørsett and Wanner 1993, II.4), 
 
 import math
 
-from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.structs import Matrix, Struct, struct, unset
+from statespeech.kernels import Matrix, Struct, inline, inner, struct, unset
 
 TOLERANCE = 0.01  # by default
 SAFETY = 0.7  # the share of the longest acceptable sub-step that is aimed at

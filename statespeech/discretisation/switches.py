@@ -18,12 +18,10 @@ from statespeech.codegen.sketch import sketch
 from statespeech.codegen.trace import CATCHES
 from statespeech.codegen.user_function import UserFunction
 from statespeech.errors import ModelError
-from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import block
-from statespeech.kernels.simd import LANES, lane_numbers, store, where
-from statespeech.kernels.structs import Matrix, Struct, struct
-from statespeech.model.couplings import unchanging
-from statespeech.model.equations import Equations
+from statespeech.kernels import LANES, Matrix, Struct, block, inline, inner, struct
+from statespeech.kernels._numba.simd import lane_numbers, store, where
+from statespeech.model.traced.couplings import unchanging
+from statespeech.model.traced.equations import Equations
 
 JUMPS = {*COMPARISONS, "floor", "fmod", "absolute", "maximum", "minimum"}
 PEAKS = {"exp", "expm1", "power", "divide", "tanh", "erf", "erfc", "arctan"}  # which can make a gentle operand sharp

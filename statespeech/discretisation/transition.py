@@ -16,10 +16,11 @@ from statespeech.codegen.graph import ROOT_STEP, STEP
 from statespeech.discretisation.brownian import Bridge
 from statespeech.discretisation.step_control import MOST_SUBSTEPS, Controller, accept, estimate_error, refinement
 from statespeech.discretisation.switches import Switches, next_switch, survey
+from statespeech.kernels import Struct, Vector, inline, inner, struct, unset
+from statespeech.kernels._numba.jit import address_of
+from statespeech.kernels._numba.memory import ask_c, call
+from statespeech.kernels._numba.structs import BLOCK_TYPE
 from statespeech.kernels.blocks import fill
-from statespeech.kernels.jit import address_of, inline, inner
-from statespeech.kernels.memory import ask_c, call
-from statespeech.kernels.structs import BLOCK_TYPE, Struct, Vector, struct, unset
 from statespeech.model.series import ROUNDING, Chunk, load_inputs, span_before
 
 FIRST_SUBSTEPS = 7  # with nothing known, an odd count is unlikely to sample a periodic force at only its zeros
@@ -50,7 +51,7 @@ class Transition(Struct):
     noises: int
     longest_step: float
     fewest_substeps: int
-    leg: int  # the most sub-steps whose noise is drawn at once
+    steps_per_call: int  # the most sub-steps whose noise is drawn at once
     controller: Controller
     switches: Switches
     bridge: Bridge

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.discretisation.problem import Options
 from statespeech.fitting.data import check_data, many_series
 from statespeech.fitting.family import Family
 from statespeech.fitting.free import Free
@@ -18,16 +19,15 @@ from statespeech.fitting.result import Fit, FitWarning
 from statespeech.fitting.search import maximise
 from statespeech.fitting.summit import Summit
 from statespeech.kernels.random import settle_seed
-from statespeech.methods.ekf import EKF
-from statespeech.methods.faults import require_count
-from statespeech.methods.method import Method
+from statespeech.methods.gaussian.ekf import EKF
+from statespeech.methods.gaussian.ukf import UKF
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
-from statespeech.methods.unscented import UKF
+from statespeech.methods.switching.choice import method_for
 from statespeech.model.model import Model, require_model
 from statespeech.model.noise import Density
-from statespeech.model.problem import Options
 from statespeech.model.series import Series
-from statespeech.regimes.choice import method_for
+from statespeech.protocols import Method
+from statespeech.runtime.faults import require_count
 from statespeech.verbs import check_method
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from statespeech.fitting.free import Free
 from statespeech.fitting.likelihood import Likelihood
-from statespeech.methods.ekf import GaussianFilter
+from statespeech.methods.gaussian.ekf import GaussianFilter
 
 DIFFERENCE = 1e-5  # standard errors, for a smooth likelihood
 LONGEST_STEP = 3.0  # in a logarithmic coordinate

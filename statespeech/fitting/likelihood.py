@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from statespeech.codegen.graph import is_affine
+from statespeech.discretisation.problem import Options, Problem
 from statespeech.discretisation.solvers import runge_kutta
 from statespeech.errors import NumericalError
 from statespeech.fitting.family import Family
 from statespeech.kernels.random import key_for, settle_seed
-from statespeech.methods.driver import CHUNK_SECONDS, drive
-from statespeech.methods.method import Method
-from statespeech.methods.snapshot import numbers_in
-from statespeech.model.equations import Equations
-from statespeech.model.problem import Options, Problem
 from statespeech.model.series import Series
+from statespeech.model.traced.equations import Equations
+from statespeech.protocols import Method
+from statespeech.runtime.driver import CHUNK_SECONDS, drive
+from statespeech.streaming.checkpoint import numbers_in
 
 MARGIN = 1.25  # more sub-steps than the model needed, so that nearby parameters are served too
 SURPLUS = 4  # the factor by which held sub-steps may exceed the need

@@ -11,18 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statespeech.diagnostics import FEWEST_EFFECTIVE, total_error
 from statespeech.errors import NumericalError
 from statespeech.fitting.landscape import INVALID, Landscape
 from statespeech.fitting.likelihood import Likelihood
 from statespeech.fitting.summit import Summit
-from statespeech.methods.ekf import EKF, GaussianFilter
-from statespeech.methods.ensemble import Ensemble
-from statespeech.methods.method import Method
+from statespeech.methods.gaussian.ekf import EKF, GaussianFilter
+from statespeech.methods.gaussian.ensemble import Ensemble
+from statespeech.methods.gaussian.ukf import UKF
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
-from statespeech.methods.unscented import UKF
-from statespeech.regimes.choice import method_for
-from statespeech.regimes.gaussian_sum import GaussianSum
+from statespeech.methods.switching.choice import method_for
+from statespeech.methods.switching.gaussian_sum import GaussianSum
+from statespeech.posterior.diagnostics import FEWEST_EFFECTIVE, total_error
+from statespeech.protocols import Method
 
 SHIFT, CRUDE_SHIFT = 0.5, 2.0  # standard errors, by which a more exact or a cruder likelihood may move a parameter
 RISE, RISE_PER_SAMPLE = 3.0, 0.02  # by which it may differ at the top

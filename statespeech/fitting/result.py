@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.methods.method import Method
 from statespeech.model.model import Model
+from statespeech.protocols import Method
 
 
 class FitWarning(UserWarning):

@@ -7,11 +7,11 @@ from contextlib import suppress
 import numpy as np
 
 from statespeech.codegen.graph import Reads, reads_of
-from statespeech.diagnostics import rejections
 from statespeech.errors import NumericalError
 from statespeech.fitting.ascent import ascend, leap
 from statespeech.fitting.landscape import Landscape, Point
 from statespeech.fitting.summit import Summit, survey
+from statespeech.posterior.diagnostics import rejections
 
 REFINEMENTS = 6  # times that a climb may go on with more sub-steps
 RESTARTS = 6

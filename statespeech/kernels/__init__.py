@@ -1,1 +1,37 @@
-"""Compiled building blocks that know only arrays: random numbers, vector maths, linear algebra."""
+"""Compiled building blocks that know only arrays: random numbers, vector maths and linear algebra.
+
+Vector loops, calls by address and Numba's private parts stay in this folder. Code above it is written with the names
+below, and with the functions of the modules beside this one.
+"""
+
+from statespeech.kernels._numba.closures import NO_CLOSURE, Closure, closure, invoke
+from statespeech.kernels._numba.jit import inline, inline_view, inner, kernel, source_digest
+from statespeech.kernels._numba.memory import aligned, block, page, rows_of, view
+from statespeech.kernels._numba.simd import LANES, padded
+from statespeech.kernels._numba.structs import Integers, Matrices, Matrix, Struct, Vector, struct, unset
+
+__all__ = [
+    "LANES",
+    "NO_CLOSURE",
+    "Closure",
+    "Integers",
+    "Matrices",
+    "Matrix",
+    "Struct",
+    "Vector",
+    "aligned",
+    "block",
+    "closure",
+    "inline",
+    "inline_view",
+    "inner",
+    "invoke",
+    "kernel",
+    "padded",
+    "page",
+    "rows_of",
+    "source_digest",
+    "struct",
+    "unset",
+    "view",
+]

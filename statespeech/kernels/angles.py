@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels.jit import inline, inner
+from statespeech.kernels import inline, inner
+from statespeech.kernels._numba.memory import seldom_called
+from statespeech.kernels._numba.simd import every, libm, polynomial, reinterpret, sqrt, where
 from statespeech.kernels.maths import ROUNDER, economised
-from statespeech.kernels.memory import seldom_called
-from statespeech.kernels.simd import every, libm, polynomial, reinterpret, sqrt, where
 
 # Each leading part ends in zero bits, so its product with a whole number of periods is exact.
 PI_HIGH, PI_MIDDLE = float.fromhex("0x1.921fb54400000p+1"), float.fromhex("0x1.0b4611a600000p-33")

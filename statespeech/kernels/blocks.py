@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import page, rows_of, view
-from statespeech.kernels.simd import (
-    LANES,
+from statespeech.kernels import LANES, inline, inner, page, rows_of, view
+from statespeech.kernels._numba.simd import (
     every,
     lane_numbers,
     load,

@@ -10,12 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.kernels import LANES, Matrix, Struct, Vector, block, inline, inner, rows_of, struct, view
+from statespeech.kernels._numba.simd import every, lane_numbers, load, splat, store, total, totals, where
 from statespeech.kernels.blocks import dot, fill, leading_dot, within
 from statespeech.kernels.gram import VANISHED, Gram, covariance, gram, try_cholesky
-from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import block, rows_of, view
-from statespeech.kernels.simd import LANES, every, lane_numbers, load, splat, store, total, totals, where
-from statespeech.kernels.structs import Matrix, Struct, Vector, struct
 from statespeech.kernels.tiles import FOUR_ROWS, add_along, each, four_zeros
 
 ROUNDING = 1e-14  # a variance this far below the terms that it came from is taken as zero

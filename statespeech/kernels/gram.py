@@ -11,11 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.kernels import LANES, Matrix, Struct, block, inline, inner, rows_of, struct, view
+from statespeech.kernels._numba.simd import every, lane_numbers, load, store, where
 from statespeech.kernels.blocks import copy, load_square, transpose, within
-from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import block, rows_of, view
-from statespeech.kernels.simd import LANES, every, lane_numbers, load, store, where
-from statespeech.kernels.structs import Matrix, Struct, struct
 from statespeech.kernels.tiles import FOUR_ROWS, add_products, each, four_zeros, store_tile
 
 VANISHED = 1e-145  # a deviation whose square is about to underflow, as when a noiseless component has decayed

@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
+from statespeech.kernels import LANES, inner, rows_of
+from statespeech.kernels._numba.simd import load, store
 from statespeech.kernels.blocks import add_scaled, copy, dot, fill
-from statespeech.kernels.jit import inner
-from statespeech.kernels.memory import rows_of
-from statespeech.kernels.simd import LANES, load, store
 
 DEPENDENT = 1e-24  # of a row's square, if no more is left of it
 

@@ -14,18 +14,18 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import seldom_called
-from statespeech.kernels.simd import convert, every, floor, fma, libm, polynomial, reinterpret, where
+from statespeech.kernels import inline, inner
+from statespeech.kernels._numba.memory import seldom_called
+from statespeech.kernels._numba.simd import convert, every, floor, fma, libm, polynomial, reinterpret, where
 
 ROUNDER = 1.5 * 2.0**52  # adding it rounds to an integer, which lands in the sum's low bits
-ROUGH_ROUNDER = 1.5 * 2.0**23  # the same for float32
+FLOAT32_ROUNDER = 1.5 * 2.0**23  # the same for float32
 # The leading part ends in zero bits, so its product with an exponent is exact.
 LN2_HIGH, LN2_LOW = float.fromhex("0x1.62e42fee00000p-1"), float.fromhex("0x1.a39ef35793c76p-33")
 TINY = 1e-20  # too small to change a finite result, and unlike zero it keeps an infinite one
 SQRT_HALF_BITS = int(np.float64(0.5**0.5).view(np.int64))
 LOG_OFFSET = ((2048 + 1020) << 52) - SQRT_HALF_BITS  # makes usual operands the lowest signed integers
-ROUGH_SQRT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
+FLOAT32_SQRT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
 
 
 def economised(taylor: Callable[[int], float], low: float, high: float, terms: int) -> tuple[float, ...]:
@@ -108,19 +108,19 @@ def end_exp(scale: Any, r: Any) -> Any:
 
 
 @inline
-def rough_exp(x: Any) -> Any:
+def float32_exp(x: Any) -> Any:
     """exp(min(x, 0)) of float32 lanes, within a relative 2e-7 (1 + |x|), and zero below 1e-35. Weights need no more."""
     power_of_two = where(x > 0, 0.0, x) * (1 / math.log(2))
-    shifted = power_of_two + (ROUGH_ROUNDER + 127)
+    shifted = power_of_two + (FLOAT32_ROUNDER + 127)
     scale = reinterpret(reinterpret(shifted, np.int32) << 23, np.float32)
-    result = scale * polynomial(power_of_two - (shifted - (ROUGH_ROUNDER + 127)), EXP2_SERIES)
+    result = scale * polynomial(power_of_two - (shifted - (FLOAT32_ROUNDER + 127)), EXP2_SERIES)
     return where(power_of_two < -116, 0.0, result)
 
 
 @inline
 def exp_of_negative(x: Any) -> Any:
-    """`rough_exp` of doubles."""
-    return convert(rough_exp(convert(x, np.float32)), np.float64)
+    """`float32_exp` of doubles."""
+    return convert(float32_exp(convert(x, np.float32)), np.float64)
 
 
 @inline
@@ -154,7 +154,7 @@ def hold_for_tanh(x: Any) -> Any:
 
 
 @inline
-def rough_tanh_fraction(held: Any) -> Any:
+def float32_tanh_fraction(held: Any) -> Any:
     """For float32 lanes from `hold_for_tanh`, a fraction which times `TANH_SCALE` is their tanh, within 3e-6."""
     return held * polynomial(held * held, TANH_NUMERATOR), polynomial(held * held, TANH_DENOMINATOR)
 
@@ -214,10 +214,10 @@ def log1p(x: Any) -> Any:
 
 
 @inline
-def split_rough_log(x: Any) -> Any:
+def split_float32_log(x: Any) -> Any:
     """k and s with log x = k log 2 + 2 atanh(s) and s² < 0.02944, for positive normal float32 lanes."""
     bits = reinterpret(x, np.int32)
-    k = (bits - ROUGH_SQRT_HALF_BITS) >> 23
+    k = (bits - FLOAT32_SQRT_HALF_BITS) >> 23
     mantissa = reinterpret(bits - (k << 23), np.float32)
     return k, (mantissa - 1) / (mantissa + 1)
 

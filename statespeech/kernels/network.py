@@ -8,12 +8,27 @@ from llvmlite.binding import get_host_cpu_features
 from numba import types
 from numba.extending import overload
 
+from statespeech.kernels import (
+    LANES,
+    Integers,
+    Matrices,
+    Matrix,
+    Struct,
+    Vector,
+    aligned,
+    block,
+    inline,
+    inner,
+    page,
+    rows_of,
+    struct,
+    view,
+)
+from statespeech.kernels._numba.jit import INNER, address_of, fully_optimised, keyed_by_source
+from statespeech.kernels._numba.simd import every, lane_numbers, load, load_like, splat, store, where
+from statespeech.kernels._numba.structs import BLOCK_TYPE
 from statespeech.kernels.blocks import within
-from statespeech.kernels.jit import INNER, address_of, fully_optimised, inline, inner, keyed_by_source
-from statespeech.kernels.maths import TANH_SCALE, hold_for_tanh, rough_tanh_fraction, tanh
-from statespeech.kernels.memory import aligned, block, page, rows_of, view
-from statespeech.kernels.simd import LANES, every, lane_numbers, load, load_like, splat, store, where
-from statespeech.kernels.structs import BLOCK_TYPE, Integers, Matrices, Matrix, Struct, Vector, struct
+from statespeech.kernels.maths import TANH_SCALE, float32_tanh_fraction, hold_for_tanh, tanh
 from statespeech.kernels.tiles import add_products, outer, store_tile
 
 HAS_AVX512 = get_host_cpu_features().get("avx512f", False)
@@ -26,10 +41,10 @@ class Network(Struct):
     sizes: Integers  # of the input and of each layer
     sixes: Integers  # how many of each layer's groups have six units; the rest have four
     numbers: Vector  # for each group in turn, its biases and then its weights for each input
-    rough_numbers: Annotated[np.ndarray, types.float32[::1]]
+    float32_numbers: Annotated[np.ndarray, types.float32[::1]]
     reaches: Vector  # of each input: how large it may be in float32
     strips: Matrices  # one vector of columns goes through all layers, back and forth between two strips
-    rough_strips: Annotated[np.ndarray, types.float32[:, :, ::1]]
+    float32_strips: Annotated[np.ndarray, types.float32[:, :, ::1]]
     activations: Matrix
 
 
@@ -56,20 +71,20 @@ def pack(weights: Sequence[np.ndarray], biases: Sequence[np.ndarray]) -> dict[st
     scaled = [weights[0], *(TANH_SCALE * weight for weight in weights[1:])]
     with np.errstate(all="ignore"):
         reaches = INPUT_ERROR / ROUNDING / np.abs(weights[0]).max(axis=1) / len(weights[0]) ** 0.5
-        rough_numbers = _table(scaled, biases).astype(np.float32)
+        float32_numbers = _table(scaled, biases).astype(np.float32)
     return {
         "sizes": np.array([len(weights[0]), *map(len, biases)], np.int64),
         "sixes": np.array([_count_sixes(len(bias)) for bias in biases], np.int64),
         "numbers": _table(weights, biases),
-        "rough_numbers": rough_numbers,
+        "float32_numbers": float32_numbers,
         "reaches": np.minimum(reaches, 1e30),
     }
 
 
 def network(packed: dict[str, np.ndarray]) -> Network:
     widest = int(packed["sizes"].max()) + 3  # for the last group's spare units
-    strips, rough_strips = aligned((2, widest, LANES)), aligned((2, widest, 2 * LANES), np.float32)
-    return Network(strips=strips, rough_strips=rough_strips, activations=block(1, widest), **packed)
+    strips, float32_strips = aligned((2, widest, LANES)), aligned((2, widest, 2 * LANES), np.float32)
+    return Network(strips=strips, float32_strips=float32_strips, activations=block(1, widest), **packed)
 
 
 @inline
@@ -104,13 +119,13 @@ def _exact_tanh(strip, units):  # type: ignore[no-untyped-def]
         store(strip, unit, 0, tanh(load(strip, unit, 0)))
 
 
-def _rough_tanh(strip, units):  # type: ignore[no-untyped-def]
+def _float32_tanh(strip, units):  # type: ignore[no-untyped-def]
     # Three units are under way at once, each at a different stage, so that no step waits for the one before it.
-    above, below = rough_tanh_fraction(hold_for_tanh(load(strip, 0, 0)))
+    above, below = float32_tanh_fraction(hold_for_tanh(load(strip, 0, 0)))
     held = hold_for_tanh(load(strip, 1, 0))
     for unit in range(units):
         store(strip, unit, 0, above / below)
-        above, below = rough_tanh_fraction(held)
+        above, below = float32_tanh_fraction(held)
         held = hold_for_tanh(load(strip, unit + 2, 0))
 
 
@@ -120,7 +135,7 @@ def activate(strip: np.ndarray, units: int) -> None:
 
 @overload(activate, jit_options={"forceinline": True, **INNER})
 def _activate(strip, units):  # type: ignore[no-untyped-def]
-    return _rough_tanh if strip.dtype == types.float32 else _exact_tanh
+    return _float32_tanh if strip.dtype == types.float32 else _exact_tanh
 
 
 @inline
@@ -150,14 +165,14 @@ def exact(net: Network, x: np.ndarray, out: np.ndarray, count: int) -> None:
 
 @keyed_by_source
 @fully_optimised
-def rough(net: Network, x: np.ndarray, out: np.ndarray, count: int) -> None:
+def float32(net: Network, x: np.ndarray, out: np.ndarray, count: int) -> None:
     """In float32, which is three times as fast, unless that would cost the inputs too many digits."""
     is_near = True
     for row in range(len(x)):
         for lane in range(0, count, LANES):
             is_near &= every(within(abs(load(x, row, lane)), lane, 0, count) <= net.reaches[row])
     if is_near:
-        _apply(net, net.rough_numbers, net.rough_strips, x, out, count, splat(np.float32(1)))
+        _apply(net, net.float32_numbers, net.float32_strips, x, out, count, splat(np.float32(1)))
     else:
         _apply_exactly(net, x, out, count)
 

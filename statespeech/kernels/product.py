@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from statespeech.kernels import LANES, Matrix, Struct, block, inline, struct, view
+from statespeech.kernels._numba.jit import keyed_by_source
+from statespeech.kernels._numba.simd import splat
 from statespeech.kernels.blocks import multiply
-from statespeech.kernels.jit import inline, keyed_by_source
-from statespeech.kernels.memory import block, view
-from statespeech.kernels.simd import LANES, splat
-from statespeech.kernels.structs import Matrix, Struct, struct
 from statespeech.kernels.tiles import HEIGHT, add_along, each, six_rows, store_tile
 
 

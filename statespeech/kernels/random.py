@@ -11,15 +11,11 @@ import secrets
 from math import factorial, log, pi
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.random.bit_generator import ISeedSequence
 
-from statespeech.kernels.jit import inline, inner, kernel
-from statespeech.kernels.maths import economised, split_rough_log
-from statespeech.kernels.memory import block, view
-from statespeech.kernels.simd import (
-    LANES,
+from statespeech.kernels import LANES, Matrix, Struct, block, inline, inline_view, inner, kernel, struct, view
+from statespeech.kernels._numba.simd import (
     alternate,
     convert,
     first,
@@ -30,7 +26,7 @@ from statespeech.kernels.simd import (
     sqrt,
     store,
 )
-from statespeech.kernels.structs import Matrix, Struct, struct
+from statespeech.kernels.maths import economised, split_float32_log
 
 WORD = 0xFFFFFFFF
 BATCH = 4 * LANES  # normals from two vectors of bits
@@ -122,7 +118,7 @@ def _fill_bits(out: np.ndarray, batches: int, key: int, step: int, stream: int, 
 @inline
 def radius_of(words: Any) -> Any:
     """√(-log u) for the uniform u in a word's low 31 bits, with its top bit as the sign."""
-    exponent, s = split_rough_log(convert(words & 0x7FFFFFFF, np.float32) + 0.5)
+    exponent, s = split_float32_log(convert(words & 0x7FFFFFFF, np.float32) + 0.5)
     radius = sqrt(convert(31 - exponent, np.float32) * log(2.0) + s * polynomial(s * s, LOG_SERIES))
     return reinterpret(reinterpret(radius, np.int32) | (words & -(2**31)), np.float32)
 
@@ -226,7 +222,7 @@ def _take(source: Normals, count: int) -> int:
     return position - source.start
 
 
-@numba.njit(inline="always")  # Numba lets no real function return an array without counting references to it
+@inline_view
 def draw(source: Normals, rows: int, count: int) -> np.ndarray:
     """The stream's next (rows, count) normals, valid until the next draw."""
     return view(source.buffer, _take(source, rows * count), rows, count)

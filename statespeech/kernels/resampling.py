@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.simd import LANES, load_at, store
+from statespeech.kernels import LANES, inline, inner
+from statespeech.kernels._numba.simd import load_at, store
 from statespeech.kernels.tiles import each
 
 

@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.kernels import Integers, Struct, inner, struct
+from statespeech.kernels._numba.memory import atomic_add, yield_processor
 from statespeech.kernels.interrupts import this_thread
-from statespeech.kernels.jit import inner
-from statespeech.kernels.memory import atomic_add, yield_processor
-from statespeech.kernels.structs import Integers, Struct, struct
 
 
 def available_threads() -> int:
@@ -38,7 +37,7 @@ def members(size: int) -> list[Member]:
 
 
 @inner
-def meet(member: Member) -> None:
+def barrier(member: Member) -> None:
     """Wait for the whole team. It polls, because waking a sleeping thread takes longer than a filter's step."""
     if member.size > 1:
         goal = (atomic_add(member.arrivals, 1) // member.size + 1) * member.size

@@ -10,8 +10,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from statespeech.kernels.jit import inline
-from statespeech.kernels.simd import LANES, load, splat, store
+from statespeech.kernels import LANES, inline
+from statespeech.kernels._numba.simd import load, splat, store
 
 HEIGHT = 6
 FOUR_ROWS = 0, 1, 2, 3

@@ -6,15 +6,23 @@ which. Lanes are taken 16 at a time, so those past the last particle must hold n
 
 import math
 
-import numba
 import numpy as np
 
-from statespeech.kernels.blocks import lower_products, mirror
-from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.maths import log_add, rough_exp
-from statespeech.kernels.memory import block, page, rows_of
-from statespeech.kernels.simd import (
+from statespeech.kernels import (
     LANES,
+    Matrices,
+    Matrix,
+    Struct,
+    Vector,
+    block,
+    inline,
+    inline_view,
+    inner,
+    page,
+    rows_of,
+    struct,
+)
+from statespeech.kernels._numba.simd import (
     convert,
     double_zeros,
     largest,
@@ -28,7 +36,8 @@ from statespeech.kernels.simd import (
     total,
     where,
 )
-from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
+from statespeech.kernels.blocks import lower_products, mirror
+from statespeech.kernels.maths import float32_exp, log_add
 
 MEANS, VARIANCES, COVARIANCES = range(3)  # how much a `Moments` holds
 NEGLIGIBLE = 1e-25  # as a share of the total weight
@@ -95,7 +104,7 @@ def reweight(
     for lane in range(0, count, LANES):
         store(gain, 0, lane >> 1, reinterpret(convert(load(gain, 0, lane) - peak, np.float32), np.float64))
     for lane in range(0, count >> 1, LANES >> 1):
-        store(gain, 0, lane, reinterpret(rough_exp(reinterpret(load_half(gain, 0, lane), np.float32)), np.float64))
+        store(gain, 0, lane, reinterpret(float32_exp(reinterpret(load_half(gain, 0, lane), np.float32)), np.float64))
     mass = squares = double_zeros()
     for lane in range(0, count, 2 * LANES):
         growth = convert(reinterpret(load(gain, 0, lane >> 1), np.float32), np.float64)
@@ -159,7 +168,7 @@ def summarise(result: Moments, index: int, x: np.ndarray, weights: np.ndarray, m
         _covariances(x, origin, weights, scale, count, part, result)
 
 
-@numba.njit(inline="always")  # as for `random.draw`
+@inline_view
 def means_of(result: Moments, index: int) -> np.ndarray:
     """One row, of the means that `summarise` found in a block."""
     return rows_of(page(result.parts, index), len(result.mean), 1)

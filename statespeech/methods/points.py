@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels.structs import Matrices, Matrix, Struct, struct
-from statespeech.methods.driver import drive
-from statespeech.methods.method import Method
-from statespeech.methods.record import Record, record
-from statespeech.model.problem import Problem
+from statespeech.discretisation.problem import Problem
+from statespeech.kernels import Matrices, Matrix, Struct, struct
 from statespeech.model.series import Chunk, Series
+from statespeech.protocols import Method
+from statespeech.runtime.driver import drive
+from statespeech.runtime.record import Record, record
 
 WINDOW = 500_000  # numbers that are held at a time for a watcher
 Watcher = Callable[[slice, np.ndarray, np.ndarray], None]  # gets some rows, their points (n, count, d) and weights

@@ -12,10 +12,10 @@ import numpy as np
 from statespeech.codegen.freezing import Freezer
 from statespeech.codegen.user_function import CallFailed, UserFunction
 from statespeech.errors import ModelError
+from statespeech.model.distributions import Gaussian
 from statespeech.model.dynamics import Discrete
-from statespeech.model.equations import Equations, Part, parts_of
 from statespeech.model.regimes import Chain, Regimes
-from statespeech.model.starts import Gaussian
+from statespeech.model.traced.equations import Equations, Part, parts_of
 
 PARTS = ("g", "h", "v", "w", "x0", "regimes", "angles")
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from statespeech.codegen.graph import FIRST_INPUT
 from statespeech.errors import ModelError
-from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.structs import Matrix, Struct, Vector, struct
+from statespeech.kernels import Matrix, Struct, Vector, inline, inner, struct
 from statespeech.model.arrays import as_floats
 
 ROUNDING = 4 * float(np.finfo(float).eps)  # of a time, relative to its size

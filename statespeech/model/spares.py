@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from statespeech.codegen.program import Program
-from statespeech.kernels.structs import Struct
-from statespeech.model.problem import Problem
+from statespeech.discretisation.problem import Problem
+from statespeech.kernels import Struct
 
 MOST_BYTES = 2**20  # a larger workspace belongs to a run that is long anyway
 MOST_KINDS = 16  # for each model

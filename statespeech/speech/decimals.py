@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from statespeech.kernels.jit import kernel
+from statespeech.kernels import kernel
 
 DIGITS = 18  # the most that an integer holds
 ZERO, POINT, MINUS, COMMA, NEWLINE = b"0.-,\n"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from statespeech.kernels.jit import inline, kernel
+from statespeech.kernels import inline, kernel
 from statespeech.speech.audio import Audio, Recording
 from statespeech.speech.front_end import cut_frames
 from statespeech.speech.windows import windows

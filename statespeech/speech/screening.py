@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statespeech.kernels.jit import kernel
+from statespeech.kernels import kernel
 from statespeech.speech.front_end import Frames, FrontEnd
 
 

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statespeech.kernels.jit import inner, kernel
+from statespeech.kernels import inner, kernel
 
 SOUND_SPEED = 35_000.0  # cm/s
 WALL_DAMPING = 130 * math.pi  # a

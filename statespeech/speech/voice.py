@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft
 
-from statespeech.kernels.jit import inline, kernel
+from statespeech.kernels import inline, kernel
 from statespeech.speech import tube
 
 RATE = 16_000

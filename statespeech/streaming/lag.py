@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError
-from statespeech.kernels.memory import block
-from statespeech.methods.ekf import GaussianFilter
-from statespeech.methods.method import Method
+from statespeech.kernels import block
+from statespeech.methods.gaussian.ekf import GaussianFilter
+from statespeech.methods.gaussian.rts_smoother import History, smooth_backward
 from statespeech.methods.particle.genealogy import Genealogy, genealogy
 from statespeech.methods.particle.particle_filter import ParticleFilter
 from statespeech.methods.particle.path_law import path_law, write_row
 from statespeech.methods.particle.run import ParticleRun, particle_record
-from statespeech.methods.record import record
-from statespeech.methods.smoother import History, smooth_backward
-from statespeech.model.problem import Problem
-from statespeech.regimes.gaussian_sum import GaussianSum
-from statespeech.regimes.particles import Clouds
+from statespeech.methods.switching.gaussian_sum import GaussianSum
+from statespeech.methods.switching.particles import Clouds
+from statespeech.protocols import Method
+from statespeech.runtime.record import record
 
 Rows = dict[str, Any]  # the fields of a Posterior that have a row for each time
 

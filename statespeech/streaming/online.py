@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statespeech.diagnostics import LASTING, error_shares, particle_misfits, total_error
+from statespeech.discretisation.problem import Options
 from statespeech.errors import ModelError
-from statespeech.methods.driver import drive
-from statespeech.methods.faults import require_count
-from statespeech.methods.functionals import Spread
-from statespeech.methods.method import Method
 from statespeech.methods.particle.particle_filter import ParticleFilter
 from statespeech.methods.points import PointMethod, watch
-from statespeech.methods.recipe import show
-from statespeech.methods.record import Record
-from statespeech.methods.snapshot import progress, restore
+from statespeech.methods.switching.choice import method_for
 from statespeech.model.model import Model
-from statespeech.model.problem import Options
 from statespeech.model.series import Series, check_series, require_observations
-from statespeech.regimes.choice import method_for
+from statespeech.posterior.diagnostics import LASTING, error_shares, particle_misfits, total_error
+from statespeech.posterior.expectations import Spread
+from statespeech.posterior.specification import show
+from statespeech.protocols import Method
 from statespeech.results import Posterior, Prior
+from statespeech.runtime.driver import drive
+from statespeech.runtime.faults import require_count
+from statespeech.runtime.record import Record
+from statespeech.streaming.checkpoint import progress, restore
 from statespeech.streaming.lag import Rows, join, lag_for, part
 from statespeech.streaming.stream import Sequel, Stream
 from statespeech.verbs import check_method, sample_moments

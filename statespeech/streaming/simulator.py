@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statespeech.methods.faults import require_count
+from statespeech.discretisation.problem import Options
 from statespeech.model.model import Model
-from statespeech.model.problem import Options
-from statespeech.regimes.simulation import simulation
 from statespeech.results import Trajectories
+from statespeech.runtime.faults import require_count
+from statespeech.simulation.switching import simulation
 from statespeech.streaming.stream import Stream
 from statespeech.verbs import trajectories
 

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from statespeech.discretisation.problem import Options, Problem
 from statespeech.errors import ModelError
-from statespeech.kernels.jit import source_digest
+from statespeech.kernels import source_digest
 from statespeech.kernels.random import settle_seed
-from statespeech.methods.driver import drive
-from statespeech.methods.snapshot import progress, restore
 from statespeech.model.model import Model, require_model
 from statespeech.model.noise import Density, PerSample, StudentT
-from statespeech.model.problem import Options, Problem
 from statespeech.model.series import ROUNDING, Chunk, Series, check_series, first_span, require_single_steps
+from statespeech.runtime.driver import drive
+from statespeech.streaming.checkpoint import progress, restore
 
 PLACE = ("t", "y", "inputs", "index", "time_before", "inputs_before", "origin", "first_span")
 

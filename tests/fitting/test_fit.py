@@ -8,10 +8,10 @@ from statsmodels.datasets import nile
 from statsmodels.tsa.statespace.structural import UnobservedComponents
 
 import statespeech as ss
+from statespeech.discretisation.problem import Options
 from statespeech.fitting.family import Family
 from statespeech.fitting.free import Free
 from statespeech.fitting.likelihood import Likelihood
-from statespeech.model.problem import Options
 from statespeech.model.series import check_series
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -3,8 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from statespeech.kernels import blocks
-from statespeech.kernels.memory import block
+from statespeech.kernels import block, blocks
 
 all_finite = numba.njit(lambda *arguments: blocks.all_finite(*arguments))
 transpose = numba.njit(lambda *arguments: blocks.transpose(*arguments))

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from statespeech.kernels import gaussian
-from statespeech.kernels.memory import block
+from statespeech.kernels import block, gaussian
 
 triangularise = numba.njit(lambda *arguments: gaussian.triangularise(*arguments))
 moments = numba.njit(lambda *arguments: gaussian.moments(*arguments))

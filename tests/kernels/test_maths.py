@@ -4,7 +4,7 @@ import pytest
 
 from statespeech.codegen.operations import PRIMITIVES
 from statespeech.kernels import angles, maths
-from statespeech.kernels.simd import load, store
+from statespeech.kernels._numba.simd import load, store
 
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 5e-324, -5e-324, 2.2e-308, 1.797e308, -1.797e308, 1.0, -1.0]
 SPECIAL += [708.0, 709.7, 709.8, -708.0, -745.1, -745.2, -746.1, 1e6, 999999.9, 20.0, 2.0, 0.5]
@@ -92,13 +92,13 @@ def test_powers_and_logarithms_of_zeros_and_negative_numbers_alone():
 
 def test_the_float32_tanh_is_within_its_bound():
     @numba.njit
-    def rough_tanh(x):
-        above, below = maths.rough_tanh_fraction(maths.hold_for_tanh(x))
+    def float32_tanh(x):
+        above, below = maths.float32_tanh_fraction(maths.hold_for_tanh(x))
         return above / below * maths.TANH_SCALE
 
     with np.errstate(all="ignore"):
         x = whole_range().astype(np.float32)
-        np.testing.assert_allclose(unary(rough_tanh, x), np.tanh(x.astype(float)), rtol=0, atol=3e-6)
+        np.testing.assert_allclose(unary(float32_tanh, x), np.tanh(x.astype(float)), rtol=0, atol=3e-6)
 
 
 def test_weights_are_within_their_bound():

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from statespeech.kernels import random
-from statespeech.kernels.simd import load, store
+from statespeech.kernels._numba.simd import load, store
 
 # Counter, key and output of Philox4x32-7, from the known-answer file of Random123 (D. E. Shaw Research).
 KNOWN_ANSWERS = [

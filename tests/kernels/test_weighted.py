@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from statespeech.kernels import resampling, weighted
-from statespeech.kernels.memory import block
+from statespeech.kernels import block, resampling, weighted
 
 reweight = numba.njit(lambda *arguments: weighted.reweight(*arguments))
 summarise = numba.njit(lambda *arguments: weighted.summarise(*arguments))

@@ -5,10 +5,9 @@ import numpy as np
 from statespeech.codegen.graph import STEP, TIME
 from statespeech.codegen.program import Program, run
 from statespeech.discretisation.transition import Transition
-from statespeech.kernels.jit import keyed_by_source
-from statespeech.kernels.memory import rows_of
-from statespeech.kernels.structs import Struct, struct
-from statespeech.model.equations import Equations
+from statespeech.kernels import Struct, rows_of, struct
+from statespeech.kernels._numba.jit import keyed_by_source
+from statespeech.model.traced.equations import Equations
 
 
 @struct

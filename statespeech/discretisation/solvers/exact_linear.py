@@ -9,13 +9,12 @@ import numpy as np
 from statespeech.codegen.graph import Reads
 from statespeech.codegen.program import Program, run
 from statespeech.discretisation.transition import Transition
+from statespeech.kernels import LANES, Matrices, Matrix, Struct, Vector, block, inner, page, rows_of, struct
+from statespeech.kernels._numba.jit import keyed_by_source
+from statespeech.kernels._numba.simd import lane_numbers, splat, store, where
 from statespeech.kernels.blocks import add_product, add_scaled, copy, dot, fill, multiply
 from statespeech.kernels.gaussian import cholesky
-from statespeech.kernels.jit import inner, keyed_by_source
-from statespeech.kernels.memory import block, page, rows_of
-from statespeech.kernels.simd import LANES, lane_numbers, splat, store, where
-from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
-from statespeech.model.equations import Equations
+from statespeech.model.traced.equations import Equations
 
 TERMS = 12  # enough for double precision when ‖A‖ times the step is at most 1/8
 A, V, FLOW, Q, FACTOR, TERM, NEXT = range(7)

@@ -33,12 +33,11 @@ from statespeech.discretisation.step_control import (
 )
 from statespeech.discretisation.switches import BLIND_SUBSTEPS, timetable
 from statespeech.discretisation.transition import Transition, locate
+from statespeech.kernels import LANES, Matrices, Struct, block, inline, inner, page, rows_of, struct
+from statespeech.kernels._numba.jit import keyed_by_source
+from statespeech.kernels._numba.simd import first, load, splat, store, total
 from statespeech.kernels.blocks import add_scaled, all_finite, copy, within
-from statespeech.kernels.jit import inline, inner, keyed_by_source
-from statespeech.kernels.memory import block, page, rows_of
-from statespeech.kernels.simd import LANES, first, load, splat, store, total
-from statespeech.kernels.structs import Matrices, Struct, struct
-from statespeech.model.equations import Equations
+from statespeech.model.traced.equations import Equations
 
 FORCE, POINT, SWAYED = 4, 5, 6  # the blocks after the four slopes
 MOST_MILSTEIN_OPERATIONS = 3000  # as more would take too long to compile
@@ -95,14 +94,14 @@ def _swayed(equations: Equations) -> BlockFunction:
 
 
 def count_normals(equations: Equations) -> int:
-    return equations.noises * (1 + equations.stirring.is_singular)
+    return equations.noises * (1 + equations.noise_structure.is_singular)
 
 
 def fewest_substeps(equations: Equations) -> int:
     """One sub-step spreads noise rightly through the drift once. With no noise, nothing hides the drift's error."""
     if equations.derived(timetable).is_blind:
         return BLIND_SUBSTEPS
-    depths = [depth for depth in equations.stirring.depths if depth < np.inf]
+    depths = [depth for depth in equations.noise_structure.depths if depth < np.inf]
     if not depths:
         return 4
     return 2 if max(depths) > 1 or len(depths) > count_normals(equations) else 1
@@ -110,7 +109,7 @@ def fewest_substeps(equations: Equations) -> int:
 
 def bare_motion(equations: Equations) -> float:
     """With no spread to judge the errors by, they should stay well under the samples' noise over many turns."""
-    if equations.stirring.rates.any():
+    if equations.noise_structure.rates.any():
         return 0.0
     ratio = 0.0
     if not equations.has_density:

@@ -4,14 +4,12 @@ import math
 
 import numpy as np
 
-from statespeech.discretisation.observation import arrive, log_density
+from statespeech.discretisation.observation import log_density, set_observation
 from statespeech.discretisation.transition import begin_interval, error_ratio, plan
+from statespeech.kernels import Matrix, inner, kernel, rows_of
 from statespeech.kernels.blocks import copy, fill
-from statespeech.kernels.jit import inner, kernel
-from statespeech.kernels.memory import rows_of
-from statespeech.kernels.structs import Matrix
-from statespeech.methods.faults import FINE
-from statespeech.methods.grid.sheets import (
+from statespeech.methods.grid.fokker_planck import collect, move_blobs, spread
+from statespeech.methods.grid.lattice import (
     HEAD,
     NODES,
     ROUGHEST,
@@ -30,8 +28,8 @@ from statespeech.methods.grid.solver import (
     take_substep,
     write_law,
 )
-from statespeech.methods.grid.spreading import collect, move_blobs, spread
 from statespeech.model.series import Chunk
+from statespeech.runtime.faults import FINE
 
 FUTURE, LATER, FIRST_SUBSTEP = range(3)  # the sheets in `room`
 
@@ -118,6 +116,6 @@ def retrace(solver: Solver, chunk: Chunk, record: GridRecord, first: int, end: i
                 return UNRESOLVED
             write_law(solver, solver.sheet, record, row)
             copy(rows_of(room, FUTURE, 1), later, width)
-        arrive(solver.observation, chunk, row)
+        set_observation(solver.observation, chunk, row)
         _weigh_future(solver, filtered, later)
     return FINE

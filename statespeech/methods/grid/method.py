@@ -7,23 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.diagnostics import has_wild_run
+from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError, NumericalError
+from statespeech.kernels import LANES, block, padded
 from statespeech.kernels.gaussian import workspace
-from statespeech.kernels.memory import block
-from statespeech.kernels.simd import LANES, padded
-from statespeech.methods.driver import drive
-from statespeech.methods.faults import raise_fault, require_count, require_memory
 from statespeech.methods.grid.adjoint import FIRST_SUBSTEP, retrace
-from statespeech.methods.grid.sheets import CELL, HEAD, NODES, ORIGIN, REACH, SHEAR
+from statespeech.methods.grid.fokker_planck import PROBES, Spreader
+from statespeech.methods.grid.lattice import CELL, HEAD, NODES, ORIGIN, REACH, SHEAR
 from statespeech.methods.grid.solver import TOO_SHALLOW, GridRecord, Solver, advance
-from statespeech.methods.grid.spreading import PROBES, Spreader
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.methods.particle.particle_filter import some_paths
 from statespeech.methods.points import PointMethod, Watcher, log_mass, point_record, watch
-from statespeech.model.problem import Problem
+from statespeech.model.distributions import Law
 from statespeech.model.series import Chunk, Series
-from statespeech.model.starts import Law
+from statespeech.posterior.diagnostics import has_wild_run
+from statespeech.runtime.driver import drive
+from statespeech.runtime.faults import raise_fault, require_count, require_memory
 
 FEWEST_POINTS = 16
 POINTS = {1: (256, 8192), 2: (64, 256)}  # for each number of states: the first and the last that are tried

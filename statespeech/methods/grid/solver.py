@@ -4,15 +4,13 @@ import math
 
 import numpy as np
 
-from statespeech.discretisation.observation import Observation, arrive, log_density, measure, whiten
+from statespeech.discretisation.observation import Observation, log_density, measure, set_observation, whiten
 from statespeech.discretisation.transition import ACCEPT, REPEAT, begin_interval, control, error_ratio, plan_like
+from statespeech.kernels import Matrices, Matrix, Struct, Vector, inner, kernel, page, rows_of, struct
 from statespeech.kernels.blocks import all_finite, copy, fill
 from statespeech.kernels.gaussian import Workspace, condition, moments
-from statespeech.kernels.jit import inner, kernel
-from statespeech.kernels.memory import page, rows_of
-from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
-from statespeech.methods.faults import BAD_NOISE, BAD_OBSERVATION, BAD_STATE, FINE, IMPOSSIBLE, TOO_ROUGH, fault
-from statespeech.methods.grid.sheets import (
+from statespeech.methods.grid.fokker_planck import Spreader, collect, move_blobs, probe, spread
+from statespeech.methods.grid.lattice import (
     CELL,
     HEAD,
     Q00,
@@ -33,9 +31,9 @@ from statespeech.methods.grid.sheets import (
     trim,
     volume,
 )
-from statespeech.methods.grid.spreading import Spreader, collect, move_blobs, probe, spread
-from statespeech.methods.record import Record, write_innovations
 from statespeech.model.series import Chunk
+from statespeech.runtime.faults import BAD_NOISE, BAD_OBSERVATION, BAD_STATE, FINE, IMPOSSIBLE, STEP_UNDERFLOW, fault
+from statespeech.runtime.record import Record, write_innovations
 
 UNRESOLVED, TOO_SHALLOW = -1, -2  # faults that a finer or a deeper grid mends
 RINGING = 1e-3  # the most negative mass that a sub-step may leave
@@ -107,7 +105,7 @@ def _predict(solver: Solver) -> int:
         if transition.adaptive:
             verdict = control(transition, max(error_ratio(transition), solver.refinement * error_ratio(bulk)))
         if verdict != REPEAT:
-            return kind if verdict == ACCEPT else TOO_ROUGH
+            return kind if verdict == ACCEPT else STEP_UNDERFLOW
 
 
 @inner
@@ -257,7 +255,7 @@ def advance(solver: Solver, chunk: Chunk, record: GridRecord, offset: int) -> in
         begin_interval(transition, chunk, row)
         begin_interval(solver.spreader.probe, chunk, row)
         kind = _predict(solver)
-        if kind == FINE and not arrive(observation, chunk, row):
+        if kind == FINE and not set_observation(observation, chunk, row):
             kind = BAD_NOISE
         if kind == FINE:
             copy(solver.prior, solver.sheet, width)

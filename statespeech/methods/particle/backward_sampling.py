@@ -8,22 +8,34 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.transition import Transition, begin_interval, move
+from statespeech.kernels import (
+    LANES,
+    Integers,
+    Matrix,
+    Struct,
+    block,
+    inline,
+    inner,
+    kernel,
+    padded,
+    page,
+    rows_of,
+    struct,
+    view,
+)
+from statespeech.kernels._numba.simd import lane_numbers, load, reinterpret, splat, store, where
 from statespeech.kernels.blocks import copy, fill
 from statespeech.kernels.gaussian import cholesky, solve_lower_rows
-from statespeech.kernels.jit import inline, inner, kernel
 from statespeech.kernels.maths import log
-from statespeech.kernels.memory import block, page, rows_of, view
 from statespeech.kernels.random import Normals, draw, key_for, normals, seek, uniform
 from statespeech.kernels.resampling import gather
-from statespeech.kernels.simd import LANES, lane_numbers, load, padded, reinterpret, splat, store, where
-from statespeech.kernels.structs import Integers, Matrix, Struct, struct
-from statespeech.methods.faults import raise_failure
 from statespeech.methods.particle.genealogy import IS_FILTERED, IS_RESAMPLED, Genealogy, fact, parents_of
 from statespeech.methods.particle.path_law import PathLaw, path_law, write_law
 from statespeech.methods.particle.recording import ParticleRecord
-from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk, Series
+from statespeech.runtime.faults import raise_failure
 
 ROUNDS = 10  # of Metropolis steps at each sample
 

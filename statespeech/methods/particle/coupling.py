@@ -11,20 +11,34 @@ import math
 import numpy as np
 from numba import types
 
-from statespeech.discretisation.observation import Observation, arrive, log_density, measure
+from statespeech.discretisation.observation import Observation, log_density, measure, set_observation
+from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.propagation import follow
 from statespeech.discretisation.transition import Transition, begin_interval, error_ratio, plan
+from statespeech.kernels import (
+    LANES,
+    Integers,
+    Matrices,
+    Matrix,
+    Struct,
+    Vector,
+    block,
+    inline,
+    inner,
+    kernel,
+    page,
+    rows_of,
+    struct,
+)
+from statespeech.kernels._numba.jit import address_of, keyed_by_source
+from statespeech.kernels._numba.memory import call
+from statespeech.kernels._numba.simd import load, splat, store, where
 from statespeech.kernels.blocks import BLOCK, add_product, copy, fill, multiply
 from statespeech.kernels.gaussian import Workspace, triangularise, workspace
-from statespeech.kernels.jit import address_of, inline, inner, kernel, keyed_by_source
-from statespeech.kernels.memory import block, call, page, rows_of
 from statespeech.kernels.random import key_for
 from statespeech.kernels.resampling import gather
-from statespeech.kernels.simd import LANES, load, splat, store, where
-from statespeech.kernels.structs import Integers, Matrices, Matrix, Struct, Vector, struct
 from statespeech.methods.particle.genealogy import Genealogy, fact
 from statespeech.methods.particle.window import BASE, PIECES, SPLITS
-from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk
 
 MET = 1e-5  # the distance, in the filter's deviations, at which two paths count as one
@@ -77,9 +91,9 @@ def coupling(
     lanes = max(BLOCK, 1 + size + controls)
     steppers = [
         Stepper(
-            transition=problem.transition("rough", lanes, 1, is_random=True),
+            transition=problem.transition("float32", lanes, 1, is_random=True),
             linearised=problem.transition("linearised", lanes, 1),
-            observation=problem.observation("rough", lanes),
+            observation=problem.observation("float32", lanes),
             hx=block(len(problem.equations.h) + problem.equations.has_density, lanes),
         )
         for problem in problems
@@ -140,7 +154,7 @@ def _step(stepper: Stepper, tools: Coupling, chunk: Chunk, row: int, regime: int
     error_ratio(transition)  # the filter has settled the sub-steps, so this only clears the record
     if linearises:
         return
-    arrive(observation, chunk, row)
+    set_observation(observation, chunk, row)
     fill(rows_of(tools.sums, 0, 2), 0.0, count)
     for side in range(2 if observation.seen else 0):
         measure(observation, tools.old if side else tools.x, stepper.hx, count)

@@ -7,12 +7,11 @@ import numpy as np
 from statespeech.discretisation.observation import Observation, log_density, measure
 from statespeech.discretisation.propagation import count_pieces, follow, propagate
 from statespeech.discretisation.transition import Transition, error_ratio
+from statespeech.kernels import Matrix, Struct, inline, inner, page, rows_of, struct, unset
+from statespeech.kernels._numba.memory import call
 from statespeech.kernels.blocks import add_product, add_scaled, copy, fill
-from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import call, page, rows_of
 from statespeech.kernels.random import Normals, draw, seek
-from statespeech.kernels.structs import Matrix, Struct, struct, unset
-from statespeech.kernels.team import Member, meet, share
+from statespeech.kernels.team import Member, barrier, share
 from statespeech.kernels.weighted import Moments, clear_spare_lanes, keep_one, reweight, summarise
 from statespeech.methods.particle.errors import Batches, sum_block
 from statespeech.methods.particle.genealogy import Genealogy, row_for, write_block
@@ -144,7 +143,7 @@ def run_pass(engine: Engine, past: Genealogy, way: int) -> tuple[float, float]:
     kept = rows_of(engine.kept, 0, size + (controls_of(engine) if past.controls.shape[1] and engine.step else 0))
     controls = rows_of(kept, size, len(kept) - size)
     start, end = share(engine.member, len(particles.sums))
-    meet(engine.member)  # everyone has finished with the last pass's sums
+    barrier(engine.member)  # everyone has finished with the last pass's sums
     for index in range(start, end):
         x, count = page(particles.x, particles.new + index), lanes_in(particles, index)
         old_weights, scale = rows_of(particles.weights, particles.old + index, 1), normaliser(particles, index)
@@ -179,5 +178,5 @@ def run_pass(engine: Engine, past: Genealogy, way: int) -> tuple[float, float]:
         if way != TRIAL:
             summarise(engine.posterior, index, x, weights, mass, count)
             sum_block(engine.batches, index, x, weights, count)
-    meet(engine.member)
+    barrier(engine.member)
     return weigh_blocks(particles)

@@ -11,11 +11,9 @@ import math
 
 import numpy as np
 
+from statespeech.kernels import LANES, Matrices, Matrix, Struct, block, inline, inner, page, rows_of, struct, unset
+from statespeech.kernels._numba.simd import lane_numbers, largest, load, splat, store, total, where
 from statespeech.kernels.blocks import copy, dot, fill, within
-from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import block, page, rows_of
-from statespeech.kernels.simd import LANES, lane_numbers, largest, load, splat, store, total, where
-from statespeech.kernels.structs import Matrices, Matrix, Struct, struct, unset
 
 FEWEST_BATCHES, MOST_BATCHES = 12, 32
 MOST_PENDING = 16  # samples whose residuals wait, as numbers are slow to read at an offset just after they are written

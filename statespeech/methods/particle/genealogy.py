@@ -1,16 +1,24 @@
 """The particles of many samples, with the parent of each: what the smoothers start from."""
 
-import numba
 import numpy as np
 
 from statespeech.discretisation.transition import Transition
+from statespeech.kernels import (
+    Integers,
+    Matrices,
+    Matrix,
+    Struct,
+    inline,
+    inline_view,
+    inner,
+    padded,
+    page,
+    struct,
+    view,
+)
 from statespeech.kernels.blocks import copy
-from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import page, view
-from statespeech.kernels.simd import padded
-from statespeech.kernels.structs import Integers, Matrices, Matrix, Struct, struct
-from statespeech.methods.faults import require_memory
 from statespeech.methods.particle.window import BASE, PIECES, SPLITS
+from statespeech.runtime.faults import require_memory
 
 IS_RESAMPLED, IS_FILTERED = PIECES + 1, PIECES + 2
 FACTS = IS_FILTERED + 1
@@ -64,7 +72,7 @@ def fact(past: Genealogy, row: int, which: int) -> int:
     return past.facts[row * FACTS + which]
 
 
-@numba.njit(inline="always")  # as for `random.draw`
+@inline_view
 def parents_of(past: Genealogy, row: int) -> np.ndarray:
     lanes = past.weights.shape[1]
     return past.parents[row * lanes : (row + 1) * lanes]

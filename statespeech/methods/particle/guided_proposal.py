@@ -13,13 +13,25 @@ import math
 
 import numpy as np
 
+from statespeech.discretisation.problem import Problem
+from statespeech.kernels import (
+    LANES,
+    Integers,
+    Matrices,
+    Matrix,
+    Struct,
+    Vector,
+    block,
+    inner,
+    page,
+    rows_of,
+    struct,
+    unset,
+)
+from statespeech.kernels._numba.simd import load, splat, store, total, where
 from statespeech.kernels.blocks import add_product, add_scaled, copy, fill, multiply
-from statespeech.kernels.jit import inner
 from statespeech.kernels.maths import log1p, log_add
-from statespeech.kernels.memory import block, page, rows_of
 from statespeech.kernels.random import Normals, draw, normals
-from statespeech.kernels.simd import LANES, load, splat, store, total, where
-from statespeech.kernels.structs import Integers, Matrices, Matrix, Struct, Vector, struct, unset
 from statespeech.kernels.weighted import keep_one
 from statespeech.methods.particle.linearisation import (
     Crossing,
@@ -35,7 +47,6 @@ from statespeech.methods.particle.linearisation import (
 )
 from statespeech.methods.particle.start import stand_in
 from statespeech.methods.particle.window import Window
-from statespeech.model.problem import Problem
 
 MOST_PEAKS, SCOUTS = 4, 32
 FAINT = 15.0  # how far a peak's log evidence may lie below the best one's
@@ -98,7 +109,7 @@ def guide(problem: Problem, window: Window, lanes: int, is_steerable: bool) -> G
     )
     return Guide(
         model=linearisation(problem, window, start),
-        crossing=crossing(problem, "rough", lanes, start),
+        crossing=crossing(problem, "float32", lanes, start),
         peaks=peaks,
         normals=normals(0, (size + controls + 2) * lanes),
         parents=block(size, lanes + 1),

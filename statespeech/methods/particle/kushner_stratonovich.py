@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.discretisation.problem import Problem
 from statespeech.methods.particle.particle_filter import ParticleFilter
 from statespeech.methods.particle.recording import ParticleRecord
 from statespeech.methods.particle.run import Settings
-from statespeech.model.problem import Problem
 
 
 @dataclass(frozen=True)

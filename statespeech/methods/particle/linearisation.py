@@ -9,19 +9,17 @@ import math
 
 import numpy as np
 
-from statespeech.discretisation.observation import Observation, arrive, measure, whiten
+from statespeech.discretisation.observation import Observation, measure, set_observation, whiten
+from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.propagation import follow
 from statespeech.discretisation.transition import Transition, begin_interval, error_ratio, plan
+from statespeech.kernels import LANES, Matrix, Struct, Vector, block, inline, inner, rows_of, struct, unset
+from statespeech.kernels._numba.simd import load, store
 from statespeech.kernels.blocks import add_scaled, all_finite, copy, dot, fill, within
 from statespeech.kernels.gaussian import Workspace, cholesky, condition, penalty, workspace
-from statespeech.kernels.jit import inline, inner
 from statespeech.kernels.least_squares import orthonormalise
-from statespeech.kernels.memory import block, rows_of
-from statespeech.kernels.simd import LANES, load, store
-from statespeech.kernels.structs import Matrix, Struct, Vector, struct, unset
 from statespeech.methods.particle.start import Start, place
 from statespeech.methods.particle.window import BASE, CONTROLS, PIECES, RESIDUALS, SPLITS, Window, plan_of
-from statespeech.model.problem import Problem
 
 MOST_ITERATIONS = 60
 SETTLED = 0.01  # a fall in the cost that is not worth another step
@@ -69,7 +67,7 @@ def cross(
         top, end = plan_of(window, row, RESIDUALS), plan_of(window, row + 1, RESIDUALS)
         if end > top:
             residuals = rows_of(out, top - plan_of(window, first, RESIDUALS), end - top)
-            arrive(observation, window.samples, row)
+            set_observation(observation, window.samples, row)
             measure(observation, x, residuals, count)
             whiten(observation, residuals, count)
             constant += observation.constant

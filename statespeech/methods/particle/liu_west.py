@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError
 from statespeech.methods.particle.particle_filter import ParticleFilter
 from statespeech.methods.particle.run import Settings
-from statespeech.model.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class LiuWest(ParticleFilter):
             raise ModelError(f"discount must lie between 1/3 and 1, not {self.discount}")
 
     def settings(self, problem: Problem) -> Settings:
-        states = problem.equations.stirring.frozen if self.states is None else np.atleast_1d(self.states)
+        states = problem.equations.noise_structure.frozen if self.states is None else np.atleast_1d(self.states)
         if not len(states):
             raise ModelError("LiuWest finds no component that starts uncertain and gets no noise: name some in states=")
         if not np.isin(states, np.arange(problem.size)).all():

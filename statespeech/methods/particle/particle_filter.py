@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError
 from statespeech.kernels.random import generator_for
-from statespeech.methods.faults import require_count
 from statespeech.methods.particle.recording import ParticleRecord
 from statespeech.methods.particle.run import ParticleRun, Settings
 from statespeech.methods.particle.smoother import smooth, systematic
 from statespeech.methods.points import PointMethod
-from statespeech.model.problem import Problem
 from statespeech.model.series import Series
+from statespeech.runtime.faults import require_count
 
 PROPOSALS = ("guided", "prior")
 

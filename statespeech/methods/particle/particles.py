@@ -5,12 +5,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from statespeech.kernels import (
+    LANES,
+    Integers,
+    Matrices,
+    Matrix,
+    Struct,
+    Vector,
+    block,
+    inline,
+    inner,
+    padded,
+    page,
+    rows_of,
+    struct,
+)
+from statespeech.kernels._numba.simd import lane_numbers, store, where
 from statespeech.kernels.blocks import BLOCK, copy
-from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import block, page, rows_of
 from statespeech.kernels.resampling import assign_offspring, gather
-from statespeech.kernels.simd import LANES, lane_numbers, padded, store, where
-from statespeech.kernels.structs import Integers, Matrices, Matrix, Struct, Vector, struct
 from statespeech.kernels.weighted import NEGLIGIBLE
 
 PEAK, MASS, SQUARES, ERROR = range(4)

@@ -2,11 +2,8 @@
 
 import numpy as np
 
+from statespeech.kernels import Matrix, Struct, Vector, block, inner, kernel, padded, struct
 from statespeech.kernels.blocks import dot
-from statespeech.kernels.jit import inner, kernel
-from statespeech.kernels.memory import block
-from statespeech.kernels.simd import padded
-from statespeech.kernels.structs import Matrix, Struct, Vector, struct
 from statespeech.kernels.weighted import COVARIANCES, Moments, blank_parts, means_of, moments, pool, summarise
 from statespeech.methods.particle.errors import Batches, add_block, batch_sums, batches, sum_block, write_mean_errors
 from statespeech.methods.particle.recording import ParticleRecord, write_moments

@@ -6,9 +6,8 @@ import numpy as np
 
 from statespeech.discretisation.propagation import sample
 from statespeech.discretisation.transition import plan
+from statespeech.kernels import inline, inner, page, rows_of
 from statespeech.kernels.blocks import fill
-from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import page, rows_of
 from statespeech.kernels.random import seek
 from statespeech.kernels.weighted import reweight
 from statespeech.methods.particle.engine import Engine, has_spare_start, mutate

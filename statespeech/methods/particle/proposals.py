@@ -8,11 +8,12 @@ import math
 import numpy as np
 from numba import types
 
+from statespeech.discretisation.problem import Problem
+from statespeech.kernels import inner, rows_of
+from statespeech.kernels._numba.jit import address_of, keyed_by_source
+from statespeech.kernels._numba.structs import BLOCK_TYPE
 from statespeech.kernels.blocks import copy, fill
-from statespeech.kernels.jit import address_of, inner, keyed_by_source
-from statespeech.kernels.memory import rows_of
 from statespeech.kernels.random import seek
-from statespeech.kernels.structs import BLOCK_TYPE
 from statespeech.methods.particle.engine import BLOCK, GUIDED, NESTED, PRIOR, Engine, Proposal, nest
 from statespeech.methods.particle.genealogy import FACTS, IS_FILTERED, Genealogy, parents_of, row_for, write_block
 from statespeech.methods.particle.guided_proposal import Guide, find_peaks, guide
@@ -21,7 +22,6 @@ from statespeech.methods.particle.linearisation import cross_row, descend, log_s
 from statespeech.methods.particle.particles import lanes_in
 from statespeech.methods.particle.pilot import PILOT_STREAM, draw_pilot, pilot_lanes, pilot_outcome
 from statespeech.methods.particle.window import CONTROLS, RESIDUALS, Window, plan_of
-from statespeech.model.problem import Problem
 
 ENOUGH = 0.2  # of the effective particles, for a proposal to leave
 PARTICLES_PER_DESCENT = 250  # that finds no new peak; so the search for peaks grows with the particles

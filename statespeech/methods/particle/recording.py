@@ -4,20 +4,18 @@ import math
 
 import numpy as np
 
+from statespeech.kernels import LANES, Matrices, Matrix, Struct, Vector, inline, inner, page, rows_of, struct, view
+from statespeech.kernels._numba.simd import load, store
 from statespeech.kernels.blocks import leading_dot, write_columns
 from statespeech.kernels.gaussian import cholesky, solve_lower
-from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import page, rows_of, view
-from statespeech.kernels.simd import LANES, load, store
-from statespeech.kernels.structs import Matrices, Matrix, Struct, Vector, struct
-from statespeech.kernels.team import meet, share
+from statespeech.kernels.team import barrier, share
 from statespeech.kernels.weighted import Moments, means_of, pool
 from statespeech.methods.particle.engine import Engine, pieces_of
 from statespeech.methods.particle.errors import add_block, add_sample, added_variance, write_mean_errors
 from statespeech.methods.particle.genealogy import Genealogy, parents_of, row_for, write_block, write_facts
 from statespeech.methods.particle.particles import accept, lanes_in, members_of, normaliser
 from statespeech.methods.particle.regularisation import add_hidden_error
-from statespeech.methods.record import Record
+from statespeech.runtime.record import Record
 
 
 @struct
@@ -78,7 +76,7 @@ def write_moments(law: Moments, record: Record, out: int) -> None:
 def write_parents(engine: Engine, past: Genealogy, is_block: bool) -> None:
     """Note the particle in each slot, before the step's pass."""
     particles, parents = engine.particles, parents_of(past, row_for(past, engine.step))
-    meet(engine.member)  # everyone has resampled
+    barrier(engine.member)  # everyone has resampled
     start, end = share(engine.member, len(particles.sums))
     block, stride = 0, particles.x.shape[1] * particles.x.shape[2]
     is_resampled, lanes, ancestors = particles.is_resampled and not is_block, particles.lanes, particles.ancestors

@@ -11,14 +11,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from statespeech.kernels import LANES, Integers, Matrix, Struct, Vector, inner, struct
+from statespeech.kernels._numba.simd import load, store, where
 from statespeech.kernels.gaussian import cholesky
-from statespeech.kernels.jit import inner
 from statespeech.kernels.random import Normals, draw
-from statespeech.kernels.simd import LANES, load, store, where
-from statespeech.kernels.structs import Integers, Matrix, Struct, Vector, struct
 from statespeech.kernels.weighted import Moments
-from statespeech.model.couplings import unchanging
-from statespeech.model.equations import Equations
+from statespeech.model.traced.couplings import unchanging
+from statespeech.model.traced.equations import Equations
 
 
 @struct

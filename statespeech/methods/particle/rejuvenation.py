@@ -9,11 +9,9 @@ import math
 
 import numpy as np
 
-from statespeech.kernels.jit import inline, inner, kernel
-from statespeech.kernels.memory import block, page
+from statespeech.discretisation.problem import Problem
+from statespeech.kernels import Integers, Matrix, Vector, block, inline, inner, kernel, page
 from statespeech.kernels.random import generator_for
-from statespeech.kernels.structs import Integers, Matrix, Vector
-from statespeech.methods.faults import raise_failure
 from statespeech.methods.particle.coupling import (
     Coupling,
     controls_used,
@@ -27,8 +25,8 @@ from statespeech.methods.particle.coupling import (
 from statespeech.methods.particle.genealogy import FACTS, IS_FILTERED, IS_RESAMPLED, Genealogy, fact, parents_of
 from statespeech.methods.particle.path_law import PathLaw, path_law, write_law
 from statespeech.methods.particle.recording import ParticleRecord
-from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk, Series
+from statespeech.runtime.faults import raise_failure
 
 MOST_ROUNDS, ENOUGH_MOVES = 8, 0.6  # of Metropolis steps at a sample, and the share of the paths that they should move
 MOST_GENTLE, CLOSING = 64, 8  # steps: to bend a path gently, and then to close the gap
@@ -148,7 +146,7 @@ class Rejuvenation:
         self.filtered, self.indices = filtered, last.astype(np.int64)
         self.tallies = np.zeros(len(problems) * self.count, np.int64)
         self.rng = generator_for(self.problem.seed, "backward paths")
-        self.has_families = len(self.problem.equations.stirring.frozen) > 0
+        self.has_families = len(self.problem.equations.noise_structure.frozen) > 0
         self.patience = COALESCENCE if len(problems) == 1 else 0.0  # a regime's probability is a count of paths
         self.tried, self.gentle, self.sharing = self.length, 1, 1.0  # at the last sample that offered parents
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statespeech.discretisation.problem import Problem
 from statespeech.errors import NumericalError
-from statespeech.kernels.memory import block
+from statespeech.kernels import block
 from statespeech.kernels.random import generator_for, key_for, normals
 from statespeech.kernels.team import available_threads, members, run_together
 from statespeech.kernels.weighted import COVARIANCES, MEANS, VARIANCES, blank_parts, moments
-from statespeech.methods.faults import raise_fault, require_memory
 from statespeech.methods.particle.engine import Engine, Proposal
 from statespeech.methods.particle.errors import batch_sums, batches
 from statespeech.methods.particle.genealogy import NO_GENEALOGY
@@ -20,11 +20,11 @@ from statespeech.methods.particle.recording import ParticleRecord
 from statespeech.methods.particle.regularisation import kernel
 from statespeech.methods.particle.step import advance
 from statespeech.methods.particle.window import most_pieces, window
-from statespeech.methods.record import record
-from statespeech.model.couplings import couplings
-from statespeech.model.problem import Problem
 from statespeech.model.series import Chunk
 from statespeech.model.spares import Loan
+from statespeech.model.traced.couplings import couplings
+from statespeech.runtime.faults import raise_fault, require_memory
+from statespeech.runtime.record import record
 
 WORK_PER_THREAD = 15_000  # particles times components; with less, threads would spend their time waiting
 WEIGHTS_PER_COMPONENT = 50  # of a network, which take about as long
@@ -58,7 +58,11 @@ def _is_start_reweighted(problem: Problem, settings: Settings) -> bool:
 
 def _engines(problem: Problem, settings: Settings, team: int, detail: int) -> list[Engine]:
     equations, size, channels, count = problem.equations, problem.size, problem.channels, settings.particles
-    (blocks, lanes), leg, outputs = layout(count, size + channels), problem.leg(16), len(equations.h)
+    (blocks, lanes), steps_per_call, outputs = (
+        layout(count, size + channels),
+        problem.steps_per_call(16),
+        len(equations.h),
+    )
     law, steers = problem.model.start, settings.is_guided and not equations.has_density
     start = np.array(law.factor, order="C") if law.is_gaussian and law.factor.any() else NO_START
     predicted, signal, posterior = (
@@ -77,9 +81,9 @@ def _engines(problem: Problem, settings: Settings, team: int, detail: int) -> li
         engine = Engine(
             member=member,
             particles=particles,
-            transition=problem.transition("rough", lanes, leg, is_random=True),
-            observation=problem.observation("rough", lanes),
-            normals=normals(0, lanes * (max(leg, 8) * problem.noises + size + 2)),
+            transition=problem.transition("float32", lanes, steps_per_call, is_random=True),
+            observation=problem.observation("float32", lanes),
+            normals=normals(0, lanes * (max(steps_per_call, 8) * problem.noises + size + 2)),
             proposal=proposal(problem, recent, lanes, steers_start) if steers else unsteered,
             is_guided=settings.is_guided,
             window=recent,

@@ -6,26 +6,28 @@ from typing import Any
 import numpy as np
 
 from statespeech.codegen.graph import Reads, reads_of
-from statespeech.diagnostics import error_shares
+from statespeech.discretisation.problem import Problem
 from statespeech.kernels.random import generator_for
-from statespeech.methods.driver import drive
 from statespeech.methods.particle.backward_sampling import BackwardRun
 from statespeech.methods.particle.genealogy import genealogy
 from statespeech.methods.particle.recording import ParticleRecord
 from statespeech.methods.particle.rejuvenation import Rejuvenation
 from statespeech.methods.particle.run import ParticleRun, Settings
 from statespeech.methods.particle.window import most_pieces
-from statespeech.model.problem import Problem
 from statespeech.model.series import Series
+from statespeech.posterior.diagnostics import error_shares
+from statespeech.runtime.driver import drive
 
 
 def _has_density(problem: Problem, series: Series) -> bool:
     """Whether each interval is one Gaussian step with a covariance that is regular and the same for all states."""
     equations = problem.equations
-    is_one_step = problem.leg(2**30) == 1 or (problem.step and np.diff(series.t).max(initial=0) < 1.001 * problem.step)
+    is_one_step = problem.steps_per_call(2**30) == 1 or (
+        problem.step and np.diff(series.t).max(initial=0) < 1.001 * problem.step
+    )
     if not is_one_step or reads_of(equations.v.flat) & Reads.STATE:
         return False
-    return not equations.stirring.is_singular
+    return not equations.noise_structure.is_singular
 
 
 def systematic(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

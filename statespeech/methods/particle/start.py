@@ -11,12 +11,10 @@ import numpy as np
 from statespeech.codegen.callees import Untraced
 from statespeech.codegen.program import NO_PROGRAM, BlockFunction, Program, run
 from statespeech.codegen.symbols import call
+from statespeech.discretisation.problem import Problem
+from statespeech.kernels import LANES, Matrix, Struct, Vector, block, inner, rows_of, struct
+from statespeech.kernels._numba.simd import load, store
 from statespeech.kernels.blocks import add_product, fill
-from statespeech.kernels.jit import inner
-from statespeech.kernels.memory import block, rows_of
-from statespeech.kernels.simd import LANES, load, store
-from statespeech.kernels.structs import Matrix, Struct, Vector, struct
-from statespeech.model.problem import Problem
 
 
 @struct

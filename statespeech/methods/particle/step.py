@@ -6,16 +6,15 @@ the same branches and stop at the same fault.
 
 import math
 
-from statespeech.discretisation.observation import arrive
+from statespeech.discretisation.observation import set_observation
 from statespeech.discretisation.transition import ACCEPT, GIVE_UP, REPEAT, begin_interval, control, is_pilot
+from statespeech.kernels import LANES, inline, inner, kernel, page, rows_of
+from statespeech.kernels._numba.memory import call
+from statespeech.kernels._numba.simd import load, store
 from statespeech.kernels.blocks import copy
-from statespeech.kernels.jit import inline, inner, kernel
-from statespeech.kernels.memory import call, page, rows_of
 from statespeech.kernels.random import seek, uniform
-from statespeech.kernels.simd import LANES, load, store
-from statespeech.kernels.team import meet, share
+from statespeech.kernels.team import barrier, share
 from statespeech.kernels.weighted import pool
-from statespeech.methods.faults import BAD_NOISE, BAD_OBSERVATION, BAD_STATE, FINE, IMPOSSIBLE, TOO_ROUGH, fault
 from statespeech.methods.particle.engine import (
     BLOCK,
     NESTED,
@@ -41,6 +40,7 @@ from statespeech.methods.particle.recording import (
 )
 from statespeech.methods.particle.window import add_row, close, has_room, may_look_back, plan_row
 from statespeech.model.series import Chunk
+from statespeech.runtime.faults import BAD_NOISE, BAD_OBSERVATION, BAD_STATE, FINE, IMPOSSIBLE, STEP_UNDERFLOW, fault
 
 RESAMPLE_BELOW = 0.5  # of the particles, in effective sample size
 PROPOSE_BELOW = 0.25  # of the effective particles, if the model's own moves would leave fewer
@@ -62,7 +62,7 @@ def _control_pass(engine: Engine) -> int:
 @inner
 def _save_anchor(engine: Engine) -> None:
     particles, window = engine.particles, engine.window
-    meet(engine.member)  # everyone has resampled, and has finished with the last anchor
+    barrier(engine.member)  # everyone has resampled, and has finished with the last anchor
     start, end = share(engine.member, len(particles.sums))
     for index in range(start, end):
         seek(engine.normals, engine.step, index, 0)
@@ -132,7 +132,7 @@ def _pass_from_prior(
         log_total, ess = run_pass(engine, past, way)
         verdict = _control_pass(engine)
     write_prediction(engine, record, out)
-    kind = TOO_ROUGH if verdict == GIVE_UP else _diagnose(engine, log_total) if math.isnan(log_total) else FINE
+    kind = STEP_UNDERFLOW if verdict == GIVE_UP else _diagnose(engine, log_total) if math.isnan(log_total) else FINE
     return kind, log_total, ess
 
 
@@ -143,7 +143,7 @@ def _first_way(engine: Engine, chunk: Chunk, row: int) -> int:
     way = TRIAL if engine.is_struggling and observation.seen else PRIOR
     is_tried = is_guided and observation.seen > 0 and way == PRIOR
     if is_tried or is_pilot(engine.transition):
-        meet(engine.member)  # the pilot reads everyone's particles
+        barrier(engine.member)  # the pilot reads everyone's particles
         seek(engine.normals, engine.step, 0, 0)
         draw_pilot(engine, False)
         if not move_pilot(engine):
@@ -176,7 +176,7 @@ def _choose_after_trial(engine: Engine, chunk: Chunk, row: int, ess: float) -> i
 def _take_step(engine: Engine, chunk: Chunk, row: int, record: ParticleRecord, out: int, past: Genealogy) -> int:
     particles, window, way = engine.particles, engine.window, _first_way(engine, chunk, row)
     if way < 0:
-        return TOO_ROUGH
+        return STEP_UNDERFLOW
     if way != PRIOR:
         kind, _, ess = _pass_from_prior(engine, past, TRIAL, record, out)
         if kind != FINE:
@@ -219,7 +219,7 @@ def advance(engine: Engine, chunk: Chunk, record: ParticleRecord, offset: int, p
         engine.step = chunk.index + row
         begin_interval(engine.transition, chunk, row)
         make_room(particles, engine.transition.adaptive or engine.is_guided)
-        has_arrived = arrive(engine.observation, chunk, row)
+        has_arrived = set_observation(engine.observation, chunk, row)
         kind = _take_step(engine, chunk, row, record, offset + row, past) if has_arrived else BAD_NOISE
         if kind != FINE:
             write_pending(engine, record, offset + row)

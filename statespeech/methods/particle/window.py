@@ -9,13 +9,11 @@ import math
 
 import numpy as np
 
+from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.transition import Transition
-from statespeech.kernels.jit import inline, inner
-from statespeech.kernels.memory import block
-from statespeech.kernels.structs import Integers, Matrices, Matrix, Struct, Vector, struct, unset
-from statespeech.model.couplings import couplings
-from statespeech.model.problem import Problem
+from statespeech.kernels import Integers, Matrices, Matrix, Struct, Vector, block, inline, inner, struct, unset
 from statespeech.model.series import Chunk, Series, copy_sample
+from statespeech.model.traced.couplings import couplings
 
 MOST_ROWS, MOST_CONTROLS, MOST_RESIDUALS = 128, 256, 64
 BASE, SPLITS, PIECES, CONTROLS, RESIDUALS = range(5)  # of a row's plan; the last two count those of earlier rows
@@ -41,7 +39,7 @@ class Window(Struct):
 
 def most_pieces(problem: Problem) -> int:
     """Into which an interval's noise is cut, each with its own controls."""
-    return min(problem.leg(32), 4)
+    return min(problem.steps_per_call(32), 4)
 
 
 def window(problem: Problem, x: np.ndarray, weights: np.ndarray) -> Window:

@@ -8,10 +8,10 @@ It is linear in π̄, and π(φ) = π̄(φ) / π̄(1). So it has the particles o
 from dataclasses import dataclass
 from typing import Any
 
+from statespeech.discretisation.problem import Problem
 from statespeech.methods.particle.particle_filter import ParticleFilter
 from statespeech.methods.particle.recording import ParticleRecord
 from statespeech.methods.points import log_mass
-from statespeech.model.problem import Problem
 
 
 @dataclass(frozen=True)

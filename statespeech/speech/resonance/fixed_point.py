@@ -11,10 +11,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from statespeech.kernels.jit import inline, kernel
-from statespeech.kernels.maths import ROUGH_ROUNDER
-from statespeech.kernels.memory import aligned, page, view
-from statespeech.kernels.simd import convert, load, padded, splat, store, total, where
+from statespeech.kernels import aligned, inline, kernel, padded, page, view
+from statespeech.kernels._numba.simd import convert, load, splat, store, total, where
+from statespeech.kernels.maths import FLOAT32_ROUNDER
 from statespeech.kernels.tiles import HEIGHT, each, six_rows
 from statespeech.speech.resonance.floats import FLOATS, zeros
 
@@ -62,7 +61,7 @@ def _apply(x: np.ndarray, pairs: np.ndarray, unit_and_bias: np.ndarray, step: in
             # Adding the rounder leaves the nearest integer in the low bits.
             scale = np.float32(1) / units[row * windows]
             for column in range(0, width, FLOATS):
-                store(rounded, row, column // 2, _low_halves(load(x, first + row, column) * scale + ROUGH_ROUNDER))
+                store(rounded, row, column // 2, _low_halves(load(x, first + row, column) * scale + FLOAT32_ROUNDER))
         out = view(result, first * windows * outputs, rows * windows, outputs)
         for column in range(0, outputs, FLOATS):
             weights, inputs = page(pairs, column // FLOATS), view(rounded, 0, 1, rounded.size)

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels.jit import inline, kernel
-from statespeech.kernels.maths import economised, split_rough_log
-from statespeech.kernels.memory import aligned
-from statespeech.kernels.simd import LANES, convert, padded, polynomial, splat
+from statespeech.kernels import LANES, aligned, inline, kernel, padded
+from statespeech.kernels._numba.simd import convert, polynomial, splat
+from statespeech.kernels.maths import economised, split_float32_log
 from statespeech.kernels.tiles import HEIGHT, add_products, six_rows, store_tile
 
 FLOATS = 2 * LANES  # in a vector
@@ -30,7 +29,7 @@ def zeros() -> Any:
 @inline
 def log(x: Any) -> Any:
     """The logarithm of positive normal numbers, within 2e-7 (1 + |log x|)."""
-    k, s = split_rough_log(x)
+    k, s = split_float32_log(x)
     return convert(k, np.float32) * math.log(2) + s * polynomial(s * s, _ATANH_SERIES)
 
 

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statespeech.kernels.jit import kernel
-from statespeech.kernels.maths import maximum, rough_exp
-from statespeech.kernels.memory import page
-from statespeech.kernels.simd import largest, load, store
+from statespeech.kernels import kernel, page
+from statespeech.kernels._numba.simd import largest, load, store
+from statespeech.kernels.maths import float32_exp, maximum
 from statespeech.speech.resonance.floats import FLOATS, product, table, zeros
 from statespeech.speech.resonance.spectra import EMPHASIS, RATE, WIDTH, Spectra
 
@@ -50,7 +49,7 @@ def _flattened(shape: np.ndarray) -> np.ndarray:
             store(out, t, k, 2 * load(page(shape, t), 0, k) - load(page(shape, t), 1, k) - load(EMPHASIS, 0, k))
             top = maximum(top, load(out, t, k))
         for k in range(0, BAND[1], FLOATS):
-            store(out, t, k, rough_exp(load(out, t, k) - largest(top)))
+            store(out, t, k, float32_exp(load(out, t, k) - largest(top)))
     return out
 
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from statespeech.kernels.jit import kernel
-from statespeech.kernels.maths import maximum, rough_exp
-from statespeech.kernels.simd import load, store
+from statespeech.kernels import kernel
+from statespeech.kernels._numba.simd import load, store
+from statespeech.kernels.maths import float32_exp, maximum
 from statespeech.speech.resonance import fixed_point
 from statespeech.speech.resonance.floats import FLOATS, zeros
 
@@ -91,7 +91,7 @@ def _blend(scores: np.ndarray, values: np.ndarray) -> np.ndarray:
     out, weights = np.empty(len(values), np.float32), np.empty((1, scores.shape[1]), np.float32)
     for row in range(len(values)):
         for k in range(0, values.shape[1], FLOATS):
-            store(weights, 0, k, rough_exp(maximum(load(scores, row, k), -SUREST) - SUREST))
+            store(weights, 0, k, float32_exp(maximum(load(scores, row, k), -SUREST) - SUREST))
         summed = whole = np.float32(0)
         for k in range(values.shape[1]):
             summed += weights[0, k] * values[row, k]

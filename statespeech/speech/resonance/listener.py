@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from statespeech.kernels.jit import kernel
+from statespeech.kernels import kernel
 from statespeech.speech.front_end import Frames, FrontEnd
 from statespeech.speech.resonance import harmonics, locator, poles, refiner, spectra, voicing
 from statespeech.speech.resonance.layers import CompiledLayers, Weights

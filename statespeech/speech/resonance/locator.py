@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statespeech.kernels.jit import inline, kernel
-from statespeech.kernels.maths import maximum, rough_exp
-from statespeech.kernels.simd import largest, load, store, total
+from statespeech.kernels import inline, kernel
+from statespeech.kernels._numba.simd import largest, load, store, total
+from statespeech.kernels.maths import float32_exp, maximum
 from statespeech.speech.resonance.floats import FLOATS, zeros
 from statespeech.speech.resonance.layers import Layers, Size
 from statespeech.speech.resonance.spectra import BINS, SILENT, Spectra
@@ -104,7 +104,7 @@ def _masses(scores: np.ndarray, row: int, start: int, mass: np.ndarray) -> float
     for point in range(FLOATS, GRID, FLOATS):
         best = maximum(best, load(scores, row, start + point))
     for point in range(0, GRID, FLOATS):
-        store(mass, 0, point, rough_exp(load(scores, row, start + point) - largest(best)))
+        store(mass, 0, point, float32_exp(load(scores, row, start + point) - largest(best)))
         whole += load(mass, 0, point)
     return total(whole)
 

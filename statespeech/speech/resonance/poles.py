@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from statespeech.kernels.jit import inline, kernel
+from statespeech.kernels import inline, kernel
+from statespeech.kernels._numba.simd import load, sqrt, store
 from statespeech.kernels.maths import maximum
-from statespeech.kernels.simd import load, sqrt, store
 from statespeech.speech.resonance.floats import FLOATS, log, zeros
 from statespeech.speech.resonance.ringing import weighted_predictor
 from statespeech.speech.resonance.spectra import BIN_HZ, BINS, ORDER, RATE, TINY, Spectra

@@ -3,9 +3,9 @@
 import numpy as np
 
 import statespeech as ss
-from statespeech.kernels.jit import inline, kernel
-from statespeech.kernels.maths import TANH_SCALE, hold_for_tanh, rough_tanh_fraction
-from statespeech.kernels.simd import load, store
+from statespeech.kernels import inline, kernel
+from statespeech.kernels._numba.simd import load, store
+from statespeech.kernels.maths import TANH_SCALE, float32_tanh_fraction, hold_for_tanh
 from statespeech.speech.front_end import Frames
 from statespeech.speech.model import Tract
 from statespeech.speech.resonance.floats import FLOATS, product, table
@@ -85,6 +85,6 @@ def _activate(x: np.ndarray, bias: np.ndarray, hidden: bool) -> None:
         for column in range(0, x.shape[1], FLOATS):
             value = load(x, t, column) + load(bias, 0, column)
             if hidden:
-                above, below = rough_tanh_fraction(hold_for_tanh(value))
+                above, below = float32_tanh_fraction(hold_for_tanh(value))
                 value = TANH_SCALE * above / below
             store(x, t, column, value)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels.jit import inline, kernel
+from statespeech.kernels import inline, kernel
 from statespeech.speech.resonance.layers import Layers, Size
 from statespeech.speech.resonance.locator import Located
 from statespeech.speech.resonance.poles import Poles

@@ -6,9 +6,8 @@ The kernels work on a vector of successive frames at a time, with a frame in eac
 
 import numpy as np
 
-from statespeech.kernels.jit import inline, kernel
-from statespeech.kernels.memory import aligned
-from statespeech.kernels.simd import LANES, load, splat, store
+from statespeech.kernels import LANES, aligned, inline, kernel
+from statespeech.kernels._numba.simd import load, splat, store
 from statespeech.speech.resonance.floats import FLOATS, zeros
 from statespeech.speech.resonance.spectra import HOP, ORDER, TINY, WIDTH, Spectra, noise_floor
 

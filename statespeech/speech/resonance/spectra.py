@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from statespeech.kernels.jit import kernel
-from statespeech.kernels.memory import page
-from statespeech.kernels.simd import LANES, load, padded, splat, store, total
+from statespeech.kernels import LANES, kernel, padded, page
+from statespeech.kernels._numba.simd import load, splat, store, total
 from statespeech.speech.front_end import mirrored
 from statespeech.speech.resonance.floats import FLOATS, log, product, table, zeros
 

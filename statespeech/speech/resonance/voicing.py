@@ -6,9 +6,8 @@ constants here were set on connected speech, against Praat's pitch, and on burst
 
 import numpy as np
 
-from statespeech.kernels.jit import inline, kernel
-from statespeech.kernels.memory import page
-from statespeech.kernels.simd import load, total
+from statespeech.kernels import inline, kernel, page
+from statespeech.kernels._numba.simd import load, total
 from statespeech.speech.resonance.floats import FLOATS, zeros
 from statespeech.speech.resonance.harmonics import Harmonics
 from statespeech.speech.resonance.locator import Located

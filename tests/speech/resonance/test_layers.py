@@ -4,7 +4,7 @@ import pytest
 from scipy import special
 
 from statespeech import speech
-from statespeech.kernels.simd import load, store
+from statespeech.kernels._numba.simd import load, store
 from statespeech.speech.model_files import model_path
 from statespeech.speech.resonance import floats, locator, poles, refiner, spectra
 from statespeech.speech.resonance.fixed_point import Layer

@@ -1,0 +1,194 @@
+"""A model together with a run's options: the source of the transitions and observations that methods use."""
+
+import copy
+import math
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statespeech.codegen.graph import FIRST_INPUT
+from statespeech.codegen.program import NO_PROGRAM
+from statespeech.discretisation.brownian import bridge
+from statespeech.discretisation.observation import Observation
+from statespeech.discretisation.precision import diffusion_hides_rounding, least_noise
+from statespeech.discretisation.solvers import euler_maruyama, exact_linear, runge_kutta
+from statespeech.discretisation.step_control import SUMS, TOLERANCE, Controller
+from statespeech.discretisation.switches import NO_SWITCHES, switches
+from statespeech.discretisation.transition import Transition, address_of_move
+from statespeech.errors import ModelError
+from statespeech.kernels import block
+from statespeech.kernels.interrupts import SHOULD_STOP
+from statespeech.kernels.random import key_for, settle_seed
+from statespeech.model.model import Model, require_model
+from statespeech.model.series import Series
+
+MOST_STEPS = 1e12
+LEAST_TOLERANCE = 1e-9
+NO_BRIDGE = bridge(0, 0)
+PATIENCE = 2**25  # operations within one interval, about 10 ms, between looks for Ctrl-C
+
+
+def _positive(name: str, value: Any) -> float | None:
+    is_number = isinstance(value, int | float | np.number) and not isinstance(value, np.timedelta64)
+    if value is not None and not (is_number and 0 < value < math.inf):
+        raise ModelError(f"{name} must be a positive number, not {value!r}")
+    return value if value is None else float(value)
+
+
+class Options(NamedTuple):
+    """Those that every verb takes."""
+
+    step: float | None = None
+    tolerance: float | None = None
+    frame: float | None = None
+    seed: int | None = None
+
+
+class Problem:
+    """`series` gives the data's shape and spacing; a run may go on beyond it."""
+
+    rate = 0.0  # if set, the default solver takes this many sub-steps in unit time, whatever it meets
+    most_substeps = 2**62  # in an interval, beyond which it gives up
+
+    def __init__(self, model: Model, series: Series, options: Options) -> None:
+        require_model(model)
+        step, tolerance, frame, seed = options
+        self.model, self.step, self.seed = model, _positive("step", step), settle_seed(seed)
+        self.tolerance = _positive("tolerance", tolerance)
+        if self.tolerance and (self.step or not LEAST_TOLERANCE <= self.tolerance <= 1):
+            raise ModelError(
+                f"tolerance must lie between {LEAST_TOLERANCE:g} and 1, and has no meaning beside step=, "
+                "which fixes the sub-steps"
+            )
+        self.series = series
+        self.equations = equations = model.equations(*series.example())
+        self.size, self.channels = equations.size, equations.channels
+        self.failures: list[BaseException] = []  # what untraced callables raised inside kernels
+        self.calls_python = equations.calls_python
+
+        if self.step and equations.discrete:
+            raise ModelError("step= has no meaning for a Discrete g, which takes one step for each sample")
+        if self.step and (series.t[-1] - series.t[0]) / self.step > MOST_STEPS:
+            raise ModelError(f"step={step} needs more than {MOST_STEPS:.0e} sub-steps to cover t")
+        self.solver: Any = exact_linear if equations.is_linear else runge_kutta
+        if self.step or equations.discrete:
+            self.solver = euler_maruyama
+        self.noises = self.solver.count_normals(equations)  # in each sub-step
+
+        frame = _positive("frame", frame)
+        self.frame = 1.0 if equations.per_sample else frame or series.spacing() or 0.0
+        if not self.frame:
+            raise ModelError(
+                "t is not evenly spaced, so a plain w needs frame=, the time over which each sample is averaged; "
+                "for noise of a fixed size on each sample, use w=PerSample(std)"
+            )
+
+    @property
+    def counts_samples(self) -> bool:
+        """Whether the state or its regime takes one step for each sample, however long the interval."""
+        return self.equations.discrete or bool(self.model.regimes and not self.model.chain.in_unit_time)
+
+    @property
+    def options(self) -> Options:
+        """Those that give the same run again."""
+        return Options(self.step, self.tolerance, self.frame, self.seed)
+
+    @cached_property
+    def variants(self) -> list[Problem]:
+        """The same problem within each of the model's regimes, with random numbers of its own."""
+        variants = [copy.copy(self) for _ in self.model.variants]
+        for index, (variant, model) in enumerate(zip(variants, self.model.variants)):
+            options = self.options._replace(seed=key_for(self.seed, f"regime {index}"))
+            Problem.__init__(variant, model, self.series, options)
+            variant.failures = self.failures
+            if (variant.size, variant.channels) != (self.size, self.channels):
+                raise ModelError(
+                    f"regime {index} has {variant.size} states and {variant.channels} channels, "
+                    f"but regime 0 has {self.size} and {self.channels}"
+                )
+        return variants
+
+    def noise_per_sample(self) -> np.ndarray | None:
+        """Each channel's standard deviation (for `StudentT`, its scale), if it is constant."""
+        w = self.equations.w
+        if self.equations.has_density or w.dtype == object or self.model.regimes:
+            return None
+        return (w if w.ndim == 1 else np.sqrt(np.diag(w))) / math.sqrt(self.frame)
+
+    def steps_per_call(self, noises: int) -> int:
+        """How many sub-steps to take at a time, if they may use about this many noises between them."""
+        single = self.solver is exact_linear or self.equations.discrete
+        return 1 if single else max(1, noises // max(self.noises, 1))
+
+    def transition(self, mode: str, lanes: int, steps_per_call: int, is_random: bool = False) -> Transition:
+        """A transition for one thread's blocks of up to `lanes` columns, in one of `program.MODES`.
+
+        Here and in `observation`, "float32" becomes "exact" unless the noise hides the difference.
+        """
+        if self.model.regimes:
+            raise ModelError("this needs a model without regimes; model.variants has one for each regime")
+        equations, is_default = self.equations, self.solver is runge_kutta
+        mode = "exact" if mode == "float32" and not equations.derived(diffusion_hides_rounding) else mode
+        known = np.zeros(FIRST_INPUT + equations.inputs)
+        solver = self.solver.build(equations, mode, is_random, lanes, known, self.failures)
+        sums, tolerance = np.zeros((self.size, SUMS)), self.tolerance or TOLERANCE
+        motion = equations.derived(runge_kutta.bare_motion) if is_default and not self.rate else 0.0
+        return Transition(
+            address=address_of_move(self.solver.move, solver),
+            solver=solver,
+            known=known,
+            linearised=mode == "linearised",
+            is_random=is_random,
+            adaptive=is_default and not self.rate,
+            noises=self.noises,
+            longest_step=1 / self.rate if is_default and self.rate else self.step or math.inf,
+            fewest_substeps=runge_kutta.fewest_substeps(equations) if is_default else 1,
+            steps_per_call=steps_per_call,
+            controller=Controller(tolerance=tolerance, most_substeps=self.most_substeps, sums=sums, bare_motion=motion),
+            switches=switches(equations, known, self.failures) if is_default else NO_SWITCHES,
+            bridge=bridge(self.noises, lanes) if is_default or self.step else NO_BRIDGE,
+            survived=-1,
+            should_stop=SHOULD_STOP,
+            patience=PATIENCE // (4 * self.size + equations.drift.weights // 8),
+            splits=1,
+        )
+
+    def observation(self, mode: str, lanes: int, has_samples: bool = True) -> Observation:
+        """An observation for one thread's blocks. A simulation has no samples for h to be compared with."""
+        equations, channels, dof = self.equations, self.channels, self.equations.dof
+        floors = equations.derived(least_noise) if mode == "float32" else np.zeros(channels)
+        is_float32 = mode == "float32" and floors.any() and np.isfinite(floors).all()
+        known = np.zeros(FIRST_INPUT + equations.inputs + channels)
+        function = equations.measurement_near_sample if has_samples else equations.measurement
+        size, noise = block(equations.w.size, 1), NO_PROGRAM
+        if equations.w.dtype != object:
+            size[:, 0] = equations.w.ravel()
+        elif not equations.has_density:
+            noise = equations.noise.program("exact", 1, known, self.failures)
+        unit_constant = -math.log(2 * math.pi) / 2
+        if dof < math.inf:
+            unit_constant = math.lgamma((dof + 1) / 2) - math.lgamma(dof / 2) - math.log(dof * math.pi) / 2
+        return Observation(
+            h=function.program("exact" if mode == "float32" else mode, lanes, known, self.failures),
+            float32_h=function.program(mode, lanes, known, self.failures) if is_float32 else NO_PROGRAM,
+            least_noise=floors,
+            noise=noise,
+            known=known,
+            linearised=mode == "linearised",
+            has_density=equations.has_density,
+            diagonal=equations.w.ndim == 1,
+            dof=dof,
+            unit_constant=unit_constant,
+            frame=self.frame,
+            reach=equations.reach,
+            size=size,
+            scratch=block(channels, lanes),
+            y=np.zeros(channels),
+            seen=-1,
+            factor=np.zeros((channels, channels)),
+            scales=np.zeros(channels),
+            constant=0.0,
+            is_regular=True,
+            is_float32=False,
+        )

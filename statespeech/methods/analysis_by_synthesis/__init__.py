@@ -1,0 +1,1 @@
+"""The most probable path, by Richards et al.'s analysis-by-synthesis."""

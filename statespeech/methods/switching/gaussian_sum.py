@@ -1,0 +1,127 @@
+"""The Gaussian method for models with regimes."""
+
+import ctypes
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from statespeech.discretisation.problem import Problem
+from statespeech.errors import ModelError
+from statespeech.kernels._numba.jit import address_of
+from statespeech.kernels._numba.structs import BLOCK_TYPE
+from statespeech.methods.gaussian.ekf import NO_ANCHORS, NO_HISTORY
+from statespeech.methods.gaussian.kalman import Kalman, kalman
+from statespeech.methods.gaussian.rts_smoother import History, history
+from statespeech.methods.switching import mixture
+from statespeech.methods.switching.mixture import Bank, Mixture
+from statespeech.methods.switching.moment_matching import Blend, hypotheses
+from statespeech.methods.switching.smoother import filter_nodes, smooth_nodes, smoother
+from statespeech.methods.switching.trellis import Lattice, Nodes, edges
+from statespeech.model.distributions import require_gaussian
+from statespeech.model.series import Chunk, Series
+from statespeech.protocols import Method
+from statespeech.runtime.driver import drive
+from statespeech.runtime.faults import raise_fault, require_count, require_memory
+from statespeech.runtime.record import Record, record
+
+GAUSSIANS, FEWEST_COMPONENTS = 64, 8  # by default: in all, and for each regime
+
+
+def _bank(problem: Problem, iterations: int, smoothing: bool) -> Bank:
+    filters = [kalman(variant, iterations, smoothing) for variant in problem.variants]
+    kinds = (Kalman._numba_type_, Bank._numba_type_, BLOCK_TYPE, Record._numba_type_, types.int64, History._numba_type_)
+    return Bank(
+        step=address_of(mixture.step, *kinds),
+        filters=np.array([ctypes.addressof(one) for one in filters], np.int64),
+        owners=filters,
+        sample=Series(np.zeros(1), np.zeros((1, problem.channels)), np.zeros((1, problem.equations.inputs))).chunk(
+            0, 1
+        ),
+        fault=0,
+        no_anchors=NO_ANCHORS,
+    )
+
+
+class MixtureRun:
+    def __init__(self, problem: Problem, keep: Collection[str], components: int, iterations: int) -> None:
+        self.problem, self.keep, self.components = problem, keep, components
+        self.lattice: Lattice | None = None
+        size, count = problem.size, len(problem.variants) * components
+        require_memory(count * 3.0 * (size + 2) ** 2, f"filtering with {components:,} components", "use fewer")
+        vectors = dict(zip(("logs", "candidates", "shares", "distances", "within"), np.zeros((5, count))))
+        self.mixture = Mixture(
+            bank=_bank(problem, iterations, smoothing=False),
+            held=hypotheses(record(problem, count, ("cov",))),
+            no_history=NO_HISTORY,
+            laws=np.zeros((count, size, 1 + size)),
+            leaders=np.zeros(count, np.int64),
+            mean=np.zeros(size),
+            **vectors,
+        )
+
+    def record(self, length: int) -> Blend:
+        regimes = len(self.problem.variants)
+        return Blend(common=record(self.problem, length, self.keep, regimes), probabilities=np.empty((length, regimes)))
+
+    def advance(self, chunk: Chunk, record: Blend, offset: int) -> None:
+        chain = self.problem.model.chain
+        matrices, which = chain.transitions(chunk)
+        most = np.count_nonzero(matrices, axis=(1, 2))[which].sum() * self.components if self.lattice else 0
+        piece, evidence = edges(len(which), most), chain.log_evidence(chunk)
+        with np.errstate(divide="ignore"):
+            code = mixture.advance(self.mixture, chunk, np.log(matrices), which, evidence, record, offset, piece)
+        raise_fault(code, self.problem, chunk)
+        if self.lattice:
+            self.lattice.extend(piece)
+
+
+@dataclass(frozen=True)
+class GaussianSum(Method):
+    """Extended Kalman filters for a model with regimes.
+
+    components  How many Gaussians each regime keeps: by default 64 shared among the regimes, and at least 8. With one,
+                this is the interacting-multiple-model filter. With as many as there are histories, it is exact for a
+                linear model, and for a plain HMM it always is.
+    iterations  As for `EKF`.
+    histories   Under `smooth`, the most Gaussians that are followed back through each sample: the most probable ones.
+                By default four times the components, and at least 32.
+    """
+
+    components: int | None = None
+    iterations: int = 1
+    histories: int | None = None
+
+    def __post_init__(self) -> None:
+        given = [name for name in vars(self) if name == "iterations" or getattr(self, name) is not None]
+        vars(self).update({name: require_count(name, getattr(self, name)) for name in given})
+
+    def components_for(self, regimes: int) -> int:
+        return self.components or max(GAUSSIANS // regimes, FEWEST_COMPONENTS)
+
+    def start(self, problem: Problem, keep: Collection[str]) -> MixtureRun:
+        self.require_additive_noise(problem)
+        for variant in problem.model.variants if problem.model.regimes else [problem.model]:
+            require_gaussian(variant.start)
+        if not problem.model.regimes:
+            raise ModelError("GaussianSum is for a model with regimes: use EKF")
+        return MixtureRun(problem, keep, self.components_for(len(problem.variants)), self.iterations)
+
+    def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
+        run = self.start(problem, keep)
+        lattice = run.lattice = Lattice(len(problem.variants))
+        blended = drive(run, series)
+        lattice.close(run.mixture.held.weights)
+        if blended.common.std.any():  # a state that is known exactly, as in a plain HMM, is already smoothed
+            histories = self.histories or 4 * max(run.components, FEWEST_COMPONENTS)
+            self._smooth_states(problem, series, lattice.likely_nodes(histories), blended.common)
+        return blended.results() | {"regime_probabilities": lattice.probabilities(), "best_regimes": lattice.best()}
+
+    def _smooth_states(self, problem: Problem, series: Series, nodes: Nodes, result: Record) -> None:
+        count, size, chunk = len(nodes.regimes), problem.size, series.chunk(0, len(series.t))
+        filtered = record(problem, count, (), extra=3 * size**2)
+        tools, bank = smoother(nodes, history(count, size), size), _bank(problem, self.iterations, smoothing=True)
+        raise_fault(filter_nodes(tools, bank, chunk, filtered), problem, chunk)
+        smooth_nodes(tools, result)

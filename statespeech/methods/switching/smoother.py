@@ -1,0 +1,227 @@
+"""The Gaussian-sum smoother: a Rauch–Tung–Striebel pass back through the likely nodes of the filter's lattice.
+
+As in Kim (1994), each node's smoothed law goes back to its parents. Where parents were merged, what later samples did
+to the merged law is taken as their Gaussian likelihood, and each parent is conditioned on that. With no merging, it is
+exact for a linear model.
+
+A node's state is law @ (1, z), as in `History`. Given all the samples and one history of regimes, z is Gaussian. Over
+the histories, `between` sums (1, its mean) times its transpose, and `within` its covariance, each times their chance.
+"""
+
+import numpy as np
+
+from statespeech.kernels import Matrices, Matrix, Struct, block, inline, inner, kernel, page, rows_of, struct, view
+from statespeech.kernels._numba.memory import call
+from statespeech.kernels.blocks import add_congruent, add_gram, add_scaled, copy, copy_transposed, fill, multiply
+from statespeech.kernels.gaussian import cholesky, solve_lower_rows
+from statespeech.methods.gaussian.rts_smoother import History
+from statespeech.methods.switching.mixture import Bank
+from statespeech.methods.switching.trellis import Nodes
+from statespeech.model.series import Chunk, copy_sample
+from statespeech.runtime.faults import FINE, fault
+from statespeech.runtime.record import Record
+
+FINEST = 1e-12  # the least share of a merged law's variance that later samples may leave
+
+
+@struct
+class Smoother(Struct):
+    nodes: Nodes
+    past: History  # a row for each node
+    between: Matrices  # for the nodes of two samples, which take turns
+    within: Matrices
+    merged: Matrix  # [mean | factor] of a node's parents
+    factor: Matrix
+    earlier: Matrices  # `between` and `within` for the merged law's z, and the latter's factor
+    affine: Matrix  # a map from one (1, z) to another
+    scratch: Matrices
+
+
+def smoother(nodes: Nodes, past: History, size: int) -> Smoother:
+    most = 2 * int(np.diff(nodes.firsts).max())
+    return Smoother(
+        nodes=nodes,
+        past=past,
+        between=block(most, 1 + size, 1 + size),
+        within=block(most, size, size),
+        merged=np.zeros((size, 1 + size)),
+        factor=block(size, size),
+        earlier=block(3, 1 + size, 1 + size),
+        affine=np.eye(1 + size),
+        scratch=block(7, 1 + size, 1 + size),
+    )
+
+
+@inner
+def _centre(law: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
+    """The same law, about the mean in the origin's column 0."""
+    for i in range(len(law)):
+        for j in range(law.shape[1]):
+            out[i, j] = law[i, j] - (0.0 if j else origin[i, 0])
+
+
+@inner
+def _merge(smoother: Smoother, node: int) -> None:
+    """Match the moments of a node's parents."""
+    nodes, laws, merged, factor = smoother.nodes, smoother.past.laws, smoother.merged, smoother.factor
+    size, first, end = len(merged), nodes.edges[node], nodes.edges[node + 1]
+    leader, centred = page(laws, nodes.parents[first]), rows_of(page(smoother.scratch, 0), 0, size)
+    for i in range(size):
+        merged[i, 0] = leader[i, 0]  # a component on which all agree then stays exact
+        for edge in range(first, end):
+            merged[i, 0] += nodes.shares[edge] * (laws[nodes.parents[edge], i, 0] - leader[i, 0])
+    fill(factor, 0.0, size)
+    for edge in range(first, end if end > first + 1 else first):
+        _centre(page(laws, nodes.parents[edge]), merged, centred)
+        add_gram(centred, 1 + size, nodes.shares[edge], factor, smoother.scratch)
+    cholesky(factor, factor)
+    for i in range(size):
+        for j in range(size):
+            merged[i, 1 + j] = factor[i, j] if end > first + 1 else leader[i, 1 + j]
+
+
+@kernel
+def filter_nodes(smoother: Smoother, bank: Bank, chunk: Chunk, record: Record) -> int:
+    """Filter again along the nodes alone, and keep each one's law and link. The record has a row for each."""
+    nodes = smoother.nodes
+    for row in range(len(chunk.t)):
+        copy_sample(chunk, row, bank.sample, 0)
+        for node in range(nodes.firsts[row], nodes.firsts[row + 1]):
+            if row:
+                _merge(smoother, node)
+            call(bank.step, (bank.filters[nodes.regimes[node]], bank, smoother.merged, record, node, smoother.past))
+            if bank.fault:
+                return fault(bank.fault, row)
+    return FINE
+
+
+@inline
+def _slot(smoother: Smoother, row: int, node: int) -> int:
+    return node - smoother.nodes.firsts[row] + row % 2 * (len(smoother.within) // 2)
+
+
+@inner
+def _write_law(smoother: Smoother, row: int, record: Record) -> None:
+    """The moments of the mixture of a sample's nodes."""
+    nodes, laws, cov, scratch = smoother.nodes, smoother.past.laws, smoother.factor, smoother.scratch
+    size, mean, first = len(cov), view(record.mean, row * len(cov), len(cov), 1), nodes.firsts[row]
+    centred = rows_of(page(scratch, 0), 0, size)
+    for i in range(size):
+        mean[i, 0] = laws[first, i, 0]
+        for node in range(first, nodes.firsts[row + 1]):
+            between = page(smoother.between, _slot(smoother, row, node))
+            mean[i, 0] += between[0, 0] * (laws[node, i, 0] - laws[first, i, 0])
+            for j in range(1, 1 + size):
+                mean[i, 0] += laws[node, i, j] * between[0, j]
+    fill(cov, 0.0, size)
+    for node in range(first, nodes.firsts[row + 1]):
+        slot = _slot(smoother, row, node)
+        _centre(page(laws, node), mean, centred)
+        add_congruent(centred, page(smoother.between, slot), 1.0, cov, scratch)
+        add_congruent(view(centred, 1, size, centred.shape[1]), page(smoother.within, slot), 1.0, cov, scratch)
+    for i in range(size):
+        record.std[row, i] = max(cov[i, i], 0.0) ** 0.5
+        for j in range(record.cov.shape[1]):
+            record.cov[row, i, j] = cov[max(i, j), min(i, j)]
+
+
+@inner
+def _follow_link(smoother: Smoother, node: int, slot: int) -> None:
+    """Fill `earlier` with the sums for the z from before a node's step."""
+    link, affine, scratch = page(smoother.past.links, node), smoother.affine, smoother.scratch
+    size, mass = len(link), smoother.between[slot, 0, 0]
+    between, within = page(smoother.earlier, 0), rows_of(page(smoother.earlier, 1), 0, size)
+    for i in range(size):
+        for j in range(1 + size):
+            affine[1 + i, j] = link[i, j]
+    fill(between, 0.0, 1 + size)
+    fill(within, 0.0, size)
+    add_congruent(affine, page(smoother.between, slot), 1.0, between, scratch)
+    add_congruent(view(link, 1, size, link.shape[1]), page(smoother.within, slot), 1.0, within, scratch)
+    add_gram(view(link, 1 + size, size, link.shape[1]), size, mass, within, scratch)
+
+
+@inner
+def _condition_parent(smoother: Smoother, parent: int, share: float, mass: float, slot: int) -> None:
+    """Add to a parent's sums what one merged child, of this mass, makes of it.
+
+    The merged z is μ + M z for the parent's z. Later samples took it from N(0, I) to N(a, U Uᵀ). With [q | Q] = U⁻¹
+    [μ | M], they take the parent's z to the precision I + QᵀQ - MᵀM, and to its inverse times Qᵀ (U⁻¹ a - q) + Mᵀ μ.
+    """
+    size, scratch, affine = len(smoother.merged), smoother.scratch, smoother.affine
+    plain, sharp = rows_of(page(scratch, 0), 0, size), rows_of(page(scratch, 3), 0, size)
+    root, products = rows_of(page(smoother.earlier, 2), 0, size), page(scratch, 4)
+    _centre(page(smoother.past.laws, parent), smoother.merged, plain)
+    solve_lower_rows(smoother.factor, plain, 1 + size)
+    copy(plain, sharp, 1 + size)
+    solve_lower_rows(root, sharp, 1 + size)
+    fill(products, 0.0, 1 + size)
+    for rows, sign in ((sharp, 1.0), (plain, -1.0)):
+        copy_transposed(rows, page(scratch, 5), 1 + size)
+        add_gram(page(scratch, 5), size, sign, products, scratch)
+    precision, inverse = rows_of(page(scratch, 5), 0, size), rows_of(page(scratch, 6), 0, size)
+    for i in range(size):
+        for j in range(size):
+            precision[i, j], inverse[i, j] = products[1 + i, 1 + j] + (i == j), i == j
+    cholesky(precision, precision)
+    solve_lower_rows(precision, inverse, size)
+    copy_transposed(inverse, precision, size)
+    cov = inverse
+    fill(cov, 0.0, size)
+    add_gram(precision, size, 1.0, cov, scratch)
+    add_scaled(cov, share * mass, page(smoother.within, slot), size)
+
+    # The new mean is affine in U⁻¹ a, whose sums `earlier` now holds.
+    for i in range(size):
+        plain[i, 0] = -products[1 + i, 0]
+        for j in range(size):
+            plain[i, 1 + j] = sharp[j, 1 + i]
+    multiply(cov, plain, sharp, 1 + size)
+    for i in range(size):
+        for j in range(1 + size):
+            affine[1 + i, j] = sharp[i, j]
+    add_congruent(affine, page(smoother.earlier, 0), share, page(smoother.between, slot), scratch)
+
+
+@inner
+def _whiten_earlier(smoother: Smoother, mass: float) -> None:
+    """Find U, and turn the sums of a into those of U⁻¹ a."""
+    earlier, size, turned = smoother.earlier, len(smoother.merged), page(smoother.scratch, 0)
+    root = rows_of(page(earlier, 2), 0, size)
+    for i in range(size):
+        for j in range(size):
+            root[i, j] = earlier[1, i, j] / mass + FINEST * (i == j)
+    cholesky(root, root)
+    solve_lower_rows(root, rows_of(page(earlier, 0), 1, size), 1 + size)
+    copy_transposed(page(earlier, 0), turned, 1 + size)
+    solve_lower_rows(root, rows_of(turned, 1, size), 1 + size)
+    copy(turned, page(earlier, 0), 1 + size)
+
+
+@kernel
+def smooth_nodes(smoother: Smoother, record: Record) -> None:
+    """Replace the record's moments by those given all the samples."""
+    nodes, size, last = smoother.nodes, len(smoother.merged), len(record.mean) - 1
+    for node in range(nodes.firsts[last], nodes.firsts[last + 1]):
+        slot = _slot(smoother, last, node)
+        smoother.between[slot, 0, 0] = nodes.weights[node - nodes.firsts[last]]
+        for i in range(size):
+            smoother.within[slot, i, i] = smoother.between[slot, 0, 0]
+    for row in range(last, -1, -1):
+        _write_law(smoother, row, record)
+        for node in range(nodes.firsts[row], nodes.firsts[row + 1] if row else 0):
+            slot, first, end = _slot(smoother, row, node), nodes.edges[node], nodes.edges[node + 1]
+            mass = smoother.between[slot, 0, 0]
+            _follow_link(smoother, node, slot)
+            fill(page(smoother.between, slot), 0.0, 1 + size)
+            fill(page(smoother.within, slot), 0.0, size)
+            if end == first + 1:
+                slot = _slot(smoother, row - 1, nodes.parents[first])
+                add_scaled(page(smoother.earlier, 0), 1.0, page(smoother.between, slot), 1 + size)
+                add_scaled(page(smoother.earlier, 1), 1.0, page(smoother.within, slot), size)
+            elif mass > 0:
+                _merge(smoother, node)
+                _whiten_earlier(smoother, mass)
+                for edge in range(first, end):
+                    parent = nodes.parents[edge]
+                    _condition_parent(smoother, parent, nodes.shares[edge], mass, _slot(smoother, row - 1, parent))

@@ -1,0 +1,185 @@
+"""The histories of regimes that a filter entertained, as a graph that can be followed backward.
+
+A node stands for the histories up to one sample that the filter no longer tells apart. An edge leads to it from a node
+of the sample before, and carries the share of its weight that came that way. A history's probability, given all the
+samples, is then the last node's weight times the shares along it.
+"""
+
+import math
+
+import numpy as np
+
+from statespeech.kernels import Integers, Matrix, Struct, Vector, inner, kernel, struct
+from statespeech.runtime.faults import require_memory
+
+NEGLIGIBLE = 1e-7  # the probability of a node or an edge, given all the samples
+
+
+@struct
+class Edges(Struct):
+    counts: Integers  # for each sample; the other arrays have one sample's edges after another's
+    parents: Integers
+    children: Integers
+    regimes: Integers  # the child's
+    shares: Vector
+
+
+@struct
+class Nodes(Struct):
+    """Part of a lattice, with one sample's nodes after another's, and one node's edges after another's."""
+
+    firsts: Integers  # each sample's first node, and then their number
+    regimes: Integers
+    edges: Integers  # each node's first edge, and then their number
+    parents: Integers
+    shares: Vector
+    weights: Vector  # of the last sample's nodes
+
+
+def edges(samples: int, most: int) -> Edges:
+    parents, children, regimes = np.empty((3, most), np.int64)
+    counts, shares = np.zeros(samples, np.int64), np.empty(most)
+    return Edges(counts=counts, parents=parents, children=children, regimes=regimes, shares=shares)
+
+
+@kernel
+def _spread_backward(edges: Edges, masses: Matrix, probabilities: Matrix) -> None:
+    """masses[0] starts as the weights of the last nodes."""
+    end, later = len(edges.shares), 0
+    for row in range(len(edges.counts) - 1, -1, -1):
+        start = end - edges.counts[row]
+        for edge in range(start, end):
+            mass = masses[later, edges.children[edge]] * edges.shares[edge]
+            masses[1 - later, edges.parents[edge]] += mass
+            probabilities[row, edges.regimes[edge]] += mass
+        for edge in range(start, end):
+            masses[later, edges.children[edge]] = 0.0
+        end, later = start, 1 - later
+
+
+@kernel
+def _score_forward(edges: Edges, best: Vector, chosen: Vector) -> None:
+    """Viterbi's recursion. Leaves the last nodes' scores in `best`, and marks each node's best edge in `chosen`."""
+    start = 0
+    for count in edges.counts:
+        for edge in range(start, start + count):
+            chosen[edge] = (best[edges.parents[edge]] if start else 0.0) + math.log(edges.shares[edge])
+        for edge in range(start, start + count):
+            best[edges.children[edge]] = -math.inf
+        for edge in range(start, start + count):
+            best[edges.children[edge]] = max(best[edges.children[edge]], chosen[edge])
+        for edge in range(start, start + count):
+            chosen[edge] = chosen[edge] == best[edges.children[edge]]
+        start += count
+
+
+@kernel
+def _trace_back(edges: Edges, chosen: Vector, node: int, regimes: Integers) -> None:
+    """Follow the chosen edges back from the last `node`."""
+    end = len(edges.shares)
+    for row in range(len(edges.counts) - 1, -1, -1):
+        start = edge = end - edges.counts[row]
+        while edge < end - 1 and not (edges.children[edge] == node and chosen[edge]):
+            edge += 1
+        end, node, regimes[row] = start, edges.parents[edge], edges.regimes[edge]
+
+
+@inner
+def _keep_heaviest(masses: np.ndarray, is_needed: np.ndarray, most: int) -> None:
+    """Leave at most so many masses above zero, among them all that are needed."""
+    least, count = NEGLIGIBLE / 1.5, most + 1
+    while count > most:
+        least, count = 1.5 * least, 0
+        for node in range(len(masses)):
+            count += masses[node] > least or is_needed[node] > 0
+    for node in range(len(masses)):
+        masses[node] = masses[node] if masses[node] > least or is_needed[node] else 0.0
+
+
+@kernel
+def _mark_likely(edges: Edges, work: Matrix, most: int, is_kept: Vector) -> None:
+    """A node that is kept always keeps its best edge. work[0] starts as the weights of the last nodes."""
+    later, earlier, best, is_needed = work[0], work[1], work[2], work[3]
+    is_needed[np.argmax(later)], end = 1.0, len(edges.shares)
+    _keep_heaviest(later, is_needed, most)
+    for row in range(len(edges.counts) - 1, -1, -1):
+        start = end - edges.counts[row]
+        for node in range(len(later)):
+            earlier[node], best[node], is_needed[node] = 0.0, -1.0, 0.0
+        for edge in range(start, end):
+            child = edges.children[edge]
+            earlier[edges.parents[edge]] += later[child] * edges.shares[edge]
+            if later[child] and (best[child] < 0 or edges.shares[edge] > edges.shares[int(best[child])]):
+                best[child] = edge
+        for node in range(len(later)):
+            if later[node]:
+                is_kept[int(best[node])] = is_needed[edges.parents[int(best[node])]] = 1.0
+        _keep_heaviest(earlier, is_needed, most)
+        for edge in range(start, end):
+            if earlier[edges.parents[edge]] and later[edges.children[edge]] * edges.shares[edge] > NEGLIGIBLE:
+                is_kept[edge] = 1.0
+        total = 0.0
+        for node in range(len(later)):
+            earlier[node] = 0.0
+        for edge in range(start, end):
+            flow = is_kept[edge] * later[edges.children[edge]] * edges.shares[edge]
+            earlier[edges.parents[edge]] += flow
+            total += flow
+        for node in range(len(later)):
+            later[node] = max(earlier[node] / total, 1e-300 * is_needed[node])
+        end = start
+
+
+class Lattice:
+    def __init__(self, regimes: int) -> None:
+        self.regimes, self.size = regimes, 0
+        self.pieces: list[dict[str, np.ndarray]] = []
+
+    def extend(self, piece: Edges) -> None:
+        used = int(piece.counts.sum())
+        self.pieces.append({name: getattr(piece, name)[:used].copy() for name in Edges._arrays})
+        self.size += used
+        require_memory(5 * self.size, "smoothing the regimes of so many samples", "split the data, or use filter")
+
+    def close(self, weights: np.ndarray) -> None:
+        """End with these weights on the last sample's nodes."""
+        self.edges = Edges(**{name: np.concatenate([piece[name] for piece in self.pieces]) for name in Edges._arrays})
+        self.weights, self.length, self.pieces = weights, len(self.edges.counts), []
+        self.width = max(len(weights), self.edges.children.max() + 1)
+
+    def probabilities(self) -> np.ndarray:
+        """(T, K): of each regime, given all the samples."""
+        masses, probabilities = np.zeros((2, self.width)), np.zeros((self.length, self.regimes))
+        masses[0, : len(self.weights)] = self.weights
+        _spread_backward(self.edges, masses, probabilities)
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
+
+    def best(self) -> np.ndarray:
+        """(T,): the most probable history."""
+        scores, chosen, regimes = np.zeros(self.width), np.empty(self.size), np.empty(self.length, np.int64)
+        _score_forward(self.edges, scores, chosen)
+        with np.errstate(divide="ignore"):
+            last = int(np.argmax(scores[: len(self.weights)] + np.log(self.weights)))
+        _trace_back(self.edges, chosen, last, regimes)
+        return regimes
+
+    def likely_nodes(self, most: int) -> Nodes:
+        """At most so many for each sample, with the edges between them."""
+        whole, masses, is_kept = self.edges, np.zeros((4, self.width)), np.zeros(self.size)
+        masses[0, : len(self.weights)] = self.weights
+        _mark_likely(whole, masses, most, is_kept)
+        kept = np.flatnonzero(is_kept)
+        rows = np.searchsorted(np.cumsum(whole.counts), kept, "right")
+        names, edges, owners = np.unique(
+            rows * self.width + whole.children[kept], return_index=True, return_inverse=True
+        )
+        firsts = np.searchsorted(names, np.arange(self.length + 1) * self.width)
+        weights = self.weights[names[firsts[-2] :] % self.width]
+        return Nodes(
+            firsts=firsts,
+            regimes=whole.regimes[kept[edges]],
+            edges=np.append(edges, len(kept)),
+            parents=np.searchsorted(names, (rows - 1) * self.width + whole.parents[kept]),
+            shares=whole.shares[kept] / np.bincount(owners, whole.shares[kept])[owners],
+            weights=weights / weights.sum(),
+        )

@@ -1,0 +1,1 @@
+"""A model's functions as expressions, and what those show of its structure."""

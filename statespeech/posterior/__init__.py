@@ -1,0 +1,1 @@
+"""What is read from a law: expectations, marginals and diagnostics."""

@@ -1,0 +1,63 @@
+"""What made a result. One seed gives one result, so whatever was too large to keep can be worked out again."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from statespeech.discretisation.problem import Options, Problem
+from statespeech.errors import ModelError
+from statespeech.methods.points import PointMethod, window_length
+from statespeech.model.model import Model
+from statespeech.model.series import Series
+from statespeech.protocols import Method
+
+
+def show(readers: Sequence[Any], fields: dict[str, Any]) -> None:
+    """Show readers (see `functionals`) the law that these fields of a result hold."""
+    points, weights = fields.get("particles"), fields.get("weights")
+    for reader in readers:
+        if points is None or weights is None:
+            reader.from_gaussian(fields["mean"], fields["std"], fields["cov"])
+            continue
+        length = window_length(*points.shape[1:])
+        for start in range(0, len(points), length):
+            rows = slice(start, start + length)
+            reader(rows, points[rows], weights[rows])
+
+
+@dataclass(frozen=True)
+class RunSpecification:
+    verb: str
+    method: Method
+    model: Model
+    series: Series
+    options: Options
+
+    def problem(self) -> Problem:
+        return Problem(self.model, self.series, self.options)
+
+    def run(self, problem: Problem, keep: Collection[str], readers: Sequence[Any]) -> dict[str, Any]:
+        """The fields of the result. The readers see its law, which for a filter is never all in memory at once."""
+        estimate = getattr(self.method, self.verb)
+        if not readers:
+            return estimate(problem, self.series, keep)
+        if isinstance(self.method, PointMethod) and self.verb == "filter" and "particles" not in keep:
+            return estimate(problem, self.series, keep, lambda *law: [reader(*law) for reader in readers])
+        fields = estimate(problem, self.series, (*keep, "cov", "particles"))
+        if self.model.regimes and fields.get("particles") is None:
+            raise ModelError("with regimes this method gives only the law's moments: use KushnerStratonovich or Zakai")
+        show(readers, fields)
+        return fields if "cov" in keep else fields | {"cov": None}
+
+    def repeat(self, reader: Any, mean: np.ndarray) -> None:
+        if not np.array_equal(self.run(self.problem(), (), [reader])["mean"], mean):
+            raise ModelError(
+                "this result did not keep its whole law, and running it again gives another mean: "
+                'the mean or a callable has been changed. Pass keep=("cov", "particles") to keep the law'
+            )
+
+    def paths(self, count: int, seed: int | None, mean: np.ndarray) -> np.ndarray:
+        problem = Problem(self.model, self.series, self.options._replace(seed=seed))
+        return self.method.paths(problem, self.series, count, mean)

@@ -1,0 +1,1 @@
+"""Sample paths of the state and of its observations: Ramsay's eqs. 3 and 4."""

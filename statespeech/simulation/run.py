@@ -1,0 +1,116 @@
+"""Sample paths of the state and of its observations: Ramsay's eqs. 3 and 4."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+
+from statespeech.codegen.graph import Reads, reads_of
+from statespeech.codegen.program import NO_PROGRAM
+from statespeech.codegen.user_function import UserFunction
+from statespeech.discretisation.problem import Problem
+from statespeech.discretisation.solvers import euler_maruyama, runge_kutta
+from statespeech.errors import ModelError
+from statespeech.kernels import LANES, block
+from statespeech.kernels.blocks import BLOCK
+from statespeech.kernels.random import generator_for, key_for, normals
+from statespeech.kernels.team import available_threads, members, run_together
+from statespeech.model.series import Chunk
+from statespeech.model.spares import Loan
+from statespeech.runtime.faults import FINE, raise_fault, require_memory
+from statespeech.simulation.kernel import FEWEST_ADAPTIVE_LANES, Paths, Walker, walk
+
+SECONDS_PER_CALL = 0.1  # blocks are taken a few at a time, so that Ctrl-C also works on very many paths
+
+
+class Simulation:
+    """A run that draws `count` independent paths, with their samples if it `observes`."""
+
+    def __init__(self, problem: Problem, count: int, observes: bool) -> None:
+        self.problem, self.count, equations = problem, count, problem.equations
+        self.sampler = None
+        if observes and equations.has_density and equations.law.sample:
+            self.sampler = UserFunction("the Density's sample", equations.law.sample, ("hx", "t", "rng"))
+        self.measured = len(equations.h) if self.sampler or (observes and not equations.has_density) else 0
+        self.rng = generator_for(problem.seed, "simulation")
+
+        require_memory(2.0 * count * problem.size, f"simulating {count:,} paths", "ask for fewer")
+        fewest = FEWEST_ADAPTIVE_LANES if problem.solver is runge_kutta else 1
+        blocks, lanes = -(-count // BLOCK), max(min(count, BLOCK), fewest)
+        team = 1 if blocks < 8 or problem.calls_python else min(available_threads(), blocks // 4)
+        kind = Simulation, blocks, lanes, team, self.measured
+        self.loan = Loan(problem, kind, lambda: self._equip(blocks, lanes, team))
+        self.walkers: list[Walker] = self.loan.tools
+        starts = problem.model.start.sample(blocks * lanes, self.rng)
+        self.walkers[0].blocks[:, :, :lanes] = starts.reshape(blocks, lanes, -1).transpose(0, 2, 1)
+        keys = key_for(problem.seed, "simulated state"), key_for(problem.seed, "simulated observation")
+        for walker in self.walkers:
+            walker.motion.key, walker.noise.key = keys
+            walker.transition.bridge.key = ~keys[0]
+
+    def _equip(self, blocks: int, lanes: int, team: int) -> list[Walker]:
+        problem, equations = self.problem, self.problem.equations
+        steps_per_call = max(max(2048 // lanes, 16) // max(problem.noises, 1), 1)
+        states, progress = block(blocks, problem.size, lanes + 1), np.zeros((blocks, 4))
+        mode = "float32" if lanes > LANES else "exact"
+        transitions: list[Any] = [problem.transition(mode, lanes, steps_per_call, is_random=True) for _ in range(team)]
+        strides = (
+            problem.solver is euler_maruyama
+            and transitions[0].solver.repeats
+            and lanes <= LANES
+            and not equations.inputs
+        )
+        reads = reads_of([*equations.h, *equations.w.flat])
+        return [
+            Walker(
+                member=member,
+                transition=transition,
+                step=transition.solver.step if strides else NO_PROGRAM,
+                observation=problem.observation(mode, BLOCK, has_samples=False),
+                motion=normals(0, steps_per_call * problem.noises * lanes, reads_ahead=True),
+                noise=normals(0, self.measured * BLOCK, reads_ahead=True),
+                blocks=states,
+                progress=progress,
+                waiting=block(problem.size, BLOCK + LANES),
+                timeless=not (self.measured and reads & (Reads.TIME | Reads.KNOWN)),
+                hx=block(self.measured, BLOCK + LANES),
+                backup=block(problem.size, lanes),
+            )
+            for member, transition in zip(members(team), transitions)
+        ]
+
+    def record(self, length: int) -> Paths:
+        size, request = self.problem.size, f"keeping {self.count:,} paths at {length:,} times"
+        require_memory(float(self.count) * length * (size + self.measured), request, "ask for fewer, and set step=")
+        self.samples = np.empty((self.count, length, self.problem.channels if self.sampler else 0))
+        return Paths(states=np.empty((size, length, self.count)), samples=np.empty((self.measured, length, self.count)))
+
+    def advance(self, chunk: Chunk, record: Paths, offset: int) -> None:
+        rows, dof = slice(offset, offset + len(chunk.t)), self.problem.equations.dof
+        if dof < math.inf:  # Student's t is a normal draw times this, which the kernel finds in y
+            spreads = self.rng.chisquare(dof, (len(chunk.t), self.count, self.measured))
+            record.y[:, rows] = np.sqrt(dof / spreads).transpose(1, 0, 2)
+        blocks, first, group = -(-self.count // BLOCK), 0, len(self.walkers)
+        if chunk.index and len(chunk.t) > 1:  # the driver has already fitted this chunk to the clock
+            group = blocks
+        while first < blocks:
+            end, began = min(first + group, blocks), time.perf_counter()
+            codes = run_together(walk, self.walkers, chunk, record, offset, first, end)
+            raise_fault(min(filter(None, codes), default=FINE), self.problem, chunk)
+            first, group = end, group * (8 if time.perf_counter() - began < SECONDS_PER_CALL / 4 else 1)
+        if self.sampler:
+            self._draw_samples(self.sampler, chunk, record.y[:, rows], self.samples[:, rows])
+
+    def _draw_samples(self, sampler: UserFunction, chunk: Chunk, hx: np.ndarray, out: np.ndarray) -> None:
+        for row, (t, u) in enumerate(zip(chunk.t, chunk.inputs)):
+            for path in range(self.count):
+                y = sampler({"hx": hx[path, row], "t": t, "rng": self.rng, "u": u, "p": self.problem.equations.p})
+                if y.size != out.shape[2] or not np.isfinite(y).all():
+                    raise ModelError(
+                        f"the Density's sample must give {out.shape[2]} finite values, not {y} at t = {t:g}"
+                    )
+                out[path, row] = y.ravel()
+
+    def observations(self, record: Paths) -> np.ndarray | None:
+        return self.samples if self.sampler else record.y if self.measured else None
