@@ -18,6 +18,7 @@ from statespeech.model.mlp import MLP
 from statespeech.model.model import Model
 from statespeech.model.noise import Density, PerSample, StudentT
 from statespeech.model.regimes import Regimes
+from statespeech.protocols import Method, Proposal, Solver, Step
 from statespeech.results import Posterior, Prior, Trajectories
 from statespeech.streaming.online import Estimate, Online
 from statespeech.streaming.simulator import Simulator
@@ -40,6 +41,7 @@ __all__ = [
     "Independent",
     "KushnerStratonovich",
     "LiuWest",
+    "Method",
     "Mixture",
     "Model",
     "ModelError",
@@ -48,9 +50,12 @@ __all__ = [
     "PerSample",
     "Posterior",
     "Prior",
+    "Proposal",
     "Regimes",
     "Samples",
     "Simulator",
+    "Solver",
+    "Step",
     "StudentT",
     "Trajectories",
     "Uniform",

@@ -13,7 +13,8 @@ from statespeech.methods.points import PointMethod
 from statespeech.posterior.diagnostics import error_shares, model_misfits, particle_misfits, total_error
 from statespeech.posterior.expectations import Expectation
 from statespeech.posterior.marginals import Marginal, Quantiles
-from statespeech.posterior.specification import RunSpecification, show
+from statespeech.posterior.specification import RunSpecification, require_whole_law, show
+from statespeech.runtime.estimator import Estimator
 from statespeech.runtime.faults import require_count
 
 MOST_MISFITS = 4  # in a summary
@@ -60,7 +61,7 @@ class Posterior:
     std: np.ndarray  # (T, d)
     cov: Any  # (T, d, d)
     log_likelihoods: np.ndarray  # (T,): of each sample given the earlier ones
-    innovations: np.ndarray  # (T, m): y minus its prediction from the earlier samples; NaN where y is
+    innovations: Any  # (T, m): y minus its prediction from the earlier samples; NaN where y is
     whitened_innovations: Any  # (T, m): independent standard normals, if the model is right
     ess: Any = None  # (T,): the particles' effective sample size
     mc_error: Any = None  # (T, d): the Monte Carlo standard error of the particles' mean
@@ -110,11 +111,11 @@ class Posterior:
 
     def quantile(self, levels: ArrayLike) -> np.ndarray:
         """Each component's quantiles: (T, d) for one level between 0 and 1, or (levels, T, d)."""
-        return self._read(Quantiles(len(self.t), self.mean.shape[1], levels, self.method.on_lattice))
+        return self._read(Quantiles(len(self.t), self.mean.shape[1], levels, self._is_on_lattice))
 
     def density(self, x: ArrayLike, state: int = 0) -> np.ndarray:
         """(T, n): the marginal density of one component, at the increasing values x (n,)."""
-        return self._read(Marginal(len(self.t), self.mean.shape[1], x, state, self.method.on_lattice))
+        return self._read(Marginal(len(self.t), self.mean.shape[1], x, state, self._is_on_lattice))
 
     def sample(self, paths: int = 1, *, seed: int | None = None) -> np.ndarray:
         """(paths, T, d): draws of the whole path. Even from a filter's result, they are given all the samples."""
@@ -131,6 +132,10 @@ class Posterior:
 
         return draw_law(self, truth, states, density, axes)
 
+    @property
+    def _is_on_lattice(self) -> bool:
+        return isinstance(self.method, Estimator) and self.method.on_lattice
+
     def _specification(self) -> RunSpecification:
         if self.specification is None:
             raise ModelError(
@@ -141,6 +146,7 @@ class Posterior:
 
     def _read(self, reader: Any, needs_cov: bool = False) -> np.ndarray:
         """A law that was not kept is made again, a few samples at a time."""
+        require_whole_law(self.method)
         is_gaussian = self.regime_probabilities is None and not isinstance(self.method, PointMethod)
         law = self.particles if not is_gaussian else self.cov if needs_cov else self.std
         if law is None:

@@ -4,7 +4,8 @@ All take these options:
 
 step       Use Euler–Maruyama, with the fewest equal sub-steps no longer than this. By default the transition is exact
            for a linear model, and otherwise takes as many higher-order sub-steps as the model needs.
-tolerance  The relative error that those may have, 0.01 by default.
+solver     A `Solver` to take those fixed sub-steps in place of Euler–Maruyama.
+tolerance  The relative error that the default sub-steps may have, 0.01 by default.
 frame      The time over which each sample is averaged, for a plain w. By default, the spacing of an even t.
 inputs     Known data (T, k), which callables get as `u`. Each row holds from its time until the next.
 seed       One seed gives one result, whatever the threads. Without it a fresh one is drawn, and kept in the result.
@@ -26,15 +27,16 @@ from numpy.typing import ArrayLike
 
 from statespeech.discretisation.problem import Options, Problem
 from statespeech.errors import ModelError
-from statespeech.methods.switching.choice import method_for
+from statespeech.methods.choice import estimator_for
 from statespeech.model.model import Model
 from statespeech.model.series import Series, check_series, require_observations
 from statespeech.posterior.expectations import Expectation, Spread
 from statespeech.posterior.marginals import Quantiles
 from statespeech.posterior.specification import RunSpecification
-from statespeech.protocols import Method
+from statespeech.protocols import Method, Solver
 from statespeech.results import Posterior, Prior, Trajectories
 from statespeech.runtime.driver import drive
+from statespeech.runtime.estimator import Estimator
 from statespeech.runtime.faults import require_count
 from statespeech.simulation.switching import simulation
 
@@ -48,6 +50,7 @@ def simulate(
     paths: int | None = None,
     *,
     step: float | None = None,
+    solver: Solver | None = None,
     tolerance: float | None = None,
     frame: float | None = None,
     inputs: ArrayLike | None = None,
@@ -59,7 +62,7 @@ def simulate(
     With `observe=False` the states are the same, and y is None, which saves its time and memory.
     """
     series = check_series(t, inputs=inputs)
-    problem = Problem(model, series, Options(step, tolerance, frame, seed))
+    problem = Problem(model, series, Options(step, tolerance, frame, seed, solver))
     run = simulation(problem, 1 if paths is None else require_count("paths", paths), observe)
     return trajectories(run, drive(run, series), series.t, 0 if paths is None else slice(None))
 
@@ -118,7 +121,7 @@ def _estimate(
     problem.equations.require_suitable(series)
     if problem.counts_samples:
         series.require_no_skipped_steps()
-    specification = RunSpecification(verb, method_for(model, method), model, series, problem.options)
+    specification = RunSpecification(verb, estimator_for(model, method), model, series, problem.options)
     return Posterior(method=method, **_run(specification, problem, keep, *asked))
 
 
@@ -128,6 +131,7 @@ def forward(
     method: Method,
     *,
     step: float | None = None,
+    solver: Solver | None = None,
     tolerance: float | None = None,
     frame: float | None = None,
     inputs: ArrayLike | None = None,
@@ -138,11 +142,12 @@ def forward(
 ) -> Prior:
     """The law of the state (Ramsay's eq. 7) and of the samples at the times t (T,), before any are seen."""
     keep, series = check_method(method, keep), _own(check_series(t, inputs=inputs))
-    problem = Problem(model, series, Options(step, tolerance, frame, seed))
+    problem = Problem(model, series, Options(step, tolerance, frame, seed, solver))
     series, equations = replace(series, y=np.full((len(series.t), problem.channels), np.nan)), problem.equations
-    verb = "smooth" if type(method).start is Method.start else "filter"  # with no samples the two agree
-    specification = RunSpecification(verb, method_for(model, method), model, series, problem.options)
-    if equations.has_density or model.regimes:
+    estimator = estimator_for(model, method)
+    verb = "smooth" if type(estimator).start is Estimator.start else "filter"  # with no samples the two agree
+    specification = RunSpecification(verb, estimator, model, series, problem.options)
+    if equations.has_density or model.regimes or not method.is_gaussian:
         return Prior(method=method, **_run(specification, problem, keep, expect, quantiles))
     signal = Spread(series, equations)
     fields = _run(specification, problem, keep, expect, quantiles, signal)
@@ -172,6 +177,7 @@ def filter(
     method: Method,
     *,
     step: float | None = None,
+    solver: Solver | None = None,
     tolerance: float | None = None,
     frame: float | None = None,
     inputs: ArrayLike | None = None,
@@ -181,7 +187,7 @@ def filter(
     quantiles: ArrayLike | None = None,
 ) -> Posterior:
     """The law of the state at each time, given the samples y (T, m) up to that time. NaN marks a missing value."""
-    options = Options(step, tolerance, frame, seed)
+    options = Options(step, tolerance, frame, seed, solver)
     return _estimate("filter", model, t, y, method, inputs, options, keep, expect, quantiles)
 
 
@@ -192,6 +198,7 @@ def smooth(
     method: Method,
     *,
     step: float | None = None,
+    solver: Solver | None = None,
     tolerance: float | None = None,
     frame: float | None = None,
     inputs: ArrayLike | None = None,
@@ -201,5 +208,5 @@ def smooth(
     quantiles: ArrayLike | None = None,
 ) -> Posterior:
     """The law of the state at each time, given all the samples. The arguments are those of `filter`."""
-    options = Options(step, tolerance, frame, seed)
+    options = Options(step, tolerance, frame, seed, solver)
     return _estimate("smooth", model, t, y, method, inputs, options, keep, expect, quantiles)

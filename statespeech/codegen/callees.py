@@ -1,21 +1,14 @@
 """What generated code calls as a whole: matrices, networks, and Python that cannot be traced."""
 
-import ctypes
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from numba import types
 
-from statespeech.kernels import Integers, Struct, block, network, product, struct
-from statespeech.kernels._numba.jit import address_of, keyed_by_source
-from statespeech.kernels._numba.memory import ask_c
-from statespeech.kernels._numba.structs import BLOCK_TYPE
-from statespeech.kernels.blocks import fill
+from statespeech.kernels import Closure, block, closure, network, product
+from statespeech.kernels.callback import python_closure
 from statespeech.kernels.network import pack
 
 DIFFERENCE = np.finfo(float).eps ** (1 / 3)  # the relative step that is best for a central difference
-CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64)
 
 
 class Linear:
@@ -30,9 +23,9 @@ class Linear:
     def evaluate(self, inputs: np.ndarray) -> np.ndarray:
         return self.matrix @ inputs
 
-    def link(self, mode: str, failures: list[BaseException]) -> tuple[int, Struct]:
+    def link(self, mode: str, failures: list[BaseException]) -> Closure:
         tools = product.Product(matrix=self.matrix, columns=self.columns, result=block(1, self.outputs))
-        return address_of(product.apply, tools._numba_type_, BLOCK_TYPE, BLOCK_TYPE, types.int64), tools
+        return closure(product.apply, tools)
 
 
 class Layers:
@@ -49,29 +42,9 @@ class Layers:
             inputs = (np.tanh(inputs) if depth else inputs) @ weight + bias
         return inputs
 
-    def link(self, mode: str, failures: list[BaseException]) -> tuple[int, Struct]:
+    def link(self, mode: str, failures: list[BaseException]) -> Closure:
         mode = "exact" if mode == "float32" and self.linear else mode  # a matrix product may be moving the state
-        return network.address(getattr(network, mode)), network.network(self.packed)
-
-
-@struct
-class Callback(Struct):
-    address: int
-    request: Integers  # the address and width of x and of out, and the count
-    owner: object
-
-
-@keyed_by_source
-def _call_back(callback: Callback, x: np.ndarray, out: np.ndarray, count: int) -> None:
-    request = callback.request
-    request[0], request[1], request[4] = x.ctypes.data, x.shape[1], count
-    request[2], request[3] = out.ctypes.data, out.shape[1]
-    if not ask_c(callback.address):  # an exception cannot pass through a kernel, but NaN stops it; the driver raises
-        fill(out, np.nan, count)
-
-
-def _borrow(address: int, rows: int, width: int) -> np.ndarray:
-    return np.ctypeslib.as_array((ctypes.c_double * (rows * width)).from_address(address)).reshape(rows, width)
+        return closure(getattr(network, mode), network.network(self.packed))
 
 
 class Untraced:
@@ -98,27 +71,6 @@ class Untraced:
             jacobian[:, i] = (self.evaluate(above.copy()) - self.evaluate(below.copy())) / (above[i] - below[i])
         return np.column_stack([self.evaluate(point.copy()), jacobian @ directions])
 
-    def _answers(self, request: np.ndarray, mode: str, failures: list[BaseException]) -> Iterator[bool]:
-        """Whether each request was met. Unlike a function, a generator is entered inside its `try`, as Ctrl-C needs."""
-        while True:
-            try:
-                yield False
-                while not failures:
-                    x_address, x_width, out_address, out_width, count = request.tolist()
-                    x = _borrow(x_address, self.inputs, x_width)[:, :count].copy()
-                    with np.errstate(all="ignore"):
-                        values = self.linearise(x) if mode == "linearised" else self.values(x)
-                    _borrow(out_address, self.outputs, out_width)[:, :count] = values
-                    yield True
-            except GeneratorExit:
-                raise
-            except BaseException as failure:
-                failures.append(failure)
-
-    def link(self, mode: str, failures: list[BaseException]) -> tuple[int, Struct]:
-        request = np.zeros(5, np.int64)
-        answers = self._answers(request, mode, failures)
-        next(answers)
-        owner: Any = CALLBACK(answers.__next__)
-        callback = Callback(address=ctypes.cast(owner, ctypes.c_void_p).value or 0, request=request, owner=owner)
-        return address_of(_call_back, Callback._numba_type_, BLOCK_TYPE, BLOCK_TYPE, types.int64), callback
+    def link(self, mode: str, failures: list[BaseException]) -> Closure:
+        function = self.linearise if mode == "linearised" else self.values
+        return python_closure(function, self.inputs, self.outputs, failures)

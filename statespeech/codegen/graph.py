@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from statespeech.codegen.operations import compute
-from statespeech.kernels import Struct
+from statespeech.kernels import Closure
 
 TIME, STEP, ROOT_STEP, FIRST_INPUT = range(4)  # the layout of `known`; the observed y follows the inputs
 
@@ -35,8 +35,8 @@ class Callee(Protocol):
 
     def evaluate(self, inputs: np.ndarray) -> np.ndarray: ...
 
-    def link(self, mode: str, failures: list[BaseException]) -> tuple[int, Struct]:
-        """The address of its compiled form (see `program.MODES`), and the struct to pass to that."""
+    def link(self, mode: str, failures: list[BaseException]) -> Closure:
+        """Its compiled form, in one of the modes of `kernels.program`."""
 
 
 class Node:

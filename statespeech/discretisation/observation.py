@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from statespeech.codegen.graph import FIRST_INPUT, TIME
-from statespeech.codegen.program import Program, run
 from statespeech.kernels import LANES, Matrix, Struct, Vector, inline, inner, rows_of, struct
 from statespeech.kernels._numba.simd import double_zeros, lane_numbers, load, load_double, splat, store, where
 from statespeech.kernels.blocks import add_scaled, copy, fill
 from statespeech.kernels.gaussian import cholesky
 from statespeech.kernels.maths import log1p
+from statespeech.kernels.program import Program, run
 from statespeech.model.series import Chunk, load_inputs
 
 
@@ -46,7 +46,7 @@ def set_observation(observation: Observation, chunk: Chunk, row: int) -> bool:
     known, y = observation.known, observation.y
     known[TIME] = chunk.t[row]
     load_inputs(chunk, row, known)
-    changed, seen = observation.seen < 0 or observation.noise.address != 0, 0
+    changed, seen = observation.seen < 0 or observation.noise.is_set, 0
     for channel in range(len(y)):
         value = chunk.y[row, channel] if chunk.y.shape[1] else 0.0  # a simulation sees every channel
         changed |= math.isnan(value) != math.isnan(y[channel])
@@ -61,7 +61,7 @@ def set_observation(observation: Observation, chunk: Chunk, row: int) -> bool:
 @inner
 def _factorise(observation: Observation) -> None:
     size, factor, y = observation.size, observation.factor, observation.y
-    if observation.noise.address and observation.seen:
+    if observation.noise.is_set and observation.seen:
         run(observation.noise, size, size, size, 1)
     for i in range(len(y)):
         if observation.diagonal:
@@ -71,7 +71,7 @@ def _factorise(observation: Observation) -> None:
                 factor[i, j] = 0.0 if math.isnan(y[i] + y[j]) else size[i * len(y) + j, 0] / observation.frame
     if not observation.diagonal:
         cholesky(factor, factor)
-    observation.constant, observation.is_float32 = 0.0, observation.float32_h.address != 0
+    observation.constant, observation.is_float32 = 0.0, observation.float32_h.is_set
     for i in range(len(y)):
         if not math.isnan(y[i]):
             observation.is_float32 &= factor[i, i] >= observation.least_noise[i]

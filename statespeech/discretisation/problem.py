@@ -1,6 +1,5 @@
 """A model together with a run's options: the source of the transitions and observations that methods use."""
 
-import copy
 import math
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,23 +7,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statespeech.codegen.graph import FIRST_INPUT
-from statespeech.codegen.program import NO_PROGRAM
+from statespeech.codegen.program import BlockFunction
 from statespeech.discretisation.brownian import bridge
+from statespeech.discretisation.local_error import SUMS, TOLERANCE, Controller
 from statespeech.discretisation.observation import Observation
 from statespeech.discretisation.precision import diffusion_hides_rounding, least_noise
-from statespeech.discretisation.solvers import euler_maruyama, exact_linear, runge_kutta
-from statespeech.discretisation.step_control import SUMS, TOLERANCE, Controller
+from statespeech.discretisation.solvers import exact_linear, fixed_step, runge_kutta
+from statespeech.discretisation.solvers.euler_maruyama import EulerMaruyama
 from statespeech.discretisation.switches import NO_SWITCHES, switches
-from statespeech.discretisation.transition import Transition, address_of_move
+from statespeech.discretisation.transition import Transition
 from statespeech.errors import ModelError
 from statespeech.kernels import block
-from statespeech.kernels.interrupts import SHOULD_STOP
+from statespeech.kernels.interrupts import INTERRUPT
+from statespeech.kernels.program import NO_PROGRAM
 from statespeech.kernels.random import key_for, settle_seed
 from statespeech.model.model import Model, require_model
 from statespeech.model.series import Series
+from statespeech.protocols import Solver
 
 MOST_STEPS = 1e12
 LEAST_TOLERANCE = 1e-9
+EULER_MARUYAMA = EulerMaruyama()
 NO_BRIDGE = bridge(0, 0)
 PATIENCE = 2**25  # operations within one interval, about 10 ms, between looks for Ctrl-C
 
@@ -43,6 +46,7 @@ class Options(NamedTuple):
     tolerance: float | None = None
     frame: float | None = None
     seed: int | None = None
+    solver: Solver | None = None
 
 
 class Problem:
@@ -53,7 +57,7 @@ class Problem:
 
     def __init__(self, model: Model, series: Series, options: Options) -> None:
         require_model(model)
-        step, tolerance, frame, seed = options
+        step, tolerance, frame, seed, solver = options
         self.model, self.step, self.seed = model, _positive("step", step), settle_seed(seed)
         self.tolerance = _positive("tolerance", tolerance)
         if self.tolerance and (self.step or not LEAST_TOLERANCE <= self.tolerance <= 1):
@@ -71,10 +75,17 @@ class Problem:
             raise ModelError("step= has no meaning for a Discrete g, which takes one step for each sample")
         if self.step and (series.t[-1] - series.t[0]) / self.step > MOST_STEPS:
             raise ModelError(f"step={step} needs more than {MOST_STEPS:.0e} sub-steps to cover t")
-        self.solver: Any = exact_linear if equations.is_linear else runge_kutta
-        if self.step or equations.discrete:
-            self.solver = euler_maruyama
-        self.noises = self.solver.count_normals(equations)  # in each sub-step
+        if solver is not None and not isinstance(solver, Solver):
+            raise TypeError(f"solver must be an instance of a subclass of Solver, not {solver!r}")
+        if solver is not None and not self.step:
+            raise ModelError("solver= needs step=, the length of its sub-steps, and a g that is not Discrete")
+        self.solver = solver or (EULER_MARUYAMA if self.step else None)
+        self.is_fixed_step = bool(self.step or equations.discrete)
+        self.is_exact = not self.is_fixed_step and equations.is_linear
+        self.is_adaptive = not self.is_fixed_step and not equations.is_linear
+        self.noises = equations.noises  # the standard normals in each sub-step
+        if not self.is_fixed_step:
+            self.noises = (exact_linear if self.is_exact else runge_kutta).count_normals(equations)
 
         frame = _positive("frame", frame)
         self.frame = 1.0 if equations.per_sample else frame or series.spacing() or 0.0
@@ -92,16 +103,27 @@ class Problem:
     @property
     def options(self) -> Options:
         """Those that give the same run again."""
-        return Options(self.step, self.tolerance, self.frame, self.seed)
+        return Options(self.step, self.tolerance, self.frame, self.seed, self.solver)
+
+    @property
+    def is_affine_in_noise(self) -> bool:
+        """Whether a sub-step is Gaussian given its start. A solver with stages passes the noise through g."""
+        return self.solver in (None, EULER_MARUYAMA) and not self.is_adaptive
+
+    @cached_property
+    def fixed_step(self) -> BlockFunction:
+        if self.solver in (None, EULER_MARUYAMA):
+            return self.equations.derived(fixed_step.trace_step, EULER_MARUYAMA)
+        return fixed_step.trace_step(self.equations, self.solver)  # not kept, as a user's solver may be changed
 
     @cached_property
     def variants(self) -> list[Problem]:
         """The same problem within each of the model's regimes, with random numbers of its own."""
-        variants = [copy.copy(self) for _ in self.model.variants]
+        variants = [object.__new__(Problem) for _ in self.model.variants]
         for index, (variant, model) in enumerate(zip(variants, self.model.variants)):
             options = self.options._replace(seed=key_for(self.seed, f"regime {index}"))
             Problem.__init__(variant, model, self.series, options)
-            variant.failures = self.failures
+            variant.failures, variant.rate, variant.most_substeps = self.failures, self.rate, self.most_substeps
             if (variant.size, variant.channels) != (self.size, self.channels):
                 raise ModelError(
                     f"regime {index} has {variant.size} states and {variant.channels} channels, "
@@ -118,7 +140,7 @@ class Problem:
 
     def steps_per_call(self, noises: int) -> int:
         """How many sub-steps to take at a time, if they may use about this many noises between them."""
-        single = self.solver is exact_linear or self.equations.discrete
+        single = self.is_exact or self.equations.discrete
         return 1 if single else max(1, noises // max(self.noises, 1))
 
     def transition(self, mode: str, lanes: int, steps_per_call: int, is_random: bool = False) -> Transition:
@@ -128,14 +150,18 @@ class Problem:
         """
         if self.model.regimes:
             raise ModelError("this needs a model without regimes; model.variants has one for each regime")
-        equations, is_default = self.equations, self.solver is runge_kutta
+        equations, is_default = self.equations, self.is_adaptive
         mode = "exact" if mode == "float32" and not equations.derived(diffusion_hides_rounding) else mode
         known = np.zeros(FIRST_INPUT + equations.inputs)
-        solver = self.solver.build(equations, mode, is_random, lanes, known, self.failures)
+        if self.is_adaptive:
+            solver = runge_kutta.build(equations, mode, is_random, lanes, known, self.failures)
+        elif self.is_exact:
+            solver = exact_linear.build(equations, lanes, known, self.failures)
+        else:
+            solver = fixed_step.build(self.fixed_step, mode, lanes, known, self.failures)
         sums, tolerance = np.zeros((self.size, SUMS)), self.tolerance or TOLERANCE
         motion = equations.derived(runge_kutta.bare_motion) if is_default and not self.rate else 0.0
         return Transition(
-            address=address_of_move(self.solver.move, solver),
             solver=solver,
             known=known,
             linearised=mode == "linearised",
@@ -149,7 +175,7 @@ class Problem:
             switches=switches(equations, known, self.failures) if is_default else NO_SWITCHES,
             bridge=bridge(self.noises, lanes) if is_default or self.step else NO_BRIDGE,
             survived=-1,
-            should_stop=SHOULD_STOP,
+            interrupt=INTERRUPT,
             patience=PATIENCE // (4 * self.size + equations.drift.weights // 8),
             splits=1,
         )

@@ -3,9 +3,9 @@
 import numpy as np
 
 from statespeech.discretisation.brownian import begin_bridge, next_normals
-from statespeech.discretisation.transition import ACCEPT, REPEAT, Transition, control_error, is_pilot, move
+from statespeech.discretisation.step_control import attempt, is_pilot
+from statespeech.discretisation.transition import Transition, move
 from statespeech.kernels import inline, inner, rows_of
-from statespeech.kernels.blocks import copy
 from statespeech.kernels.random import Normals, draw, seek
 
 PILOT_LANES = 16
@@ -55,14 +55,10 @@ def follow(transition: Transition, x: np.ndarray, controls: np.ndarray, pieces: 
 @inline
 def sample(transition: Transition, x: np.ndarray, source: Normals, count: int, backup: np.ndarray) -> bool:
     """`propagate`, repeated until the sub-steps are fine enough for this block. Returns False if they cannot be."""
-    if transition.adaptive:
-        copy(x, backup, count)
-    while True:
+    position = source.position
+    while attempt(transition, x, backup, count):
+        if transition.splits > 1:  # the rejected noise is drawn again, and refined
+            seek(source, source.step, source.stream, position)
         position = source.position
         propagate(transition, x, source, min(count, PILOT_LANES) if is_pilot(transition) else count)
-        verdict = control_error(transition)
-        if verdict != REPEAT:
-            return verdict == ACCEPT
-        copy(backup, x, count)
-        if transition.splits > 1:
-            seek(source, source.step, source.stream, position)
+    return not transition.has_underflowed

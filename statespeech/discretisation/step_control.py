@@ -1,92 +1,96 @@
-"""Error control for the default solver: accept or reject an interval's sub-steps, and choose the next one's.
+"""The step-size controller of the default solver: accept or reject an interval's sub-steps, and choose the next one's.
 
-This is the usual integral controller (Hairer, Nørsett and Wanner 1993, II.4), over an interval's equal sub-steps.
+It is the usual integral controller (Hairer, Nørsett and Wanner 1993, II.4), over an interval's equal sub-steps. Every
+method crosses an interval in the same way:
+
+    while attempt(transition, x, backup, count):
+        ...  # move x through the planned sub-steps
+    if transition.has_underflowed: ...
 """
 
 import math
 
-from statespeech.kernels import Matrix, Struct, inline, inner, struct, unset
+import numpy as np
 
-TOLERANCE = 0.01  # by default
+from statespeech.discretisation.local_error import estimate_error
+from statespeech.discretisation.transition import MOST_SUBSTEPS, UNSTABLE, Transition, plan, plan_at_least
+from statespeech.kernels import inline, inner
+from statespeech.kernels.blocks import copy
+
 SAFETY = 0.7  # the share of the longest acceptable sub-step that is aimed at
 MOST_GROWTH, MOST_SHRINKAGE = 1.03, 8.0  # of the sub-step; a quiet interval says little about the next
-MOST_SUBSTEPS = 2**22  # in one interval
-STIFF = 0.42  # the `BRAKING` where rate × step is a half
-# The solver's sums for each component, over sub-steps that weigh by their squared length. The first three are squared
-# errors, each followed by the squares that it is an error in. Then: how far the slopes' change opposes the velocity;
-# and the squares of one lane's velocity, of its change, and of the spread in velocity about it.
-DRIFT, SPREAD, DIFFUSION, BRAKING, MOTION, CHANGE, WIDTH, SUMS = 0, 2, 4, 6, 7, 8, 9, 10
-MOST_MOTION = 1e6  # in units of the spread
-NOISELESS_MEMORY = 20.0  # how much longer errors add up, with no noise to wash them out
-
-
-@struct
-class Controller(Struct):
-    """What is remembered from one interval to the next."""
-
-    tolerance: float
-    most_substeps: int  # that it accepts in an interval
-    sums: Matrix
-    bare_motion: float  # what is taken for a state with no spread at all; zero if the model has noise
-    is_pathwise: bool = unset()  # whether a path is judged by its own noise, and not by the others' spread
-    rate: float = unset()  # sub-steps in unit time; zero when nothing is known yet
-    span: float = unset()  # of the interval that showed it
-    highest: float = unset()  # the highest rate so far
-    steady: bool = unset()  # never slow down
 
 
 @inline
-def _motion_error(controller: Controller, i: int, has_spread: bool) -> float:
-    """The error over two radians of the motion, in units of the spread, which a large motion can dwarf."""
-    sums = controller.sums
-    if not (sums[i, DRIFT] > 0 and sums[i, MOTION] > 0):
-        return 0.0
-    motion = controller.bare_motion
-    if has_spread:
-        is_known = sums[i, WIDTH] <= 1e-18 * sums[i, MOTION]
-        memory = NOISELESS_MEMORY if controller.bare_motion else 1.0
-        motion = 0.0 if is_known else min(memory * math.sqrt(sums[i, MOTION] / sums[i, WIDTH]), MOST_MOTION)
-    # Two measures of (rate × step)⁴. The first is too large at a jump, and the second at a turning point.
-    fourth = min(16 * sums[i, DRIFT] / sums[i, DRIFT + 1], (sums[i, CHANGE] / sums[i, MOTION]) ** 2)
-    return motion * fourth / 60
+def error_ratio(transition: Transition) -> float:
+    """The `estimate_error` of the block just moved: infinite if it blew up, and NaN if finer steps would not help.
+
+    Asking clears the solver's record, ready for the next block.
+    """
+    ratio = estimate_error(transition.controller) if transition.adaptive else 0.0
+    survived, transition.survived = transition.survived, -1
+    return ratio if survived < 0 else math.inf if survived < UNSTABLE else math.nan
+
+
+@inline
+def is_pilot(transition: Transition) -> bool:
+    """Whether the paths that are about to be drawn serve only to find the sub-steps, as nothing is known of them."""
+    return transition.adaptive and transition.controller.rate == 0 and transition.substeps > 0
 
 
 @inner
-def estimate_error(controller: Controller) -> float:
-    """How many times the sub-steps that it took the solver needed to meet the tolerance. Clears its record.
+def _is_rejected(transition: Transition, ratio: float) -> bool:
+    """Judge an attempt by its `error_ratio`, and if it is to be repeated, plan that.
 
-    Each error is relative within one component, so units do not matter.
+    To draw fresh noise for a rejected path would favour quiet paths. So its noise is kept, and each sub-step is split
+    along a Brownian bridge (Gaines and Lyons 1997). A pilot is repeated with fresh noise, whatever it showed.
     """
-    sums, tolerance, worst, has_spread = controller.sums, controller.tolerance, 0.0, False
-    for i in range(len(sums)):
-        has_spread |= sums[i, WIDTH] > 1e-18 * sums[i, MOTION]
-    for i in range(len(sums)):
-        excess = _motion_error(controller, i, has_spread) / tolerance
-        if excess > worst**4:
-            worst = math.sqrt(math.sqrt(excess))
-        if sums[i, BRAKING] > 0:  # the embedded estimate vanishes where rate × step is one, and this does not
-            worst = max(worst, (sums[i, BRAKING] / sums[i, SPREAD + 1] / STIFF) ** 2)
-        for kind in range(DRIFT, BRAKING, 2):
-            error, size = sums[i, kind], sums[i, kind + 1]
-            if error != 0:
-                if kind == DIFFUSION:  # of the first order in the sub-step
-                    ratio = error / size / 2 / tolerance
-                else:  # of the second: (rate × step)² / 12, which is the error in a stationary variance
-                    ratio = math.sqrt(math.sqrt(error / size) / 3 / tolerance)
-                worst = max(worst, ratio) if ratio < math.inf else math.inf
-        for kind in range(SUMS):
-            sums[i, kind] = 0.0
-    return worst
+    controller, span = transition.controller, transition.span
+    substeps = transition.base * transition.splits
+    was_pilot = transition.is_random and is_pilot(transition)
+    if substeps == 0:
+        return False
+    if substeps > controller.most_substeps or math.isnan(ratio) or (ratio > 1 and substeps >= MOST_SUBSTEPS):
+        transition.has_underflowed = True
+        return False
+    if ratio <= 1:
+        slowest = controller.rate if controller.steady else controller.rate / MOST_GROWTH
+        controller.rate = max(ratio / SAFETY * substeps / span, slowest, 1e-3 / span)
+        controller.highest = max(controller.highest, controller.rate)
+        controller.span = span
+        if was_pilot:
+            plan_at_least(transition, min(span * controller.rate, MOST_SUBSTEPS))
+        return was_pilot
+    refinement = min(ratio / SAFETY, MOST_SHRINKAGE)
+    if transition.is_random and not was_pilot:
+        plan(transition, transition.base, transition.splits * math.ceil(refinement))
+    else:
+        plan(transition, math.ceil(min(substeps * refinement, MOST_SUBSTEPS)), 1)
+    return True
 
 
 @inline
-def accept(controller: Controller, ratio: float, substeps: float, span: float) -> None:
-    slowest = controller.rate if controller.steady else controller.rate / MOST_GROWTH
-    controller.rate = max(ratio / SAFETY * substeps / span, slowest, 1e-3 / span)
-    controller.span, controller.highest = span, max(controller.highest, controller.rate)
+def next_attempt(transition: Transition, ratio: float) -> bool:
+    """Whether to cross the interval: always at first, and again if the last attempt's `error_ratio` rejects it.
+
+    Afterwards `has_underflowed` tells if no sub-steps were short enough.
+    """
+    if transition.is_attempting:
+        transition.is_attempting = transition.adaptive and _is_rejected(transition, ratio)
+    else:
+        transition.is_attempting = True
+        transition.has_underflowed = False
+    return transition.is_attempting
 
 
 @inline
-def refinement(ratio: float) -> float:
-    """How many times as many sub-steps to try after a rejection."""
-    return min(ratio / SAFETY, MOST_SHRINKAGE)
+def attempt(transition: Transition, x: np.ndarray, backup: np.ndarray, count: int) -> bool:
+    """`next_attempt` for one block, which is put back as it was before each repeat."""
+    is_repeat = transition.is_attempting
+    if not next_attempt(transition, error_ratio(transition) if is_repeat and transition.adaptive else 0.0):
+        return False
+    if is_repeat:
+        copy(backup, x, count)
+    elif transition.adaptive:
+        copy(x, backup, count)
+    return True

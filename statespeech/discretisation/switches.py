@@ -13,13 +13,14 @@ import numpy as np
 
 from statespeech.codegen.graph import TIME, Node, Reads, substitute, walk
 from statespeech.codegen.operations import COMPARISONS
-from statespeech.codegen.program import NO_PROGRAM, BlockFunction, Program, run
+from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.sketch import sketch
 from statespeech.codegen.trace import CATCHES
 from statespeech.codegen.user_function import UserFunction
 from statespeech.errors import ModelError
 from statespeech.kernels import LANES, Matrix, Struct, block, inline, inner, struct
 from statespeech.kernels._numba.simd import lane_numbers, store, where
+from statespeech.kernels.program import NO_PROGRAM, Program, run
 from statespeech.model.traced.couplings import unchanging
 from statespeech.model.traced.equations import Equations
 

@@ -6,26 +6,21 @@ that samples the transition, and in a linearised transition, with unit direction
 """
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numba import types
 
 from statespeech.codegen.graph import ROOT_STEP, STEP
 from statespeech.discretisation.brownian import Bridge
-from statespeech.discretisation.step_control import MOST_SUBSTEPS, Controller, accept, estimate_error, refinement
+from statespeech.discretisation.local_error import Controller
 from statespeech.discretisation.switches import Switches, next_switch, survey
-from statespeech.kernels import Struct, Vector, inline, inner, struct, unset
-from statespeech.kernels._numba.jit import address_of
-from statespeech.kernels._numba.memory import ask_c, call
-from statespeech.kernels._numba.structs import BLOCK_TYPE
+from statespeech.kernels import Closure, Struct, Vector, inline, inner, invoke, struct, unset
 from statespeech.kernels.blocks import fill
+from statespeech.kernels.interrupts import Interrupt, is_requested
 from statespeech.model.series import ROUNDING, Chunk, load_inputs, span_before
 
 FIRST_SUBSTEPS = 7  # with nothing known, an odd count is unlikely to sample a periodic force at only its zeros
 UNSTABLE = 10_000  # an unstable step blows up at once; what blows up after more sub-steps than this does so by itself
-ACCEPT, REPEAT, GIVE_UP = range(3)
+MOST_SUBSTEPS = 2**22  # in one interval
 
 
 @struct
@@ -42,8 +37,7 @@ class Segment(Struct):
 
 @struct
 class Transition(Struct):
-    address: int
-    solver: Struct
+    solver: Closure  # a `move` from `solvers`
     known: Vector
     linearised: bool
     is_random: bool  # whether it takes random paths, rather than the points of a quadrature or a linearisation
@@ -56,8 +50,8 @@ class Transition(Struct):
     switches: Switches
     bridge: Bridge
     survived: int  # how many sub-steps passed before the block stopped being finite; -1 if it has not
-    should_stop: int  # the address of a function to ask, after `patience` sub-steps of one lane within an interval
-    patience: int
+    interrupt: Interrupt
+    patience: int  # the sub-steps of one lane between looks for Ctrl-C
     splits: int  # of each sub-step of the current interval, after a rejection that kept their noise
     # The rest of the current interval.
     work: int = unset()
@@ -68,12 +62,8 @@ class Transition(Struct):
     base: int = unset()  # how many sub-steps it would take with no switch or split
     substeps: int = unset()
     segment: Segment = unset()
-
-
-def address_of_move(function: Callable[..., None], solver: Any) -> int:
-    return address_of(
-        function, Transition._numba_type_, solver._numba_type_, BLOCK_TYPE, BLOCK_TYPE, *[types.int64] * 3
-    )
+    is_attempting: bool = unset()  # this and the next: see `step_control`
+    has_underflowed: bool = unset()
 
 
 @inline
@@ -82,13 +72,13 @@ def move(transition: Transition, x: np.ndarray, z: np.ndarray, count: int, first
     transition.work += steps * (count + 32)
     if transition.work > transition.patience and _is_interrupted(transition, x, count):
         return
-    call(transition.address, (transition, transition.solver, x, z, count, first, steps))
+    invoke(transition.solver, (transition, x, z, count, first, steps))
 
 
 @inner
 def _is_interrupted(transition: Transition, x: np.ndarray, count: int) -> bool:
     """If so, the block looks as if it had blown up, which every method stops for."""
-    if not ask_c(transition.should_stop):
+    if not is_requested(transition.interrupt):
         transition.work = 0
         return False
     fill(x, math.nan, count)
@@ -107,7 +97,7 @@ def begin_interval(transition: Transition, chunk: Chunk, row: int) -> None:
     """Plan the interval that ends at this row. The run's first sample has no sub-steps before it."""
     begin, end, controller = chunk.t[row - 1] if row else chunk.time_before, chunk.t[row], transition.controller
     span, slack = span_before(chunk, row)
-    is_planned = span == transition.span and not transition.adaptive and not transition.switches.program.address
+    is_planned = span == transition.span and not transition.adaptive and not transition.switches.program.is_set
     transition.begin, transition.end, transition.span, transition.work = begin, end, span, 0
     transition.bridge.interval = chunk.index + row
     load_inputs(chunk, row - 1, transition.known)
@@ -116,16 +106,16 @@ def begin_interval(transition: Transition, chunk: Chunk, row: int) -> None:
     elif transition.adaptive:
         if span > 30 * controller.span and not controller.steady:  # a far shorter interval says little about this one
             controller.rate = 0.0
-        _plan_new(transition, min(span * controller.rate, MOST_SUBSTEPS) if controller.rate else FIRST_SUBSTEPS)
+        plan_at_least(transition, min(span * controller.rate, MOST_SUBSTEPS) if controller.rate else FIRST_SUBSTEPS)
     elif not is_planned:
         if np.float32(begin) == begin and np.float32(end) == end:  # the times may have been rounded to float32
             slack = max(slack, min(2.0**-22 * max(abs(begin), abs(end)), 0.01 * transition.longest_step))
-        _plan_new(transition, (span - slack) / transition.longest_step * (1 - 1e-9))
+        plan_at_least(transition, (span - slack) / transition.longest_step * (1 - 1e-9))
 
 
 @inner
-def _plan_new(transition: Transition, substeps: float) -> None:
-    if transition.switches.program.address:
+def plan_at_least(transition: Transition, substeps: float) -> None:
+    if transition.switches.program.is_set:
         margin = _margin(transition)
         transition.has_switch, turns = survey(transition.switches, transition.begin + margin, transition.end - margin)
         substeps = max(substeps, min(turns, MOST_SUBSTEPS))
@@ -182,49 +172,3 @@ def locate(transition: Transition, substep: int) -> tuple[float, float, float]:
     while substep >= segment.first + segment.substeps and segment.end < transition.end:
         _enter_segment(transition, segment.end, segment.first + segment.substeps)
     return segment.start + (substep - segment.first) * transition.known[STEP], segment.earliest, segment.latest
-
-
-@inline
-def error_ratio(transition: Transition) -> float:
-    """The `estimate_error` of the block just moved: infinite if it blew up, and NaN if finer steps would not help."""
-    ratio = estimate_error(transition.controller) if transition.adaptive else 0.0
-    survived, transition.survived = transition.survived, -1
-    return ratio if survived < 0 else math.inf if survived < UNSTABLE else math.nan
-
-
-@inline
-def is_pilot(transition: Transition) -> bool:
-    """Whether the paths that are about to be drawn serve only to find the sub-steps, as nothing is known of them."""
-    return transition.adaptive and transition.controller.rate == 0 and transition.substeps > 0
-
-
-@inner
-def control(transition: Transition, ratio: float) -> int:
-    """Given an `error_ratio`, say whether the interval stands or, newly planned, is to be repeated.
-
-    To draw fresh noise for a rejected path would favour quiet paths. So its noise is kept, and each sub-step is split
-    along a Brownian bridge (Gaines and Lyons 1997). A pilot is repeated with fresh noise, whatever it showed.
-    """
-    substeps, was_pilot = transition.base * transition.splits, transition.is_random and is_pilot(transition)
-    if substeps == 0:
-        return ACCEPT
-    if substeps > transition.controller.most_substeps:
-        return GIVE_UP
-    if ratio <= 1:
-        accept(transition.controller, ratio, substeps, transition.span)
-        if was_pilot:
-            _plan_new(transition, min(transition.span * transition.controller.rate, MOST_SUBSTEPS))
-        return REPEAT if was_pilot else ACCEPT
-    if substeps >= MOST_SUBSTEPS or math.isnan(ratio):
-        return GIVE_UP
-    if transition.is_random and not was_pilot:
-        plan(transition, transition.base, transition.splits * math.ceil(refinement(ratio)))
-    else:
-        plan(transition, math.ceil(min(substeps * refinement(ratio), MOST_SUBSTEPS)), 1)
-    return REPEAT
-
-
-@inline
-def control_error(transition: Transition) -> int:
-    """The `control` of the block that was just moved. Only the default solver ever doubts its sub-steps."""
-    return control(transition, error_ratio(transition)) if transition.adaptive else ACCEPT

@@ -19,14 +19,14 @@ from statespeech.fitting.result import Fit, FitWarning
 from statespeech.fitting.search import maximise
 from statespeech.fitting.summit import Summit
 from statespeech.kernels.random import settle_seed
+from statespeech.methods.choice import estimator_for
 from statespeech.methods.gaussian.ekf import EKF
 from statespeech.methods.gaussian.ukf import UKF
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
-from statespeech.methods.switching.choice import method_for
 from statespeech.model.model import Model, require_model
 from statespeech.model.noise import Density
 from statespeech.model.series import Series
-from statespeech.protocols import Method
+from statespeech.protocols import Method, Solver
 from statespeech.runtime.faults import require_count
 from statespeech.verbs import check_method
 
@@ -61,7 +61,7 @@ def _result(landscape: Landscape, summit: Summit, objections: list[str], method:
 def _fit_by(
     method: Method, model: Model, free: Free, data: list[Series], options: Options, iterations: int
 ) -> tuple[Fit, Dispute | None]:
-    likelihood = Likelihood(Family(model, free, data), method_for(model, method), options)
+    likelihood = Likelihood(Family(model, free, data), estimator_for(model, method), options)
     likelihood.is_roaming = True
     likelihood.settle_substeps(free.start)
     landscape = Landscape(likelihood, free)
@@ -103,6 +103,7 @@ def fit(
     bounds: Mapping[str, Any] | None = None,
     iterations: int = 200,
     step: float | None = None,
+    solver: Solver | None = None,
     tolerance: float | None = None,
     frame: float | None = None,
     inputs: Any = None,
@@ -127,7 +128,10 @@ def fit(
     names, bounds = [free] if isinstance(free, str) else list(free), {} if bounds is None else bounds
     data = many_series(t, y, inputs)
     check_data(model, data)
-    options, iterations = Options(step, tolerance, frame, settle_seed(seed)), require_count("iterations", iterations)
+    options, iterations = (
+        Options(step, tolerance, frame, settle_seed(seed), solver),
+        require_count("iterations", iterations),
+    )
 
     def fit_by(method: Method, start: Model) -> tuple[Fit, Dispute | None]:
         return _fit_by(method, start, Free(start.params, names, bounds), data, options, iterations)

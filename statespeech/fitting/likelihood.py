@@ -12,14 +12,13 @@ import numpy as np
 
 from statespeech.codegen.graph import is_affine
 from statespeech.discretisation.problem import Options, Problem
-from statespeech.discretisation.solvers import runge_kutta
 from statespeech.errors import NumericalError
 from statespeech.fitting.family import Family
 from statespeech.kernels.random import key_for, settle_seed
 from statespeech.model.series import Series
 from statespeech.model.traced.equations import Equations
-from statespeech.protocols import Method
 from statespeech.runtime.driver import CHUNK_SECONDS, drive
+from statespeech.runtime.estimator import Estimator
 from statespeech.streaming.checkpoint import numbers_in
 
 MARGIN = 1.25  # more sub-steps than the model needed, so that nearby parameters are served too
@@ -28,7 +27,7 @@ ROAMING_SUBSTEPS = 32  # in an interval
 
 
 class Likelihood:
-    def __init__(self, family: Family, method: Method, options: Options) -> None:
+    def __init__(self, family: Family, method: Estimator, options: Options) -> None:
         seed = settle_seed(options.seed)
         self.family, self.method, self.options = family, method, options
         model, count = family.at(family.free.start), len(family.data)
@@ -52,7 +51,7 @@ class Likelihood:
     def is_linear(self) -> bool:
         return all(one.is_linear and is_affine(one.h) and not one.periods.any() for one in self.equations)
 
-    def by(self, method: Method) -> Likelihood:
+    def by(self, method: Any) -> Likelihood:
         """The same through another method, with the same random numbers in every fit."""
         return Likelihood(self.family, method, self.options._replace(seed=0))
 
@@ -98,7 +97,7 @@ class Likelihood:
         A filter that has lost track asks for very many, which would slow the way back. So while a search `is_roaming`,
         they are limited, unless the model is too stiff for that.
         """
-        if not self.family.model.regimes and self.problems[0].solver is not runge_kutta:
+        if not self.family.model.regimes and not self.problems[0].is_adaptive:
             return False
         before = self.rate
         if self.is_roaming:

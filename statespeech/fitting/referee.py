@@ -15,11 +15,11 @@ from statespeech.errors import NumericalError
 from statespeech.fitting.landscape import INVALID, Landscape
 from statespeech.fitting.likelihood import Likelihood
 from statespeech.fitting.summit import Summit
+from statespeech.methods.choice import estimator_for
 from statespeech.methods.gaussian.ekf import EKF, GaussianFilter
 from statespeech.methods.gaussian.ensemble import Ensemble
 from statespeech.methods.gaussian.ukf import UKF
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
-from statespeech.methods.switching.choice import method_for
 from statespeech.methods.switching.gaussian_sum import GaussianSum
 from statespeech.posterior.diagnostics import FEWEST_EFFECTIVE, total_error
 from statespeech.protocols import Method
@@ -112,7 +112,7 @@ def _by_rival(landscape: Landscape, summit: Summit, rival: Method, shift: float)
 
 def _try_particles(likelihood: Likelihood, values: np.ndarray, count: int) -> tuple[Likelihood, np.ndarray, float]:
     """Their likelihood, its terms and its noise. Raises one of `INVALID` if no allowed count would do."""
-    other = likelihood.by(method_for(likelihood.family.model, KushnerStratonovich(count)))
+    other = likelihood.by(estimator_for(likelihood.family.model, KushnerStratonovich(count)))
     results = other.results(values)
     noise = total_error(results["log_likelihood_variances"])
     gain = MOST_PARTICLES / count

@@ -9,6 +9,9 @@ from collections.abc import Iterator
 from functools import partial
 from operator import methodcaller
 
+from statespeech.kernels import Struct, inline, struct
+from statespeech.kernels._numba.memory import ask_c
+
 
 def _answers(raised: list[BaseException], cancelled: list[threading.Event]) -> Iterator[bool]:
     """Whether to stop. Unlike a function, a generator is entered inside its `try`, so no exception can slip out."""
@@ -32,7 +35,19 @@ class _ThisThread(threading.local):
 
 this_thread = _ThisThread()
 _should_stop = ctypes.CFUNCTYPE(ctypes.c_int64)(partial(methodcaller("ask"), this_thread))
-SHOULD_STOP = ctypes.cast(_should_stop, ctypes.c_void_p).value or 0  # its address, for `memory.ask_c`
+
+
+@struct
+class Interrupt(Struct):
+    address: int
+
+
+INTERRUPT = Interrupt(address=ctypes.cast(_should_stop, ctypes.c_void_p).value or 0)
+
+
+@inline
+def is_requested(interrupt: Interrupt) -> bool:
+    return ask_c(interrupt.address) != 0
 
 
 def raise_interrupt() -> None:

@@ -24,9 +24,8 @@ from statespeech.kernels import (
     struct,
     view,
 )
-from statespeech.kernels._numba.jit import INNER, address_of, fully_optimised, keyed_by_source
+from statespeech.kernels._numba.jit import INNER, fully_optimised
 from statespeech.kernels._numba.simd import every, lane_numbers, load, load_like, splat, store, where
-from statespeech.kernels._numba.structs import BLOCK_TYPE
 from statespeech.kernels.blocks import within
 from statespeech.kernels.maths import TANH_SCALE, float32_tanh_fraction, hold_for_tanh, tanh
 from statespeech.kernels.tiles import add_products, outer, store_tile
@@ -158,12 +157,10 @@ def _apply_exactly(net: Network, x: np.ndarray, out: np.ndarray, count: int) -> 
     _apply(net, net.numbers, net.strips, x, out, count, splat(1.0))
 
 
-@keyed_by_source
 def exact(net: Network, x: np.ndarray, out: np.ndarray, count: int) -> None:
     _apply_exactly(net, x, out, count)
 
 
-@keyed_by_source
 @fully_optimised
 def float32(net: Network, x: np.ndarray, out: np.ndarray, count: int) -> None:
     """In float32, which is three times as fast, unless that would cost the inputs too many digits."""
@@ -177,7 +174,6 @@ def float32(net: Network, x: np.ndarray, out: np.ndarray, count: int) -> None:
         _apply_exactly(net, x, out, count)
 
 
-@keyed_by_source
 def linearised(net: Network, x: np.ndarray, out: np.ndarray, count: int) -> None:
     """The value at column 0, and the derivative along each other column."""
     sizes, activations, is_value = net.sizes, net.activations, lane_numbers() == 0
@@ -203,7 +199,3 @@ def linearised(net: Network, x: np.ndarray, out: np.ndarray, count: int) -> None
             start = _layer(net, net.numbers, net.strips, layer, start, where(is_value, 1.0, 0.0))
             strip = page(net.strips, 1 - (layer & 1))
         _leave(strip, out, lane)
-
-
-def address(variant: Any) -> int:
-    return address_of(variant, Network._numba_type_, BLOCK_TYPE, BLOCK_TYPE, types.int64)

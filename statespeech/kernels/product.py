@@ -3,7 +3,6 @@
 import numpy as np
 
 from statespeech.kernels import LANES, Matrix, Struct, block, inline, struct, view
-from statespeech.kernels._numba.jit import keyed_by_source
 from statespeech.kernels._numba.simd import splat
 from statespeech.kernels.blocks import multiply
 from statespeech.kernels.tiles import HEIGHT, add_along, each, six_rows, store_tile
@@ -35,7 +34,6 @@ def _multiply_lane(product: Product, x: np.ndarray, out: np.ndarray, lane: int) 
         out[i, lane] = product.result[0, i]
 
 
-@keyed_by_source
 def apply(product: Product, x: np.ndarray, out: np.ndarray, count: int) -> None:
     if 2 * count > LANES or HEIGHT * count > len(out):
         multiply(product.matrix, x, out, count)

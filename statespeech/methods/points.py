@@ -9,8 +9,8 @@ import numpy as np
 from statespeech.discretisation.problem import Problem
 from statespeech.kernels import Matrices, Matrix, Struct, struct
 from statespeech.model.series import Chunk, Series
-from statespeech.protocols import Method
 from statespeech.runtime.driver import drive
+from statespeech.runtime.estimator import Estimator
 from statespeech.runtime.record import Record, record
 
 WINDOW = 500_000  # numbers that are held at a time for a watcher
@@ -73,7 +73,7 @@ def log_mass(problem: Problem, record: Any) -> dict[str, Any]:
     return {"log_mass": np.cumsum(record.common.log_likelihoods - record.noise_log_likelihoods)}
 
 
-class PointMethod(Method):
+class PointMethod(Estimator):
     """Its runs have a `count` of points, and its records `particles` and `weights`."""
 
     def filter(

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from statespeech.codegen.graph import FIRST_INPUT, TIME, walk
-from statespeech.codegen.program import BlockFunction, Program, run
+from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.user_function import UserFunction
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError, NumericalError
 from statespeech.kernels import Matrices, Matrix, Vector, block, kernel, page
+from statespeech.kernels.program import Program, run
 from statespeech.methods.points import WINDOW
 from statespeech.model.series import Series
 from statespeech.model.traced.angles import unwrapped

@@ -12,6 +12,7 @@ from statespeech.methods.points import PointMethod, window_length
 from statespeech.model.model import Model
 from statespeech.model.series import Series
 from statespeech.protocols import Method
+from statespeech.runtime.estimator import Estimator
 
 
 def show(readers: Sequence[Any], fields: dict[str, Any]) -> None:
@@ -27,10 +28,18 @@ def show(readers: Sequence[Any], fields: dict[str, Any]) -> None:
             reader(rows, points[rows], weights[rows])
 
 
+def require_whole_law(method: Method) -> None:
+    if not method.is_gaussian:
+        raise ModelError(
+            "this method gives only the law's mean and covariance. If the law is Gaussian, set is_gaussian = True "
+            "in its class"
+        )
+
+
 @dataclass(frozen=True)
 class RunSpecification:
     verb: str
-    method: Method
+    method: Estimator
     model: Model
     series: Series
     options: Options
@@ -43,6 +52,7 @@ class RunSpecification:
         estimate = getattr(self.method, self.verb)
         if not readers:
             return estimate(problem, self.series, keep)
+        require_whole_law(self.method)
         if isinstance(self.method, PointMethod) and self.verb == "filter" and "particles" not in keep:
             return estimate(problem, self.series, keep, lambda *law: [reader(*law) for reader in readers])
         fields = estimate(problem, self.series, (*keep, "cov", "particles"))

@@ -24,9 +24,11 @@ CAUSES = {
 }
 
 
-@inline
-def fault(kind: int, row: int) -> int:
+def fault_code(kind: int, row: int) -> int:
     return row * KINDS + kind
+
+
+fault = inline(fault_code)  # the same within a kernel
 
 
 @inline

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from statespeech.codegen.program import Program, run
 from statespeech.discretisation.observation import Observation, measure, set_observation
 from statespeech.discretisation.propagation import sample
 from statespeech.discretisation.transition import Transition, begin_interval
 from statespeech.kernels import LANES, Matrices, Matrix, Struct, inline, inner, kernel, page, struct, view
 from statespeech.kernels._numba.simd import load, load_at, prefetch, store
 from statespeech.kernels.blocks import BLOCK, add_product, all_finite, copy
+from statespeech.kernels.program import Program, run
 from statespeech.kernels.random import Normals, draw, seek
 from statespeech.kernels.team import Member, share
 from statespeech.kernels.tiles import each
@@ -122,7 +122,7 @@ def _first_bad_lane(values: np.ndarray, lanes: int) -> int:
 def _count_alike(walker: Walker, chunk: Chunk, row: int, most: int) -> int:
     """How many intervals from this one, which has been planned, `_stride` can take at once."""
     transition, intervals = walker.transition, 1
-    if walker.step.address and transition.substeps:
+    if walker.step.is_set and transition.substeps:
         most = min(most, transition.steps_per_call // transition.substeps)
         while intervals < most and span_before(chunk, row + intervals)[0] == transition.span:
             intervals += 1

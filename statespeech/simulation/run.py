@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 
 from statespeech.codegen.graph import Reads, reads_of
-from statespeech.codegen.program import NO_PROGRAM
 from statespeech.codegen.user_function import UserFunction
 from statespeech.discretisation.problem import Problem
-from statespeech.discretisation.solvers import euler_maruyama, runge_kutta
 from statespeech.errors import ModelError
 from statespeech.kernels import LANES, block
 from statespeech.kernels.blocks import BLOCK
+from statespeech.kernels.program import NO_PROGRAM
 from statespeech.kernels.random import generator_for, key_for, normals
 from statespeech.kernels.team import available_threads, members, run_together
 from statespeech.model.series import Chunk
-from statespeech.model.spares import Loan
 from statespeech.runtime.faults import FINE, raise_fault, require_memory
 from statespeech.simulation.kernel import FEWEST_ADAPTIVE_LANES, Paths, Walker, walk
 
@@ -36,12 +34,10 @@ class Simulation:
         self.rng = generator_for(problem.seed, "simulation")
 
         require_memory(2.0 * count * problem.size, f"simulating {count:,} paths", "ask for fewer")
-        fewest = FEWEST_ADAPTIVE_LANES if problem.solver is runge_kutta else 1
+        fewest = FEWEST_ADAPTIVE_LANES if problem.is_adaptive else 1
         blocks, lanes = -(-count // BLOCK), max(min(count, BLOCK), fewest)
         team = 1 if blocks < 8 or problem.calls_python else min(available_threads(), blocks // 4)
-        kind = Simulation, blocks, lanes, team, self.measured
-        self.loan = Loan(problem, kind, lambda: self._equip(blocks, lanes, team))
-        self.walkers: list[Walker] = self.loan.tools
+        self.walkers = self._equip(blocks, lanes, team)
         starts = problem.model.start.sample(blocks * lanes, self.rng)
         self.walkers[0].blocks[:, :, :lanes] = starts.reshape(blocks, lanes, -1).transpose(0, 2, 1)
         keys = key_for(problem.seed, "simulated state"), key_for(problem.seed, "simulated observation")
@@ -56,17 +52,14 @@ class Simulation:
         mode = "float32" if lanes > LANES else "exact"
         transitions: list[Any] = [problem.transition(mode, lanes, steps_per_call, is_random=True) for _ in range(team)]
         strides = (
-            problem.solver is euler_maruyama
-            and transitions[0].solver.repeats
-            and lanes <= LANES
-            and not equations.inputs
+            problem.is_fixed_step and transitions[0].solver.context.repeats and lanes <= LANES and not equations.inputs
         )
         reads = reads_of([*equations.h, *equations.w.flat])
         return [
             Walker(
                 member=member,
                 transition=transition,
-                step=transition.solver.step if strides else NO_PROGRAM,
+                step=transition.solver.context.step if strides else NO_PROGRAM,
                 observation=problem.observation(mode, BLOCK, has_samples=False),
                 motion=normals(0, steps_per_call * problem.noises * lanes, reads_ahead=True),
                 noise=normals(0, self.measured * BLOCK, reads_ahead=True),

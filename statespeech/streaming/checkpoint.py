@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.codegen.program import Program
 from statespeech.discretisation.problem import Problem
 from statespeech.kernels import Struct
+from statespeech.kernels.program import Program
 from statespeech.kernels.team import Member
 from statespeech.methods.gaussian.rts_smoother import History
 from statespeech.methods.particle.genealogy import Genealogy
+from statespeech.methods.stepwise import Memory
 
 Path = tuple[str | int, ...]
-VALUES = (np.ndarray, np.random.Generator, int, float, np.number, type(None))
+VALUES = (np.ndarray, np.random.Generator, Memory, int, float, np.number, type(None))
 # The addresses of structs, which unlike those of code differ from one run to the next; and a proposal's scratch space.
 SKIPPED = ("filters", "tools")
 NO_PROGRESS = (Problem, Program, Member, History, Genealogy)
@@ -49,7 +50,7 @@ def progress(run: Any, fresh: Any) -> dict[Path, Any]:
     return {
         path: value
         for path, _, value in numbers_in(run)
-        if isinstance(value, np.random.Generator) or not np.array_equal(value, at_start.get(path, value))
+        if isinstance(value, np.random.Generator | Memory) or not np.array_equal(value, at_start.get(path, value))
     }
 
 

@@ -10,26 +10,26 @@ from numpy.typing import ArrayLike
 
 from statespeech.discretisation.problem import Options
 from statespeech.errors import ModelError
+from statespeech.methods.choice import estimator_for
 from statespeech.methods.particle.particle_filter import ParticleFilter
 from statespeech.methods.points import PointMethod, watch
-from statespeech.methods.switching.choice import method_for
 from statespeech.model.model import Model
 from statespeech.model.series import Series, check_series, require_observations
 from statespeech.posterior.diagnostics import LASTING, error_shares, particle_misfits, total_error
 from statespeech.posterior.expectations import Spread
 from statespeech.posterior.specification import show
-from statespeech.protocols import Method
+from statespeech.protocols import Method, Solver
 from statespeech.results import Posterior, Prior
 from statespeech.runtime.driver import drive
 from statespeech.runtime.faults import require_count
+from statespeech.runtime.fixed_lag import Rows, join, part
 from statespeech.runtime.record import Record
 from statespeech.streaming.checkpoint import progress, restore
-from statespeech.streaming.lag import Rows, join, lag_for, part
 from statespeech.streaming.stream import Sequel, Stream
 from statespeech.verbs import check_method, sample_moments
 
 TIMES = (float, int, np.float64, np.int64)
-NOT_GIVEN: Rows = {"cov": None, "whitened_innovations": None}
+NOT_GIVEN: Rows = {"cov": None, "innovations": None, "whitened_innovations": None}
 
 
 class Estimate(SimpleNamespace):
@@ -65,20 +65,23 @@ class Online(Stream):
         *,
         lag: int = 0,
         step: float | None = None,
+        solver: Solver | None = None,
         tolerance: float | None = None,
         frame: float | None = None,
         seed: int | None = None,
         keep: Collection[str] = ("cov",),
     ) -> None:
-        super().__init__(model, Options(step, tolerance, frame, seed))
+        super().__init__(model, Options(step, tolerance, frame, seed, solver))
         self.method, self.keep = method, check_method(method, keep)
-        self._method = method_for(model, method)
+        self._method = estimator_for(model, method)
         self.lag = 0 if lag == 0 else require_count("lag, in samples,", lag)
         self.latest: Any = None
         self.log_likelihood = self._variance = 0.0
         self.misfits: list[str] = []
         self._recent: Rows = {}
-        self._smoother = lag_for(self._method, self.keep, self.lag) if self.lag else None
+        if self.lag and model.regimes:
+            raise ModelError("a model with regimes cannot be smoothed with a fixed lag: use lag=0, or smooth")
+        self._smoother = self._method.fixed_lag(self.keep, self.lag) if self.lag else None
 
     @property
     def log_likelihood_error(self) -> float | None:
@@ -128,7 +131,13 @@ class Online(Stream):
         self._variance += float(np.sum(results.get("log_likelihood_variances", 0.0)))
         if "mc_error" in results and not self.misfits:
             self._watch_particles(results)
-        if type(record) is Record and not self.lag and self.samples > 1 and not self._single:
+        if (
+            type(record) is Record
+            and "innovations" in results
+            and not self.lag
+            and self.samples > 1
+            and not self._single
+        ):
             record, place = self._run.record(1), self._place
             outputs = (record.mean, record.std, record.cov, record.innovations, record.whitened_innovations)
             self._single = (place.t, place.y[0], place.inputs[0], record, *(output[0] for output in outputs))
@@ -219,7 +228,7 @@ class Online(Stream):
         if problem.counts_samples:
             sequel, asked = sequel.with_every_step(self._longest)
         restore(run, progress(self._run, run))
-        if problem.equations.has_density or self.model.regimes:
+        if problem.equations.has_density or self.model.regimes or not self.method.is_gaussian:
             rows = self._results(sequel, drive(run, sequel))
         else:
             signal, has_points = Spread(sequel, problem.equations), isinstance(self.method, PointMethod)

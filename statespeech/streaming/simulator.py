@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from statespeech.discretisation.problem import Options
 from statespeech.model.model import Model
+from statespeech.protocols import Solver
 from statespeech.results import Trajectories
 from statespeech.runtime.faults import require_count
 from statespeech.simulation.switching import simulation
@@ -23,12 +24,13 @@ class Simulator(Stream):
         paths: int | None = None,
         *,
         step: float | None = None,
+        solver: Solver | None = None,
         tolerance: float | None = None,
         frame: float | None = None,
         seed: int | None = None,
         observe: bool = True,
     ) -> None:
-        super().__init__(model, Options(step, tolerance, frame, seed))
+        super().__init__(model, Options(step, tolerance, frame, seed, solver))
         self.paths = None if paths is None else require_count("paths", paths)
         self.observe = observe
 

@@ -10,6 +10,8 @@ from statespeech.codegen.emit import emit
 from statespeech.codegen.graph import walk
 from statespeech.codegen.operations import COMPOSITES, PRIMITIVES
 from statespeech.codegen.writer import Form
+from statespeech.discretisation.solvers.euler_maruyama import EulerMaruyama
+from statespeech.discretisation.solvers.fixed_step import trace_step
 
 rng = np.random.default_rng(0)
 WIDE, SQUARE = rng.normal(size=(9, 3)), rng.normal(size=(3, 3))
@@ -216,7 +218,7 @@ def test_the_root_of_a_clipped_value_has_a_finite_slope():
 def test_a_dense_diffusion_that_the_state_scales_is_one_product(scale):
     start, dense = np.linspace(1, 2, 9), np.random.default_rng(0).normal(size=(9, 9))
     model = ss.Model(0, lambda x: x[:1], lambda x: scale(x, dense), ss.PerSample(1.0), start)
-    assert len(walk(model.equations().euler_step.outputs)) < 9 * 9
+    assert len(walk(trace_step(model.equations(), EulerMaruyama()).outputs)) < 9 * 9
     cov = ss.forward(model, [0, 0.25], ss.EKF(), step=0.25).cov[1]
     np.testing.assert_allclose(cov, 0.25 * scale(start, dense) @ scale(start, dense).T, rtol=1e-12)
 

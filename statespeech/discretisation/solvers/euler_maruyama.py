@@ -1,40 +1,20 @@
-"""Euler–Maruyama, x += g dt + v √dt z, and a discrete-time map, both as one generated program."""
+"""The Euler–Maruyama scheme for Ramsay's eq. 3, dX = g(X, t) dt + v(X, t) dV:
+
+    X(t + Δt) = X + g(X, t) Δt + v(X, t) ΔV,    ΔV ~ N(0, Δt I).
+
+It has strong order ½ and weak order 1 (Kloeden and Platen 1992). `fixed_step` traces and compiles it.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from statespeech.codegen.graph import STEP, TIME
-from statespeech.codegen.program import Program, run
-from statespeech.discretisation.transition import Transition
-from statespeech.kernels import Struct, rows_of, struct
-from statespeech.kernels._numba.jit import keyed_by_source
-from statespeech.model.traced.equations import Equations
+from statespeech.protocols import Coefficient, Solver
 
 
-@struct
-class Euler(Struct):
-    step: Program
-    repeats: bool  # whether one call of the program can take all the sub-steps
+@dataclass(frozen=True)
+class EulerMaruyama(Solver):
+    """The scheme that `step=` selects, unless a `solver` is given."""
 
-
-def count_normals(equations: Equations) -> int:
-    return equations.noises
-
-
-def build(
-    equations: Equations, mode: str, is_random: bool, lanes: int, known: np.ndarray, failures: list[BaseException]
-) -> Euler:
-    function = equations.euler_step
-    return Euler(step=function.program(mode, lanes, known, failures), repeats=function.repeats(mode, lanes))
-
-
-@keyed_by_source
-def move(
-    transition: Transition, euler: Euler, x: np.ndarray, z: np.ndarray, count: int, first: int, steps: int
-) -> None:
-    if euler.repeats:
-        euler.step.repeats = steps
-        run(euler.step, x, z, x, count)
-        return
-    for step in range(steps):
-        transition.known[TIME] = transition.begin + (first + step) * transition.known[STEP]
-        run(euler.step, x, rows_of(z, step * transition.noises, transition.noises), x, count)
+    def step(self, g: Coefficient, v: Coefficient, x: np.ndarray, t: float, dt: float, dV: np.ndarray) -> np.ndarray:
+        return x + v(x, t) @ dV + g(x, t) * dt

@@ -7,13 +7,25 @@ which is then doubled. Unlike Van Loan's block exponential, this stays accurate 
 import numpy as np
 
 from statespeech.codegen.graph import Reads
-from statespeech.codegen.program import Program, run
 from statespeech.discretisation.transition import Transition
-from statespeech.kernels import LANES, Matrices, Matrix, Struct, Vector, block, inner, page, rows_of, struct
-from statespeech.kernels._numba.jit import keyed_by_source
+from statespeech.kernels import (
+    LANES,
+    Closure,
+    Matrices,
+    Matrix,
+    Struct,
+    Vector,
+    block,
+    closure,
+    inner,
+    page,
+    rows_of,
+    struct,
+)
 from statespeech.kernels._numba.simd import lane_numbers, splat, store, where
 from statespeech.kernels.blocks import add_product, add_scaled, copy, dot, fill, multiply
 from statespeech.kernels.gaussian import cholesky
+from statespeech.kernels.program import Program, run
 from statespeech.model.traced.equations import Equations
 
 TERMS = 12  # enough for double precision when ‖A‖ times the step is at most 1/8
@@ -36,13 +48,11 @@ def count_normals(equations: Equations) -> int:
     return equations.size if equations.noises else 0
 
 
-def build(
-    equations: Equations, mode: str, is_random: bool, lanes: int, known: np.ndarray, failures: list[BaseException]
-) -> Exact:
+def build(equations: Equations, lanes: int, known: np.ndarray, failures: list[BaseException]) -> Closure:
     size, both = equations.size, equations.size + equations.noises
     directions = block(both, 1 + both)
     directions.reshape(-1)[1 :: directions.shape[1] + 1] = 1
-    return Exact(
+    solver = Exact(
         slope=equations.slope.program("linearised", 1 + both, known, failures),
         varies=bool(equations.slope.reads & Reads.KNOWN),
         span=0.0,
@@ -52,6 +62,7 @@ def build(
         offset=np.zeros(size),
         before=block(size, lanes),
     )
+    return closure(move, solver)
 
 
 @inner
@@ -120,9 +131,8 @@ def _integrate(matrices: np.ndarray, span: float) -> None:
     cholesky(q, page(matrices, FACTOR))
 
 
-@keyed_by_source
 def move(
-    transition: Transition, exact: Exact, x: np.ndarray, z: np.ndarray, count: int, first: int, steps: int
+    exact: Exact, transition: Transition, x: np.ndarray, z: np.ndarray, count: int, first: int, steps: int
 ) -> None:
     size, flow = len(x), page(exact.matrices, FLOW)
     if exact.varies or exact.span != transition.span:

@@ -18,10 +18,10 @@ import numpy as np
 
 from statespeech.codegen.derivatives import along
 from statespeech.codegen.graph import ROOT_STEP, STEP, TIME, Reads, evaluate, substitute, walk
-from statespeech.codegen.program import NO_PROGRAM, BlockFunction, Program, run
+from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import leaves
 from statespeech.codegen.user_function import CallFailed
-from statespeech.discretisation.step_control import (
+from statespeech.discretisation.local_error import (
     BRAKING,
     CHANGE,
     DIFFUSION,
@@ -33,10 +33,10 @@ from statespeech.discretisation.step_control import (
 )
 from statespeech.discretisation.switches import BLIND_SUBSTEPS, timetable
 from statespeech.discretisation.transition import Transition, locate
-from statespeech.kernels import LANES, Matrices, Struct, block, inline, inner, page, rows_of, struct
-from statespeech.kernels._numba.jit import keyed_by_source
+from statespeech.kernels import LANES, Closure, Matrices, Struct, block, closure, inline, inner, page, rows_of, struct
 from statespeech.kernels._numba.simd import first, load, splat, store, total
 from statespeech.kernels.blocks import add_scaled, all_finite, copy, within
+from statespeech.kernels.program import NO_PROGRAM, Program, run
 from statespeech.model.traced.equations import Equations
 
 FORCE, POINT, SWAYED = 4, 5, 6  # the blocks after the four slopes
@@ -122,11 +122,11 @@ def bare_motion(equations: Equations) -> float:
 
 def build(
     equations: Equations, mode: str, is_random: bool, lanes: int, known: np.ndarray, failures: list[BaseException]
-) -> RungeKutta:
+) -> Closure:
     sways = count_normals(equations) > equations.noises
     milstein = equations.derived(_milstein_forcing) if is_random else None
     forcing = milstein or equations.derived(_forcing)
-    return RungeKutta(
+    solver = RungeKutta(
         drift=equations.drift.program(mode, lanes, known, failures),
         forcing=forcing.program(mode, lanes, known, failures),
         sway=equations.derived(_swayed).program(mode, lanes, known, failures) if sways else NO_PROGRAM,
@@ -135,6 +135,7 @@ def build(
         strictness=WITHOUT_MILSTEIN if is_random and not milstein else 1.0,
         blocks=block(6 + sways, equations.size, lanes),
     )
+    return closure(move, solver)
 
 
 @inline
@@ -204,9 +205,8 @@ def _compare_forces(transition: Transition, used: np.ndarray, final: np.ndarray,
         sums[row, DIFFUSION + 1] += weight * total(sizes)
 
 
-@keyed_by_source
 def move(
-    transition: Transition, solver: RungeKutta, x: np.ndarray, z: np.ndarray, count: int, done: int, steps: int
+    solver: RungeKutta, transition: Transition, x: np.ndarray, z: np.ndarray, count: int, done: int, steps: int
 ) -> None:
     known, blocks = transition.known, solver.blocks
     force, point = page(blocks, FORCE), page(blocks, POINT)
@@ -221,10 +221,10 @@ def move(
             copy(x, point, count)
             add_scaled(page(blocks, 0), step / 2, point, count)
         run(solver.forcing, point, normals, force, count)
-        if solver.sway.address:
+        if solver.sway.is_set:
             run(solver.sway, x, rows_of(normals, solver.noises, solver.noises), page(blocks, SWAYED), count)
         for stage in range(1, 4):
-            start = page(blocks, SWAYED) if solver.sway.address and stage > 1 else x
+            start = page(blocks, SWAYED) if solver.sway.is_set and stage > 1 else x
             reach, slope = step if stage == 3 else step / 2, page(blocks, stage - 1)
             for row in range(len(x)):
                 for lane in range(0, count, LANES):

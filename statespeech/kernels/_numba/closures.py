@@ -21,7 +21,7 @@ class Closure(Struct):
     context: Struct
 
 
-NO_CLOSURE = Closure(is_set=False, address=0, context=None)
+NO_CLOSURE = Closure(is_set=False, address=0, context=None)  # type: ignore[arg-type]
 
 
 def _numba_type(annotation: Any) -> types.Type:

@@ -11,7 +11,8 @@ import numpy as np
 
 from statespeech.discretisation.observation import Observation, measure, set_observation, whiten
 from statespeech.discretisation.problem import Problem
-from statespeech.discretisation.transition import begin_interval, error_ratio, move
+from statespeech.discretisation.step_control import error_ratio
+from statespeech.discretisation.transition import begin_interval, move
 from statespeech.kernels import (
     Integers,
     Matrices,

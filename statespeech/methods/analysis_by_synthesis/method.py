@@ -20,8 +20,8 @@ from statespeech.model.arrays import frozen
 from statespeech.model.mlp import MLP
 from statespeech.model.model import Model
 from statespeech.model.series import Series
-from statespeech.protocols import Method
 from statespeech.runtime.driver import drive
+from statespeech.runtime.estimator import Estimator
 from statespeech.runtime.faults import raise_failure, require_count, require_memory
 from statespeech.runtime.record import Record
 
@@ -38,7 +38,7 @@ class Minimum(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class AnalysisBySynthesis(Method):
+class AnalysisBySynthesis(Estimator):
     """The most probable path, with Laplace error bars. Use it with `smooth`.
 
     hierarchy   Smoother stand-ins for h, coarsest first. Each one's best path starts the next, and the model's own h

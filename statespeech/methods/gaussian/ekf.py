@@ -9,15 +9,15 @@ import numpy as np
 from statespeech.discretisation.problem import Problem
 from statespeech.kernels import Matrix
 from statespeech.methods.gaussian.filter import advance
+from statespeech.methods.gaussian.fixed_lag import GaussianLag
 from statespeech.methods.gaussian.kalman import kalman
 from statespeech.methods.gaussian.path_sampling import draw_paths
 from statespeech.methods.gaussian.rts_smoother import history, smooth_backward
 from statespeech.methods.gaussian.steady_state import advance_to_rest, rest
 from statespeech.model.distributions import require_gaussian
 from statespeech.model.series import Chunk, Series
-from statespeech.model.spares import Loan
-from statespeech.protocols import Method
 from statespeech.runtime.driver import drive
+from statespeech.runtime.estimator import Estimator
 from statespeech.runtime.faults import raise_fault, require_count
 from statespeech.runtime.record import Record, record
 
@@ -50,8 +50,7 @@ class KalmanRun(GaussianRun):
         anchors: Matrix = NO_ANCHORS,
     ) -> None:
         super().__init__(problem, keep, smoothing)
-        self.loan = Loan(problem, (KalmanRun, iterations, smoothing), lambda: kalman(problem, iterations, smoothing))
-        self.kalman, self.anchors = self.loan.tools, anchors
+        self.kalman, self.anchors = kalman(problem, iterations, smoothing), anchors
 
     def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
         raise_fault(advance(self.kalman, chunk, record, offset, self.past, self.anchors), self.problem, chunk)
@@ -62,14 +61,13 @@ class SteadyRun(GaussianRun):
 
     def __init__(self, problem: Problem, keep: Collection[str]) -> None:
         super().__init__(problem, keep, smoothing=False)
-        self.loan = Loan(problem, SteadyRun, lambda: rest(kalman(problem)))
-        self.rest = self.loan.tools
+        self.rest = rest(kalman(problem))
 
     def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
         raise_fault(advance_to_rest(self.rest, chunk, record, offset), self.problem, chunk)
 
 
-class GaussianFilter(Method):
+class GaussianFilter(Estimator):
     def start(self, problem: Problem, keep: Collection[str], smoothing: bool = False) -> Any:
         raise NotImplementedError
 
@@ -78,6 +76,9 @@ class GaussianFilter(Method):
         result = drive(run, series)
         smooth_backward(problem, run.past, result)
         return result.results()
+
+    def fixed_lag(self, keep: Collection[str], lag: int) -> GaussianLag:
+        return GaussianLag(self, keep, lag)
 
     def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
         run = self.start(problem, (), smoothing=True)

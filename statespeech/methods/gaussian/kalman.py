@@ -10,8 +10,8 @@ import numpy as np
 
 from statespeech.discretisation.observation import Observation, measure, whiten
 from statespeech.discretisation.problem import Problem
-from statespeech.discretisation.solvers import euler_maruyama
-from statespeech.discretisation.transition import ACCEPT, REPEAT, Transition, control_error, move
+from statespeech.discretisation.step_control import attempt
+from statespeech.discretisation.transition import Transition, move
 from statespeech.kernels import Matrix, Struct, Vector, block, inline, inner, rows_of, struct, view
 from statespeech.kernels.blocks import all_finite, copy, fill
 from statespeech.kernels.gaussian import (
@@ -58,7 +58,7 @@ def kalman(problem: Problem, iterations: int = 1, smoothing: bool = False, noise
     """A filter at the model's start. `noises` asks for room to keep that many noises as columns of their own."""
     size, channels, steps_per_call = problem.size, problem.channels, problem.steps_per_call(NOISES_PER_CALL)
     rows, latent = size * (1 + smoothing), size + (noises or 0)
-    is_one_step = noises is None and steps_per_call == 1 and problem.solver is euler_maruyama
+    is_one_step = noises is None and steps_per_call == 1 and problem.is_fixed_step and problem.is_affine_in_noise
     packs_noises = is_one_step and rows >= MANY_ROWS and problem.equations.noise_structure.has_own_noises
     noises = max(steps_per_call * problem.noises if noises is None else noises, size * packs_noises)
     columns = 2 + rows + noises
@@ -115,11 +115,11 @@ def predict(kalman: Kalman) -> bool:
     law = rows_of(kalman.law, len(kalman.innovation), len(kalman.backup))
     state = rows_of(law, 0, size)
     make_standard(rows_of(law, size, len(law) - size))
-    if transition.adaptive:
-        copy(law, kalman.backup, width)
-        for i in range(size):
-            kalman.point[i, 0] = kalman.anchor[i]
-    while True:
+    for i in range(size if kalman.anchored else 0):
+        kalman.point[i, 0] = kalman.anchor[i]
+    while attempt(transition, law, kalman.backup, width):
+        for i in range(size if kalman.anchored else 0):
+            kalman.anchor[i] = kalman.point[i, 0]
         done, used = 0, 1 + size
         while done < transition.substeps and transition.survived < 0:
             steps = min(transition.steps_per_call, transition.substeps - done)
@@ -138,12 +138,7 @@ def predict(kalman: Kalman) -> bool:
             else:
                 triangularise(law, len(law), columns, kalman.work)
             done, used = done + steps, 1 + len(law)
-        verdict = control_error(transition)
-        if verdict != REPEAT:
-            return verdict == ACCEPT
-        copy(kalman.backup, law, width)
-        for i in range(size):
-            kalman.anchor[i] = kalman.point[i, 0]
+    return not transition.has_underflowed
 
 
 @inner

@@ -8,7 +8,6 @@ from statespeech.discretisation.problem import Problem
 from statespeech.kernels import Matrices, Matrix, Struct, block, inner, kernel, page, rows_of, struct
 from statespeech.kernels.blocks import copy, multiply
 from statespeech.kernels.gaussian import Workspace, moments, triangularise, workspace
-from statespeech.model.spares import Loan
 from statespeech.runtime.record import Record
 
 
@@ -62,6 +61,5 @@ def _tools(size: int) -> list[Any]:
 
 def smooth_backward(problem: Problem, past: History, record: Record, means_only: bool = False) -> None:
     """Replace the record's filtered moments by smoothed ones."""
-    loan = Loan(problem, smooth_backward, lambda: _tools(problem.size))
-    latent, law, work = loan.tools
+    latent, law, work = _tools(problem.size)
     _retrace(past, record, latent, law, work, means_only)

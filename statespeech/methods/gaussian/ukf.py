@@ -14,15 +14,15 @@ import numpy as np
 from statespeech.codegen.graph import Reads, reads_of
 from statespeech.discretisation.observation import Observation, measure, whiten
 from statespeech.discretisation.problem import Problem
-from statespeech.discretisation.transition import ACCEPT, REPEAT, Transition, begin_interval, control_error, move
+from statespeech.discretisation.step_control import attempt
+from statespeech.discretisation.transition import Transition, begin_interval, move
 from statespeech.errors import ModelError
 from statespeech.kernels import Matrix, Struct, Vector, block, inline, inner, kernel, rows_of, struct
-from statespeech.kernels.blocks import all_finite, copy, fill
+from statespeech.kernels.blocks import all_finite, fill
 from statespeech.kernels.gaussian import Workspace, condition, make_standard, triangularise, workspace
 from statespeech.methods.gaussian.ekf import GaussianFilter, GaussianRun
 from statespeech.methods.gaussian.rts_smoother import History, remember
 from statespeech.model.series import Chunk
-from statespeech.model.spares import Loan
 from statespeech.runtime.faults import (
     BAD_OBSERVATION,
     BAD_STATE,
@@ -102,9 +102,7 @@ def _predict(ukf: Unscented) -> bool:
     law = rows_of(ukf.law, len(ukf.innovation), len(ukf.backup))
     state = rows_of(law, 0, size)
     make_standard(rows_of(law, size, len(law) - size))
-    if transition.adaptive:
-        copy(law, ukf.backup, width)
-    while True:
+    while attempt(transition, law, ukf.backup, width):
         done, free = 0, 1 + size
         while done < transition.substeps and transition.survived < 0:
             steps = min(transition.steps_per_call, transition.substeps - done)
@@ -120,10 +118,7 @@ def _predict(ukf: Unscented) -> bool:
             _cross(ukf, state, plain, free + size)
             triangularise(law, len(law), free + size + noises + crossings, ukf.work)
             done, free = done + steps, 1 + len(law)
-        verdict = control_error(transition)
-        if verdict != REPEAT:
-            return verdict == ACCEPT
-        copy(ukf.backup, law, width)
+    return not transition.has_underflowed
 
 
 @inner
@@ -209,8 +204,7 @@ class UnscentedRun(GaussianRun):
         self, problem: Problem, keep: Collection[str], weights: tuple[float, float, float], smoothing: bool
     ) -> None:
         super().__init__(problem, keep, smoothing)
-        self.loan = Loan(problem, (UnscentedRun, weights, smoothing), lambda: _unscented(problem, weights, smoothing))
-        self.ukf = self.loan.tools
+        self.ukf = _unscented(problem, weights, smoothing)
 
     def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
         raise_fault(_advance(self.ukf, chunk, record, offset, self.past), self.problem, chunk)

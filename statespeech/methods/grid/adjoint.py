@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from statespeech.discretisation.observation import log_density, set_observation
-from statespeech.discretisation.transition import begin_interval, error_ratio, plan
+from statespeech.discretisation.step_control import error_ratio
+from statespeech.discretisation.transition import begin_interval, plan
 from statespeech.kernels import Matrix, inner, kernel, rows_of
 from statespeech.kernels.blocks import copy, fill
 from statespeech.methods.grid.fokker_planck import collect, move_blobs, spread

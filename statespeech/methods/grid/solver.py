@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from statespeech.discretisation.observation import Observation, log_density, measure, set_observation, whiten
-from statespeech.discretisation.transition import ACCEPT, REPEAT, begin_interval, control, error_ratio, plan_like
+from statespeech.discretisation.step_control import error_ratio, next_attempt
+from statespeech.discretisation.transition import begin_interval, plan_like
 from statespeech.kernels import Matrices, Matrix, Struct, Vector, inner, kernel, page, rows_of, struct
 from statespeech.kernels.blocks import all_finite, copy, fill
 from statespeech.kernels.gaussian import Workspace, condition, moments
@@ -94,18 +95,17 @@ def take_substep(solver: Solver, sheet: np.ndarray, substep: int, out: np.ndarra
 def _predict(solver: Solver) -> int:
     """Take the sheet through the planned interval, into `prior`."""
     transition, bulk, width = solver.spreader.transition, solver.spreader.probe, solver.sheet.shape[1]
-    while True:
+    kind, ratio = FINE, 0.0
+    while next_attempt(transition, ratio):
         copy(solver.sheet, solver.prior, width)
         plan_like(bulk, transition)
-        kind, verdict = FINE, ACCEPT
         for substep in range(transition.substeps):
             kind = take_substep(solver, solver.prior, substep, solver.prior)
             if kind != FINE:
                 break
         if transition.adaptive:
-            verdict = control(transition, max(error_ratio(transition), solver.refinement * error_ratio(bulk)))
-        if verdict != REPEAT:
-            return kind if verdict == ACCEPT else STEP_UNDERFLOW
+            ratio = max(error_ratio(transition), solver.refinement * error_ratio(bulk))
+    return STEP_UNDERFLOW if transition.has_underflowed else kind
 
 
 @inner

@@ -14,7 +14,8 @@ from numba import types
 from statespeech.discretisation.observation import Observation, log_density, measure, set_observation
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.propagation import follow
-from statespeech.discretisation.transition import Transition, begin_interval, error_ratio, plan
+from statespeech.discretisation.step_control import error_ratio
+from statespeech.discretisation.transition import Transition, begin_interval, plan
 from statespeech.kernels import (
     LANES,
     Integers,

@@ -6,7 +6,8 @@ import numpy as np
 
 from statespeech.discretisation.observation import Observation, log_density, measure
 from statespeech.discretisation.propagation import count_pieces, follow, propagate
-from statespeech.discretisation.transition import Transition, error_ratio
+from statespeech.discretisation.step_control import error_ratio
+from statespeech.discretisation.transition import Transition
 from statespeech.kernels import Matrix, Struct, inline, inner, page, rows_of, struct, unset
 from statespeech.kernels._numba.memory import call
 from statespeech.kernels.blocks import add_product, add_scaled, copy, fill

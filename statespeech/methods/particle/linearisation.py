@@ -12,7 +12,8 @@ import numpy as np
 from statespeech.discretisation.observation import Observation, measure, set_observation, whiten
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.propagation import follow
-from statespeech.discretisation.transition import Transition, begin_interval, error_ratio, plan
+from statespeech.discretisation.step_control import error_ratio
+from statespeech.discretisation.transition import Transition, begin_interval, plan
 from statespeech.kernels import LANES, Matrix, Struct, Vector, block, inline, inner, rows_of, struct, unset
 from statespeech.kernels._numba.simd import load, store
 from statespeech.kernels.blocks import add_scaled, all_finite, copy, dot, fill, within
@@ -153,7 +154,7 @@ def linearisation(problem: Problem, window: Window, start: Start) -> Linearisati
 @inline
 def is_reweighted(model: Linearisation, window: Window) -> bool:
     """Whether the rows in use begin at a start that is not Gaussian."""
-    return window.samples.index + model.first == 0 and model.crossing.start.log_density.address != 0
+    return window.samples.index + model.first == 0 and model.crossing.start.log_density.is_set
 
 
 @inner

@@ -9,6 +9,7 @@ import numpy as np
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError
 from statespeech.kernels.random import generator_for
+from statespeech.methods.particle.fixed_lag import ParticleLag
 from statespeech.methods.particle.recording import ParticleRecord
 from statespeech.methods.particle.run import ParticleRun, Settings
 from statespeech.methods.particle.smoother import smooth, systematic
@@ -47,6 +48,9 @@ class ParticleFilter(PointMethod):
         self.require_smoother()
         record, fields = smooth(problem, series, keep, self.settings(problem))
         return ParticleFilter.results(self, problem, record) | fields | ({} if "cov" in keep else {"cov": None})
+
+    def fixed_lag(self, keep: Collection[str], lag: int) -> ParticleLag:
+        return ParticleLag(self, keep, lag)
 
     def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
         enough = replace(self, particles=max(count, self.particles))

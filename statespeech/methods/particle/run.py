@@ -21,7 +21,6 @@ from statespeech.methods.particle.regularisation import kernel
 from statespeech.methods.particle.step import advance
 from statespeech.methods.particle.window import most_pieces, window
 from statespeech.model.series import Chunk
-from statespeech.model.spares import Loan
 from statespeech.model.traced.couplings import couplings
 from statespeech.runtime.faults import raise_fault, require_memory
 from statespeech.runtime.record import record
@@ -151,9 +150,7 @@ class ParticleRun:
         require_memory(count * (4.0 * problem.size + 6), f"filtering with {count:,} particles", "use fewer")
         detail = COVARIANCES if settings.is_guided or settings.regularised or "cov" in keep else VARIANCES
         is_reweighted = _is_start_reweighted(problem, settings)
-        kind = settings, _team(problem, count), detail
-        self.loan = Loan(problem, (ParticleRun, *kind), lambda: _engines(problem, *kind), calls_python=is_reweighted)
-        self.engines: list[Engine] = self.loan.tools
+        self.engines = _engines(problem, settings, _team(problem, count), detail)
         self.past, self.constants = NO_GENEALOGY, constants_to_watch(problem, settings)
         if not start.is_gaussian:
             rng, engine = generator_for(problem.seed, "first particles"), self.engines[0]

@@ -25,7 +25,7 @@ def _has_density(problem: Problem, series: Series) -> bool:
     is_one_step = problem.steps_per_call(2**30) == 1 or (
         problem.step and np.diff(series.t).max(initial=0) < 1.001 * problem.step
     )
-    if not is_one_step or reads_of(equations.v.flat) & Reads.STATE:
+    if not (is_one_step and problem.is_affine_in_noise) or reads_of(equations.v.flat) & Reads.STATE:
         return False
     return not equations.noise_structure.is_singular
 

@@ -9,12 +9,13 @@ import math
 import numpy as np
 
 from statespeech.codegen.callees import Untraced
-from statespeech.codegen.program import NO_PROGRAM, BlockFunction, Program, run
+from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import call
 from statespeech.discretisation.problem import Problem
 from statespeech.kernels import LANES, Matrix, Struct, Vector, block, inner, rows_of, struct
 from statespeech.kernels._numba.simd import load, store
 from statespeech.kernels.blocks import add_product, fill
+from statespeech.kernels.program import NO_PROGRAM, Program, run
 
 
 @struct
@@ -52,7 +53,7 @@ def place(start: Start, x: np.ndarray, controls: np.ndarray, is_linearised: bool
         fill(rows_of(x, i, 1), 0.0 if is_linearised else start.mean[i], count)
         x[i, 0] = start.mean[i]
     add_product(start.factor, rows_of(controls, 0, size), rows_of(x, 0, size), count)
-    if start.log_density.address and not is_linearised:
+    if start.log_density.is_set and not is_linearised:
         run(start.log_density, x, x, start.log_weights, count)
         for lane in range(0, count, LANES):
             weight = load(start.log_weights, 0, lane) + start.constant

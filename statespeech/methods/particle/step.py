@@ -7,7 +7,8 @@ the same branches and stop at the same fault.
 import math
 
 from statespeech.discretisation.observation import set_observation
-from statespeech.discretisation.transition import ACCEPT, GIVE_UP, REPEAT, begin_interval, control, is_pilot
+from statespeech.discretisation.step_control import is_pilot, next_attempt
+from statespeech.discretisation.transition import begin_interval
 from statespeech.kernels import LANES, inline, inner, kernel, page, rows_of
 from statespeech.kernels._numba.memory import call
 from statespeech.kernels._numba.simd import load, store
@@ -49,14 +50,12 @@ RESAMPLING_STREAM = 2**32 - 1
 
 
 @inline
-def _control_pass(engine: Engine) -> int:
-    if not engine.transition.adaptive:
-        return ACCEPT
+def _worst_error_ratio(engine: Engine) -> float:
     worst = 0.0
     for index in range(len(engine.particles.sums)):
         ratio = engine.particles.sums[index, ERROR]
         worst = ratio if ratio > worst or math.isnan(ratio) else worst
-    return control(engine.transition, worst)
+    return worst
 
 
 @inner
@@ -127,12 +126,14 @@ def _pass_from_prior(
     engine: Engine, past: Genealogy, way: int, record: ParticleRecord, out: int
 ) -> tuple[int, float, float]:
     """A kind of fault and what `run_pass` gives, once the same noise has been taken in fine enough sub-steps."""
-    verdict, log_total, ess = REPEAT, 0.0, 0.0
-    while verdict == REPEAT:
+    ratio = log_total = ess = 0.0
+    while next_attempt(engine.transition, ratio):
         log_total, ess = run_pass(engine, past, way)
-        verdict = _control_pass(engine)
+        ratio = _worst_error_ratio(engine) if engine.transition.adaptive else 0.0
     write_prediction(engine, record, out)
-    kind = STEP_UNDERFLOW if verdict == GIVE_UP else _diagnose(engine, log_total) if math.isnan(log_total) else FINE
+    if engine.transition.has_underflowed:
+        return STEP_UNDERFLOW, log_total, ess
+    kind = _diagnose(engine, log_total) if math.isnan(log_total) else FINE
     return kind, log_total, ess
 
 

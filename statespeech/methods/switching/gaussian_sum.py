@@ -17,13 +17,13 @@ from statespeech.methods.gaussian.kalman import Kalman, kalman
 from statespeech.methods.gaussian.rts_smoother import History, history
 from statespeech.methods.switching import mixture
 from statespeech.methods.switching.mixture import Bank, Mixture
-from statespeech.methods.switching.moment_matching import Blend, hypotheses
+from statespeech.methods.switching.moment_matching import SwitchingRecord, hypotheses
 from statespeech.methods.switching.smoother import filter_nodes, smooth_nodes, smoother
-from statespeech.methods.switching.trellis import Lattice, Nodes, edges
+from statespeech.methods.switching.trellis import Nodes, Trellis, edges
 from statespeech.model.distributions import require_gaussian
 from statespeech.model.series import Chunk, Series
-from statespeech.protocols import Method
 from statespeech.runtime.driver import drive
+from statespeech.runtime.estimator import Estimator
 from statespeech.runtime.faults import raise_fault, require_count, require_memory
 from statespeech.runtime.record import Record, record
 
@@ -48,7 +48,7 @@ def _bank(problem: Problem, iterations: int, smoothing: bool) -> Bank:
 class MixtureRun:
     def __init__(self, problem: Problem, keep: Collection[str], components: int, iterations: int) -> None:
         self.problem, self.keep, self.components = problem, keep, components
-        self.lattice: Lattice | None = None
+        self.trellis: Trellis | None = None
         size, count = problem.size, len(problem.variants) * components
         require_memory(count * 3.0 * (size + 2) ** 2, f"filtering with {components:,} components", "use fewer")
         vectors = dict(zip(("logs", "candidates", "shares", "distances", "within"), np.zeros((5, count))))
@@ -62,24 +62,26 @@ class MixtureRun:
             **vectors,
         )
 
-    def record(self, length: int) -> Blend:
+    def record(self, length: int) -> SwitchingRecord:
         regimes = len(self.problem.variants)
-        return Blend(common=record(self.problem, length, self.keep, regimes), probabilities=np.empty((length, regimes)))
+        return SwitchingRecord(
+            common=record(self.problem, length, self.keep, regimes), probabilities=np.empty((length, regimes))
+        )
 
-    def advance(self, chunk: Chunk, record: Blend, offset: int) -> None:
+    def advance(self, chunk: Chunk, record: SwitchingRecord, offset: int) -> None:
         chain = self.problem.model.chain
         matrices, which = chain.transitions(chunk)
-        most = np.count_nonzero(matrices, axis=(1, 2))[which].sum() * self.components if self.lattice else 0
+        most = np.count_nonzero(matrices, axis=(1, 2))[which].sum() * self.components if self.trellis else 0
         piece, evidence = edges(len(which), most), chain.log_evidence(chunk)
         with np.errstate(divide="ignore"):
             code = mixture.advance(self.mixture, chunk, np.log(matrices), which, evidence, record, offset, piece)
         raise_fault(code, self.problem, chunk)
-        if self.lattice:
-            self.lattice.extend(piece)
+        if self.trellis:
+            self.trellis.extend(piece)
 
 
 @dataclass(frozen=True)
-class GaussianSum(Method):
+class GaussianSum(Estimator):
     """Extended Kalman filters for a model with regimes.
 
     components  How many Gaussians each regime keeps: by default 64 shared among the regimes, and at least 8. With one,
@@ -111,13 +113,13 @@ class GaussianSum(Method):
 
     def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
         run = self.start(problem, keep)
-        lattice = run.lattice = Lattice(len(problem.variants))
+        trellis = run.trellis = Trellis(len(problem.variants))
         blended = drive(run, series)
-        lattice.close(run.mixture.held.weights)
+        trellis.close(run.mixture.held.weights)
         if blended.common.std.any():  # a state that is known exactly, as in a plain HMM, is already smoothed
             histories = self.histories or 4 * max(run.components, FEWEST_COMPONENTS)
-            self._smooth_states(problem, series, lattice.likely_nodes(histories), blended.common)
-        return blended.results() | {"regime_probabilities": lattice.probabilities(), "best_regimes": lattice.best()}
+            self._smooth_states(problem, series, trellis.likely_nodes(histories), blended.common)
+        return blended.results() | {"regime_probabilities": trellis.probabilities(), "best_regimes": trellis.best()}
 
     def _smooth_states(self, problem: Problem, series: Series, nodes: Nodes, result: Record) -> None:
         count, size, chunk = len(nodes.regimes), problem.size, series.chunk(0, len(series.t))

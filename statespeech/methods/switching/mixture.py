@@ -16,7 +16,7 @@ from statespeech.kernels.gaussian import cholesky
 from statespeech.methods.gaussian.filter import advance as advance_kalman
 from statespeech.methods.gaussian.kalman import Kalman
 from statespeech.methods.gaussian.rts_smoother import History
-from statespeech.methods.switching.moment_matching import Blend, Hypotheses, blend, match_moments, normalise
+from statespeech.methods.switching.moment_matching import Hypotheses, SwitchingRecord, match_moments, normalise
 from statespeech.methods.switching.trellis import Edges
 from statespeech.model.series import Chunk, copy_sample
 from statespeech.runtime.faults import FINE, NO_REGIME, fault
@@ -143,7 +143,7 @@ def advance(
     log_transitions: Matrices,
     which: Integers,
     evidence: Matrix,
-    record: Blend,
+    record: SwitchingRecord,
     offset: int,
     edges: Edges,
 ) -> int:
@@ -161,6 +161,6 @@ def advance(
                 call(bank.step, (bank.filters[new // each], bank, law, held.results, new, mixture.no_history))
                 if bank.fault:
                     return fault(bank.fault, row)
-        if not blend(held, evidence[row], record, offset + row):
+        if not match_moments(held, evidence[row], record, offset + row):
             return fault(NO_REGIME, row)
     return FINE

@@ -31,7 +31,7 @@ def hypotheses(results: Record) -> Hypotheses:
 
 
 @struct
-class Blend(Struct):
+class SwitchingRecord(Struct):
     """A switching filter's record."""
 
     common: Record
@@ -81,7 +81,7 @@ def match_moments(parts: Record, weights: np.ndarray, mean: np.ndarray, cov: np.
 
 
 @inline
-def blend(held: Hypotheses, evidence: np.ndarray, blended: Blend, out: int) -> bool:
+def match_moments(held: Hypotheses, evidence: np.ndarray, blended: SwitchingRecord, out: int) -> bool:
     """Weigh the hypotheses by the sample, and write row `out`. Returns False if none can explain it."""
     results, logs, each = held.results, held.logs, len(held.logs) // len(evidence)
     record, probabilities, cov = blended.common, blended.probabilities, held.cov

@@ -34,12 +34,18 @@ from statespeech.methods.particle.run import ParticleRun, particle_record, requi
 from statespeech.methods.particle.smoother import equal_paths, filter_doubts, systematic
 from statespeech.methods.particle.step import RESAMPLING_STREAM
 from statespeech.methods.particle.window import most_pieces
-from statespeech.methods.switching.moment_matching import Blend, Hypotheses, blend, hypotheses, normalise
+from statespeech.methods.switching.moment_matching import (
+    Hypotheses,
+    SwitchingRecord,
+    hypotheses,
+    match_moments,
+    normalise,
+)
 from statespeech.methods.switching.survivors import Survivors
 from statespeech.model.regimes import stretch
 from statespeech.model.series import Chunk, Series
-from statespeech.protocols import Method
 from statespeech.runtime.driver import drive
+from statespeech.runtime.estimator import Estimator
 from statespeech.runtime.faults import FINE, IMPOSSIBLE, NO_REGIME, raise_fault
 
 
@@ -86,8 +92,8 @@ def _inherit(engine: Engine, points: Matrix, parents: Integers) -> None:
 
 
 @kernel
-def _blend(held: Hypotheses, evidence: Vector, blended: Blend, out: int) -> int:
-    return FINE if blend(held, evidence, blended, out) else NO_REGIME
+def _blend(held: Hypotheses, evidence: Vector, blended: SwitchingRecord, out: int) -> int:
+    return FINE if match_moments(held, evidence, blended, out) else NO_REGIME
 
 
 @kernel
@@ -111,7 +117,7 @@ def _write_errors(whole: Batches, within: Vector, count: int, record: ParticleRe
 
 @dataclass(frozen=True)
 class CloudsRecord:
-    blended: Blend
+    blended: SwitchingRecord
     rest: ParticleRecord  # its `common` is the blend's
 
     @property
@@ -139,7 +145,7 @@ class CloudsRun:
 
     def record(self, length: int) -> CloudsRecord:
         rest = particle_record(self.problem, length, self.keep, self.parents.size, self.runs[0].predicts)
-        return CloudsRecord(Blend(common=rest.common, probabilities=np.empty((length, len(self.runs)))), rest)
+        return CloudsRecord(SwitchingRecord(common=rest.common, probabilities=np.empty((length, len(self.runs)))), rest)
 
     def law(self) -> tuple[np.ndarray, np.ndarray]:
         """All the particles (K count, d), and their weights."""
@@ -208,7 +214,7 @@ class CloudsRun:
 
 
 @dataclass(frozen=True)
-class Clouds(Method):
+class SwitchingParticleFilter(Estimator):
     """A particle filter, as it runs on a model with regimes. Each regime has all of its `particles`."""
 
     method: ParticleFilter
@@ -237,5 +243,5 @@ class Clouds(Method):
         return fields | doubts | {"best_regimes": survivors.best()} | ({} if "cov" in keep else {"cov": None})
 
     def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
-        enough = Clouds(replace(self.method, particles=max(count, self.method.particles)))
+        enough = SwitchingParticleFilter(replace(self.method, particles=max(count, self.method.particles)))
         return some_paths(enough.smooth(problem, series, ())["particles"], count, problem.seed)

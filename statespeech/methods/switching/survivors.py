@@ -3,7 +3,7 @@
 import numpy as np
 
 from statespeech.kernels.random import generator_for
-from statespeech.methods.switching.trellis import Edges, Lattice
+from statespeech.methods.switching.trellis import Edges, Trellis
 
 DEPTH = 16  # samples
 
@@ -12,7 +12,7 @@ class Survivors:
     """Viterbi's algorithm with a survivor depth: particles whose last `DEPTH` regimes agree are one node."""
 
     def __init__(self, regimes: int, count: int) -> None:
-        self.lattice, self.weights = Lattice(regimes), np.zeros(0)
+        self.trellis, self.weights = Trellis(regimes), np.zeros(0)
         self.codes = generator_for(0, "regimes").integers(2**64, size=regimes, dtype=np.uint64)
         self.labels, self.nodes = np.zeros(1, np.uint64), np.zeros(regimes * count, np.int64)
 
@@ -29,9 +29,9 @@ class Survivors:
         old, children, regime, masses = old[used], new[used], regime[used], masses[used]
         shares = masses / np.bincount(children, masses)[children]
         counts = np.array([len(shares)], np.int64)
-        self.lattice.extend(Edges(counts=counts, parents=old, children=children, regimes=regime, shares=shares))
+        self.trellis.extend(Edges(counts=counts, parents=old, children=children, regimes=regime, shares=shares))
         self.nodes, self.weights = new[pair_of], (weights * probabilities[:, None]).ravel()
 
     def best(self) -> np.ndarray:
-        self.lattice.close(np.bincount(self.nodes, self.weights))
-        return self.lattice.best()
+        self.trellis.close(np.bincount(self.nodes, self.weights))
+        return self.trellis.best()

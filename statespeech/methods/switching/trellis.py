@@ -130,7 +130,7 @@ def _mark_likely(edges: Edges, work: Matrix, most: int, is_kept: Vector) -> None
         end = start
 
 
-class Lattice:
+class Trellis:
     def __init__(self, regimes: int) -> None:
         self.regimes, self.size = regimes, 0
         self.pieces: list[dict[str, np.ndarray]] = []

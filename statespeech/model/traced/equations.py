@@ -1,7 +1,7 @@
 """A model's functions as checked, traced expressions, and the block functions that are composed from them."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,8 +9,6 @@ import numpy as np
 
 from statespeech.codegen.graph import (
     FIRST_INPUT,
-    ROOT_STEP,
-    STEP,
     TIME,
     Reads,
     is_affine,
@@ -56,6 +54,14 @@ def parts_of(g: Any, h: Any, v: Any, w: Any) -> dict[str, Part]:
 def _scatter(count: int, phase: int) -> np.ndarray:
     """Irregular numbers in (-1, 1)."""
     return np.sin(np.arange(1.0, count + 1) * (12.9 + 7.3 * phase))
+
+
+def sparse_product(v: np.ndarray, z: np.ndarray, scale: Any = 1) -> list[Any]:
+    """v z, times `scale`, with no terms for v's zeros."""
+    terms = [[(entry, j) for j, entry in enumerate(row) if not is_zero(entry)] for row in v]
+    if sum(map(len, terms)) >= len(v) + LARGE_MATRIX:
+        return [value * scale for value in matmul(v, z)]
+    return [sum((entry * scale * z[j] for entry, j in row), 0.0) for row in terms]
 
 
 class Equations:
@@ -229,11 +235,12 @@ class Equations:
     def calls_python(self) -> bool:
         return any(route.startswith("called") for route in self.routes.values())
 
-    def derived(self, build: Callable[[Equations], Any]) -> Any:
-        """What `build` makes of these equations, worked out once."""
-        if build not in self._derived:
-            self._derived[build] = build(self)
-        return self._derived[build]
+    def derived(self, build: Callable[..., Any], *arguments: Hashable) -> Any:
+        """What `build` makes of these equations and arguments, worked out once."""
+        key = build, *arguments
+        if key not in self._derived:
+            self._derived[key] = build(self, *arguments)
+        return self._derived[key]
 
     @cached_property
     def reach(self) -> int:
@@ -241,11 +248,7 @@ class Equations:
 
     def shock(self, scale: Any) -> list[Any]:
         """v z, times `scale`."""
-        z = leaves("noise", range(self.noises))
-        terms = [[(entry, j) for j, entry in enumerate(row) if not is_zero(entry)] for row in self.v]
-        if sum(map(len, terms)) >= self.size + LARGE_MATRIX:
-            return [value * scale for value in matmul(self.v, z)]
-        return [sum((entry * scale * z[j] for entry, j in row), 0.0) for row in terms]
+        return sparse_product(self.v, leaves("noise", range(self.noises)), scale)
 
     @cached_property
     def drift(self) -> BlockFunction:
@@ -255,15 +258,6 @@ class Equations:
     def slope(self) -> BlockFunction:
         """g + v z, whose derivatives are a linear model's matrices."""
         return BlockFunction(g + shock for g, shock in zip(self.g, self.shock(1)))
-
-    @cached_property
-    def euler_step(self) -> BlockFunction:
-        if self.discrete:
-            return BlockFunction(self.slope.outputs, self.noises)
-        shocks = self.shock(self.known[ROOT_STEP])
-        return BlockFunction(
-            ((x + shock) + g * self.known[STEP] for x, g, shock in zip(self.x, self.g, shocks)), self.noises
-        )
 
     @cached_property
     def measurement(self) -> BlockFunction:

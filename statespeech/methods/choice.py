@@ -1,19 +1,23 @@
-"""Which method runs when a model has regimes."""
+"""Which estimator runs a method on a model."""
 
 from statespeech.errors import ModelError
 from statespeech.methods.gaussian.ekf import EKF
 from statespeech.methods.particle.particle_filter import ParticleFilter
+from statespeech.methods.stepwise import Stepwise
 from statespeech.methods.switching.gaussian_sum import GaussianSum
-from statespeech.methods.switching.particles import Clouds
+from statespeech.methods.switching.particles import SwitchingParticleFilter
 from statespeech.model.model import Model
 from statespeech.protocols import Method
+from statespeech.runtime.estimator import Estimator
 
 
-def method_for(model: Model, method: Method) -> Method:
-    if not model.regimes or isinstance(method, GaussianSum):
+def estimator_for(model: Model, method: Method) -> Estimator:
+    if not model.regimes:
+        return method if isinstance(method, Estimator) else Stepwise(method)
+    if isinstance(method, GaussianSum):
         return method
     if isinstance(method, EKF):
         return GaussianSum(iterations=method.iterations)
     if isinstance(method, ParticleFilter):
-        return Clouds(method)
+        return SwitchingParticleFilter(method)
     raise ModelError(f"{type(method).__name__} cannot follow regimes: use GaussianSum, KushnerStratonovich or Zakai")

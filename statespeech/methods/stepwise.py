@@ -1,0 +1,91 @@
+"""Run a user's `Method`: predict and update in Python, a sample at a time."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from statespeech.discretisation.problem import Problem
+from statespeech.errors import ModelError, NumericalError
+from statespeech.kernels.random import generator_for
+from statespeech.model.series import Chunk
+from statespeech.protocols import Method
+from statespeech.runtime.estimator import Estimator
+from statespeech.runtime.record import Record, record
+from statespeech.runtime.step import CompiledStep
+
+FUNCTIONS = ("initialise", "predict", "update", "moments")
+
+
+@dataclass
+class Memory:
+    """All that the run carries from one sample to the next."""
+
+    law: Any
+    rng: np.random.Generator
+
+
+class StepwiseRun:
+    def __init__(self, method: Method, problem: Problem, keep: Collection[str]) -> None:
+        rng = generator_for(problem.seed, "method")
+        self.method, self.problem, self.keep = method, problem, keep
+        self.memory = Memory(method.initialise(problem.model.start, rng), rng)
+        self.step = CompiledStep(problem, rng)
+        self.highest = 0.0  # as in a `Controller`
+
+    def record(self, length: int) -> Record:
+        return record(self.problem, length, self.keep)
+
+    def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
+        method, memory, step = self.method, self.memory, self.step
+        step.rng = memory.rng
+        for row in range(len(chunk.t)):
+            step.go_to(chunk, row)
+            log_likelihood = 0.0
+            if chunk.index + row > 0:
+                memory.law = method.predict(memory.law, step)
+            if len(step.y):
+                memory.law, log_likelihood = method.update(memory.law, step)
+            self._write(record, offset + row, *method.moments(memory.law), log_likelihood)
+        self.highest = step.highest
+
+    def _write(self, record: Record, row: int, mean: np.ndarray, cov: np.ndarray, log_likelihood: float) -> None:
+        name, size = type(self.method).__name__, self.problem.size
+        if (shapes := (np.shape(mean), np.shape(cov), np.shape(log_likelihood))) != ((size,), (size, size), ()):
+            raise ModelError(
+                f"{name} must give a mean ({size},), a covariance ({size}, {size}) and one number as the "
+                f"log-likelihood, not shapes {shapes}"
+            )
+        variances = np.diag(cov)
+        is_positive = (variances >= -1e-12 * np.abs(cov).max()).all()
+        if not (is_positive and np.isfinite(mean).all() and np.isfinite(cov).all() and np.isfinite(log_likelihood)):
+            raise NumericalError(
+                f"{name} gave a negative variance, or moments or a log-likelihood that are not finite, "
+                f"at t = {self.step.t:g}"
+            )
+        record.mean[row] = mean
+        record.std[row] = np.sqrt(variances.clip(0))
+        record.log_likelihoods[row] = log_likelihood
+        if record.cov.size:
+            record.cov[row] = cov
+
+
+@dataclass(frozen=True)
+class Stepwise(Estimator):
+    method: Method
+
+    def __post_init__(self) -> None:
+        if missing := [name for name in FUNCTIONS if getattr(type(self.method), name) is getattr(Method, name)]:
+            raise TypeError(f"{self.name} is a Method, so it must define {', '.join(missing)}")
+        vars(self)["is_gaussian"] = self.method.is_gaussian
+
+    @property
+    def name(self) -> str:
+        return type(self.method).__name__
+
+    def start(self, problem: Problem, keep: Collection[str]) -> StepwiseRun:
+        return StepwiseRun(self.method, problem, keep)
+
+    def results(self, problem: Problem, record: Record) -> dict[str, Any]:
+        return record.results() | {"innovations": None, "whitened_innovations": None}
