@@ -16,7 +16,13 @@ from statespeech.kernels.gaussian import cholesky
 from statespeech.methods.gaussian.filter import advance as advance_kalman
 from statespeech.methods.gaussian.kalman import Kalman
 from statespeech.methods.gaussian.rts_smoother import History
-from statespeech.methods.switching.moment_matching import Hypotheses, SwitchingRecord, match_moments, normalise
+from statespeech.methods.switching.moment_matching import (
+    Hypotheses,
+    SwitchingRecord,
+    combine_hypotheses,
+    match_moments,
+    normalise,
+)
 from statespeech.methods.switching.trellis import Edges
 from statespeech.model.series import Chunk, copy_sample
 from statespeech.runtime.faults import FINE, NO_REGIME, fault
@@ -161,6 +167,6 @@ def advance(
                 call(bank.step, (bank.filters[new // each], bank, law, held.results, new, mixture.no_history))
                 if bank.fault:
                     return fault(bank.fault, row)
-        if not match_moments(held, evidence[row], record, offset + row):
+        if not combine_hypotheses(held, evidence[row], record, offset + row):
             return fault(NO_REGIME, row)
     return FINE

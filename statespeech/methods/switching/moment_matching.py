@@ -81,7 +81,7 @@ def match_moments(parts: Record, weights: np.ndarray, mean: np.ndarray, cov: np.
 
 
 @inline
-def match_moments(held: Hypotheses, evidence: np.ndarray, blended: SwitchingRecord, out: int) -> bool:
+def combine_hypotheses(held: Hypotheses, evidence: np.ndarray, blended: SwitchingRecord, out: int) -> bool:
     """Weigh the hypotheses by the sample, and write row `out`. Returns False if none can explain it."""
     results, logs, each = held.results, held.logs, len(held.logs) // len(evidence)
     record, probabilities, cov = blended.common, blended.probabilities, held.cov

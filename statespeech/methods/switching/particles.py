@@ -37,8 +37,8 @@ from statespeech.methods.particle.window import most_pieces
 from statespeech.methods.switching.moment_matching import (
     Hypotheses,
     SwitchingRecord,
+    combine_hypotheses,
     hypotheses,
-    match_moments,
     normalise,
 )
 from statespeech.methods.switching.survivors import Survivors
@@ -93,7 +93,7 @@ def _inherit(engine: Engine, points: Matrix, parents: Integers) -> None:
 
 @kernel
 def _blend(held: Hypotheses, evidence: Vector, blended: SwitchingRecord, out: int) -> int:
-    return FINE if match_moments(held, evidence, blended, out) else NO_REGIME
+    return FINE if combine_hypotheses(held, evidence, blended, out) else NO_REGIME
 
 
 @kernel
