@@ -1,4 +1,4 @@
-"""Score the default speech model beside Praat and Fast Track, and write docs/accuracy.md.
+"""Score the default speech model beside Praat and Fast Track, and write docs/measurements/accuracy.md.
 
 Run `python -m benchmarks.accuracy DATA`, where the folder DATA holds hillenbrand/, area_functions/, timit_sample/
 and transcribed/children/.
@@ -18,7 +18,7 @@ from benchmarks import accuracy_shapes, accuracy_unusual
 from benchmarks.accuracy_sets import Token
 from statespeech import speech
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "accuracy.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs/measurements/accuracy.md"
 FAST_TRACK_EVERY = 7  # it runs 20 analyses a vowel
 #: The ceiling in Hz and number of formants that suit each group best, on these very vowels.
 PRAAT_BEST = {
@@ -163,9 +163,9 @@ def shape_figures(data: Path, words: list[Token]) -> dict[str, str]:
 TEXT = """\
 # Accuracy
 
-How well `track` measures formants and shapes with its [default model](default-model.md), given nothing but the
-samples. `python -m benchmarks.accuracy DATA` writes this page; it needs the `bench` extra, and a folder with the
-data named below. No network was fitted to a recording. The vowels below did guide the design and set the few
+How well `track` measures formants and shapes with its [default model](../reference/default-model.md), given nothing
+but the samples. `python -m benchmarks.accuracy DATA` writes this page; it needs the `bench` extra, and a folder with
+the data named below. No network was fitted to a recording. The vowels below did guide the design and set the few
 constants of the error bars and voicing, so expect somewhat larger errors on other speech.
 
 Errors are mean absolute, in Hz, over F1-F3. A moment with no estimate counts as an error of the whole frequency. A

@@ -1,4 +1,4 @@
-"""Time the corpus job beside a Praat script, and an hour of audio, and write docs/corpus-speed.md.
+"""Time the corpus job beside a Praat script, and an hour of audio, and write docs/measurements/corpus-speed.md.
 
 Run `python -m benchmarks.corpus` on an idle Linux machine. Every time is that of a whole process, start-up included.
 """
@@ -153,7 +153,7 @@ def main() -> None:
             **time_corpus(recordings, arguments.minutes, work),
             long_rows="\n".join(time_long(recordings[0], minutes, work) for minutes in (6, 60)),
         )
-    (ROOT / "docs" / "corpus-speed.md").write_text(page, encoding="utf-8")
+    (ROOT / "docs/measurements/corpus-speed.md").write_text(page, encoding="utf-8")
     print(page)
 
 

@@ -1,4 +1,7 @@
-"""Error against time for the default particle proposal and the bootstrap filter. Writes docs/proposals.md."""
+"""Error against time for the default particle proposal and the bootstrap filter.
+
+Writes docs/measurements/proposals.md.
+"""
 
 import os
 import platform
@@ -10,15 +13,15 @@ from matplotlib.figure import Figure
 
 import statespeech as ss
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs/measurements"
 COUNTS, SEEDS, LENGTH = (100, 1000, 10_000, 100_000), 3, 100
 PROPOSALS = {"guided": "default", "prior": "bootstrap"}
 PAGE = """# Particle proposals
 
 A bootstrap filter, `proposal="prior"`, moves its particles by the model alone and then weighs them by the sample. If
 the sample is precise, almost none land near it. The default proposal tries the step on a few particles first, and
-[steers the noise](internals.md#the-guided-proposal) toward the sample only if fewer than a quarter of them would
-survive. So it costs little where the bootstrap filter works.
+[steers the noise](../reference/internals.md#the-guided-proposal) toward the sample only if fewer than a quarter
+of them would survive. So it costs little where the bootstrap filter works.
 
 ![Error against time](proposals.png)
 

@@ -1,4 +1,4 @@
-"""A quick share of the suite that writes docs/calibration.md."""
+"""A quick share of the suite that writes docs/measurements/calibration.md."""
 
 import numpy as np
 import pytest

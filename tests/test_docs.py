@@ -36,5 +36,5 @@ def test_a_page_s_links_lead_somewhere(name):
     "package", [ss, speech, synthesis, recognition, corpus, plots], ids=lambda package: package.__name__
 )
 def test_the_reference_lists_every_public_name(package):
-    reference = PAGES["docs/api.md"].read_text(encoding="utf-8")
+    reference = PAGES["docs/reference/api.md"].read_text(encoding="utf-8")
     assert [name for name in package.__all__ if not re.search(rf"`(\w+\.)?{name}\b", reference)] == []

@@ -1,4 +1,4 @@
-"""Runs the whole suite and writes docs/calibration.md."""
+"""Runs the whole suite and writes docs/measurements/calibration.md."""
 
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -70,4 +70,6 @@ def _section(family: str, found: dict[str, dict[str, list[Outcome]]]) -> str:
 if __name__ == "__main__":
     with ProcessPoolExecutor() as pool:
         sections = map(_section, FAMILIES, pool.map(partial(survey, seeds=SEEDS), FAMILIES))
-        (Path(__file__).parents[2] / "docs/calibration.md").write_text(PAGE + "\n".join(sections), encoding="utf-8")
+        (Path(__file__).parents[2] / "docs/measurements/calibration.md").write_text(
+            PAGE + "\n".join(sections), encoding="utf-8"
+        )

@@ -1,4 +1,4 @@
-"""Reproduce the experiments of Richards et al., and write docs/richards.md. It takes about three minutes."""
+"""Reproduce the experiments of Richards et al., and write docs/measurements/richards.md. It takes three minutes."""
 
 import argparse
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 INTRODUCTION = """Richards, Bridle, Hunt and Mason (1997) estimate vocal tract shapes by analysis-by-synthesis through a
 small network. `python -m benchmarks.richards` repeats their experiments and writes this page; it needs the `train`
 extra, and the recordings in `--data`. To use the method yourself, see
-[analysis-by-synthesis](analysis-by-synthesis.md)."""
+[analysis-by-synthesis](../guides/analysis-by-synthesis.md)."""
 
 METHOD = """The true synthesiser is a lossy 17.5 cm tube with four parameters of the Distinctive Regions Model, a source
 that falls 6 dB an octave, and ten RPS-weighted PLP cepstra up to 4 kHz. It judges every fit. The paper gives neither

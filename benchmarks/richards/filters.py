@@ -122,7 +122,8 @@ def section() -> Section:
         "Analysis-by-synthesis beside the filters",
         [],
         [
-            f"The shipped [`richards` model](speech-models.md) simulates {SENTENCES} moving tracts of {FRAMES} frames. "
+            f"The shipped [`richards` model](../guides/speech-models.md) simulates {SENTENCES} moving tracts "
+            f"of {FRAMES} frames. "
             "Each method sees first the model's own noisy cepstra, and then audio from those tracts, spoken in a "
             "random voice. The error is the rms of the log areas, where guessing a uniform tube gives "
             f"{rms(shapes[..., :-1] - model.readout.shape(np.zeros(10))[:-1]):.2f}, and coverage is that of their 90% "

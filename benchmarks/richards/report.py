@@ -9,7 +9,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from PIL import Image
 
-PAGE = Path(__file__).parents[2] / "docs" / "richards.md"
+PAGE = Path(__file__).parents[2] / "docs/measurements/richards.md"
 FIGURES = PAGE.with_suffix("")
 
 

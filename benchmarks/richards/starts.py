@@ -75,8 +75,8 @@ def section(hierarchy: list[ss.MLP], roy: Sentence, sentences: list[Sentence], s
             claim("So does the linear, 10-10, 30-30 hierarchy", HIERARCHY, share[HIERARCHY] >= 0.9),
         ],
         [
-            'PLP spectrograms of "Why were you away a year, Roy?" ([a synthetic voice](sample/README.md)) and of the '
-            "true synthesiser's output for each path, with its error. The codebooks' own paths pay only the "
+            'PLP spectrograms of "Why were you away a year, Roy?" ([a synthetic voice](../sample/README.md)) and of '
+            "the true synthesiser's output for each path, with its error. The codebooks' own paths pay only the "
             "first-order cost, which lets them fit more closely.",
             "![Starts from codebooks](richards/figure4.png)",
             "![The stages of the hierarchy](richards/figure5.png)",

@@ -1,1 +1,1 @@
-"""The measurements behind docs/synthesis-and-recognition-figures.md."""
+"""The measurements behind docs/measurements/synthesis-and-recognition.md."""

@@ -1,4 +1,4 @@
-"""Measure synthesis and recognition, and write docs/synthesis-and-recognition-figures.md."""
+"""Measure synthesis and recognition, and write docs/measurements/synthesis-and-recognition.md."""
 
 import argparse
 from pathlib import Path
@@ -25,7 +25,7 @@ def main() -> None:
         return vowels.tune(arguments.data)
     synthesis, decoding = takes.report()
     page = "\n".join([HEADING, synthesis, vowels.report(arguments.data), decoding])
-    (ROOT / "docs" / "synthesis-and-recognition-figures.md").write_text(page, encoding="utf-8")
+    (ROOT / "docs/measurements/synthesis-and-recognition.md").write_text(page, encoding="utf-8")
     print(page)
 
 

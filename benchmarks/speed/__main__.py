@@ -1,4 +1,4 @@
-"""Time every feature beside its peer on one core, and write docs/performance.md."""
+"""Time every feature beside its peer on one core, and write docs/measurements/performance.md."""
 
 import argparse
 import importlib
@@ -37,7 +37,7 @@ def main() -> None:
         for figures in limits.measure(cores):
             say(f"| {' | '.join(figures)} |")
     if not only:
-        (HERE.parents[1] / "docs" / "performance.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
+        (HERE.parents[1] / "docs/measurements/performance.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
 main()

@@ -1,0 +1,80 @@
+# Build the manual with `mkdocs build --strict`, or read it with `mkdocs serve`. Both need `pip install ".[docs]"`.
+site_name: statespeech
+site_dir: build/site
+use_directory_urls: false  # so that the site also opens from disk
+exclude_docs: |
+  *.py
+  __pycache__/
+
+theme:
+  name: material
+  font: false  # fetch nothing from the network
+  features: [navigation.sections, navigation.footer, content.code.copy]
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+hooks: [docs/mathml.py]
+
+markdown_extensions:
+  - pymdownx.arithmatex: {generic: true}
+  - pymdownx.superfences:
+      custom_fences:
+        - {name: math, class: arithmatex, format: !!python/object/apply:pymdownx.arithmatex.arithmatex_fenced_format {kwds: {mode: generic}}}
+  - toc:
+      permalink: true
+      slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}  # the same anchors as on GitHub
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            merge_init_into_class: true
+            separate_signature: true
+            members_order: source
+            filters: ["!^_"]
+
+nav:
+  - index.md
+  - Tutorials:
+      - tutorials/filtering.md
+      - tutorials/tracking.md
+  - Guides to filtering:
+      - guides/models.md
+      - guides/methods.md
+      - guides/particles.md
+      - guides/distributions.md
+      - guides/analysis-by-synthesis.md
+      - guides/streaming.md
+      - guides/fitting.md
+      - guides/regimes.md
+  - Guides to speech:
+      - guides/corpus.md
+      - guides/pictures.md
+      - guides/live.md
+      - guides/speech-models.md
+      - guides/synthesis.md
+      - guides/recognition.md
+  - Reference:
+      - reference/api.md
+      - reference/default-model.md
+      - reference/internals.md
+      - sample/README.md
+  - Measurements:
+      - measurements/calibration.md
+      - measurements/performance.md
+      - measurements/proposals.md
+      - measurements/accuracy.md
+      - measurements/corpus-speed.md
+      - measurements/richards.md
+      - measurements/synthesis-and-recognition.md
