@@ -6,11 +6,11 @@ import numpy as np
 from scipy import linalg, signal
 
 from statespeech import speech
-from statespeech.speech import tube, voice
-from statespeech.speech.model_files import model_path
-from statespeech.speech.resonance import shapes
-from statespeech.speech.resonance.model import build
-from statespeech.speech.resonance.tract_training import train_tract
+from statespeech.speech.acoustics import shapes, tube
+from statespeech.speech.models.files import model_path
+from statespeech.speech.models.resonance.model import build
+from statespeech.speech.training import voices
+from statespeech.speech.training.resonance.tract import train_tract
 
 TAKES = 3  # random voices for each shape
 WAKITA_ORDERS = (6, 8, 10, 12)
@@ -35,8 +35,8 @@ def recover(speakers: Speakers, steps: int = 12_000) -> Recovery:
         model = build(shipped | train_tract(rng, shapes.summarise(others), steps))
         usual = np.mean([np.log(shapes.resample(areas)) for theirs in others for areas, _ in theirs], axis=0)
         for areas, length in vowels:
-            for sound in voice.frames(np.tile(areas, (TAKES, 1)), length, rng, size=6400):
-                found = speech.track(sound, voice.RATE, model=model)
+            for sound in voices.frames(np.tile(areas, (TAKES, 1)), length, rng, size=6400):
+                found = speech.track(sound, voices.RATE, model=model)
                 estimates = [np.nanmean(np.log(found.areas), axis=0), usual]
                 estimates += [wakita(sound, length, order) for order in WAKITA_ORDERS]
                 deviation, length_error = np.nanmean(found.log_area_std, axis=0), np.nanmean(found.length) - length
@@ -51,7 +51,7 @@ def recover(speakers: Speakers, steps: int = 12_000) -> Recovery:
 def wakita(sound: np.ndarray, length: float, order: int) -> np.ndarray:
     """Log areas from the reflection coefficients of linear prediction (Wakita 1973), given the true length."""
     rate = order * tube.SOUND_SPEED / (2 * length)
-    x = np.diff(signal.resample(sound, round(len(sound) * rate / voice.RATE)))
+    x = np.diff(signal.resample(sound, round(len(sound) * rate / voices.RATE)))
     x *= np.hamming(len(x))
     r = np.array([x[lag:] @ x[: len(x) - lag] for lag in range(order + 1)])
     reflections = np.array([-linalg.solve_toeplitz(r[:m], r[1 : m + 1])[-1] for m in range(1, order + 1)])

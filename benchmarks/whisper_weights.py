@@ -12,7 +12,7 @@ from scipy import optimize
 from benchmarks import accuracy_sets as sets
 from benchmarks import accuracy_voices as voices
 from statespeech import speech
-from statespeech.speech.resonance import harmonics, locator, poles, spectra, voicing
+from statespeech.speech.models.resonance import coarse_network, harmonics, poles, spectra, voicing
 
 LOST = 0.003  # the share of voiced frames that the threshold may cost
 
@@ -22,7 +22,7 @@ def evidence(token: sets.Token) -> tuple[np.ndarray, np.ndarray]:
     seen = spectra.analyse(
         spectra.emphasise(speech.Recording(token.samples, token.rate).samples(spectra.RATE)), token.rate / 2
     )
-    located, source = locator.locate(speech.load_model().front_end.layers, seen), harmonics.measure(seen)
+    located, source = coarse_network.locate(speech.load_model().front_end.layers, seen), harmonics.measure(seen)
     pulses = poles.measure(seen, token.rate / 2, located.hertz).pulses
     signs = voicing._signs(seen.shape, seen.level, located.voicing, located.spread, source.periodicity)
     nothing = np.zeros(len(pulses))

@@ -14,7 +14,7 @@ from benchmarks.richards.cost import SYNTHESISER, Cost
 from benchmarks.richards.synthesiser import compiled
 from statespeech.kernels import LANES, page, rows_of, view
 from statespeech.kernels._numba.simd import load, splat, store, where
-from statespeech.speech import regions
+from statespeech.speech.acoustics import regions
 
 FAR = np.float32(1e30)
 WIDTH = 2 * LANES  # of a float32 vector

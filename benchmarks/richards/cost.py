@@ -8,7 +8,7 @@ import numpy as np
 import statespeech as ss
 from benchmarks.richards.synthesiser import Synthesiser
 from statespeech import speech
-from statespeech.speech.equation_one import FLAT
+from statespeech.speech.models.richards_cost import FLAT
 
 SYNTHESISER = Synthesiser()
 

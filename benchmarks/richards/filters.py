@@ -14,7 +14,8 @@ from benchmarks.richards.cost import rms
 from benchmarks.richards.race import timed
 from benchmarks.richards.report import Section, figure, table
 from statespeech import speech
-from statespeech.speech import tube, voice
+from statespeech.speech.acoustics import tube
+from statespeech.speech.training import voices
 
 SENTENCES, FRAMES, PARTICLES = 20, 150, 2000
 EDGES = np.linspace(-2, 2, 61)
@@ -38,10 +39,10 @@ def _speak(shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Audio at 16 kHz from the log areas and log length (T, 31) of a tract, every 10 ms."""
     areas, length = np.exp(shapes[:, :-1]), np.exp(shapes[:, -1])
     frequency, bandwidth = tube.resonances(areas, length, count=10)
-    pitch = voice.typical_pitch(length[:1], rng) * np.array([[1.1, 0.9]])
-    pulses, _ = voice.glottal_source(pitch, 160 * (len(shapes) - 1), rng)
-    sound = voice.unit_power(voice.resonate(pulses, frequency[None], bandwidth[None] + 20))
-    return (sound + 0.003 * voice.white_noise(rng, sound.shape))[0]
+    pitch = voices.typical_pitch(length[:1], rng) * np.array([[1.1, 0.9]])
+    pulses, _ = voices.glottal_source(pitch, 160 * (len(shapes) - 1), rng)
+    sound = voices.unit_power(voices.resonate(pulses, frequency[None], bandwidth[None] + 20))
+    return (sound + 0.003 * voices.white_noise(rng, sound.shape))[0]
 
 
 def _score(model: speech.SpeechModel, method: Callable, heard: list[speech.Frames], shapes: np.ndarray) -> list[str]:
@@ -113,7 +114,7 @@ def section() -> Section:
     truth = ss.simulate(model.model, model.front_end.times(FRAMES), paths=SENTENCES, seed=0)
     shapes = model.readout.shape(truth.x)
     ideal = [speech.Frames(truth.t, y, None, np.ones(FRAMES, bool)) for y in truth.y]
-    audio = [model.front_end(_speak(shape, rng), voice.RATE) for shape in shapes]
+    audio = [model.front_end(_speak(shape, rng), voices.RATE) for shape in shapes]
     rows = [
         [name, *_score(model, method, ideal, shapes), *_score(model, method, audio, shapes)[:2]]
         for name, method in _methods(model).items()

@@ -9,7 +9,7 @@ import statespeech as ss
 from benchmarks.richards.codebook import codebook
 from benchmarks.richards.cost import rms
 from benchmarks.richards.report import Section, figure, table, verdict
-from statespeech.speech.training import fit_mlp
+from statespeech.speech.training.mlp import fit_mlp
 
 #: each net of two layers, and the net of one layer with about as many weights
 PAIRS = {(10, 10): (17,), (15, 15): (31,), (20, 20): (48,), (30, 30): (92,)}

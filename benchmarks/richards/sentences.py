@@ -8,8 +8,8 @@ import soundfile
 import soxr
 
 from benchmarks.richards.codebook import codebook
-from statespeech.speech.front_end import cut_frames
-from statespeech.speech.richards import WINDOW, PlpFrontEnd, cepstra, power_spectra
+from statespeech.speech.dsp.front_end import cut_frames
+from statespeech.speech.models.richards import WINDOW, PlpFrontEnd, cepstra, power_spectra
 
 ROY = Path(__file__).parents[2] / "docs" / "sample" / "roy.wav"
 SCALES = (1.0, 1.1, 1.2, 1.3)  # playing a voice this much slower lengthens its tract by as much

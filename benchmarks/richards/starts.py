@@ -7,8 +7,8 @@ from benchmarks.richards.codebook import codebook
 from benchmarks.richards.cost import FIRST_ORDER, SECOND_ORDER, SYNTHESISER, misfit, rms
 from benchmarks.richards.report import Section, figure, table, verdict
 from benchmarks.richards.sentences import Sentence
-from statespeech.speech import plp
-from statespeech.speech.richards import TOP_HERTZ
+from statespeech.speech.dsp import plp
+from statespeech.speech.models.richards import TOP_HERTZ
 
 NEAR = 0.01  # a cost this near the lowest counts as the same minimum
 UNIFORM, SMALL, HIERARCHY = "Uniform tube", "81-entry codebook", "Uniform tube, then linear and 10-10 nets"

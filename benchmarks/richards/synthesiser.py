@@ -7,8 +7,9 @@ is a fair rival inside the loop: one length, eight chain matrices from tables, a
 import numba
 import numpy as np
 
-from statespeech.speech import plp, regions, tube
-from statespeech.speech.richards import CEPSTRA, TOP_HERTZ
+from statespeech.speech.acoustics import regions, tube
+from statespeech.speech.dsp import plp
+from statespeech.speech.models.richards import CEPSTRA, TOP_HERTZ
 
 LENGTH = 17.5  # cm
 BINS = 129  # those of the front end

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from statespeech.speech.model_files import DEFAULT, KINDS
+from statespeech.speech.models.files import DEFAULT, KINDS
 
 
 def add_speech_model(add: Callable[..., Any]) -> None:

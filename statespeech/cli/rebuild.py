@@ -4,7 +4,7 @@ import argparse
 from importlib import import_module
 from pathlib import Path
 
-from statespeech.speech.model_files import KINDS, WEIGHTS, save_model
+from statespeech.speech.models.files import KINDS, WEIGHTS, save_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 from statespeech.cli.options import add_channel, add_inputs, progress, protect_inputs
 from statespeech.corpus.discovery import discover
 from statespeech.speech import AudioError
-from statespeech.speech.atomic import replacing
-from statespeech.speech.tables import as_cell
+from statespeech.speech.io.atomic import replacing
+from statespeech.speech.io.tables import as_cell
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from statespeech.cli.options import add_channel, add_inputs, add_speech_model
 from statespeech.corpus import Settings, measure
 from statespeech.speech import Selection
-from statespeech.speech.model import METHODS
+from statespeech.speech.models.speech_model import METHODS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

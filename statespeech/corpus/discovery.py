@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from statespeech.speech.selection import composed
+from statespeech.speech.measurement.selection import composed
 
 AUDIO = {".wav", ".wave", ".flac", ".aif", ".aiff", ".aifc", ".au", ".snd", ".sph", ".nist", ".mp3", ".ogg", ".oga"}
 AUDIO |= {".opus", ".w64", ".rf64", ".caf", ".m4a", ".aac", ".wma", ".webm", ".weba", ".mka", ".amr", ".3gp", ".wv"}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from statespeech.corpus.job import Record
 from statespeech.corpus.settings import digest
-from statespeech.speech.tokens import Row, rank_doubtful
+from statespeech.speech.measurement.tokens import Row, rank_doubtful
 
 #: All that the ranking, the vowel chart and the summary read.
 BRIEF = ("speaker", "label", "status", "F1_50", "F2_50", "F3_50", "doubt", "doubt_reason", "check_rank")

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from statespeech import speech
 from statespeech.corpus.discovery import Entry
 from statespeech.corpus.settings import Settings, digest
-from statespeech.speech.atomic import replacing
-from statespeech.speech.selection import Token
-from statespeech.speech.tokens import Row, unmeasured
+from statespeech.speech.io.atomic import replacing
+from statespeech.speech.measurement.selection import Token
+from statespeech.speech.measurement.tokens import Row, unmeasured
 
 RECORDS = ".statespeech"  # a hidden folder among the outputs
 

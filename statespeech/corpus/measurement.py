@@ -8,13 +8,13 @@ import numpy as np
 
 from statespeech import speech
 from statespeech.corpus.settings import Settings
-from statespeech.speech.audio import Sound
-from statespeech.speech.channels import named_channel, voices
-from statespeech.speech.labels import is_pause, vowels_among
-from statespeech.speech.lining_up import astray, offset_of, require_fit
-from statespeech.speech.speakers import Seat, Speaker, levels, merged, seat, speakers_in, time_within
-from statespeech.speech.textgrids import Interval, TextGrid, Tier
-from statespeech.speech.tokens import Row, unmeasured
+from statespeech.speech.io.audio import Sound
+from statespeech.speech.io.channels import named_channel, voices
+from statespeech.speech.io.textgrids import Interval, TextGrid, Tier
+from statespeech.speech.measurement.labels import is_pause, vowels_among
+from statespeech.speech.measurement.speakers import Seat, Speaker, levels, merged, seat, speakers_in, time_within
+from statespeech.speech.measurement.time_offset import astray, offset_of, require_fit
+from statespeech.speech.measurement.tokens import Row, unmeasured
 
 TOUCHING = 0.001  # s by which two speakers' boundaries may cross, as times are rounded
 

@@ -21,10 +21,10 @@ from statespeech.corpus.job import RECORDS, Job, Record
 from statespeech.corpus.running import refuse_to_replace, run
 from statespeech.corpus.settings import Settings, code_digest, settings_digest
 from statespeech.corpus.workers import on_cluster, on_cores
-from statespeech.speech.labels import SOMETIMES_CONSONANTS
-from statespeech.speech.model_files import model_path
-from statespeech.speech.selection import Selection, composed
-from statespeech.speech.tokens import Row
+from statespeech.speech.measurement.labels import SOMETIMES_CONSONANTS
+from statespeech.speech.measurement.selection import Selection, composed
+from statespeech.speech.measurement.tokens import Row
+from statespeech.speech.models.files import model_path
 
 Location = str | PathLike[str]
 MOST_LABELS = 200  # listed in a summary; no alphabet has more

@@ -14,7 +14,7 @@ from statespeech.corpus.edits import checksum, keeping_edits
 from statespeech.corpus.job import Job, Record
 from statespeech.corpus.measurement import Measurement
 from statespeech.corpus.settings import code_digest
-from statespeech.speech.atomic import remove_partial
+from statespeech.speech.io.atomic import remove_partial
 
 NO_SPEECH = "has no voiced speech."
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from statespeech import speech
 from statespeech.corpus.edits import checksum
-from statespeech.speech.model_files import model_path
-from statespeech.speech.selection import Selection
+from statespeech.speech.measurement.selection import Selection
+from statespeech.speech.models.files import model_path
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from statespeech.speech.atomic import replacing
+from statespeech.speech.io.atomic import replacing
 
 FORMANT_COLOURS = ("#e6194b", "#f58c00", "#00a86b", "#2a7fff")
 

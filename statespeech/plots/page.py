@@ -13,8 +13,8 @@ from matplotlib.image import imsave
 from statespeech.plots import spectrogram
 from statespeech.plots.figures import FORMANT_COLOURS, caption, shown_span
 from statespeech.speech import Recording, Tier, Track
-from statespeech.speech.atomic import replacing
-from statespeech.speech.audio import Audio
+from statespeech.speech.io.atomic import replacing
+from statespeech.speech.io.audio import Audio
 
 LONGEST_SECONDS = 60.0
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from statespeech.plots import spectrogram
 from statespeech.plots.figures import FORMANT_COLOURS, caption, shown_span
 from statespeech.speech import Recording, Tier, Track
-from statespeech.speech.audio import Audio
+from statespeech.speech.io.audio import Audio
 
 LONGEST_SECONDS = 10.0
 AREA_TICKS = (0.25, 0.5, 1, 2, 4, 8)

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 
-from statespeech.speech.labels import ARPABET_VOWEL, vowels_among
-from statespeech.speech.tokens import Row
+from statespeech.speech.measurement.labels import ARPABET_VOWEL, vowels_among
+from statespeech.speech.measurement.tokens import Row
 
 NOT_THEIRS = "overlap", "misaligned"  # statuses of tokens whose formants may be another sound's
 MOST_PANELS = 12

@@ -1,21 +1,22 @@
 """Vocal tract shapes and formants from recorded speech, built on the public core alone."""
 
-from statespeech.speech.audio import AudioError, Recording
-from statespeech.speech.equation_one import richards_cost
-from statespeech.speech.front_end import Frames, FrontEnd
+from statespeech.speech.acoustics import tube as tube
+from statespeech.speech.dsp.front_end import Frames, FrontEnd
+from statespeech.speech.dsp.pitch import pitch
+from statespeech.speech.io.audio import AudioError, Recording
+from statespeech.speech.io.praat import write_formant
+from statespeech.speech.io.tables import read_tokens, write_frames, write_tokens
+from statespeech.speech.io.textgrids import Interval, TextGrid, Tier, read_textgrid, write_textgrid
 from statespeech.speech.live import LiveTracker
-from statespeech.speech.model import Readout, SpeechModel, Tract
-from statespeech.speech.model_files import load_model
-from statespeech.speech.own_models import train_model
-from statespeech.speech.periodicity import pitch
-from statespeech.speech.praat import write_formant
+from statespeech.speech.measurement.selection import Selection, Token
+from statespeech.speech.measurement.tokens import measure_tokens, rank_doubtful
+from statespeech.speech.models.files import load_model
+from statespeech.speech.models.richards import PlpFrontEnd
+from statespeech.speech.models.richards_cost import richards_cost
+from statespeech.speech.models.speech_model import Readout, SpeechModel, Tract
 from statespeech.speech.result import Track
-from statespeech.speech.richards import PlpFrontEnd
-from statespeech.speech.selection import Selection, Token
-from statespeech.speech.tables import read_tokens, write_frames, write_tokens
-from statespeech.speech.textgrids import Interval, TextGrid, Tier, read_textgrid, write_textgrid
-from statespeech.speech.tokens import measure_tokens, rank_doubtful
 from statespeech.speech.tracking import track
+from statespeech.speech.training import train_model
 
 __all__ = [
     "AudioError",

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import statespeech as ss
-from statespeech.speech.audio import Recording
-from statespeech.speech.model import SpeechModel
-from statespeech.speech.model_files import load_model
+from statespeech.speech.dsp.screening import Screen
+from statespeech.speech.io.audio import Recording
+from statespeech.speech.models.files import load_model
+from statespeech.speech.models.speech_model import SpeechModel
 from statespeech.speech.result import Track
-from statespeech.speech.screening import Screen
 from statespeech.speech.tracking import read_out
 
 GUARD = 1  # frames at each end of a buffer that resampling disturbs

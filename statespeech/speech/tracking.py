@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.speech.audio import Audio, Recording
-from statespeech.speech.clipping import CLIPPED_SHARE, widened
-from statespeech.speech.front_end import Frames
-from statespeech.speech.model import SpeechModel, Tract
-from statespeech.speech.model_files import load_model
+from statespeech.speech.dsp.front_end import Frames
+from statespeech.speech.dsp.screening import Screen, skip_silence
+from statespeech.speech.dsp.windows import Window, windows
+from statespeech.speech.io.audio import Audio, Recording
+from statespeech.speech.models.clipping import CLIPPED_SHARE, widened
+from statespeech.speech.models.files import load_model
+from statespeech.speech.models.speech_model import SpeechModel, Tract
 from statespeech.speech.result import Track
-from statespeech.speech.screening import Screen, skip_silence
-from statespeech.speech.windows import Window, windows
 
 WINDOW_SECONDS, MARGIN_SECONDS = 60, 3
 

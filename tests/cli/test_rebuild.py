@@ -2,7 +2,7 @@ from functools import partial
 
 from statespeech import speech
 from statespeech.cli import main
-from statespeech.speech import richards_training
+from statespeech.speech.training import richards as richards_training
 
 
 def test_one_seed_rebuilds_one_model_file(tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from distributed import LocalCluster
 
 from statespeech import speech
 from statespeech.corpus import Settings, measure, measuring, running
-from statespeech.speech.model_files import model_path
+from statespeech.speech.models.files import model_path
 from tests.speech.sounds import AH, EE, textgrid, vowel
 
 GRID = textgrid([("phones", [(0.1, 0.25, "a"), (0.25, 0.4, "e")])])

@@ -9,7 +9,7 @@ from distributed import LocalCluster
 
 from statespeech import speech
 from statespeech.corpus import Settings, job, measure, running
-from statespeech.speech.atomic import replacing
+from statespeech.speech.io.atomic import replacing
 from tests.speech.sounds import AH, EE, textgrid, vowel
 
 GRID = textgrid([("words", [(0, 0.5, "hé")]), ("phones", [(0.1, 0.4, "@"), (0.4, 0.45, "=n"), (7, 8, "{")])])

@@ -7,7 +7,7 @@ import soundfile
 
 from statespeech import speech
 from statespeech.corpus import Measurement, Settings, measure
-from statespeech.speech.speakers import time_within
+from statespeech.speech.measurement.speakers import time_within
 from tests.speech.sounds import AH, EE, textgrid, vowel
 
 OO = (400, 850, 2400)

@@ -4,7 +4,7 @@ import pytest
 import statespeech as ss
 from statespeech import speech
 from statespeech.speech import tracking
-from statespeech.speech.model import METHODS
+from statespeech.speech.models.speech_model import METHODS
 from tests.speech.sounds import AH, EE, SAMPLE, vowel
 
 
@@ -45,7 +45,7 @@ def test_resampled_digital_silence_has_no_formants(offset):
 
 @pytest.mark.parametrize("rate", [8000, 16_000, 22_050])
 def test_leading_silence_only_delays_the_track(monkeypatch, rate):
-    monkeypatch.setattr("statespeech.speech.audio.BLOCK", 5003)
+    monkeypatch.setattr("statespeech.speech.io.audio.BLOCK", 5003)
     monkeypatch.setattr(tracking, "WINDOW_SECONDS", 1)
     sound = speech.Recording(SAMPLE).samples(rate)
     alone, late = speech.track(sound, rate), speech.track(np.r_[np.zeros(rate), sound], rate)
@@ -73,7 +73,7 @@ def test_clipped_speech_is_measured_with_wider_bands_even_if_the_level_was_lower
 
 def test_clipping_is_placed_rightly_across_blocks_and_windows(monkeypatch):
     monkeypatch.setattr(tracking, "WINDOW_SECONDS", 1)
-    monkeypatch.setattr("statespeech.speech.audio.BLOCK", 5003)
+    monkeypatch.setattr("statespeech.speech.io.audio.BLOCK", 5003)
     sound = np.clip(np.concatenate([gain * vowel(rate=22_050) for gain in (1, 8) * 5]), -1, 1)
     clipped = speech.track(sound, 22_050).clipped.reshape(5, 100)
     assert not clipped[:, 3:48].any() and clipped[:, 53:97].all()

@@ -10,15 +10,15 @@ from os import PathLike
 import numpy as np
 
 import statespeech as ss
-from statespeech.speech.audio import Audio, Recording
-from statespeech.speech.gestures import HALFWAY, STIFFNESS, jostle, pull
+from statespeech.speech.io.audio import Audio, Recording
+from statespeech.speech.io.textgrids import Interval, write_textgrid
+from statespeech.speech.models.gestures import HALFWAY, STIFFNESS, jostle, pull
 from statespeech.speech.recognition.chains import PAUSE, Chain, any_order, in_order
 from statespeech.speech.result import Track
 from statespeech.speech.synthesis import ENGLISH, Speaker
 from statespeech.speech.synthesis.score import Score, gestures_of
 from statespeech.speech.synthesis.targets import PAUSE as PAUSE_LABEL
 from statespeech.speech.synthesis.targets import Targets
-from statespeech.speech.textgrids import Interval, write_textgrid
 from statespeech.speech.tracking import track
 
 LONGEST_DECODED, LONGEST_ALIGNED = 600, 30  # seconds

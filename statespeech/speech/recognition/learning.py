@@ -12,12 +12,12 @@ from unicodedata import normalize
 
 import numpy as np
 
-from statespeech.speech.audio import Audio, AudioError, Recording
+from statespeech.speech.io.audio import Audio, AudioError, Recording
+from statespeech.speech.io.csv_reader import read_sheet
+from statespeech.speech.measurement.selection import composed
 from statespeech.speech.recognition.recogniser import Recogniser
 from statespeech.speech.recognition.utterance import Utterance, hear
 from statespeech.speech.recognition.word import Word, response
-from statespeech.speech.selection import composed
-from statespeech.speech.sheets import read_sheet
 
 TYPICAL_SCATTER = np.diag(np.array([0.06, 0.05, 0.04, 0.1, 0.2]) ** 2)
 TYPICAL_WANDER = np.array([0.05, 0.04, 0.03]) ** 2

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statespeech.archives import read_arrays, require_version
-from statespeech.speech.atomic import replacing
-from statespeech.speech.audio import Audio, Recording
+from statespeech.speech.io.atomic import replacing
+from statespeech.speech.io.audio import Audio, Recording
 from statespeech.speech.recognition.utterance import Utterance, hear
 from statespeech.speech.recognition.word import TARGETS, Word
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statespeech.speech.audio import Audio, Recording
-from statespeech.speech.levels import frame_power
-from statespeech.speech.periodicity import HOP, RATE, pitch
+from statespeech.speech.dsp.levels import frame_power
+from statespeech.speech.dsp.pitch import HOP, RATE, pitch
+from statespeech.speech.io.audio import Audio, Recording
 from statespeech.speech.tracking import track
 
 LONGEST_SECONDS = 30

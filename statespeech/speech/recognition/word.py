@@ -11,7 +11,7 @@ from functools import cache, cached_property
 import numpy as np
 
 import statespeech as ss
-from statespeech.speech.gestures import jostle, pull, settled
+from statespeech.speech.models.gestures import jostle, pull, settled
 from statespeech.speech.recognition.utterance import PHASES, Utterance
 
 TARGETS = 8

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statespeech.speech.tube import resonances
+from statespeech.speech.acoustics.tube import resonances
 
 MODES, SECTIONS = 8, 24
 PLACES = (np.arange(SECTIONS) + 0.5) / SECTIONS  # from the glottis at 0 to the lips at 1

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import statespeech as ss
-from statespeech.speech.gestures import jostle, pull, settled
+from statespeech.speech.models.gestures import jostle, pull, settled
 from statespeech.speech.synthesis.articulators import MODES, linearise, log_formants
 from statespeech.speech.synthesis.score import Score
 from statespeech.speech.synthesis.speaker import SCATTER, WANDER, Speaker

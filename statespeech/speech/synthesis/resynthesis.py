@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.speech.audio import Audio, Recording
-from statespeech.speech.front_end import Frames
-from statespeech.speech.levels import frame_power
-from statespeech.speech.model import SpeechModel
-from statespeech.speech.model_files import load_model
-from statespeech.speech.periodicity import pitch as find_pitch
+from statespeech.speech.dsp.front_end import Frames
+from statespeech.speech.dsp.levels import frame_power
+from statespeech.speech.dsp.pitch import pitch as find_pitch
+from statespeech.speech.io.audio import Audio, Recording
+from statespeech.speech.models.files import load_model
+from statespeech.speech.models.speech_model import SpeechModel
 from statespeech.speech.synthesis.sound import (
     FRAME,
     HOP,
@@ -25,7 +25,7 @@ from statespeech.speech.synthesis.sound import (
 from statespeech.speech.synthesis.take import Take
 from statespeech.speech.synthesis.targets import check_length
 from statespeech.speech.tracking import track
-from statespeech.speech.voice import RATE
+from statespeech.speech.training.voices import RATE
 
 
 def resynthesise(

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
 
-from statespeech.speech.selection import composed
-from statespeech.speech.sheets import read_sheet
+from statespeech.speech.io.csv_reader import read_sheet
+from statespeech.speech.measurement.selection import composed
 from statespeech.speech.synthesis.sound import LONGEST_SECONDS, check_pitch
 from statespeech.speech.synthesis.targets import GLIDES, PAUSE, english_name
 

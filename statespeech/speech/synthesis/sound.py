@@ -6,9 +6,9 @@ from os import PathLike
 import numpy as np
 import soundfile
 
-from statespeech.speech.atomic import replacing
-from statespeech.speech.tube import SOUND_SPEED, follow_resonances
-from statespeech.speech.voice import RATE, resonate, white_noise
+from statespeech.speech.acoustics.tube import SOUND_SPEED, follow_resonances
+from statespeech.speech.io.atomic import replacing
+from statespeech.speech.training.voices import RATE, resonate, white_noise
 
 HOP = 160  # samples between frames
 FRAME = HOP / RATE

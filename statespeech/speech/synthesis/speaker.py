@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 import statespeech as ss
-from statespeech.speech.gestures import HALFWAY, STIFFNESS, jostle, pull, settled
-from statespeech.speech.selection import composed
+from statespeech.speech.io.textgrids import Interval
+from statespeech.speech.measurement.selection import composed
+from statespeech.speech.models.gestures import HALFWAY, STIFFNESS, jostle, pull, settled
 from statespeech.speech.synthesis.articulators import MODES, log_formants, tract_areas
 from statespeech.speech.synthesis.score import Gesture, Score, gestures_of
 from statespeech.speech.synthesis.sound import FRAME, between_frames, check_pitch, fade, phonate, poles
@@ -22,7 +23,6 @@ from statespeech.speech.synthesis.targets import (
     check_length,
     english_name,
 )
-from statespeech.speech.textgrids import Interval
 
 # For each articulator and then log pitch, at a variability of 1:
 WANDER = np.r_[np.full(MODES, 0.012), 0.006]  # the deviation about a target

@@ -5,11 +5,11 @@ from os import PathLike, fspath
 
 import numpy as np
 
-from statespeech.speech.atomic import replacing
+from statespeech.speech.io.atomic import replacing
+from statespeech.speech.io.textgrids import Interval, write_textgrid
 from statespeech.speech.result import formant_columns, tract_columns
 from statespeech.speech.synthesis.sound import write_wav
-from statespeech.speech.textgrids import Interval, write_textgrid
-from statespeech.speech.voice import RATE
+from statespeech.speech.training.voices import RATE
 
 
 @dataclass(frozen=True, eq=False, repr=False)

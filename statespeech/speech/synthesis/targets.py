@@ -6,8 +6,8 @@ from os import PathLike
 
 import numpy as np
 
-from statespeech.speech.selection import composed
-from statespeech.speech.sheets import read_sheet
+from statespeech.speech.io.csv_reader import read_sheet
+from statespeech.speech.measurement.selection import composed
 from statespeech.speech.synthesis.articulators import posture_for_areas, posture_for_formants
 
 REFERENCE_LENGTH = 17.5  # cm

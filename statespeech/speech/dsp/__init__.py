@@ -1,0 +1,1 @@
+"""Signal processing: framing, linear prediction, PLP, pitch, and the detection of clipping."""

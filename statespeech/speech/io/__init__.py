@@ -1,0 +1,1 @@
+"""Files: audio, TextGrids, CSV tables and Praat's Formant objects."""

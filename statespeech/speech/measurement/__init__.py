@@ -1,0 +1,1 @@
+"""From a track and a TextGrid to a table of tokens."""

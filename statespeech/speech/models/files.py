@@ -1,0 +1,89 @@
+"""The shipped speech models, and the files that hold them: named arrays in an .npz, with no pickles."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+import statespeech as ss
+from statespeech.archives import read_arrays
+from statespeech.speech.io.atomic import replacing
+from statespeech.speech.models.speech_model import SpeechModel
+
+FORMAT_VERSION = 1
+WEIGHTS = Path(__file__).parents[1] / "weights"
+#: Each kind of model, the default first: the module with its `build(arrays)`, and the one with its `train(seed)`.
+KINDS = {
+    "resonance": ("statespeech.speech.models.resonance.model", "statespeech.speech.training.resonance.model"),
+    "richards": ("statespeech.speech.models.richards", "statespeech.speech.training.richards"),
+}
+DEFAULT = next(iter(KINDS))
+
+
+def load_model(model: str | PathLike[str] | SpeechModel | None = None) -> SpeechModel:
+    """The speech model with this shipped name or in this file; by default, the most accurate shipped one."""
+    if isinstance(model, SpeechModel):
+        return model
+    if model is None or model in KINDS:
+        return _shipped(model or DEFAULT)
+    path = model_path(model)
+    status = path.stat()
+    return _remembered(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+def model_path(model: str | PathLike[str] | None = None) -> Path:
+    """The file that holds a speech model."""
+    if model is None or model in KINDS:
+        return WEIGHTS / f"{model or DEFAULT}.npz"
+    if not Path(model).is_file():
+        raise ValueError(f"No speech model {str(model)!r}: give a model file or one of {', '.join(KINDS)}.")
+    return Path(model).absolute()
+
+
+def save_model(path: str | PathLike[str], kind: str, arrays: Mapping[str, np.ndarray]) -> None:
+    """Write the arrays from which a model of this kind is built."""
+    with replacing(path) as partial, open(partial, "wb") as file:
+        np.savez_compressed(file, **{"format_version": FORMAT_VERSION, "kind": kind, **arrays})  # type: ignore[arg-type]
+
+
+def pack(name: str, weights: Sequence[np.ndarray], biases: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """A network's layers as named arrays, each its weights with its biases as a last row."""
+    return {f"{name}.{k}": np.vstack(layer).astype(np.float32) for k, layer in enumerate(zip(weights, biases))}
+
+
+def unpack(arrays: Mapping[str, np.ndarray], name: str) -> ss.MLP:
+    """The network that `pack` stored. It reads the leading states, so a user's g may add more after them."""
+    layers = [arrays[f"{name}.0"]]
+    while f"{name}.{len(layers)}" in arrays:
+        layers.append(arrays[f"{name}.{len(layers)}"])
+    weights, biases = [layer[:-1].astype(float) for layer in layers], [layer[-1].astype(float) for layer in layers]
+    return ss.MLP(weights, biases, states=range(len(weights[0])))
+
+
+@cache
+def _shipped(name: str | PathLike[str]) -> SpeechModel:
+    return _read(model_path(name))
+
+
+@lru_cache(maxsize=8)
+def _remembered(path: Path, version_on_disk: tuple[int, ...]) -> SpeechModel:
+    return _read(path)
+
+
+def _read(path: Path) -> SpeechModel:
+    try:
+        arrays = read_arrays(path)
+        version, kind = int(arrays.pop("format_version")), str(arrays.pop("kind"))
+        if version == FORMAT_VERSION and kind in KINDS:
+            return import_module(KINDS[kind][0]).build(arrays)
+    except KeyError as error:
+        raise ValueError(f"{path} is damaged or is not a speech model: it lacks {error}.") from error
+    except (ValueError, TypeError, IndexError) as error:
+        raise ValueError(f"{path} is damaged or is not a speech model: {error}") from error
+    raise ValueError(
+        f"{path} holds a {kind!r} model in format {version}; "
+        f"this release reads format {FORMAT_VERSION} of {', '.join(KINDS)}."
+    )

@@ -1,0 +1,1 @@
+"""Train the default speech model, on synthetic speech alone."""

@@ -1,0 +1,164 @@
+"""Train the front end's two networks on synthetic speech. No recording is used."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+from tqdm import tqdm
+
+from statespeech.speech.models.resonance import coarse_network, fine_network, poles, spectra
+from statespeech.speech.models.resonance.layers import CompiledLayers, Layers, Size, Weights
+from statespeech.speech.training.dependencies import jax, optax
+from statespeech.speech.training.resonance import recordings as corpus
+from statespeech.speech.training.resonance import scripts
+from statespeech.speech.training.resonance.layers import TrainedLayers
+
+SECONDS = 0.8  # in each utterance
+GROUP = 32  # utterances synthesised at once, and in each step of the locator's training
+STEPS_PER_CALL = 20
+REUSE = 3  # times that the locator sees each recording, on average
+# The share of each formant's label from plain prediction. The rest is from weighted, which harmonics pull less.
+PLAIN_SHARE = np.array([0.45, 0.6, 0.6, 0.6], np.float32)
+POOL = 16_384  # recent recordings from which its batches are drawn
+
+
+def train_locator(rng: np.random.Generator, steps: int) -> dict[str, np.ndarray]:
+    initial = _initial(coarse_network.SIZES | {"onset": coarse_network.ONSET}, rng)
+    return _descend(_locator_loss, initial, _locator_batches(rng, steps), steps, 0.016)
+
+
+def train_refiner(rng: np.random.Generator, first: Weights, steps: int) -> dict[str, np.ndarray]:
+    rows = _refiner_rows(rng, CompiledLayers(first, coarse_network.SIZES), groups=1 + steps // 12)
+    picks = (rng.integers(len(rows[0]), size=(STEPS_PER_CALL, 2048)) for _ in range(steps // STEPS_PER_CALL))
+    batches = (tuple(array[pick] for array in rows) for pick in picks)
+    return _descend(_refiner_loss, _initial(fine_network.SIZES, rng), batches, steps, 0.01)
+
+
+def _recordings(rng: np.random.Generator) -> Iterator[tuple[np.ndarray, float, np.ndarray]]:
+    """Endless groups of emphasised audio, its bandwidth, and each frame's F1-F4, voicing, weight, pitch and scale."""
+    while True:
+        script = scripts.random_script(rng, GROUP, SECONDS)
+        sound = corpus.place(corpus.speak(script, rng), rng)
+        weight = np.maximum(script.voiced, 0.2 * (script.aspiration > 0.03))
+        scale = np.broadcast_to(script.scale[:, None], weight.shape)
+        labels = np.dstack([script.frequency[..., :4], script.voiced, weight, script.pitch, scale]).astype(np.float32)
+        labels = labels[:, : -1 : spectra.HOP // corpus.POINT]
+        shift, visible = _visible_shift(sound, labels[..., :4], labels[..., 4])
+        labels[..., :4] += shift
+        labels = np.dstack([labels, visible])
+        for _ in range(2):
+            bandwidth = float(rng.choice([8000, 4000, 5512.5], p=[0.77, 0.2, 0.03]))
+            audio = spectra.emphasise(corpus.record(sound, bandwidth, rng))
+            yield audio, bandwidth, labels
+
+
+def _visible_shift(sound: np.ndarray, poles_hz: np.ndarray, voiced: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far from the tract's poles (N, T, 4) the resonances appear in the noise-free sound.
+
+    Side branches and the voice source move a peak, and a formant is the peak that a phonetician can see. A network
+    taught to undo such shifts guesses at them in real speech, and does worse.
+    """
+    seen = spectra.analyse(spectra.emphasise(sound).ravel(), spectra.RATE / 2)
+    near = np.ascontiguousarray(poles_hz.reshape(-1, 4))
+    hertz, widths, *_ = poles.measure(seen, spectra.RATE / 2, near)
+    shift = hertz - near[..., None]
+    own = np.abs(shift) <= np.abs(hertz[..., None] - near[:, None, None]).min(axis=-1)
+    trust = (own & (np.abs(shift) < 350) & (widths < 900) & (hertz > 190)) * np.c_[PLAIN_SHARE, 1 - PLAIN_SHARE]
+    moved, trusted = (
+        ndimage.convolve1d(x.sum(axis=-1).reshape(poles_hz.shape) * voiced[..., None], [1, 2, 2, 2, 1], axis=1)
+        for x in (trust * shift, trust)
+    )
+    return moved / np.maximum(trusted, 3), trusted / 8
+
+
+def _locator_batches(rng: np.random.Generator, steps: int) -> Iterator[tuple[np.ndarray, ...]]:
+    recordings, made = _recordings(rng), 0
+    pool: list[tuple[np.ndarray, ...]] = []
+    for done in range(0, steps, STEPS_PER_CALL):
+        while made < min(done + 1000, steps) / REUSE:
+            audio, bandwidth, labels = next(recordings)
+            kept = slice(made % coarse_network.STRIDE, None, coarse_network.STRIDE)
+            for samples, label in zip(audio, labels):
+                seen = spectra.analyse(samples, bandwidth)
+                pool.append((seen.shape[kept].astype(np.float16), seen.level[kept], label[kept]))
+            made += 1
+        del pool[:-POOL]
+        columns = map(np.array, zip(*(pool[k] for k in rng.integers(len(pool), size=STEPS_PER_CALL * GROUP))))
+        yield tuple(column.reshape(STEPS_PER_CALL, GROUP, *column.shape[1:]) for column in columns)
+
+
+def _locator_loss(weights: Weights, shape: Any, level: Any, labels: Any) -> Any:
+    jnp, layers = jax.numpy, TrainedLayers(weights, coarse_network.SIZES)
+    outputs = coarse_network.decide(layers, coarse_network.describe(layers, shape.astype("float32")), level, 1)
+    voiced, weight, pitch, scale = jnp.moveaxis(labels[..., 4:8], -1, 0)
+    position = jnp.clip(
+        (jnp.log(labels[..., :4]) - coarse_network.LOWEST) / coarse_network.SPACING, 0, coarse_network.GRID - 1
+    )
+    wanted = jax.nn.softmax(-2 * (jnp.arange(coarse_network.GRID) - position[..., None]) ** 2)
+    formants = optax.softmax_cross_entropy(outputs[..., : coarse_network.VOICING].reshape(wanted.shape), wanted)
+    formants = (formants * (0.3 + 0.7 * labels[..., 8:])) @ jnp.array([1, 1, 1, 0.5])
+    speaker = abs(outputs[..., coarse_network.PITCH] - jnp.log(pitch / 180))
+    speaker += 3 * abs(outputs[..., coarse_network.SCALE] - jnp.log(scale / 1.15))
+    voicing = optax.sigmoid_binary_cross_entropy(outputs[..., coarse_network.VOICING], voiced)
+    return (weight * formants + voiced * speaker + voicing).mean()
+
+
+def _refiner_rows(rng: np.random.Generator, first: Layers, groups: int) -> list[np.ndarray]:
+    """The features, candidates and wanted correction of formants drawn from voiced frames."""
+    rows = []
+    for _, (audio, bandwidth, labels) in zip(tqdm(range(groups), "Listening", disable=None), _recordings(rng)):
+        for samples, label in zip(audio, labels):
+            seen = spectra.analyse(samples, bandwidth)
+            located = coarse_network.locate(first, seen)
+            measured = poles.measure(seen, bandwidth, located.hertz)
+            features, offsets = fine_network.evidence(seen, located, measured, np.arange(len(label)))
+            kept = (label[:, 4:5] > 0.3) & (
+                rng.random(located.hertz.shape) < (0.3 + 0.7 * label[:, 8:]) * (0.7, 0.7, 0.7, 0.3)
+            )
+            wanted = (label[:, :4] - located.hertz)[kept]
+            rows.append((features[kept.ravel()].astype(np.float16), offsets[kept.ravel()], wanted))
+    return [np.concatenate(column) for column in zip(*rows)]
+
+
+def _refiner_loss(weights: Weights, features: Any, offsets: Any, wanted: Any) -> Any:
+    """Laplace's likelihood, weighted so that the hard cases are not given up for the sake of the easy ones."""
+    correction, log_error = fine_network.network(
+        TrainedLayers(weights, fine_network.SIZES), features.astype("float32"), offsets
+    )
+    weight = jax.lax.stop_gradient(jax.numpy.exp((log_error - 3) / 2))
+    return (weight * (abs(correction - wanted) * jax.numpy.exp(-log_error) + log_error)).mean()
+
+
+def _initial(sizes: Mapping[str, Size], rng: np.random.Generator) -> dict[str, np.ndarray]:
+    layers = {}
+    for name, (inputs, outputs, *_) in sizes.items():
+        gain = 0.2 if name.startswith(("update", "onset", "output", "answer")) else 1.3
+        layers[name] = rng.normal(0, gain / np.sqrt(inputs), (inputs, outputs)).astype(np.float32)
+        layers[name + "_bias"] = np.zeros(outputs, np.float32)
+    return layers
+
+
+def _descend(
+    loss: Callable[..., Any], layers: Any, batches: Iterable[tuple[np.ndarray, ...]], steps: int, rate: float
+) -> dict[str, np.ndarray]:
+    """Minimise by Muon, which needs about half the examples that Adam does. Batches come stacked, a call's worth."""
+    warm = 1 + steps // 50
+    ramps = [optax.linear_schedule(0, rate, warm), optax.linear_schedule(rate, 0, steps - warm)]
+    optimiser = optax.contrib.muon(optax.join_schedules(ramps, [warm]), ns_steps=4, beta=0.9, weight_decay=0.02)
+
+    def step(state: Any, batch: Any) -> Any:
+        value, gradient = jax.value_and_grad(loss)(state[0], *batch)
+        change, moments = optimiser.update(gradient, state[1], state[0])
+        return (optax.apply_updates(state[0], change), moments), value
+
+    advance = jax.jit(lambda state, stacked: jax.lax.scan(step, state, stacked))
+    state = layers, optimiser.init(layers)
+    with tqdm(desc="Training", total=steps, disable=None) as progress:
+        for stacked in batches:
+            state, values = advance(state, stacked)
+            if not np.isfinite(values).all():
+                raise FloatingPointError(f"Training diverged after {progress.n} steps.")
+            progress.set_postfix(loss=float(values.mean()), refresh=False)
+            progress.update(STEPS_PER_CALL)
+    return {name: np.asarray(array) for name, array in state[0].items()}
