@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from statespeech.codegen.derivatives import tangents
 from statespeech.codegen.graph import Callee, Node, walk
-from statespeech.codegen.halving import halve
 from statespeech.codegen.writer import Form, Writer, as_soon_as_possible, indented, strict_nodes
 from statespeech.kernels._numba.simd import LANES
 
@@ -35,8 +34,6 @@ class Source(NamedTuple):
 
 def _write(writer: Writer, values: Sequence[Any], slopes: dict[int, Any], block: str, top: int) -> None:
     """Add the loops that store the values in consecutive rows."""
-    is_plain = writer.lanes == LANES and not writer.linearised and writer.noises_per_repeat is None
-    opening = halve(writer, values) if is_plain else []
     stored = [slopes.get(id(value), 0.0) for value in values] if writer.linearised else values
     body = writer.start_loop([*values, *stored])
     names = [writer.name(value) for value in stored]
@@ -49,7 +46,7 @@ def _write(writer: Writer, values: Sequence[Any], slopes: dict[int, Any], block:
     else:
         body = _repeated(writer, body, names)
     firsts = [writer.name(value) for value in values] if writer.linearised else []
-    writer.end_loop(opening + body)
+    writer.end_loop(body)
     writer.lines += [f"{block}[{top + row}, 0] = first({name})" for row, name in enumerate(firsts)]
 
 

@@ -11,7 +11,6 @@ import numpy as np
 class Primitive(NamedTuple):
     source: str  # over vectors, with the names that generated code imports
     partials: Callable[..., tuple[Any, ...]] | None = None  # from the result and the operands; None for a step function
-    halves: tuple[str, ...] = ()  # if the source is the second of these applied to the pair that the first gives
     strict: str = ""  # a slower source that rounds as NumPy does, for where a jump would magnify the last bit
 
 
@@ -26,13 +25,6 @@ def _libm(name: str, partials: Callable[..., tuple[Any, ...]]) -> Primitive:
 def _fast(name: str, source: str, partials: Callable[..., tuple[Any, ...]], operands: str = "{}") -> Primitive:
     """`name` is the C library's."""
     return Primitive(source, partials, strict=_library(name, operands))
-
-
-def _halved(
-    name: str, begin: str, end: str, partials: Callable[..., tuple[Any, ...]], operands: str = "{}"
-) -> Primitive:
-    halves = f"begin_{begin}({operands})", f"end_{end}({{}})"
-    return Primitive(halves[1].format("*" + halves[0]), partials, halves, _library(name, operands))
 
 
 def _test(symbol: str) -> Primitive:
@@ -76,16 +68,16 @@ PRIMITIVES = {
     "maximum": Primitive("maximum({}, {})", lambda y, a, b: (a >= b, a < b)),
     "minimum": Primitive("minimum({}, {})", lambda y, a, b: (a <= b, a > b)),
     "sqrt": Primitive("sqrt({})", lambda y, a: (0.5 / y,)),
-    "power": _halved("pow", "power", "exp", lambda y, a, b: (b * a ** (b - 1), y * np.log(a)), "{}, {}"),
-    "exp": _halved("exp", "exp", "exp", lambda y, a: (y,)),
-    "expm1": _halved("expm1", "exp", "expm1", lambda y, a: (y + 1,)),
-    "log": _halved("log", "log", "log", lambda y, a: (1 / a,)),
-    "log1p": _halved("log1p", "log1p", "log", lambda y, a: (1 / (1 + a),)),
+    "power": _fast("pow", "power({}, {})", lambda y, a, b: (b * a ** (b - 1), y * np.log(a)), "{}, {}"),
+    "exp": _fast("exp", "exp({})", lambda y, a: (y,)),
+    "expm1": _fast("expm1", "expm1({})", lambda y, a: (y + 1,)),
+    "log": _fast("log", "log({})", lambda y, a: (1 / a,)),
+    "log1p": _fast("log1p", "log1p({})", lambda y, a: (1 / (1 + a),)),
     "log2": _fast("log2", f"log({{}}) * {1 / log(2)}", lambda y, a: (1 / (a * log(2)),)),
     "log10": _fast("log10", f"log({{}}) * {1 / log(10)}", lambda y, a: (1 / (a * log(10)),)),
-    "sin": _halved("sin", "sin", "sin", lambda y, a: (np.cos(a),)),
-    "cos": _halved("cos", "cos", "sin", lambda y, a: (-np.sin(a),)),
-    "tanh": _halved("tanh", "tanh", "tanh", lambda y, a: (1 - y * y,)),
+    "sin": _fast("sin", "sin({})", lambda y, a: (np.cos(a),)),
+    "cos": _fast("cos", "cos({})", lambda y, a: (-np.sin(a),)),
+    "tanh": _fast("tanh", "tanh({})", lambda y, a: (1 - y * y,)),
     "arcsin": _fast("asin", "arcsin({})", lambda y, a: (1 / np.sqrt(1 - a * a),)),
     "arccos": _fast("acos", "arccos({})", lambda y, a: (-1 / np.sqrt(1 - a * a),)),
     "arctan": _fast("atan", "arctan({})", lambda y, a: (1 / (1 + a * a),)),
@@ -106,7 +98,6 @@ PRIMITIVES = {
 }
 # These have one operand, and take far longer than moving it does.
 COSTLY = {"exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "arcsin", "arccos", "arctan"}
-HALVED = {name for name, primitive in PRIMITIVES.items() if primitive.halves}
 COMPARISONS = {"less", "less_equal", "greater", "greater_equal"}
 STEPS = {"floor", "fmod", "equal", "not_equal"}  # which, unlike comparisons, are often meant to hit a value exactly
 STEEP = {"sqrt", "power", "cbrt", "arcsin", "arccos"}  # their slope can be infinite where their value is not

@@ -79,7 +79,7 @@ def _check(
         raise Untraceable("its trace gives other values than it does")
 
 
-def _wrap(function: UserFunction, arguments: Mapping[str, Any], p: Any, example: Point, survey: Freezer) -> np.ndarray:
+def _wrap(function: UserFunction, arguments: Mapping[str, Any], p: Any, example: Point, freezer: Freezer) -> np.ndarray:
     inputs: list[Any] = []
     places: dict[str, Any] = {}
     for role, value in arguments.items():
@@ -89,9 +89,9 @@ def _wrap(function: UserFunction, arguments: Mapping[str, Any], p: Any, example:
     calls = count()
 
     def flat(vector: np.ndarray) -> np.ndarray:
-        draws = survey.draws() if survey.generators and next(calls) % CALLS_PER_CHECK == 0 else None
+        draws = freezer.draws() if freezer.generators and next(calls) % CALLS_PER_CHECK == 0 else None
         result = function({"p": p, **{role: vector[place] for role, place in places.items()}})
-        if draws and draws != survey.draws():  # it may draw only at some times or states
+        if draws and draws != freezer.draws():  # it may draw only at some times or states
             raise ModelError(DRAWS.format(function.name))
         if result.shape != shape:
             raise ModelError(f"{function.name} returned shape {result.shape}, having first returned {shape}")
@@ -132,14 +132,14 @@ def trace(function: UserFunction, arguments: Mapping[str, Any], p: Any, points: 
     """Express a function in its symbolic `arguments`. `points` test the result; the first must be in its domain."""
     function.require_no_parameter_among_arguments(p)
     arguments = {role: value for role, value in arguments.items() if role in function.wants}
-    survey = Freezer()
-    survey([function.function, vars(p)])
-    draws = survey.draws()
+    freezer = Freezer()
+    freezer([function.function, vars(p)])
+    draws = freezer.draws()
     with np.errstate(all="ignore"), suppress(RandomDraw):
         # Symbols raise where numbers do not, and the other way round.
-        result = CATCHES if survey.catches else _trace(function, arguments, p, points)
+        result = CATCHES if freezer.catches else _trace(function, arguments, p, points)
         if isinstance(result, str):
-            result = Trace(_wrap(function, arguments, p, points[0], survey), f"called in Python, because {result}")
-        if survey.draws() == draws:
+            result = Trace(_wrap(function, arguments, p, points[0], freezer), f"called in Python, because {result}")
+        if freezer.draws() == draws:
             return result
     raise ModelError(DRAWS.format(function.name))

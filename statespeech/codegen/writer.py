@@ -4,7 +4,7 @@ Whatever is the same in every lane is computed ahead of the loops.
 """
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,12 +24,12 @@ class Form(NamedTuple):
     noises_per_repeat: int | None  # if set, the outputs are the next state, and the code takes many steps
 
 
-def in_rounds(nodes: list[Node], costly: Container[str]) -> list[list[Node]]:
+def in_rounds(nodes: list[Node]) -> list[list[Node]]:
     """Split nodes, which follow their operands, into rounds whose costly nodes need only earlier rounds."""
     depths: dict[int, int] = {}
     rounds: defaultdict[int, list[Node]] = defaultdict(list)
     for node in nodes:
-        depth = max((depths.get(id(operand), 0) for operand in node.operands), default=0) + (node.name in costly)
+        depth = max((depths.get(id(operand), 0) for operand in node.operands), default=0) + (node.name in COSTLY)
         depths[id(node)] = depth
         rounds[depth].append(node)
     return [rounds[depth] for depth in sorted(rounds)]
@@ -67,7 +67,6 @@ class Writer:
         self.uniform: dict[int, str] = {}  # by id, the names of values that all lanes share
         self.varying: dict[int, str] = {}  # and of the rest, within the current loop
         self.result_rows: dict[int, int] = {}  # by a call's id, where its results start in the scratch block
-        self.begun: dict[int, str] = {}  # by a function's id, the expression that fetches or finishes it
         self.reciprocals: dict[int, float] = {}  # by the id of a constant divisor
         self.variables = self.scratch_rows = 0
         self.written: dict[str, str] = {}  # the name of each expression that is in scope, so none is worked out twice
@@ -83,9 +82,6 @@ class Writer:
         """Where these new rows of the scratch block start."""
         self.scratch_rows += rows
         return self.scratch_rows - rows
-
-    def is_given(self, node: Node) -> bool:
-        return node.name == "result" or id(node) in self.begun
 
     def name(self, value: Any) -> str:
         if id(value) not in self.varying and id(value) not in self.uniform:
@@ -114,8 +110,6 @@ class Writer:
             return f"x{node.detail}"
         if node.name in LEAVES:
             return self.read(*self.place(node))
-        if id(node) in self.begun:
-            return self.begun[id(node)]
         primitive, last = PRIMITIVES[node.name], node.operands[-1]
         if id(node) in self.strict:
             return (primitive.strict or primitive.source).format(*map(self.name, node.operands))
@@ -139,7 +133,7 @@ class Writer:
             self.written |= {code: self.assign(f"spread({packed}, {lane})", lines) for lane, code in enumerate(group)}
 
     def compute(self, nodes: list[Node], names: dict[int, str], lines: list[str], lanes_are_alike: bool) -> None:
-        for part in in_rounds(nodes, COSTLY) if lanes_are_alike else [nodes]:
+        for part in in_rounds(nodes) if lanes_are_alike else [nodes]:
             for function in sorted(COSTLY) if lanes_are_alike else ():
                 self.pack(function, part, lines)
             for node in part:
@@ -149,8 +143,8 @@ class Writer:
         """The body of a loop that works out these values."""
         self.written, self.varying = {}, {}  # what the last loop worked out has gone with it
         shared, inside, body = [], dict[int, Node](), list[str]()
-        for node in walk(values, self.is_given):
-            is_source = node.name == "direction" if self.linearised else node.name in LEAVES or self.is_given(node)
+        for node in walk(values, lambda node: node.name == "result"):
+            is_source = node.name == "direction" if self.linearised else node.name in LEAVES
             if is_source or any(id(operand) in inside for operand in node.operands):
                 inside[id(node)] = node
             elif id(node) not in self.uniform:

@@ -8,8 +8,12 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import LANES, Matrix, Struct, block, inner, struct
-from statespeech.kernels._numba.simd import load, store
+from statespeech.kernels import Matrix, Struct, block, inner, struct
+from statespeech.kernels.blocks import add_scaled
+from statespeech.kernels.elementwise import (
+    combine,
+    scale,
+)
 from statespeech.kernels.random import fill_labelled_normals
 
 
@@ -34,9 +38,7 @@ def bridge(noises: int, lanes: int) -> Bridge:
 @inner
 def begin_bridge(bridge: Bridge, totals: np.ndarray, steps: int, count: int) -> None:
     """`totals` are the sums of `steps` normals, scaled to be standard normals themselves."""
-    for i in range(len(totals)):
-        for lane in range(0, count, LANES):
-            store(bridge.remaining, i, lane, math.sqrt(steps) * load(totals, i, lane))
+    scale(totals, math.sqrt(steps), bridge.remaining, count)
 
 
 @inner
@@ -47,10 +49,7 @@ def next_normals(bridge: Bridge, substep: int, left: int, is_random: bool, count
     if spread:
         key = bridge.key + left  # a finer plan reaches the same sub-step with more left, and gets other numbers
         fill_labelled_normals(normals, bridge.labels, bridge.first_label, key, bridge.interval, substep, count)
-    for i in range(len(normals)):
-        for lane in range(0, count, LANES):
-            normal = load(remaining, i, lane) * (1 / left)
-            if spread:
-                normal += spread * load(normals, i, lane)
-            store(normals, i, lane, normal)
-            store(remaining, i, lane, load(remaining, i, lane) - normal)
+        combine(1 / left, remaining, spread, normals, normals, count)
+    else:
+        scale(remaining, 1 / left, normals, count)
+    add_scaled(normals, -1.0, remaining, count)

@@ -5,11 +5,14 @@ import math
 import numpy as np
 
 from statespeech.codegen.graph import FIRST_INPUT, TIME
-from statespeech.kernels import LANES, Matrix, Struct, Vector, inline, inner, rows_of, struct
-from statespeech.kernels._numba.simd import double_zeros, lane_numbers, load, load_double, splat, store, where
+from statespeech.kernels import Matrix, Struct, Vector, inline, inner, rows_of, struct
 from statespeech.kernels.blocks import add_scaled, copy, fill
+from statespeech.kernels.elementwise import (
+    normal_log_density,
+    standardise,
+    student_log_density,
+)
 from statespeech.kernels.gaussian import cholesky
-from statespeech.kernels.maths import log1p
 from statespeech.kernels.program import Program, run
 from statespeech.model.series import Chunk, load_inputs
 
@@ -94,12 +97,10 @@ def whiten(observation: Observation, hx: np.ndarray, count: int) -> None:
         if math.isnan(y[i]):
             fill(row, 0.0, count)
             continue
-        for j in range(0 if observation.diagonal else i):
-            add_scaled(rows_of(hx, j, 1), -factor[i, j], row, count)
-        scale = observation.scales[i]
-        for lane in range(0, count, LANES):
-            target = where(lane_numbers() + lane == 0, y[i], 0.0) if observation.linearised else splat(y[i])
-            store(row, 0, lane, (load(row, 0, lane) - target) * scale)
+        if not observation.diagonal:
+            for j in range(i):
+                add_scaled(rows_of(hx, j, 1), -factor[i, j], row, count)
+        standardise(row, y[i], observation.scales[i], observation.linearised, count)
 
 
 @inner
@@ -107,22 +108,9 @@ def log_density(observation: Observation, hx: np.ndarray, out: np.ndarray, count
     """Write the sample's log density in each lane to the one row of `out`."""
     if observation.has_density:
         copy(rows_of(hx, len(hx) - 1, 1), out, count)
-        return
-    dof, y, scales = observation.dof, observation.y, observation.scales
-    if observation.diagonal and dof == math.inf and observation.seen == len(hx):  # the usual case stores nothing
-        for lane in range(0, count, 2 * LANES):
-            squares = double_zeros()
-            for i in range(len(hx)):
-                residual = (load_double(hx, i, lane) - y[i]) * scales[i]
-                squares += residual * residual
-            store(out, 0, lane, observation.constant - 0.5 * squares)
-        return
-    residuals = observation.scratch
-    copy(hx, residuals, count)
-    whiten(observation, residuals, count)
-    for lane in range(0, count, LANES):
-        misfit = splat(0.0)
-        for i in range(len(hx)):
-            square = load(residuals, i, lane) * load(residuals, i, lane)
-            misfit += square if dof == math.inf else (dof + 1) * log1p(square / dof)
-        store(out, 0, lane, observation.constant - 0.5 * misfit)
+    elif observation.diagonal and observation.dof == math.inf and observation.seen == len(hx):  # which stores nothing
+        normal_log_density(hx, observation.y, observation.scales, observation.constant, out, count)
+    else:
+        copy(hx, observation.scratch, count)
+        whiten(observation, observation.scratch, count)
+        student_log_density(observation.scratch, observation.dof, observation.constant, out, count)

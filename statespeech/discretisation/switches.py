@@ -19,7 +19,9 @@ from statespeech.codegen.trace import CATCHES
 from statespeech.codegen.user_function import UserFunction
 from statespeech.errors import ModelError
 from statespeech.kernels import LANES, Matrix, Struct, block, inline, inner, struct
-from statespeech.kernels._numba.simd import lane_numbers, store, where
+from statespeech.kernels.elementwise import (
+    fill_evenly,
+)
 from statespeech.kernels.program import NO_PROGRAM, Program, run
 from statespeech.model.traced.couplings import unchanging
 from statespeech.model.traced.equations import Equations
@@ -118,8 +120,8 @@ def switches(equations: Equations, known: np.ndarray, failures: list[BaseExcepti
 @inline
 def _first_change(switches: Switches, low: float, high: float) -> int:
     """Of some even times from low to high, the first whose signature is not the first's; zero if there is none."""
-    times, values, lanes = switches.times, switches.values, lane_numbers()
-    store(times, 0, 0, where(lanes == LANES - 1, high, low + (high - low) / (LANES - 1) * lanes))
+    times, values = switches.times, switches.values
+    fill_evenly(low, high, times)
     run(switches.program, times, times, values, LANES)
     for lane in range(1, LANES):
         for i in range(switches.parts):
@@ -129,7 +131,7 @@ def _first_change(switches: Switches, low: float, high: float) -> int:
 
 
 @inner
-def survey(switches: Switches, low: float, high: float) -> tuple[bool, float]:
+def scan_interval(switches: Switches, low: float, high: float) -> tuple[bool, float]:
     """Whether anything switches between these times, and the most quarter turns that a wave makes."""
     has_switch, values, turns = _first_change(switches, low, high) > 0, switches.values, 0.0
     for i in range(switches.parts, len(values)):

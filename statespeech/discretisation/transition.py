@@ -12,7 +12,7 @@ import numpy as np
 from statespeech.codegen.graph import ROOT_STEP, STEP
 from statespeech.discretisation.brownian import Bridge
 from statespeech.discretisation.local_error import Controller
-from statespeech.discretisation.switches import Switches, next_switch, survey
+from statespeech.discretisation.switches import Switches, next_switch, scan_interval
 from statespeech.kernels import Closure, Struct, Vector, inline, inner, invoke, struct, unset
 from statespeech.kernels.blocks import fill
 from statespeech.kernels.interrupts import Interrupt, is_requested
@@ -117,7 +117,9 @@ def begin_interval(transition: Transition, chunk: Chunk, row: int) -> None:
 def plan_at_least(transition: Transition, substeps: float) -> None:
     if transition.switches.program.is_set:
         margin = _margin(transition)
-        transition.has_switch, turns = survey(transition.switches, transition.begin + margin, transition.end - margin)
+        transition.has_switch, turns = scan_interval(
+            transition.switches, transition.begin + margin, transition.end - margin
+        )
         substeps = max(substeps, min(turns, MOST_SUBSTEPS))
     plan(transition, max(math.ceil(substeps), transition.fewest_substeps), 1)
 

@@ -5,6 +5,7 @@ below, and with the functions of the modules beside this one.
 """
 
 from statespeech.kernels._numba.closures import NO_CLOSURE, Closure, closure, invoke
+from statespeech.kernels._numba.events import on_first_compilation
 from statespeech.kernels._numba.jit import inline, inline_view, inner, kernel, source_digest
 from statespeech.kernels._numba.memory import aligned, block, page, rows_of, view
 from statespeech.kernels._numba.simd import LANES, padded
@@ -27,6 +28,7 @@ __all__ = [
     "inner",
     "invoke",
     "kernel",
+    "on_first_compilation",
     "padded",
     "page",
     "rows_of",

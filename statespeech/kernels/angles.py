@@ -1,7 +1,7 @@
 """Trigonometric functions and their inverses on vectors.
 
 Over their whole range they lie within 4 units in the last place, or for sin and cos within 1e-25 beside a zero.
-Infinities, NaN and the signs of zeros in an angle's sides go as in NumPy. The halves are as in `maths`.
+Infinities, NaN and the signs of zeros in an angle's sides go as in NumPy.
 """
 
 from math import factorial, pi, tan
@@ -30,28 +30,25 @@ def _slow_sine(x: Any, half_turns: float) -> Any:
 
 
 @inline
-def _begin_sine(x: Any, half_turns: float) -> Any:
-    """The leading part of sin(x + half_turns π), and the r whose odd powers add the rest."""
+def _sine(x: Any, half_turns: float) -> Any:
+    """sin(x + half_turns π)"""
     shifted = (x * (1 / pi) + half_turns) + ROUNDER
     k = (shifted - ROUNDER) - half_turns
     r = x - k * PI_HIGH - k * PI_MIDDLE - k * PI_LOW
-    usual, r = abs(x) < 1e6, reinterpret(reinterpret(r, np.int64) ^ (reinterpret(shifted, np.int64) << 63), np.float64)
-    return (r, r) if every(usual) else (where(usual, r, _slow_sine(x, half_turns)), where(usual, r, 0.0))
+    r = reinterpret(reinterpret(r, np.int64) ^ (reinterpret(shifted, np.int64) << 63), np.float64)
+    result = r + r * (r * r) * polynomial(r * r, SINE_SERIES)
+    usual = abs(x) < 1e6
+    return result if every(usual) else where(usual, result, _slow_sine(x, half_turns))
 
 
 @inline
-def begin_sin(x: Any) -> Any:
-    return _begin_sine(x, 0.0)
+def sin(x: Any) -> Any:
+    return _sine(x, 0.0)
 
 
 @inline
-def begin_cos(x: Any) -> Any:
-    return _begin_sine(x, 0.5)
-
-
-@inline
-def end_sin(lead: Any, r: Any) -> Any:
-    return lead + r * (r * r) * polynomial(r * r, SINE_SERIES)
+def cos(x: Any) -> Any:
+    return _sine(x, 0.5)
 
 
 @inline

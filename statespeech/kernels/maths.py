@@ -3,8 +3,7 @@
 Over their whole range, exp, expm1, log, log1p and tanh lie within 4 units in the last place, and x**y within
 4 (1 + |y log x|). Infinities and NaN go as in NumPy.
 
-Each has two halves, of which the first reduces its operand to a pair of vectors and deals with unusual lanes. Only
-those lanes take the slow answer, so that no lane's bits depend on its neighbours. See `codegen.halving` for why.
+Unusual lanes take the C library's answer, and only they, so that no lane's bits depend on its neighbours.
 """
 
 import math
@@ -96,15 +95,21 @@ def _growth(r: Any) -> Any:
 
 
 @inline
-def begin_exp(x: Any) -> Any:
+def _reduce_exp(x: Any) -> Any:
+    """`_split_exp` of any x."""
     usual, (scale, r) = abs(x) < 708, _split_exp(x)
     return (scale, r) if every(usual) else (where(usual, scale, _slow_exp(x)), where(usual, r, TINY))
 
 
 @inline
-def end_exp(scale: Any, r: Any) -> Any:
+def _scaled_exp(scale: Any, r: Any) -> Any:
     above, below = _growth(r)
     return scale * (above / below) + scale
+
+
+@inline
+def exp(x: Any) -> Any:
+    return _scaled_exp(*_reduce_exp(x))
 
 
 @inline
@@ -124,33 +129,29 @@ def exp_of_negative(x: Any) -> Any:
 
 
 @inline
-def end_expm1(scale: Any, r: Any) -> Any:
+def expm1(x: Any) -> Any:
+    scale, r = _reduce_exp(x)
     above, below = _growth(r)
     return scale * (above / below) + (scale - 1)
 
 
 @inline
-def begin_tanh(x: Any) -> Any:
-    capped = where(x > 20, 20.0, x)
-    return _split_exp(2 * where(capped < -20, -20.0, capped))
+def _clip(x: Any, limit: float) -> Any:
+    capped = where(x > limit, limit, x)
+    return where(capped < -limit, -limit, capped)
 
 
 @inline
-def end_tanh(scale: Any, r: Any) -> Any:
+def tanh(x: Any) -> Any:
+    scale, r = _split_exp(2 * _clip(x, 20.0))
     above, below = _growth(r)
     grown = scale * above + (scale - 1) * below
     return grown / (grown + 2 * below)
 
 
 @inline
-def tanh(x: Any) -> Any:
-    return end_tanh(*begin_tanh(x))
-
-
-@inline
 def hold_for_tanh(x: Any) -> Any:
-    capped = where(x > 7, 7.0, x)
-    return where(capped < -7, -7.0, capped)
+    return _clip(x, 7.0)
 
 
 @inline
@@ -177,40 +178,25 @@ def _split_log(x: Any) -> Any:
 
 
 @inline
-def _lead_log(k: Any, excess: Any) -> Any:
-    """The leading part of log(2ᵏ (1 + excess)), and the s whose odd powers add the rest."""
+def _scaled_log(k: Any, excess: Any) -> Any:
+    """log(2ᵏ (1 + excess))"""
     s = excess / (0.5 * excess + 1)
-    return k * math.log(2) + s, s
-
-
-@inline
-def begin_log(x: Any) -> Any:
-    k, mantissa, usual = _split_log(x)
-    lead, s = _lead_log(k, mantissa - 1)
-    return (lead, s) if every(usual) else (where(usual, lead, _slow_log(x)), where(usual, s, 0.0))
-
-
-@inline
-def begin_log1p(x: Any) -> Any:
-    k, mantissa, usual = _split_log(1 + x)
-    scale = reinterpret(reinterpret(mantissa, np.int64) - reinterpret(1 + x, np.int64) + (1023 << 52), np.float64)
-    lead, s = _lead_log(k, x * scale + (scale - 1))
-    return (lead, s) if every(usual) else (where(usual, lead, _slow_log(1 + x)), where(usual, s, 0.0))
-
-
-@inline
-def end_log(lead: Any, s: Any) -> Any:
-    return lead + s * (s * s) * polynomial(s * s, ATANH_SERIES)
+    return (k * math.log(2) + s) + s * (s * s) * polynomial(s * s, ATANH_SERIES)
 
 
 @inline
 def log(x: Any) -> Any:
-    return end_log(*begin_log(x))
+    k, mantissa, usual = _split_log(x)
+    result = _scaled_log(k, mantissa - 1)
+    return result if every(usual) else where(usual, result, _slow_log(x))
 
 
 @inline
 def log1p(x: Any) -> Any:
-    return end_log(*begin_log1p(x))
+    k, mantissa, usual = _split_log(1 + x)
+    scale = reinterpret(reinterpret(mantissa, np.int64) - reinterpret(1 + x, np.int64) + (1023 << 52), np.float64)
+    result = _scaled_log(k, x * scale + (scale - 1))
+    return result if every(usual) else where(usual, result, _slow_log(1 + x))
 
 
 @inline
@@ -241,10 +227,10 @@ def _mend_power(x: Any, y: Any, scale: Any) -> Any:
 
 
 @inline
-def begin_power(x: Any, y: Any) -> Any:
+def power(x: Any, y: Any) -> Any:
     k, mantissa, is_normal = _split_log(abs(x))
-    exponent = y * end_log(*_lead_log(k, mantissa - 1))
+    exponent = y * _scaled_log(k, mantissa - 1)
     usual, (scale, r) = is_normal & (abs(exponent) < 708), _split_exp(exponent)
     if every(usual & (x > 0)):
-        return scale, r
-    return _mend_power(x, y, where(usual, scale, 0.0)), where(usual, r, TINY)
+        return _scaled_exp(scale, r)
+    return _scaled_exp(_mend_power(x, y, where(usual, scale, 0.0)), where(usual, r, TINY))

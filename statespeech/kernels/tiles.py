@@ -6,29 +6,12 @@ A tile has as many vectors as the tuple of `rows` that comes with it. Six fill t
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from statespeech.kernels import LANES, inline
-from statespeech.kernels._numba.simd import load, splat, store
+from statespeech.kernels._numba.simd import each, load, splat, store
 
 HEIGHT = 6
 FOUR_ROWS = 0, 1, 2, 3
-
-
-@intrinsic
-def each(typer: Any, function: Any, items: Any, shared: Any) -> Any:
-    """function(a[i], b[i], ..., *shared) for every i, where `items` is (a, b, ...). Numba has no loop over tuples."""
-    called = function.get_call_type(typer, (*(kind.dtype for kind in items), *shared), {})
-    kind = types.UniTuple(called.return_type, len(items[0]))
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        apply, rest = context.get_function(function, called), cgutils.unpack_tuple(builder, values[2])
-        columns = [cgutils.unpack_tuple(builder, item) for item in cgutils.unpack_tuple(builder, values[1])]
-        return context.make_tuple(builder, kind, [apply(builder, [*row, *rest]) for row in zip(*columns)])
-
-    return kind(function, items, shared), emit
 
 
 @inline

@@ -1,4 +1,4 @@
-"""The kernel of a simulation, which takes blocks of paths through a chunk of times and writes them out."""
+"""The simulation kernel: draw X by the run's solver (Ramsay's eq. 3), and y = h(X) + noise at each time (eq. 4)."""
 
 import math
 
@@ -7,13 +7,12 @@ import numpy as np
 from statespeech.discretisation.observation import Observation, measure, set_observation
 from statespeech.discretisation.propagation import sample
 from statespeech.discretisation.transition import Transition, begin_interval
-from statespeech.kernels import LANES, Matrices, Matrix, Struct, inline, inner, kernel, page, struct, view
-from statespeech.kernels._numba.simd import load, load_at, prefetch, store
-from statespeech.kernels.blocks import BLOCK, add_product, all_finite, copy
+from statespeech.kernels import Matrices, Matrix, Struct, inline, inner, kernel, page, rows_of, struct, view
+from statespeech.kernels.blocks import BLOCK, add_product, add_scaled, all_finite, copy
+from statespeech.kernels.layout import read_transposed, transfer
 from statespeech.kernels.program import Program, run
 from statespeech.kernels.random import Normals, draw, seek
 from statespeech.kernels.team import Member, share
-from statespeech.kernels.tiles import each
 from statespeech.model.series import Chunk, span_before
 from statespeech.runtime.faults import BAD_NOISE, BAD_OBSERVATION, BAD_STATE, FINE, STEP_UNDERFLOW, fault
 
@@ -37,81 +36,56 @@ class Paths(Struct):
 
 
 @struct
-class Walker(Struct):
-    """One thread's tools."""
+class Worker(Struct):
+    """One thread's workspace."""
 
     member: Member
     transition: Transition
     step: Program  # a copy of the transition's, if it can take several intervals at once
     observation: Observation
-    motion: Normals
+    state_noise: Normals
     noise: Normals
     blocks: Matrices  # all paths' states
     progress: Matrix  # for each block: where it is in its two streams, and its controller's rate and span
     waiting: Matrix  # states that are yet to be measured and written out, time after time
-    timeless: bool  # whether h and w are the same at all times, so that several times can wait together
+    is_time_invariant: bool  # whether h and w are the same at all times, so that several times can wait together
     hx: Matrix
     backup: Matrix
 
 
 @inner
-def _transfer(x: np.ndarray, stored: np.ndarray, place: tuple[int, int, int, int], is_outward: bool) -> None:
-    """Copy a block to or from storage. It holds `count` paths from `first_path`, at `rows` times from `first_row`."""
-    first_row, rows, first_path, count = place
-    parts, length = (1, rows * count) if count == stored.shape[2] else (rows, count)
-    for i in range(len(x)):
-        for part in range(parts):
-            here = view(x, i * x.shape[1] + part * count, 1, length)
-            there = view(page(stored, i), (first_row + part) * stored.shape[2] + first_path, 1, length)
-            source, target = (here, there) if is_outward else (there, here)
-            for lane in range(0, length & -LANES, LANES):
-                store(target, 0, lane, load(source, 0, lane))
-                prefetch(there, 0, lane + rows * stored.shape[2])  # where the next call will be
-            for lane in range(length & -LANES, length):
-                target[0, lane] = source[0, lane]
-
-
-@inline
-def _start_of(offset: int, lane: int, channels: int) -> int:
-    return (lane + offset) * channels
-
-
-@inner
-def _add_noise(walker: Walker, lanes: int) -> None:
-    """Turn h into samples. For Student's t, the scratch block starts as what each normal is multiplied by."""
-    observation, hx, shocks = walker.observation, walker.hx, walker.observation.scratch
-    z, is_heavy = draw(walker.noise, lanes, len(hx)), observation.dof < math.inf  # lane by lane, whatever the batches
-    for lane in range(0, lanes, LANES):
-        starts = each(_start_of, ((0, 1, 2, 3, 4, 5, 6, 7),), (lane, len(hx)))
+def _add_noise(worker: Worker, lanes: int) -> None:
+    """y = h + w z. For Student's t, the scratch block starts as what each normal is multiplied by."""
+    observation, hx, shocks = worker.observation, worker.hx, rows_of(worker.observation.scratch, 0, len(worker.hx))
+    z = draw(worker.noise, lanes, len(hx))  # lane by lane, so that it does not matter how times are batched
+    read_transposed(z, shocks, observation.dof < math.inf, lanes)
+    if observation.diagonal:
         for i in range(len(hx)):
-            shock = load(z, lane, 0) if len(hx) == 1 else load_at(view(z, i, 1, 0), 0, starts)
-            shock = shock * load(shocks, i, lane) if is_heavy else shock
-            if observation.diagonal:
-                store(hx, i, lane, load(hx, i, lane) + observation.factor[i, i] * shock)
-            else:
-                store(shocks, i, lane, shock)
-    if not observation.diagonal:
+            add_scaled(rows_of(shocks, i, 1), observation.factor[i, i], rows_of(hx, i, 1), lanes)
+    else:
         add_product(observation.factor, shocks, hx, lanes)
 
 
 @inner
-def _write(walker: Walker, states: np.ndarray, paths: Paths, place: tuple[int, int, int, int]) -> None:
+def _write(worker: Worker, states: np.ndarray, paths: Paths, place: tuple[int, int, int, int]) -> None:
     """Write out states, with their observations."""
-    observation, lanes = walker.observation, place[1] * place[3]
-    _transfer(states, paths.states, place, True)
-    if len(walker.hx):
-        measure(observation, states, walker.hx, lanes)
+    observation, lanes = worker.observation, place[1] * place[3]
+    transfer(states, paths.states, place, True)
+    if len(worker.hx):
+        measure(observation, states, worker.hx, lanes)
         if observation.dof < math.inf:
-            _transfer(observation.scratch, paths.samples, place, False)
+            transfer(observation.scratch, paths.samples, place, False)
         if not observation.has_density:
-            _add_noise(walker, lanes)
-        _transfer(walker.hx, paths.samples, place, True)
+            _add_noise(worker, lanes)
+        transfer(worker.hx, paths.samples, place, True)
 
 
 @inner
 def _first_bad_lane(values: np.ndarray, lanes: int) -> int:
     """Or `lanes`, if all are finite."""
-    for lane in range(0 if all_finite(values, lanes) else lanes):
+    if all_finite(values, lanes):
+        return lanes
+    for lane in range(lanes):
         for i in range(len(values)):
             if not math.isfinite(values[i, lane]):
                 return lane
@@ -119,10 +93,10 @@ def _first_bad_lane(values: np.ndarray, lanes: int) -> int:
 
 
 @inline
-def _count_alike(walker: Walker, chunk: Chunk, row: int, most: int) -> int:
-    """How many intervals from this one, which has been planned, `_stride` can take at once."""
-    transition, intervals = walker.transition, 1
-    if walker.step.is_set and transition.substeps:
+def _count_alike(worker: Worker, chunk: Chunk, row: int, most: int) -> int:
+    """How many intervals from this one, which has been planned, `_cross_intervals` can take at once."""
+    transition, intervals = worker.transition, 1
+    if worker.step.is_set and transition.substeps:
         most = min(most, transition.steps_per_call // transition.substeps)
         while intervals < most and span_before(chunk, row + intervals)[0] == transition.span:
             intervals += 1
@@ -130,54 +104,73 @@ def _count_alike(walker: Walker, chunk: Chunk, row: int, most: int) -> int:
 
 
 @inline
-def _stride(walker: Walker, x: np.ndarray, ends: np.ndarray, count: int, intervals: int) -> None:
+def _cross_intervals(worker: Worker, x: np.ndarray, ends: np.ndarray, count: int, intervals: int) -> None:
     """Take a few paths through several intervals in one call, as each call costs more than a step of theirs."""
-    step, transition = walker.step, walker.transition
+    step, transition = worker.step, worker.transition
     step.repeats, step.intervals = transition.substeps, intervals
-    run(step, x, draw(walker.motion, intervals * transition.substeps * transition.noises, count), ends, count)
+    run(step, x, draw(worker.state_noise, intervals * transition.substeps * transition.noises, count), ends, count)
     copy(view(ends, (intervals - 1) * count, len(x), ends.shape[1]), x, count)
 
 
+@inline
+def _draw_states(worker: Worker, x: np.ndarray, chunk: Chunk, first_row: int, rows: int, count: int) -> int:
+    """Take `count` paths through some rows. Their states go to `waiting` if the rows are several."""
+    transition = worker.transition
+    lanes = max(count, FEWEST_ADAPTIVE_LANES) if transition.adaptive else count
+    row = 0
+    while row < rows:
+        begin_interval(transition, chunk, first_row + row)
+        ends = view(worker.waiting, row * count, len(x), worker.waiting.shape[1])
+        intervals = _count_alike(worker, chunk, first_row + row, rows - row)
+        if intervals > 1:
+            _cross_intervals(worker, x, ends, count, intervals)
+        elif not sample(transition, x, worker.state_noise, lanes, worker.backup):
+            return fault(STEP_UNDERFLOW, first_row + row)
+        elif rows > 1:
+            copy(x, ends, count)
+        row += intervals
+    return FINE
+
+
+@inline
+def _simulate_block(worker: Worker, index: int, chunk: Chunk, paths: Paths, offset: int) -> int:
+    x = page(worker.blocks, index)
+    count = min(BLOCK, paths.states.shape[2] - index * BLOCK)
+    batch = BLOCK // count if worker.is_time_invariant else 1  # a few paths are observed at several times at once
+    for first_row in range(0, len(chunk.t), batch):
+        rows = min(batch, len(chunk.t) - first_row)
+        code = _draw_states(worker, x, chunk, first_row, rows, count)
+        if code != FINE:
+            return code
+        states = worker.waiting if rows > 1 else x
+        bad = _first_bad_lane(states, rows * count)
+        if bad < rows * count:
+            return fault(BAD_STATE, first_row + bad // count)
+        if len(worker.hx):
+            set_observation(worker.observation, chunk, first_row)
+            if not worker.observation.constant > -math.inf:  # no noise at all is fine here
+                return fault(BAD_NOISE, first_row)
+        _write(worker, states, paths, (offset + first_row, rows, index * BLOCK, count))
+        bad = _first_bad_lane(worker.hx, rows * count)
+        if bad < rows * count:
+            return fault(BAD_OBSERVATION, first_row + bad // count)
+    return FINE
+
+
 @kernel
-def walk(walker: Walker, chunk: Chunk, paths: Paths, offset: int, first_block: int, end_block: int) -> int:
-    transition, observation, progress = walker.transition, walker.observation, walker.progress
-    controller = transition.controller
+def simulate_blocks(worker: Worker, chunk: Chunk, paths: Paths, offset: int, first_block: int, end_block: int) -> int:
+    controller, progress = worker.transition.controller, worker.progress
     controller.is_pathwise = True
     # Neighbouring blocks go to one thread, or each processor would fetch ahead into what another is writing.
-    start, end = share(walker.member, end_block - first_block)
+    start, end = share(worker.member, end_block - first_block)
     for index in range(first_block + start, first_block + end):
-        x, count = page(walker.blocks, index), min(BLOCK, paths.states.shape[2] - index * BLOCK)
-        lanes = max(count, FEWEST_ADAPTIVE_LANES) if transition.adaptive else count
-        seek(walker.motion, 0, index, int(progress[index, 0]))
-        seek(walker.noise, 0, index, int(progress[index, 1]))
+        seek(worker.state_noise, 0, index, int(progress[index, 0]))
+        seek(worker.noise, 0, index, int(progress[index, 1]))
         controller.rate, controller.span = progress[index, 2], progress[index, 3]
-        transition.bridge.first_label = index * BLOCK
-        batch = BLOCK // count if walker.timeless else 1
-        waiting = walker.waiting if batch > 1 else x
-        for first_row in range(0, len(chunk.t), batch):
-            row, rows = 0, min(batch, len(chunk.t) - first_row)
-            while row < rows:
-                begin_interval(transition, chunk, first_row + row)
-                ends = view(waiting, row * count, len(x), waiting.shape[1])
-                intervals = _count_alike(walker, chunk, first_row + row, rows - row)
-                if intervals > 1:
-                    _stride(walker, x, ends, count, intervals)
-                elif not sample(transition, x, walker.motion, lanes, walker.backup):
-                    return fault(STEP_UNDERFLOW, first_row + row)
-                elif batch > 1:
-                    copy(x, ends, count)
-                row += intervals
-            bad = _first_bad_lane(waiting, rows * count)
-            if bad < rows * count:
-                return fault(BAD_STATE, first_row + bad // count)
-            if len(walker.hx):
-                set_observation(observation, chunk, first_row)
-                if not observation.constant > -math.inf:  # no noise at all is fine here
-                    return fault(BAD_NOISE, first_row)
-            _write(walker, waiting, paths, (offset + first_row, rows, index * BLOCK, count))
-            bad = _first_bad_lane(walker.hx, rows * count)
-            if bad < rows * count:
-                return fault(BAD_OBSERVATION, first_row + bad // count)
-        progress[index, 0], progress[index, 1] = walker.motion.position, walker.noise.position
+        worker.transition.bridge.first_label = index * BLOCK
+        code = _simulate_block(worker, index, chunk, paths, offset)
+        if code != FINE:
+            return code
+        progress[index, 0], progress[index, 1] = worker.state_noise.position, worker.noise.position
         progress[index, 2], progress[index, 3] = controller.rate, controller.span
     return FINE

@@ -1,4 +1,4 @@
-"""Sample paths of the state and of its observations: Ramsay's eqs. 3 and 4."""
+"""The run that draws independent paths, in blocks that threads share."""
 
 import math
 import time
@@ -17,7 +17,7 @@ from statespeech.kernels.random import generator_for, key_for, normals
 from statespeech.kernels.team import available_threads, members, run_together
 from statespeech.model.series import Chunk
 from statespeech.runtime.faults import FINE, raise_fault, require_memory
-from statespeech.simulation.kernel import FEWEST_ADAPTIVE_LANES, Paths, Walker, walk
+from statespeech.simulation.kernel import FEWEST_ADAPTIVE_LANES, Paths, Worker, simulate_blocks
 
 SECONDS_PER_CALL = 0.1  # blocks are taken a few at a time, so that Ctrl-C also works on very many paths
 
@@ -37,15 +37,15 @@ class Simulation:
         fewest = FEWEST_ADAPTIVE_LANES if problem.is_adaptive else 1
         blocks, lanes = -(-count // BLOCK), max(min(count, BLOCK), fewest)
         team = 1 if blocks < 8 or problem.calls_python else min(available_threads(), blocks // 4)
-        self.walkers = self._equip(blocks, lanes, team)
+        self.workers = self._workers(blocks, lanes, team)
         starts = problem.model.start.sample(blocks * lanes, self.rng)
-        self.walkers[0].blocks[:, :, :lanes] = starts.reshape(blocks, lanes, -1).transpose(0, 2, 1)
+        self.workers[0].blocks[:, :, :lanes] = starts.reshape(blocks, lanes, -1).transpose(0, 2, 1)
         keys = key_for(problem.seed, "simulated state"), key_for(problem.seed, "simulated observation")
-        for walker in self.walkers:
-            walker.motion.key, walker.noise.key = keys
-            walker.transition.bridge.key = ~keys[0]
+        for worker in self.workers:
+            worker.state_noise.key, worker.noise.key = keys
+            worker.transition.bridge.key = ~keys[0]
 
-    def _equip(self, blocks: int, lanes: int, team: int) -> list[Walker]:
+    def _workers(self, blocks: int, lanes: int, team: int) -> list[Worker]:
         problem, equations = self.problem, self.problem.equations
         steps_per_call = max(max(2048 // lanes, 16) // max(problem.noises, 1), 1)
         states, progress = block(blocks, problem.size, lanes + 1), np.zeros((blocks, 4))
@@ -56,17 +56,17 @@ class Simulation:
         )
         reads = reads_of([*equations.h, *equations.w.flat])
         return [
-            Walker(
+            Worker(
                 member=member,
                 transition=transition,
                 step=transition.solver.context.step if strides else NO_PROGRAM,
                 observation=problem.observation(mode, BLOCK, has_samples=False),
-                motion=normals(0, steps_per_call * problem.noises * lanes, reads_ahead=True),
+                state_noise=normals(0, steps_per_call * problem.noises * lanes, reads_ahead=True),
                 noise=normals(0, self.measured * BLOCK, reads_ahead=True),
                 blocks=states,
                 progress=progress,
                 waiting=block(problem.size, BLOCK + LANES),
-                timeless=not (self.measured and reads & (Reads.TIME | Reads.KNOWN)),
+                is_time_invariant=not (self.measured and reads & (Reads.TIME | Reads.KNOWN)),
                 hx=block(self.measured, BLOCK + LANES),
                 backup=block(problem.size, lanes),
             )
@@ -84,12 +84,12 @@ class Simulation:
         if dof < math.inf:  # Student's t is a normal draw times this, which the kernel finds in y
             spreads = self.rng.chisquare(dof, (len(chunk.t), self.count, self.measured))
             record.y[:, rows] = np.sqrt(dof / spreads).transpose(1, 0, 2)
-        blocks, first, group = -(-self.count // BLOCK), 0, len(self.walkers)
+        blocks, first, group = -(-self.count // BLOCK), 0, len(self.workers)
         if chunk.index and len(chunk.t) > 1:  # the driver has already fitted this chunk to the clock
             group = blocks
         while first < blocks:
             end, began = min(first + group, blocks), time.perf_counter()
-            codes = run_together(walk, self.walkers, chunk, record, offset, first, end)
+            codes = run_together(simulate_blocks, self.workers, chunk, record, offset, first, end)
             raise_fault(min(filter(None, codes), default=FINE), self.problem, chunk)
             first, group = end, group * (8 if time.perf_counter() - began < SECONDS_PER_CALL / 4 else 1)
         if self.sampler:

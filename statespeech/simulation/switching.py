@@ -64,7 +64,7 @@ class SwitchingSimulation:
             for regime in np.unique(regimes[start]):
                 run, within = self.runs[regime], regimes[start] == regime
                 if part.index:
-                    run.walkers[0].blocks[block, :, lane] = self.x
+                    run.workers[0].blocks[block, :, lane] = self.x
                 paths = run.record(end - start)
                 run.advance(part, paths, 0)
                 record.x[within, rows] = paths.x[within]

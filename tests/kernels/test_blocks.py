@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numba
 import numpy as np
 import pytest
@@ -35,3 +39,14 @@ def test_products_with_a_triangular_factor_equal_numpy_s(rows):
     multiply(matrix, x, out, 30)
     add_product(matrix, x, out, 30)
     assert_allclose(out[:, :30], 2 * matrix @ x[:, :30], atol=1e-13)
+
+
+@pytest.mark.parametrize(("count", "is_refused"), [(8, False), (9, True)])
+def test_bounds_checks_see_a_vector_that_overruns_its_array(count, is_refused):
+    program = (
+        "import numba, numpy; from statespeech.kernels import blocks\n"
+        f"numba.njit(lambda x: blocks.fill(x, 0.0, {count}))(numpy.ones((1, 12)))"
+    )
+    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
+    run = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert ("IndexError" in run.stderr, run.returncode) == (is_refused, is_refused)

@@ -9,7 +9,6 @@ import numpy as np
 from statespeech.codegen.graph import Reads
 from statespeech.discretisation.transition import Transition
 from statespeech.kernels import (
-    LANES,
     Closure,
     Matrices,
     Matrix,
@@ -22,8 +21,10 @@ from statespeech.kernels import (
     rows_of,
     struct,
 )
-from statespeech.kernels._numba.simd import lane_numbers, splat, store, where
 from statespeech.kernels.blocks import add_product, add_scaled, copy, dot, fill, multiply
+from statespeech.kernels.elementwise import (
+    fill_columns,
+)
 from statespeech.kernels.gaussian import cholesky
 from statespeech.kernels.program import Program, run
 from statespeech.model.traced.equations import Equations
@@ -144,9 +145,6 @@ def move(
             for j in range(size):
                 exact.offset[i] += flow[i, size + j] * exact.derivatives[j, 0]
     copy(x, exact.before, count)
-    for lane in range(0, count, LANES):
-        is_point = where(lane_numbers() + lane == 0, 1.0, 0.0) if transition.linearised else splat(1.0)
-        for i in range(size):
-            store(x, i, lane, is_point * exact.offset[i])
+    fill_columns(exact.offset, x, transition.linearised, count)
     add_product(flow, exact.before, x, count)
     add_product(page(exact.matrices, FACTOR), rows_of(z, 0, transition.noises), x, count)

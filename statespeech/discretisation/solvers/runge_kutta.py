@@ -33,13 +33,16 @@ from statespeech.discretisation.local_error import (
 )
 from statespeech.discretisation.switches import BLIND_SUBSTEPS, timetable
 from statespeech.discretisation.transition import Transition, locate
-from statespeech.kernels import LANES, Closure, Matrices, Struct, block, closure, inline, inner, page, rows_of, struct
-from statespeech.kernels._numba.simd import first, load, splat, store, total
-from statespeech.kernels.blocks import add_scaled, all_finite, copy, within
+from statespeech.kernels import LANES, Closure, Matrices, Struct, block, closure, inner, page, rows_of, struct
+from statespeech.kernels.blocks import add_scaled, all_finite, copy
+from statespeech.kernels.elementwise import (
+    add_scaled_sum,
+)
 from statespeech.kernels.program import NO_PROGRAM, Program, run
+from statespeech.kernels.stages import FORCE, advance_row, leading_sums, squared_difference
 from statespeech.model.traced.equations import Equations
 
-FORCE, POINT, SWAYED = 4, 5, 6  # the blocks after the four slopes
+POINT, SWAYED = FORCE + 1, FORCE + 2  # the blocks after the four slopes and the force
 MOST_MILSTEIN_OPERATIONS = 3000  # as more would take too long to compile
 MOST_DIFFERENCES, NUDGE = 4, 1e-4  # columns of a v that makes calls; the share of a sub-step's noise that they span
 LEAST_BARE_MOTION = 1e3
@@ -138,57 +141,27 @@ def build(
     return closure(move, solver)
 
 
-@inline
-def _combine(blocks: np.ndarray, row: int, lane: int) -> Any:
-    """The mean velocity, the slopes' change, and their second difference, which is (rate × step)² / 4 of it."""
-    start, end = load(page(blocks, 0), row, lane), load(page(blocks, 3), row, lane)
-    middles = load(page(blocks, 1), row, lane) + load(page(blocks, 2), row, lane)
-    return (
-        (start + end + 2 * middles) * (1 / 6) + load(page(blocks, FORCE), row, lane),
-        end - start,
-        start + end - middles,
-    )
-
-
-@inline
-def _squares(velocity: Any, change: Any, bend: Any) -> Any:
-    """The bend's square, and the size that it is judged against."""
-    return bend * bend, velocity * velocity + change * change + bend * bend
-
-
 @inner
 def _finish(transition: Transition, blocks: np.ndarray, x: np.ndarray, count: int, step: float) -> None:
     """Take the step, and record its error at the first few points, and in all lanes' differences from the first.
 
     The differences show how fast errors relax, even while the state follows a slow curve.
     """
-    sums, shared = transition.controller.sums, 0.0 if transition.linearised else 1.0
+    sums, weight = transition.controller.sums, step * step
+    shared = 0.0 if transition.linearised else 1.0  # a direction is a difference already
     points = 1 if transition.linearised else min(count, LANES)  # one alone looks rough whenever it happens to pause
-    weight, per_lane = step * step, 1.0 if transition.linearised else 1 / count
-    per_lane *= not transition.controller.is_pathwise
+    per_lane = 0.0 if transition.controller.is_pathwise else 1.0 if transition.linearised else 1 / count
     for row in range(len(x)):
-        velocity, change, bend = _combine(blocks, row, 0)
-        rounding = (1e-9 * (abs(x[row, 0]) / step + abs(first(velocity)))) ** 2
-        bends, sizes = _squares(velocity, change, bend)
-        sums[row, DRIFT] += weight * total(within(bends, 0, 0, points))
-        sums[row, DRIFT + 1] += weight * (total(within(sizes, 0, 0, points)) + points * rounding)
-        sums[row, MOTION] += weight * first(sizes)
-        sums[row, CHANGE] += weight * first(change) ** 2
-        velocity_0, change_0, bend_0 = shared * first(velocity), shared * first(change), shared * first(bend)
-        bends = sizes = brakes = splat(0.0)
-        for lane in range(0, count, LANES):
-            velocity, change, bend = _combine(blocks, row, lane)
-            store(x, row, lane, load(x, row, lane) + step * velocity)
-            bend, size = _squares(velocity - velocity_0, change - change_0, bend - bend_0)
-            brake = (velocity_0 - velocity) * (change - change_0)
-            if lane == 0 or lane + LANES > count:
-                bend, size = within(bend, lane, 1, count), within(size, lane, 1, count)
-                brake = within(brake, lane, 1, count)
-            bends, sizes, brakes = bends + bend, sizes + size, brakes + brake
-        spread = total(sizes)
-        sums[row, SPREAD] += weight * total(bends)
+        bends, sizes, velocity, change, size = leading_sums(blocks, row, points)
+        rounding = (1e-9 * (abs(x[row, 0]) / step + abs(velocity))) ** 2
+        sums[row, DRIFT] += weight * bends
+        sums[row, DRIFT + 1] += weight * (sizes + points * rounding)
+        sums[row, MOTION] += weight * size
+        sums[row, CHANGE] += weight * change**2
+        bends, spread, brakes = advance_row(blocks, x, row, step, shared, count)
+        sums[row, SPREAD] += weight * bends
         sums[row, SPREAD + 1] += weight * (spread + shared * count * rounding)
-        sums[row, BRAKING] += weight * total(brakes)
+        sums[row, BRAKING] += weight * brakes
         sums[row, WIDTH] += weight * (per_lane * spread + blocks[FORCE, row, 0] ** 2)
 
 
@@ -196,13 +169,9 @@ def _finish(transition: Transition, blocks: np.ndarray, x: np.ndarray, count: in
 def _compare_forces(transition: Transition, used: np.ndarray, final: np.ndarray, strictness: float, count: int) -> None:
     sums, weight = transition.controller.sums, transition.known[STEP] ** 2
     for row in range(len(used)):
-        changes = sizes = splat(0.0)
-        for lane in range(0, count, LANES):
-            a, b = within(load(used, row, lane), lane, 0, count), within(load(final, row, lane), lane, 0, count)
-            changes += (a - b) * (a - b)
-            sizes += (a * a + b * b) * 0.5
-        sums[row, DIFFUSION] += weight * strictness * total(changes)
-        sums[row, DIFFUSION + 1] += weight * total(sizes)
+        changes, sizes = squared_difference(used, final, row, count)
+        sums[row, DIFFUSION] += weight * strictness * changes
+        sums[row, DIFFUSION + 1] += weight * sizes
 
 
 def move(
@@ -226,10 +195,7 @@ def move(
         for stage in range(1, 4):
             start = page(blocks, SWAYED) if solver.sway.is_set and stage > 1 else x
             reach, slope = step if stage == 3 else step / 2, page(blocks, stage - 1)
-            for row in range(len(x)):
-                for lane in range(0, count, LANES):
-                    velocity = load(slope, row, lane) + load(force, row, lane)
-                    store(point, row, lane, load(start, row, lane) + reach * velocity)
+            add_scaled_sum(start, reach, slope, force, point, count)
             known[TIME] = min(time + reach, latest)
             run(solver.drift, point, normals, page(blocks, stage), count)
         _finish(transition, blocks, x, count, step)

@@ -38,7 +38,7 @@ class _Files:
 
     def _path(self, key: Any) -> Path:
         """The key holds the signature and the processor's features. The name holds a digest of the source."""
-        digest = hashlib.sha256(f"{key} {numba.__version__}".encode()).hexdigest()[:16]
+        digest = hashlib.sha256(f"{key} {numba.__version__} {numba.config.BOUNDSCHECK}".encode()).hexdigest()[:16]
         return self.folder / f"{self.name}.{digest}.nbc"
 
     def load(self, key: Any) -> Any:

@@ -17,6 +17,7 @@ from statespeech.kernels._numba.pipeline import CompactCompiler
 OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 # Without reference counts a kernel cannot allocate, and passing an array around costs nothing.
 INNER: dict[str, Any] = {**OPTIONS, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+AUTO_VECTORISED = ("statespeech.speech", "statespeech.kernels.audio")  # whose plain loops need Numba's own vectoriser
 
 
 @cache
@@ -41,8 +42,7 @@ def fully_optimised[Function: Callable[..., Any]](function: Function) -> Functio
 
 
 def with_cache(function: Callable[..., Any], **options: Any) -> Any:
-    is_speech = function.__module__.startswith("statespeech.speech")  # whose plain loops need Numba's own vectoriser
-    if not (is_speech or hasattr(function, "is_fully_optimised")):
+    if not (function.__module__.startswith(AUTO_VECTORISED) or hasattr(function, "is_fully_optimised")):
         options["pipeline_class"] = CompactCompiler
     dispatcher = numba.njit(**options)(function)
     with suppress(RuntimeError, OSError):  # with nowhere to write, each process must compile for itself

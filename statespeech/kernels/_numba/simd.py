@@ -1,7 +1,8 @@
 """What kernels do with SIMD vectors besides arithmetic: load, store, choose, convert and reduce.
 
 Numba's own vectoriser gives up on loops that touch many rows, and is slow on short ones. Kernels therefore work on
-vectors explicitly, of 8 doubles or 16 floats. Loads and stores are unchecked, so rows are padded.
+vectors explicitly, of 8 doubles or 16 floats. Rows are padded to whole vectors. Loads and stores are
+checked only under NUMBA_BOUNDSCHECK=1.
 """
 
 from collections.abc import Callable
@@ -70,10 +71,20 @@ def lane_numbers(typer: Any) -> Any:
     return kind(), lambda context, *_: context.get_value_type(kind)([float(lane) for lane in range(LANES)])
 
 
-def _address(context: Any, builder: Any, called: Any, values: Any, kind: Lanes) -> Any:
+def _check_bounds(context: Any, builder: Any, matrix: Any, offset: Any, lanes: int) -> None:
+    """A vector must lie within an array that Python made. In a view, which may leave out padding, it must start."""
+    size = builder.mul(*cgutils.unpack_tuple(builder, matrix.shape))
+    rest = builder.select(cgutils.is_null(builder, matrix.meminfo), offset.type(0), offset.type(lanes - 1))
+    for end in offset, builder.add(offset, rest):
+        cgutils.do_boundscheck(context, builder, end, size)
+
+
+def _address(context: Any, builder: Any, called: Any, values: Any, kind: Lanes, must_exist: bool = True) -> Any:
     matrix = context.make_array(called.args[0])(context, builder, values[0])
     row, column = (context.cast(builder, values[i], called.args[i], types.intp) for i in (1, 2))
     offset = builder.add(builder.mul(row, builder.extract_value(matrix.shape, 1)), column)
+    if must_exist and context.enable_boundscheck:
+        _check_bounds(context, builder, matrix, offset, getattr(kind, "count", 1))
     return builder.bitcast(builder.gep(matrix.data, [offset]), context.get_value_type(kind).as_pointer())
 
 
@@ -136,7 +147,7 @@ def prefetch(typer: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Start to fetch the cache line of matrix[row, column], which need not exist, for a later store."""
 
     def emit(context: Any, builder: Any, called: Any, values: Any) -> None:
-        operands = [_address(context, builder, called, values, types.uint8), INDEX(1), INDEX(2), INDEX(1)]
+        operands = [_address(context, builder, called, values, types.uint8, False), INDEX(1), INDEX(2), INDEX(1)]
         prototype = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
         builder.call(cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0"), operands)
 
@@ -303,3 +314,17 @@ def libm(typer: Any, name: Any, operands: Any) -> Any:
         return result
 
     return operands.dtype(name, operands), emit
+
+
+@intrinsic
+def each(typer: Any, function: Any, items: Any, shared: Any) -> Any:
+    """function(a[i], b[i], ..., *shared) for every i, where `items` is (a, b, ...). Numba has no loop over tuples."""
+    called = function.get_call_type(typer, (*(kind.dtype for kind in items), *shared), {})
+    kind = types.UniTuple(called.return_type, len(items[0]))
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        apply, rest = context.get_function(function, called), cgutils.unpack_tuple(builder, values[2])
+        columns = [cgutils.unpack_tuple(builder, item) for item in cgutils.unpack_tuple(builder, values[1])]
+        return context.make_tuple(builder, kind, [apply(builder, [*row, *rest]) for row in zip(*columns)])
+
+    return kind(function, items, shared), emit
