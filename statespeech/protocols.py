@@ -91,6 +91,6 @@ class Solver:
     def step(self, g: Coefficient, v: Coefficient, x: np.ndarray, t: float, dt: float, dV: np.ndarray) -> np.ndarray:
         """The state (d,) at t + dt, from x at t and the Wiener increment dV (r,). g gives (d,), and v gives (d, r).
 
-        It is traced and compiled like a model's own functions, so it must not branch on its arguments.
+        It is traced and compiled like a model's own functions.
         """
         raise NotImplementedError(f"{type(self).__name__} does not define step")

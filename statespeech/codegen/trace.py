@@ -31,7 +31,7 @@ class Trace(NamedTuple):
     route: str
 
 
-def _explore(run: Callable[[], Any]) -> np.ndarray:
+def explore_branches(run: Callable[[], Any]) -> np.ndarray:
     """Run once for each way through the function's `if`s, and join the results with `where`."""
     budget = iter(range(MOST_BRANCHES))
 
@@ -108,7 +108,7 @@ def record(function: UserFunction, arguments: Mapping[str, Any], p: Any, allocat
         return function.invoke(stand_in, {**copies, "p": p})
 
     stand_in = traceable(function.function, ALLOCATORS if allocates else {})
-    return _explore(run)
+    return explore_branches(run)
 
 
 def _trace(function: UserFunction, arguments: Mapping[str, Any], p: Any, points: Sequence[Point]) -> Trace | str:

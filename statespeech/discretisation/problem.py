@@ -80,6 +80,8 @@ class Problem:
         if solver is not None and not self.step:
             raise ModelError("solver= needs step=, the length of its sub-steps, and a g that is not Discrete")
         self.solver = solver or (EULER_MARUYAMA if self.step else None)
+        if self.solver not in (None, EULER_MARUYAMA):  # it may be nonlinear even where the model is not
+            self.equations = equations.taken_as_nonlinear()
         self.is_fixed_step = bool(self.step or equations.discrete)
         self.is_exact = not self.is_fixed_step and equations.is_linear
         self.is_adaptive = not self.is_fixed_step and not equations.is_linear

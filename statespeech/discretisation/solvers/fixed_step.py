@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from statespeech.codegen.graph import ROOT_STEP, STEP, TIME, Untraceable, substitute
+from statespeech.codegen.namespace import ALLOCATORS, traceable
 from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import SymbolArray, leaves, lift, symbolic
+from statespeech.codegen.trace import explore_branches
 from statespeech.discretisation.transition import Transition
 from statespeech.errors import ModelError
 from statespeech.kernels import Closure, Struct, closure, rows_of, struct
@@ -35,15 +37,16 @@ def trace_step(equations: Equations, solver: Solver) -> BlockFunction:
         moved = {id(old): new for old, new in pairs if new is not old}
         return lift(substitute(values.flat, moved)).reshape(values.shape)
 
+    def g(x: np.ndarray, t: Any) -> np.ndarray:
+        return symbolic(at(equations.g, x, t))
+
+    def v(x: np.ndarray, t: Any) -> np.ndarray:
+        return at(equations.v, x, t).view(_Diffusion)
+
+    step = traceable(solver.step, ALLOCATORS)
+    dV = leaves("noise", range(equations.noises)) * known[ROOT_STEP]
     try:
-        result = solver.step(
-            lambda x, t: symbolic(at(equations.g, x, t)),
-            lambda x, t: at(equations.v, x, t).view(_Diffusion),
-            equations.x.copy(),
-            known[TIME],
-            known[STEP],
-            leaves("noise", range(equations.noises)) * known[ROOT_STEP],
-        )
+        result = explore_branches(lambda: step(g, v, equations.x.copy(), known[TIME], known[STEP], dV.copy()))
     except Untraceable as error:
         raise ModelError(f"{type(solver).__name__}.step cannot be compiled, because {error}") from error
     if np.shape(result) != (equations.size,):

@@ -1,5 +1,6 @@
 """A model's functions as checked, traced expressions, and the block functions that are composed from them."""
 
+import copy
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -226,6 +227,12 @@ class Equations:
         """Whether it is linear and Gaussian, and time and the inputs move only the means."""
         is_constant = self.is_linear and self.dof == math.inf and not reads_of([*self.v.flat, *self.w.flat])
         return is_constant and is_affine([*self.g, *self.nearest_h], Reads.STATE | Reads.TIME | Reads.KNOWN)
+
+    def taken_as_nonlinear(self) -> Equations:
+        """A copy for which no method takes a short cut."""
+        other = copy.copy(self)
+        vars(other).update(is_linear=False, is_linear_gaussian=False, is_time_invariant=False)
+        return other
 
     @cached_property
     def noise_structure(self) -> NoiseStructure:
