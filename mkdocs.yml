@@ -16,13 +16,12 @@ validation:
   unrecognized_links: warn
   anchors: warn
 
-hooks: [docs/mathml.py]
+hooks: [docs/hooks.py]
 
 markdown_extensions:
-  - pymdownx.arithmatex: {generic: true}
   - pymdownx.superfences:
       custom_fences:
-        - {name: math, class: arithmatex, format: !!python/object/apply:pymdownx.arithmatex.arithmatex_fenced_format {kwds: {mode: generic}}}
+        - {name: math, class: math, format: !!python/name:pymdownx.superfences.fence_div_format }
   - toc:
       permalink: true
       slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}  # the same anchors as on GitHub
@@ -34,6 +33,9 @@ plugins:
         python:
           paths: [.]
           options:
+            extensions: [docs/hooks.py:PlainDocstrings]
+            docstring_options: {warn_unknown_params: false}  # one entry may describe several, as in "k, a1, a2"
+            line_length: 90
             heading_level: 3
             show_root_heading: true
             show_root_full_path: false
@@ -45,7 +47,7 @@ plugins:
             filters: ["!^_"]
 
 nav:
-  - index.md
+  - Overview: index.md
   - Tutorials:
       - tutorials/filtering.md
       - tutorials/tracking.md
@@ -58,6 +60,7 @@ nav:
       - guides/streaming.md
       - guides/fitting.md
       - guides/regimes.md
+      - guides/extending.md
   - Guides to speech:
       - guides/corpus.md
       - guides/pictures.md
@@ -66,7 +69,13 @@ nav:
       - guides/synthesis.md
       - guides/recognition.md
   - Reference:
+      - reference/theory.md
+      - Listings:
+          - reference/listings/particle-filter.md
+          - reference/listings/ekf.md
+          - reference/listings/gauss-newton.md
       - reference/api.md
+      - reference/speech-api.md
       - reference/default-model.md
       - reference/internals.md
       - sample/README.md
@@ -78,3 +87,4 @@ nav:
       - measurements/corpus-speed.md
       - measurements/richards.md
       - measurements/synthesis-and-recognition.md
+      - measurements/other.md

@@ -36,5 +36,11 @@ def test_a_page_s_links_lead_somewhere(name):
     "package", [ss, speech, synthesis, recognition, corpus, plots], ids=lambda package: package.__name__
 )
 def test_the_reference_lists_every_public_name(package):
-    reference = PAGES["docs/reference/api.md"].read_text(encoding="utf-8")
-    assert [name for name in package.__all__ if not re.search(rf"`(\w+\.)?{name}\b", reference)] == []
+    reference = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/reference/*api.md"))
+    assert [name for name in package.__all__ if f"::: {package.__name__}.{name}\n" not in reference] == []
+
+
+def test_the_theory_names_source_files_that_exist():
+    paths = re.findall(r"`([\w/]+\.py)`", PAGES["docs/reference/theory.md"].read_text(encoding="utf-8"))
+    assert paths
+    assert [path for path in paths if not (ROOT / "statespeech" / path).exists()] == []
