@@ -34,7 +34,8 @@ plugins:
           paths: [.]
           options:
             extensions: [docs/hooks.py:PlainDocstrings]
-            docstring_options: {warn_unknown_params: false}  # one entry may describe several, as in "k, a1, a2"
+            # One entry may describe several arguments, as in "k, a1, a2".
+            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
             line_length: 90
             heading_level: 3
             show_root_heading: true
