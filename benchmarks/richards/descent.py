@@ -7,7 +7,9 @@ import numpy as np
 import statespeech as ss
 from benchmarks.richards.cost import SYNTHESISER, Cost, model_of
 from statespeech.discretisation.problem import Options, Problem
-from statespeech.methods.analysis_by_synthesis.cost import Path, dynamics
+from statespeech.methods.analysis_by_synthesis.cost import Path
+from statespeech.methods.analysis_by_synthesis.dynamics import dynamics_of
+from statespeech.methods.analysis_by_synthesis.gauss_newton import minimise
 from statespeech.model.series import check_series
 
 NUDGE = 3e-4  # near the best for a forward difference in float32
@@ -65,6 +67,8 @@ class _SynthesiserMisfit:
 def gauss_newton_on_synthesiser(cost: Cost, h: ss.MLP, y: np.ndarray, x: np.ndarray, iterations: int) -> np.ndarray:
     """The package's optimiser with the synthesiser in place of h. It gives no error bars."""
     series = check_series(np.arange(len(y)), y)
-    problem, method = Problem(model_of(cost, h), series, Options(seed=0)), ss.AnalysisBySynthesis(iterations=iterations)
-    misfit, start = _SynthesiserMisfit(y, cost.k), np.tile(x, problem.size // 4)
-    return method.descend(problem, dynamics(problem, series), misfit, start).states[:, :4]
+    problem = Problem(model_of(cost, h), series, Options(seed=0))
+    misfit = _SynthesiserMisfit(y, cost.k)
+    start = np.tile(x, problem.size // 4)
+    tolerance = ss.AnalysisBySynthesis().tolerance
+    return minimise(problem, dynamics_of(problem, series), misfit, start, iterations, tolerance).states[:, :4]

@@ -149,12 +149,18 @@ def _rotate(law: np.ndarray, rows: int, columns: int, work: Workspace) -> None:
 
 
 @inline
-def _trust(residual: float, variance: float, dof: float) -> float:
-    """The expected precision of Student's t noise, given the residual and the variance of its prediction."""
-    precision = (dof + 1) / (dof + residual**2 / (1 + variance))
+def student_weight(square: float, dof: float) -> float:
+    """The weight of a residual with this square, with which reweighted least squares descends on `penalty`."""
+    return 1.0 if dof == math.inf else (dof + 1) / (dof + square)
+
+
+@inline
+def _expected_precision(residual: float, variance: float, dof: float) -> float:
+    """Of Student's t noise, given the residual and the variance of its prediction, by variational iteration."""
+    precision = student_weight(residual**2 / (1 + variance), dof)
     for _ in range(5):
         shrink = 1 / (1 + precision * variance)
-        precision = (dof + 1) / (dof + (residual * shrink) ** 2 + variance * shrink)
+        precision = student_weight((residual * shrink) ** 2 + variance * shrink, dof)
     return precision
 
 
@@ -169,7 +175,7 @@ def condition(law: np.ndarray, channels: int, columns: int, dof: float, work: Wo
     vectors, misfit, volume = work.vectors, 0.0, 1.0
     for channel in range(channels):
         residual, variance = law[channel, 0], _isolate(law, channel, 1, columns, vectors)
-        noise = work.noises[channel] = 1.0 if dof == math.inf else 1 / _trust(residual, variance, dof)
+        noise = work.noises[channel] = 1.0 if dof == math.inf else 1 / _expected_precision(residual, variance, dof)
         spread = math.sqrt(noise + variance)
         gain, shrink = 1 / (noise + variance), 1 / (spread * (spread + math.sqrt(noise)))
         for lane in range(0, columns, LANES):

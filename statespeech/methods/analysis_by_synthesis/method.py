@@ -1,40 +1,34 @@
-"""Richards' analysis-by-synthesis: the one path that best explains the data, found by damped Gauss–Newton steps."""
+"""Richards' analysis-by-synthesis: the most probable path, from several starts and through a hierarchy of h.
+
+`cost` states eq. 1, `gauss_newton` minimises it, and `laplace` gives the error bars.
+"""
 
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError, NumericalError
-from statespeech.methods.analysis_by_synthesis.cost import Dynamics, Misfit, Path, blank_path, dynamics, explain
-from statespeech.methods.analysis_by_synthesis.gauss_newton import learn, plan, rounding_shift, step, take
-from statespeech.methods.gaussian.ekf import NO_ANCHORS, KalmanRun
-from statespeech.methods.gaussian.path_sampling import draw_paths
-from statespeech.methods.gaussian.rts_smoother import smooth_backward
+from statespeech.methods.analysis_by_synthesis.cost import Misfit
+from statespeech.methods.analysis_by_synthesis.dynamics import dynamics_of
+from statespeech.methods.analysis_by_synthesis.gauss_newton import minimise
+from statespeech.methods.analysis_by_synthesis.laplace import laplace_filter
+from statespeech.methods.gaussian.ekf import extended_filter
+from statespeech.methods.gaussian.filter import KalmanFilter
+from statespeech.methods.gaussian.rts_smoother import draw_paths
+from statespeech.methods.gaussian.run import GaussianRun
 from statespeech.model.arrays import frozen
 from statespeech.model.mlp import MLP
 from statespeech.model.model import Model
 from statespeech.model.series import Series
-from statespeech.runtime.driver import drive
 from statespeech.runtime.estimator import Estimator
-from statespeech.runtime.faults import raise_failure, require_count, require_memory
+from statespeech.runtime.faults import require_count, require_memory
 from statespeech.runtime.record import Record
-
-SHORTEST_STEP = 1e-6  # as a share of the Gauss–Newton step
-ROUNDING = 1e-14  # of the cost
-UNSTABLE = "If an unstable or chaotic state has no noise, give it a little in v, or use EKF"
-
-
-class Minimum(NamedTuple):
-    cost: float
-    states: np.ndarray
-    converged: bool
-    pace: float  # the sub-steps in unit time that this path needed
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,18 +68,19 @@ class AnalysisBySynthesis(Estimator):
                 )
         numbers = length * (size + 3) * (8 * size + 2 * problem.channels)
         require_memory(numbers, f"analysis-by-synthesis of {length:,} samples", "split the data")
-        motion = dynamics(problem, series)
-        stages = [Misfit(_stage(problem, series, h), motion) for h in self.hierarchy] + [Misfit(problem, motion)]
+        dynamics = dynamics_of(problem, series)
+        stages = [_stage(problem, series, h) for h in self.hierarchy] + [problem]
+        misfits = [Misfit(stage, dynamics.chunk, dynamics.scales) for stage in stages]
 
-        minima, failure = [], None
-        for start in self.starts:
-            motion.kalman.transition.controller.rate = 0.0
+        minima = []
+        failure = None
+        for states in self.starts:
+            dynamics.kf.transition.controller.rate = 0.0
             try:
-                states = (
-                    _kalman_smoother(stages[0].problem, series, (), means_only=True).mean if start is None else start
-                )
-                for misfit in stages:
-                    minimum = self.descend(problem, motion, misfit, states)
+                if states is None:
+                    states = _smooth(stages[0], series, (), extended_filter(stages[0], smoothing=True)).mean
+                for misfit in misfits:
+                    minimum = minimise(problem, dynamics, misfit, states, self.iterations, self.tolerance)
                     states = minimum.states
                 minima.append(minimum)
             except NumericalError as error:  # another start may lie where the model is finite
@@ -93,65 +88,14 @@ class AnalysisBySynthesis(Estimator):
         if failure and not minima:
             raise failure
         best = min(minima, key=lambda minimum: minimum.cost)
-        record = _kalman_smoother(problem, series, keep, best.states, best.pace)
+        record = _smooth(problem, series, keep, laplace_filter(problem, best.states), best.substep_rate)
         return record.results() | {"mean": best.states, "cost": best.cost, "converged": best.converged}
 
     def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
         """Draws from Laplace's approximation about the best path."""
-        run = KalmanRun(problem, (), smoothing=True, anchors=mean)
-        record = drive(run, series)
-        smooth_backward(problem, run.past, record, means_only=True)
-        return draw_paths(run.past, count, problem.seed) + (mean - record.mean)
-
-    def descend(self, problem: Problem, motion: Dynamics, misfit: Misfit, start: np.ndarray) -> Minimum:
-        """Go downhill from one start under one h."""
-        y, is_linear = motion.chunk.y, problem.equations.is_linear
-        path, trial = (blank_path(len(y), problem.size, misfit.reach, problem.channels) for _ in range(2))
-        rules, share = step(y, problem.size, misfit.reach, misfit.dof), 1.0
-
-        def attempt(share: float) -> float:
-            take(rules, motion, path, share, trial)
-            return _cost(problem, misfit, trial)
-
-        path.states[:] = start
-        explain(problem, motion, path)
-        misfit(path)
-        for iteration in range(self.iterations):
-            gain, share, level = plan(rules, motion, path), min(1.0, 2 * share), path.cost
-            negligible = max(self.tolerance * len(y), ROUNDING * level)
-            found = attempt(share)
-            if not found <= level and (iteration == 0 or not is_linear):
-                level = attempt(0.0)  # the path may owe its low cost to defects, which every step must mend
-                found = attempt(share)
-            while not (found <= level and found < math.inf) and share > 0:
-                share = share / 2 if share > SHORTEST_STEP and share * gain > negligible else 0.0
-                found = attempt(share)
-            if found == math.inf:
-                raise NumericalError(f"the paths that the model can make near this start are not finite. {UNSTABLE}")
-            learn(rules, path, trial)
-            path, trial, converged = trial, path, gain <= negligible or share == 0
-            if converged and (iteration or abs(trial.cost - found) <= negligible):
-                break
-            share = share or 1.0
-            if not is_linear:
-                explain(problem, motion, path)
-            elif iteration == 0:
-                motion.defects[:] = 0
-        if not rounding_shift(rules, motion, path) < 0.1:
-            raise NumericalError(f"the path depends on its first state too finely for double precision. {UNSTABLE}")
-        return Minimum(path.cost, path.states, converged, motion.kalman.transition.controller.rate)
-
-
-def _cost(problem: Problem, misfit: Misfit, path: Path) -> float:
-    """A trial's cost, which is infinite if it strays to where the model is not finite."""
-    raise_failure(problem)
-    if not (math.isfinite(path.effort) and np.isfinite(path.states[-1]).all()):
-        return math.inf
-    try:
-        misfit(path)
-    except NumericalError:
-        return math.inf
-    return path.cost
+        run = GaussianRun(problem, (), laplace_filter(problem, mean))
+        shift = mean - run.smooth(series).mean
+        return draw_paths(run.past, count, problem.seed) + shift
 
 
 @lru_cache(maxsize=8)
@@ -168,17 +112,8 @@ def _stage(problem: Problem, series: Series, h: Any) -> Problem:
     return stage
 
 
-def _kalman_smoother(
-    problem: Problem,
-    series: Series,
-    keep: Collection[str],
-    path: np.ndarray = NO_ANCHORS,
-    pace: float = 0.0,
-    means_only: bool = False,
-) -> Record:
-    """The smoother of the model linearised along `path`, with at least `pace` sub-steps in unit time."""
-    run = KalmanRun(problem, keep, smoothing=True, anchors=path)
-    run.kalman.transition.controller.rate, run.kalman.transition.controller.steady = pace, True
-    record = drive(run, series)
-    smooth_backward(problem, run.past, record, means_only)
-    return record
+def _smooth(problem: Problem, series: Series, keep: Collection[str], kf: KalmanFilter, rate: float = 0.0) -> Record:
+    """With at least `rate` sub-steps in unit time."""
+    kf.transition.controller.rate = rate
+    kf.transition.controller.steady = True
+    return GaussianRun(problem, keep, kf).smooth(series)

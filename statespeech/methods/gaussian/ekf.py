@@ -1,89 +1,61 @@
-"""The extended Kalman filter and smoother, plain or iterated."""
+"""The extended Kalman filter, in the notation of Särkkä's Bayesian Filtering and Smoothing.
+
+Each sub-step of the model is x' = f(x, q), with q standard normal, and a sample is y = h(x) + N(0, R). With the
+Jacobians F = ∂f/∂x, G = ∂f/∂q and H = ∂h/∂x taken at the mean, and Q = G Gᵀ:
+
+    predict    m⁻ = f(m, 0)              P⁻ = F P Fᵀ + Q
+    update     S = H P⁻ Hᵀ + R           K = P⁻ Hᵀ S⁻¹
+               m = m⁻ + K (y - h(m⁻))    P = P⁻ - K S Kᵀ        log p(y | earlier samples) = log N(y; h(m⁻), S)
+
+The filter holds [m | L], where P = L Lᵀ. Forward differentiation takes that block to [f(m) | F L] or [h(m) | H L], so
+no Jacobian is formed. [F L | G] is a factor of P⁻, and [H L | R^½] one of S. For the loop, see `filter`.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
-
+from statespeech.discretisation.observation import measure
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Matrix
-from statespeech.methods.gaussian.filter import advance
-from statespeech.methods.gaussian.fixed_lag import GaussianLag
-from statespeech.methods.gaussian.kalman import kalman
-from statespeech.methods.gaussian.path_sampling import draw_paths
-from statespeech.methods.gaussian.rts_smoother import history, smooth_backward
-from statespeech.methods.gaussian.steady_state import advance_to_rest, rest
-from statespeech.model.distributions import require_gaussian
-from statespeech.model.series import Chunk, Series
-from statespeech.runtime.driver import drive
-from statespeech.runtime.estimator import Estimator
-from statespeech.runtime.faults import raise_fault, require_count
-from statespeech.runtime.record import Record, record
+from statespeech.discretisation.transition import move
+from statespeech.kernels import closure
+from statespeech.kernels.gaussian import triangularise
+from statespeech.methods.gaussian.diagonal_noise import diagonal_predict, has_diagonal_noise
+from statespeech.methods.gaussian.filter import KalmanFilter, form_residuals, kalman_filter, kalman_update
+from statespeech.methods.gaussian.iterated_ekf import iterated_update
+from statespeech.methods.gaussian.linearisation import UnitNoises, noise_directions, unit_noises
+from statespeech.methods.gaussian.run import GaussianFilter, GaussianRun
+from statespeech.methods.gaussian.steady_state import SteadyStateRun
+from statespeech.runtime.faults import require_count
 
-NO_HISTORY, NO_ANCHORS = history(0, 0), np.zeros((0, 0))
+NOISES_PER_CALL = 16  # more would save triangularisations, but every sub-step carries them all
 
 
-class GaussianRun:
-    """What the runs of the Gaussian filters share. If `smoothing`, each record gets a `past`."""
-
-    def __init__(self, problem: Problem, keep: Collection[str], smoothing: bool) -> None:
-        require_gaussian(problem.model.start)
-        self.problem, self.keep, self.smoothing, self.past = problem, keep, smoothing, NO_HISTORY
-
-    def record(self, length: int) -> Record:
-        size = self.problem.size
-        result = record(self.problem, length, self.keep, extra=3 * size**2 * self.smoothing)
-        self.past = history(length, size) if self.smoothing else NO_HISTORY
-        return result
+def predict(noises: UnitNoises, kf: KalmanFilter, first: int, steps: int) -> None:
+    q = noise_directions(noises, first, steps * kf.transition.noises)
+    columns = kf.columns + len(q)
+    move(kf.transition, kf.state, q, columns, first, steps)  # [m | L | 0] becomes [f(m) | F L | G]
+    triangularise(kf.carried, len(kf.carried), columns, kf.work)  # [m⁻ | L⁻], with L⁻ L⁻ᵀ = F P Fᵀ + Q
 
 
-class KalmanRun(GaussianRun):
-    """With `anchors` (T, d), the model is linearised along that path instead of at the filter's own estimates."""
-
-    def __init__(
-        self,
-        problem: Problem,
-        keep: Collection[str],
-        iterations: int = 1,
-        smoothing: bool = False,
-        anchors: Matrix = NO_ANCHORS,
-    ) -> None:
-        super().__init__(problem, keep, smoothing)
-        self.kalman, self.anchors = kalman(problem, iterations, smoothing), anchors
-
-    def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
-        raise_fault(advance(self.kalman, chunk, record, offset, self.past, self.anchors), self.problem, chunk)
+def update(_: UnitNoises, kf: KalmanFilter) -> None:
+    columns = 1 + kf.observation.reach  # L⁻ is triangular, and h reads only so many leading states
+    measure(kf.observation, kf.state, kf.residuals, columns)  # [h(m⁻) | H L⁻]
+    form_residuals(kf, columns)  # R^-½ [h(m⁻) - y | H L⁻]
+    kalman_update(kf, columns, kf.observation.dof)  # S and K, and from them [m | L]
 
 
-class SteadyRun(GaussianRun):
-    """The filter of a linear model that does not change with time."""
-
-    def __init__(self, problem: Problem, keep: Collection[str]) -> None:
-        super().__init__(problem, keep, smoothing=False)
-        self.rest = rest(kalman(problem))
-
-    def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
-        raise_fault(advance_to_rest(self.rest, chunk, record, offset), self.problem, chunk)
-
-
-class GaussianFilter(Estimator):
-    def start(self, problem: Problem, keep: Collection[str], smoothing: bool = False) -> Any:
-        raise NotImplementedError
-
-    def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
-        run = self.start(problem, keep, smoothing=True)
-        result = drive(run, series)
-        smooth_backward(problem, run.past, result)
-        return result.results()
-
-    def fixed_lag(self, keep: Collection[str], lag: int) -> GaussianLag:
-        return GaussianLag(self, keep, lag)
-
-    def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
-        run = self.start(problem, (), smoothing=True)
-        drive(run, series)
-        return draw_paths(run.past, count, problem.seed)
+def extended_filter(problem: Problem, smoothing: bool = False, iterations: int = 1) -> KalmanFilter:
+    rows = problem.size * (1 + smoothing)
+    steps_per_call = problem.steps_per_call(NOISES_PER_CALL)
+    count = steps_per_call * problem.noises
+    is_diagonal = steps_per_call == 1 and has_diagonal_noise(problem, rows)
+    columns = 2 + rows + max(count, problem.size * is_diagonal)  # one is spare: see `linearisation.expand_about`
+    noises = unit_noises(count, problem.size, rows, columns)
+    predictor = diagonal_predict(noises) if is_diagonal else closure(predict, noises)
+    corrector = iterated_update(problem, columns, iterations) if iterations > 1 else closure(update, noises)
+    transition = problem.transition("linearised", columns, steps_per_call)
+    observation = problem.observation("linearised", columns)
+    return kalman_filter(problem, transition, observation, columns, smoothing, predictor, corrector)
 
 
 @dataclass(frozen=True)
@@ -99,8 +71,8 @@ class EKF(GaussianFilter):
     def __post_init__(self) -> None:
         vars(self)["iterations"] = require_count("iterations", self.iterations)
 
-    def start(self, problem: Problem, keep: Collection[str], smoothing: bool = False) -> KalmanRun | SteadyRun:
+    def start(self, problem: Problem, keep: Collection[str], smoothing: bool = False) -> GaussianRun:
         self.require_additive_noise(problem)
         if problem.equations.is_time_invariant and not smoothing:
-            return SteadyRun(problem, keep)
-        return KalmanRun(problem, keep, self.iterations, smoothing)
+            return SteadyStateRun(problem, keep, extended_filter(problem))
+        return GaussianRun(problem, keep, extended_filter(problem, smoothing, self.iterations))

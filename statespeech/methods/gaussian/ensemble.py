@@ -1,8 +1,10 @@
-"""The weightless, feedback form of the Kushner–Stratonovich filter: an ensemble square-root Kalman filter.
+"""The ensemble square-root Kalman filter: the weightless, feedback form of the Kushner–Stratonovich filter.
 
-Every member moves by the model, and is then steered by the innovation through the gain σ(h, x) of Ramsay's eq. 12,
-which the members themselves estimate. No weights are kept, so none can collapse however many channels are seen. The
-gain is the same for all members, which is exact for a linear model and cannot split the law into peaks.
+Each of N members xᵢ moves by the model, with noise. Their anomalies (xᵢ - m) / √(N - 1) are the columns of a factor L
+of P⁻, and those of h(xᵢ) stand for H L. The update of `ekf` on these gives the new m and L, and so the new members.
+
+Its gain is the σ(h, x) of Ramsay's eq. 12. No weights are kept, so none can collapse however many channels are seen.
+The gain is the same for all members, which is exact for a linear model and cannot split the law into peaks.
 """
 
 import math
@@ -11,16 +13,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statespeech.discretisation.observation import Observation, measure, whiten
+from statespeech.discretisation.observation import measure
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.propagation import sample
-from statespeech.discretisation.transition import Transition, begin_interval
+from statespeech.discretisation.transition import begin_interval
 from statespeech.errors import ModelError
-from statespeech.kernels import LANES, Matrix, Struct, Vector, block, inner, kernel, rows_of, struct
-from statespeech.kernels._numba.simd import load, splat, store, total
-from statespeech.kernels.blocks import all_finite, within
-from statespeech.kernels.gaussian import Workspace, condition, workspace
+from statespeech.kernels import Matrix, Struct, block, inline, kernel, padded, struct
+from statespeech.kernels.columns import centre, read_column, uncentre
 from statespeech.kernels.random import Normals, generator_for, key_for, normals, seek
+from statespeech.methods.gaussian.filter import KalmanFilter, form_residuals, kalman_filter, kalman_update
 from statespeech.methods.points import PointMethod, PointRecord, point_record
 from statespeech.model.distributions import Samples, require_gaussian
 from statespeech.model.series import Chunk
@@ -39,66 +40,50 @@ from statespeech.runtime.record import write_estimate
 
 @struct
 class Members(Struct):
-    transition: Transition
-    observation: Observation
     normals: Normals
-    work: Workspace
     count: int
     inflation: float
     x: Matrix
-    backup: Matrix
     hx: Matrix
-    law: Matrix  # rows: the whitened residuals and the state; each member's deviation is a column
-    innovation: Vector
 
 
-@inner
-def _centre(x: np.ndarray, scale: float, law: np.ndarray, count: int) -> None:
-    for i in range(len(x)):
-        origin, sums = x[i, 0], splat(0.0)  # summing differences keeps the digits of a narrow ensemble
-        for lane in range(0, count, LANES):
-            sums += within(load(x, i, lane) - origin, lane, 0, count)
-        offset = total(sums) / count
-        law[i, 0] = origin + offset
-        for lane in range(0, count, LANES):
-            store(law, i, 1 + lane, within((load(x, i, lane) - origin - offset) * scale, lane, 0, count))
+@inline
+def update(members: Members, kf: KalmanFilter) -> None:
+    count = members.count
+    root = math.sqrt(count - 1)
+    measure(kf.observation, members.x, members.hx, count)
+    centre(members.x, members.inflation / root, kf.state, count)  # [m⁻ | L⁻]
+    centre(members.hx, members.inflation / root, kf.residuals, count)  # [ŷ | H L⁻]
+    form_residuals(kf, 1 + count)
+    kalman_update(kf, 1 + count, kf.observation.dof)
+    uncentre(kf.state, root, members.x, count)
 
 
 @kernel
-def _advance(members: Members, chunk: Chunk, record: PointRecord, offset: int) -> int:
-    observation, x, count, common = members.observation, members.x, members.count, record.common
-    channels, root = len(members.hx), math.sqrt(count - 1)
-    residuals, state = rows_of(members.law, 0, channels), rows_of(members.law, channels, len(x))
+def _advance(members: Members, kf: KalmanFilter, chunk: Chunk, record: PointRecord, offset: int) -> int:
+    """As `filter.filter_step`, but what is predicted and recorded is members."""
+    x, count = members.x, members.count
     for row in range(len(chunk.t)):
         out = offset + row
-        begin_interval(members.transition, chunk, row)
+        begin_interval(kf.transition, chunk, row)
         seek(members.normals, chunk.index + row, 0, 0)
-        has_moved = sample(members.transition, x, members.normals, count, members.backup)
-        code = fault_on_arrival(has_moved, x, count, observation, chunk, row)
+        has_moved = sample(kf.transition, x, members.normals, count, kf.backup)
+        code = fault_on_arrival(has_moved, x, count, kf.observation, chunk, row)
         if code != FINE:
             return code
-        scale = (members.inflation if observation.seen else 1.0) / root
-        _centre(x, scale, state, count)
-        common.log_likelihoods[out] = 0.0
-        if observation.seen:
-            measure(observation, x, members.hx, count)
-            _centre(members.hx, scale, residuals, count)
-            for i in range(channels):
-                members.innovation[i] = observation.y[i] - residuals[i, 0]
-            whiten(observation, residuals, 1 + count)
-            if not all_finite(residuals, 1 + count):
+        if kf.observation.seen:
+            update(members, kf)
+            if not kf.is_h_finite:
                 return fault(BAD_OBSERVATION, row)
-            gain = condition(members.law, channels, 1 + count, observation.dof, members.work)
-            common.log_likelihoods[out] = observation.constant + gain
-            for i in range(len(x)):
-                for lane in range(0, count, LANES):
-                    store(x, i, lane, state[i, 0] + root * load(state, i, 1 + lane))
-        if not write_estimate(common, out, observation.y, members.innovation, members.law, 1 + count, members.work):
+        else:
+            centre(x, 1 / math.sqrt(count - 1), kf.state, count)
+            kf.log_likelihood = 0.0
+        record.common.log_likelihoods[out] = kf.log_likelihood
+        if not write_estimate(record.common, out, kf.observation.y, kf.innovation, kf.joint, 1 + count, kf.work):
             return fault(BAD_STATE, row)
         for member in range(record.weights.shape[1]):
             record.weights[out, member] = 1 / count
-            for i in range(len(x)):
-                record.particles[out, member, i] = x[i, member]
+            read_column(x, member, record.particles[out, member])
     return FINE
 
 
@@ -109,22 +94,11 @@ class EnsembleRun:
         require_memory(count * (10.0 * size + 2 * channels), f"filtering with {count:,} members", "use fewer")
         x = block(size, count)
         x[:, :count] = problem.model.start.sample(count, generator_for(problem.seed, "first members")).T
-        observation = problem.observation("float32", count)
-        observation.linearised = True  # h is read at points, but what is whitened is a law
-        self.members = Members(
-            transition=problem.transition("float32", count, 1, is_random=True),
-            observation=observation,
-            normals=normals(key_for(problem.seed, "members"), count * problem.noises),
-            work=workspace(channels + size, 1 + count, channels),
-            count=count,
-            inflation=inflation,
-            x=x,
-            backup=block(size, count),
-            hx=block(channels, count),
-            law=block(channels + size, 1 + count + LANES),
-            innovation=np.zeros(channels),
-        )
-        self.members.transition.bridge.key = ~self.members.normals.key
+        source = normals(key_for(problem.seed, "members"), count * problem.noises)
+        self.members = Members(normals=source, count=count, inflation=inflation, x=x, hx=block(channels, count))
+        transition = problem.transition("float32", count, 1, is_random=True)
+        transition.bridge.key = ~source.key
+        self.kf = kalman_filter(problem, transition, problem.observation("float32", count), 1 + padded(count))
 
     def record(self, length: int) -> PointRecord:
         return point_record(self.problem, length, self.keep, self.count)
@@ -133,7 +107,7 @@ class EnsembleRun:
         # The update is a Gaussian one, but an ensemble that the user hands over is theirs to vouch for.
         if not isinstance(self.problem.model.start, Samples) and not np.isnan(chunk.y).all():
             require_gaussian(self.problem.model.start)
-        raise_fault(_advance(self.members, chunk, record, offset), self.problem, chunk)
+        raise_fault(_advance(self.members, self.kf, chunk, record, offset), self.problem, chunk)
 
 
 @dataclass(frozen=True)

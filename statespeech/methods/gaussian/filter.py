@@ -1,47 +1,153 @@
-"""The extended Kalman filter's pass over the samples."""
+"""The loop of every Gaussian filter: predict, set the observation, update, record. A method supplies two steps:
 
-import math
+    predict(context, kf, first, steps)   takes `kf.state` through some sub-steps, and leaves `kf.carried` triangular
+    update(context, kf)                  approximates h as linear in `kf.residuals`, and ends in `kalman_update`
 
-from statespeech.discretisation.transition import begin_interval
-from statespeech.kernels import Matrix, inline, kernel, rows_of
-from statespeech.kernels.gaussian import condition
-from statespeech.methods.gaussian.kalman import Kalman, find_mode, predict
+Laws are in square-root form. The block [m | L] stands for x = m + L z with z standard normal, so P = L Lᵀ, and
+quantities that are rows of one block share their z. No covariance is subtracted or inverted.
+"""
+
+import numpy as np
+
+from statespeech.discretisation.observation import Observation, whiten
+from statespeech.discretisation.problem import Problem
+from statespeech.discretisation.step_control import attempt
+from statespeech.discretisation.transition import Transition, begin_interval
+from statespeech.kernels import (
+    NO_CLOSURE,
+    Closure,
+    Matrix,
+    Struct,
+    Vector,
+    block,
+    inline,
+    invoke,
+    kernel,
+    struct,
+    unset,
+)
+from statespeech.kernels.blocks import all_finite, fill
+from statespeech.kernels.gaussian import Workspace, condition, make_standard, workspace
 from statespeech.methods.gaussian.rts_smoother import History, remember
+from statespeech.model.distributions import require_gaussian
 from statespeech.model.series import Chunk
 from statespeech.runtime.faults import BAD_OBSERVATION, BAD_STATE, FINE, fault, fault_on_arrival
 from statespeech.runtime.record import Record, write_estimate
 
 
+@struct
+class KalmanFilter(Struct):
+    predict: Closure
+    update: Closure
+    transition: Transition
+    observation: Observation
+    work: Workspace
+    joint: Matrix  # one block, of which the next four are rows
+    residuals: Matrix  # h(x), and once whitened R^-½ (h(x) - y)
+    state: Matrix
+    link: Matrix  # the previous sample's z, if smoothing: see `rts_smoother`
+    carried: Matrix  # the state and the link
+    backup: Matrix
+    innovation: Vector
+    index: int = unset()  # of the current sample
+    columns: int = unset()  # how many are in use when `predict` is called
+    is_h_finite: bool = unset()
+    log_likelihood: float = unset()  # of the current sample
+
+
+def kalman_filter(
+    problem: Problem,
+    transition: Transition,
+    observation: Observation,
+    columns: int,
+    smoothing: bool = False,
+    predict: Closure = NO_CLOSURE,
+    update: Closure = NO_CLOSURE,
+) -> KalmanFilter:
+    """A filter with room for so many columns. Unless it is an ensemble's, with no steps, it is at the model's start."""
+    size, channels = problem.size, problem.channels
+    joint = block(channels + size * (1 + smoothing), columns)
+    carried = joint[channels:]
+    if predict.is_set:
+        require_gaussian(problem.model.start)
+        carried[:size, 0] = problem.model.start.mean
+        carried[:size, 1 : 1 + size] = problem.model.start.factor
+    observation.linearised = True  # even if h is read at points, what is whitened is [mean | factor]
+    return KalmanFilter(
+        predict=predict,
+        update=update,
+        transition=transition,
+        observation=observation,
+        work=workspace(len(joint), columns, channels),
+        joint=joint,
+        residuals=joint[:channels],
+        state=carried[:size],
+        link=carried[size:],
+        carried=carried,
+        backup=block(len(carried), columns),
+        innovation=np.zeros(channels),
+    )
+
+
 @inline
-def take_sample(kalman: Kalman, chunk: Chunk, row: int, record: Record, out: int, anchors: Matrix) -> int:
-    """Predict and condition, and write row `out` of the record. Returns a fault's code, or `FINE`."""
-    observation, size, channels = kalman.observation, kalman.size, len(kalman.innovation)
-    begin_interval(kalman.transition, chunk, row)
-    has_moved = predict(kalman)
-    code = fault_on_arrival(has_moved, rows_of(kalman.law, channels, size), 1 + size, observation, chunk, row)
+def predict_interval(kf: KalmanFilter) -> bool:
+    """Cross the planned interval. Returns False if no sub-steps are short enough."""
+    transition = kf.transition
+    make_standard(kf.link)
+    while attempt(transition, kf.carried, kf.backup, kf.carried.shape[1]):
+        kf.columns = 1 + len(kf.state)
+        done = 0
+        while done < transition.substeps and transition.survived < 0:
+            steps = min(transition.steps_per_call, transition.substeps - done)
+            invoke(kf.predict, (kf, done, steps))
+            kf.columns = 1 + len(kf.carried)
+            done += steps
+    return not transition.has_underflowed
+
+
+@inline
+def form_residuals(kf: KalmanFilter, columns: int) -> None:
+    """Given [ŷ | H L] in `residuals`, note the innovation y - ŷ, and leave R^-½ [ŷ - y | H L]."""
+    for i in range(len(kf.innovation)):
+        kf.innovation[i] = kf.observation.y[i] - kf.residuals[i, 0]
+    whiten(kf.observation, kf.residuals, columns)
+
+
+@inline
+def kalman_update(kf: KalmanFilter, columns: int, dof: float) -> None:
+    """m += K (y - ŷ) and P -= K S Kᵀ, a channel at a time (Potter's update), given the whitened residuals."""
+    kf.is_h_finite = all_finite(kf.residuals, columns)
+    kf.log_likelihood = kf.observation.constant + condition(kf.joint, len(kf.residuals), columns, dof, kf.work)
+
+
+@inline
+def filter_step(kf: KalmanFilter, chunk: Chunk, row: int, record: Record, out: int, past: History) -> int:
+    """Take in one sample, and write row `out` of the record and of any `past`. Returns a fault's code, or `FINE`."""
+    columns = 1 + len(kf.state)
+    kf.index = chunk.index + row
+    begin_interval(kf.transition, chunk, row)
+    has_moved = predict_interval(kf)
+    code = fault_on_arrival(has_moved, kf.state, columns, kf.observation, chunk, row)  # sets the observation
     if code != FINE:
         return code
-    for i in range(size if kalman.anchored else 0):
-        kalman.anchor[i] = anchors[out, i]
-    record.log_likelihoods[out] = 0.0
-    if observation.seen:
-        # The factor is triangular, so what h reads depends on only the first few components of z.
-        if not find_mode(kalman, observation.reach):
+    kf.log_likelihood = 0.0
+    if kf.observation.seen:
+        fill(kf.residuals, 0.0, kf.residuals.shape[1])
+        invoke(kf.update, (kf,))
+        if not kf.is_h_finite:
             return fault(BAD_OBSERVATION, row)
-        dof = math.inf if kalman.anchored else observation.dof
-        gain = condition(kalman.law, channels, 1 + observation.reach, dof, kalman.work)
-        record.log_likelihoods[out] = observation.constant + gain
-    is_finite = write_estimate(record, out, observation.y, kalman.innovation, kalman.law, 1 + size, kalman.work)
-    return FINE if is_finite else fault(BAD_STATE, row)
+    record.log_likelihoods[out] = kf.log_likelihood
+    if not write_estimate(record, out, kf.observation.y, kf.innovation, kf.joint, columns, kf.work):
+        return fault(BAD_STATE, row)
+    if len(past.laws):
+        remember(past, out, kf.state, kf.link)
+    return FINE
 
 
 @kernel
-def advance(kalman: Kalman, chunk: Chunk, record: Record, offset: int, past: History, anchors: Matrix) -> int:
-    kalman.anchored = len(anchors) > 0
+def advance(kf: KalmanFilter, chunk: Chunk, record: Record, offset: int, past: History) -> int:
     for row in range(len(chunk.t)):
-        code = take_sample(kalman, chunk, row, record, offset + row, anchors)
+        code = filter_step(kf, chunk, row, record, offset + row, past)
         if code != FINE:
             return code
-        if len(past.laws):
-            remember(past, offset + row, rows_of(kalman.law, len(kalman.innovation), 2 * kalman.size))
     return FINE

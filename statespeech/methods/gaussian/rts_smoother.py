@@ -1,65 +1,97 @@
-"""The backward pass of a square-root Rauch–Tung–Striebel smoother."""
+"""The Rauch–Tung–Striebel smoother in square-root form, and draws of whole paths by backward sampling.
 
-from typing import Any
+From the filter's m, P at one sample, and its prediction m⁻, P⁻ and the smoothed mˢ', Pˢ' at the next:
+
+    G = P Fᵀ (P⁻)⁻¹        mˢ = m + G (mˢ' - m⁻)        Pˢ = P + G (Pˢ' - P⁻) Gᵀ
+
+P⁻ may be singular, so it is not inverted. Instead the z of x = m + L z rides through the filter's next step as extra
+rows, the link. That leaves z = a + B z' + C e, where x' = m' + L' z' and e is independent of all later samples. So the
+link is the smoother gain in terms of z: G L' = L B, and L C is a factor of P - G P⁻ Gᵀ. Going backward, it takes the
+smoothed law of z' to that of z.
+"""
 
 import numpy as np
 
-from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Matrices, Matrix, Struct, block, inner, kernel, page, rows_of, struct
+from statespeech.kernels import Matrices, Matrix, Struct, block, inline, kernel, page, rows_of, struct
 from statespeech.kernels.blocks import copy, multiply
-from statespeech.kernels.gaussian import Workspace, moments, triangularise, workspace
+from statespeech.kernels.columns import copy_columns, read_column
+from statespeech.kernels.gaussian import Workspace, make_standard, moments, triangularise, workspace
+from statespeech.kernels.random import Normals, draw, key_for, normals, seek
+from statespeech.runtime.faults import require_memory
 from statespeech.runtime.record import Record
 
 
 @struct
 class History(Struct):
-    """What a forward pass leaves for smoothing. At sample k the state is laws[k] @ (1, z[k]), and
+    """What a forward pass leaves for smoothing: x[k] = laws[k] @ (1, z[k]), and z[k - 1] = links[k] @ (1, z[k], e)."""
 
-    z[k - 1] = links[k] @ (1, z[k], e), where e is standard normal and independent of all later samples.
-    """
-
-    laws: Matrices  # (T, d, 1 + d)
-    links: Matrices  # (T, d, 1 + 2d)
+    laws: Matrices  # (T, d, 1 + d): [m | L]
+    links: Matrices  # (T, d, 1 + 2d): [a | B | C]
 
 
 def history(length: int, size: int) -> History:
     return History(laws=np.empty((length, size, 1 + size)), links=np.empty((length, size, 1 + 2 * size)))
 
 
-@inner
-def remember(past: History, row: int, law: np.ndarray) -> None:
-    """Store a filtered law, whose rows are the state and then the previous z."""
-    laws, links = page(past.laws, row), page(past.links, row)
-    for i in range(len(laws)):
-        for j in range(laws.shape[1]):
-            laws[i, j] = law[i, j]
-        for j in range(links.shape[1]):
-            links[i, j] = law[len(laws) + i, j]
+NO_HISTORY = history(0, 0)
+
+
+@inline
+def remember(past: History, row: int, state: np.ndarray, link: np.ndarray) -> None:
+    copy_columns(state, page(past.laws, row), past.laws.shape[2])
+    copy_columns(link, page(past.links, row), past.links.shape[2])
+
+
+@struct
+class RtsWorkspace(Struct):
+    latent: Matrix  # the law of (1, z, e)
+    law: Matrix
+    work: Workspace
+
+
+def rts_workspace(size: int) -> RtsWorkspace:
+    columns = 1 + 2 * size
+    latent = block(columns, columns)
+    np.fill_diagonal(latent, 1)
+    return RtsWorkspace(latent=latent, law=block(size, columns), work=workspace(size, columns))
 
 
 @kernel
-def _retrace(past: History, record: Record, latent: Matrix, law: Matrix, work: Workspace, means_only: bool) -> None:
-    size = len(law)
-    columns = 1 if means_only else 1 + 2 * size
+def smooth_backward(rts: RtsWorkspace, past: History, first: int, record: Record) -> None:
+    """Fill the record with the smoothed moments of as many samples as it holds, from number `first` of `past`."""
+    latent, law, size = rts.latent, rts.law, len(rts.law)
+    z = rows_of(latent, 1, size)
+    make_standard(z)  # at the last sample, smoothing is filtering
+    for row in range(len(record.mean) - 1, -1, -1):
+        multiply(page(past.laws, first + row), rows_of(latent, 0, 1 + size), law, 1 + size)  # x = m + L z
+        moments(law, 1 + size, record.mean[row], record.std[row], page(record.cov, row), rts.work)
+        multiply(page(past.links, first + row), latent, law, len(latent))  # the z before is a + B z + C e
+        triangularise(law, size, len(latent), rts.work)
+        copy(law, z, len(latent))
+
+
+@kernel
+def _sample_backward(past: History, source: Normals, latent: Matrix, x: Matrix, out: Matrices) -> None:
+    """The same recursion, with one path's (1, z, e) in each column of `latent`."""
+    count, size = len(out), len(x)
+    z, e = rows_of(latent, 1, size), rows_of(latent, 1 + size, size)
+    copy(draw(source, size, count), z, count)
     for row in range(len(past.laws) - 1, -1, -1):
-        multiply(page(past.laws, row), rows_of(latent, 0, 1 + size), law, min(columns, 1 + size))
-        if means_only:
-            for i in range(size):
-                record.mean[row, i] = law[i, 0]
-        else:
-            moments(law, 1 + size, record.mean[row], record.std[row], page(record.cov, row), work)
-        multiply(page(past.links, row), rows_of(latent, 0, 1 + size if means_only else len(latent)), law, columns)
-        triangularise(law, size, columns, work)
-        copy(law, rows_of(latent, 1, size), columns)
+        multiply(page(past.laws, row), rows_of(latent, 0, 1 + size), x, count)
+        for path in range(count):
+            read_column(x, path, out[path, row])
+        seek(source, row, 1, 0)
+        copy(draw(source, size, count), e, count)
+        multiply(page(past.links, row), latent, x, count)
+        copy(x, z, count)
 
 
-def _tools(size: int) -> list[Any]:
-    latent = block(1 + 2 * size, 1 + 2 * size)  # the law of (1, z, e)
-    np.fill_diagonal(latent, 1)
-    return [latent, block(size, 1 + 2 * size), workspace(size, 1 + 2 * size)]
-
-
-def smooth_backward(problem: Problem, past: History, record: Record, means_only: bool = False) -> None:
-    """Replace the record's filtered moments by smoothed ones."""
-    latent, law, work = _tools(problem.size)
-    _retrace(past, record, latent, law, work, means_only)
+def draw_paths(past: History, count: int, seed: int) -> np.ndarray:
+    """(count, T, d) independent paths, given all the samples."""
+    length, size, _ = past.laws.shape
+    require_memory(float(count) * (length + 5) * size, f"drawing {count:,} paths", "ask for fewer")
+    latent = block(1 + 2 * size, count)
+    latent[0] = 1
+    out = np.empty((count, length, size))
+    _sample_backward(past, normals(key_for(seed, "posterior paths"), size * count), latent, block(size, count), out)
+    return out

@@ -1,130 +1,141 @@
-"""The Kalman filter of a linear model that does not change with time, whose covariance comes to rest.
+"""The steady-state Kalman filter, for a linear model that does not change with time.
 
-From then on a sample moves only the mean, by the gains of the last full step. A gap or another interval wakes it.
+Once P has converged, so have S and K, and a sample needs only the fixed-gain update m = m⁻ + K (y - h(m⁻)). That is two
+to five times as fast. A missing value or another interval brings the full step back.
 """
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 
 from statespeech.discretisation.observation import measure, set_observation, whiten
+from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.transition import begin_interval, move
-from statespeech.kernels import Matrix, Struct, Vector, block, inline, inner, kernel, rows_of, struct, view
+from statespeech.kernels import Matrix, Struct, Vector, block, inline, inner, kernel, rows_of, struct, unset, view
 from statespeech.kernels.blocks import copy, write_columns
+from statespeech.kernels.columns import copy_columns
 from statespeech.kernels.gaussian import gain_of, moments
-from statespeech.methods.gaussian.filter import take_sample
-from statespeech.methods.gaussian.kalman import Kalman
+from statespeech.methods.gaussian.filter import KalmanFilter, filter_step
+from statespeech.methods.gaussian.rts_smoother import History
+from statespeech.methods.gaussian.run import GaussianRun
 from statespeech.model.series import Chunk, span_before
-from statespeech.runtime.faults import BAD_STATE, FINE, fault
+from statespeech.runtime.faults import BAD_STATE, FINE, fault, raise_fault
 from statespeech.runtime.record import Record, write_innovations
 
-AT_REST = 1e-14  # the most that a step may change a row of the factor, in that row's standard deviation
-LOOK_EVERY = 8  # samples
+CONVERGED = 1e-14  # the most that a step may change a row of the factor, in that row's standard deviation
+CHECK_EVERY = 8  # samples
 
 
 @struct
-class Rest(Struct):
-    kalman: Kalman
-    span: float  # the interval for which the covariance is at rest; NaN if it is not
-    before: Matrix  # the law before the latest step that was looked at
+class SteadyState(Struct):
+    span: float  # the interval for which P has converged; NaN if it has not
+    before: Matrix  # the law before the latest step that was checked
+    means: Matrix  # one column: the whitened residuals, and the state
     no_noise: Matrix
     std: Vector
     cov: Matrix
-    constant: float  # a sample's log-likelihood, but for its misfit
-
-
-def rest(kalman: Kalman) -> Rest:
-    size, width = kalman.backup.shape
-    return Rest(
-        kalman=kalman,
-        span=math.nan,
-        before=block(size, width),
-        no_noise=block(kalman.transition.noises, 1),
-        std=np.zeros(size),
-        cov=np.zeros((size, size)),
-        constant=0.0,
-    )
+    constant: float = unset()  # a sample's log-likelihood at zero innovation
 
 
 @inner
-def _is_unchanged(law: np.ndarray, before: np.ndarray, std: np.ndarray) -> bool:
+def _has_converged(law: np.ndarray, before: np.ndarray, std: np.ndarray) -> bool:
     for j in range(1, 1 + len(law)):
         overlap = 0.0  # a column may have changed its sign, which is the same law
         for i in range(len(law)):
             overlap += law[i, j] / (std[i] or 1.0) * before[i, j] / (std[i] or 1.0)
         for i in range(len(law)):
-            if not abs(law[i, j] - math.copysign(1.0, overlap) * before[i, j]) <= AT_REST * std[i]:
+            if not abs(law[i, j] - math.copysign(1.0, overlap) * before[i, j]) <= CONVERGED * std[i]:
                 return False
     return True
 
 
-@inner
-def _try_to_rest(rest: Rest, state: np.ndarray, std: np.ndarray) -> None:
-    kalman, observation = rest.kalman, rest.kalman.observation
-    if observation.seen == len(observation.y) and _is_unchanged(state, rest.before, std):
-        moments(state, 1 + len(state), kalman.anchor, rest.std, rest.cov, kalman.work)
-        rest.span, rest.constant = kalman.transition.span, observation.constant
-        for spread in kalman.work.spreads:
-            rest.constant -= math.log(spread)
+@inline
+def _fix_gain(steady: SteadyState, kf: KalmanFilter, mean: np.ndarray) -> None:
+    """K itself stays in `kf.work`, where the last full update left it."""
+    moments(kf.state, 1 + len(kf.state), mean, steady.std, steady.cov, kf.work)
+    steady.span = kf.transition.span
+    steady.constant = kf.observation.constant
+    for spread in kf.work.spreads:
+        steady.constant -= math.log(spread)
 
 
 @inline
-def _is_undisturbed(rest: Rest, chunk: Chunk, row: int) -> bool:
-    is_same = span_before(chunk, row)[0] == rest.span
+def _is_steady(steady: SteadyState, chunk: Chunk, row: int) -> bool:
+    is_same = span_before(chunk, row)[0] == steady.span
     for channel in range(chunk.y.shape[1]):
         is_same &= not math.isnan(chunk.y[row, channel])
     return is_same
 
 
 @inner
-def _coast(rest: Rest, chunk: Chunk, row: int, record: Record, out: int) -> bool:
-    """Take a sample with the mean alone. Returns whether that stays finite."""
-    kalman, work, channels = rest.kalman, rest.kalman.work, len(rest.kalman.innovation)
-    transition, observation, point, joint = kalman.transition, kalman.observation, kalman.point, kalman.trial
-    for i in range(len(point)):
-        point[i, 0] = kalman.law[channels + i, 0]
-    begin_interval(transition, chunk, row)
-    for substep in range(transition.substeps):
-        move(transition, point, rest.no_noise, 1, substep, 1)
-    set_observation(observation, chunk, row)
-    measure(observation, point, rows_of(joint, 0, channels), 1)
+def _fixed_gain_step(steady: SteadyState, kf: KalmanFilter, chunk: Chunk, row: int, record: Record, out: int) -> bool:
+    """Returns whether the mean stays finite."""
+    means = steady.means
+    channels = len(kf.residuals)
+    residuals, m = rows_of(means, 0, channels), rows_of(means, channels, len(kf.state))
+    copy_columns(kf.state, m, 1)
+    begin_interval(kf.transition, chunk, row)
+    for substep in range(kf.transition.substeps):
+        move(kf.transition, m, steady.no_noise, 1, substep, 1)  # m⁻ = f(m)
+
+    set_observation(kf.observation, chunk, row)
+    measure(kf.observation, m, residuals, 1)
     for i in range(channels):
-        kalman.innovation[i] = observation.y[i] - joint[i, 0]
-    whiten(observation, rows_of(joint, 0, channels), 1)
-    for i in range(len(point)):
-        joint[channels + i, 0] = point[i, 0]
+        kf.innovation[i] = kf.observation.y[i] - residuals[i, 0]
+    whiten(kf.observation, residuals, 1)
     misfit = 0.0
-    for channel in range(channels):
-        residual = joint[channel, 0]
-        misfit += residual**2 * work.precisions[channel]
-        for later in range(np.uint64(channel + 1), np.uint64(channels + len(point))):
-            joint[later, 0] -= gain_of(work, channel, later) * residual
-    write_innovations(record, out, observation.y, kalman.innovation, joint, work)
-    record.log_likelihoods[out], is_finite = rest.constant - misfit / 2, True
-    for i in range(len(point)):
-        record.mean[out, i] = kalman.law[channels + i, 0] = joint[channels + i, 0]
-        record.std[out, i] = rest.std[i]
-        is_finite &= math.isfinite(joint[channels + i, 0])
+    for channel in range(channels):  # m = m⁻ + K (y - h(m⁻)), a channel at a time
+        residual = means[channel, 0]
+        misfit += residual**2 * kf.work.precisions[channel]
+        for later in range(np.uint64(channel + 1), np.uint64(len(means))):
+            means[later, 0] -= gain_of(kf.work, channel, later) * residual
+
+    write_innovations(record, out, kf.observation.y, kf.innovation, residuals, kf.work)
+    record.log_likelihoods[out] = steady.constant - misfit / 2
     entries = record.cov.shape[1] ** 2
-    write_columns(view(rest.cov, 0, 1, entries), 1.0, view(record.cov, out * entries, entries, 1))
+    write_columns(view(steady.cov, 0, 1, entries), 1.0, view(record.cov, out * entries, entries, 1))
+    is_finite = True
+    for i in range(len(m)):
+        record.mean[out, i] = kf.state[i, 0] = m[i, 0]
+        record.std[out, i] = steady.std[i]
+        is_finite &= math.isfinite(m[i, 0])
     return is_finite
 
 
 @kernel
-def advance_to_rest(rest: Rest, chunk: Chunk, record: Record, offset: int) -> int:
-    kalman = rest.kalman
-    state = rows_of(kalman.law, len(kalman.innovation), kalman.size)
+def _advance(steady: SteadyState, kf: KalmanFilter, chunk: Chunk, record: Record, offset: int, past: History) -> int:
     for row in range(len(chunk.t)):
-        if _is_undisturbed(rest, chunk, row):
-            if not _coast(rest, chunk, row, record, offset + row):
+        out = offset + row
+        if _is_steady(steady, chunk, row):
+            if not _fixed_gain_step(steady, kf, chunk, row, record, out):
                 return fault(BAD_STATE, row)
             continue
-        rest.span, looks = math.nan, (chunk.index + row + 1) % LOOK_EVERY == 0
-        if looks:
-            copy(state, rest.before, 1 + len(state))
-        code = take_sample(kalman, chunk, row, record, offset + row, rows_of(state, 0, 0))
+        steady.span = math.nan
+        is_checked = (chunk.index + row + 1) % CHECK_EVERY == 0
+        if is_checked:
+            copy(kf.state, steady.before, 1 + len(kf.state))
+        code = filter_step(kf, chunk, row, record, out, past)
         if code != FINE:
             return code
-        if looks:
-            _try_to_rest(rest, state, record.std[offset + row])
+        is_complete = kf.observation.seen == len(kf.residuals)
+        if is_checked and is_complete and _has_converged(kf.state, steady.before, record.std[out]):
+            _fix_gain(steady, kf, record.mean[out])
     return FINE
+
+
+class SteadyStateRun(GaussianRun):
+    def __init__(self, problem: Problem, keep: Collection[str], kf: KalmanFilter) -> None:
+        super().__init__(problem, keep, kf)
+        size = problem.size
+        self.steady = SteadyState(
+            span=math.nan,
+            before=block(size, 1 + size),
+            means=block(len(kf.joint), 1),
+            no_noise=block(problem.noises, 1),
+            std=np.zeros(size),
+            cov=np.zeros((size, size)),
+        )
+
+    def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
+        raise_fault(_advance(self.steady, self.kf, chunk, record, offset, self.past), self.problem, chunk)

@@ -1,22 +1,15 @@
-"""The Gaussian method for models with regimes."""
+"""The Gaussian-sum filter and smoother for models with regimes. Their steps are in `mixture` and `smoother`."""
 
-import ctypes
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError
-from statespeech.kernels._numba.jit import address_of
-from statespeech.kernels._numba.structs import BLOCK_TYPE
-from statespeech.methods.gaussian.ekf import NO_ANCHORS, NO_HISTORY
-from statespeech.methods.gaussian.kalman import Kalman, kalman
-from statespeech.methods.gaussian.rts_smoother import History, history
-from statespeech.methods.switching import mixture
-from statespeech.methods.switching.mixture import Bank, Mixture
+from statespeech.methods.gaussian.rts_smoother import NO_HISTORY, history
+from statespeech.methods.switching.mixture import Mixture, advance, filter_bank
 from statespeech.methods.switching.moment_matching import SwitchingRecord, hypotheses
 from statespeech.methods.switching.smoother import filter_nodes, smooth_nodes, smoother
 from statespeech.methods.switching.trellis import Nodes, Trellis, edges
@@ -30,34 +23,20 @@ from statespeech.runtime.record import Record, record
 GAUSSIANS, FEWEST_COMPONENTS = 64, 8  # by default: in all, and for each regime
 
 
-def _bank(problem: Problem, iterations: int, smoothing: bool) -> Bank:
-    filters = [kalman(variant, iterations, smoothing) for variant in problem.variants]
-    kinds = (Kalman._numba_type_, Bank._numba_type_, BLOCK_TYPE, Record._numba_type_, types.int64, History._numba_type_)
-    return Bank(
-        step=address_of(mixture.step, *kinds),
-        filters=np.array([ctypes.addressof(one) for one in filters], np.int64),
-        owners=filters,
-        sample=Series(np.zeros(1), np.zeros((1, problem.channels)), np.zeros((1, problem.equations.inputs))).chunk(
-            0, 1
-        ),
-        fault=0,
-        no_anchors=NO_ANCHORS,
-    )
-
-
 class MixtureRun:
     def __init__(self, problem: Problem, keep: Collection[str], components: int, iterations: int) -> None:
         self.problem, self.keep, self.components = problem, keep, components
         self.trellis: Trellis | None = None
-        size, count = problem.size, len(problem.variants) * components
+        size = problem.size
+        count = len(problem.variants) * components
         require_memory(count * 3.0 * (size + 2) ** 2, f"filtering with {components:,} components", "use fewer")
-        vectors = dict(zip(("logs", "candidates", "shares", "distances", "within"), np.zeros((5, count))))
+        vectors = dict(zip(("logs", "candidates", "mixing", "distances", "within"), np.zeros((5, count))))
         self.mixture = Mixture(
-            bank=_bank(problem, iterations, smoothing=False),
+            bank=filter_bank(problem, iterations, smoothing=False),
             held=hypotheses(record(problem, count, ("cov",))),
             no_history=NO_HISTORY,
             laws=np.zeros((count, size, 1 + size)),
-            leaders=np.zeros(count, np.int64),
+            clusters=np.zeros(count, np.int64),
             mean=np.zeros(size),
             **vectors,
         )
@@ -72,9 +51,10 @@ class MixtureRun:
         chain = self.problem.model.chain
         matrices, which = chain.transitions(chunk)
         most = np.count_nonzero(matrices, axis=(1, 2))[which].sum() * self.components if self.trellis else 0
-        piece, evidence = edges(len(which), most), chain.log_evidence(chunk)
+        piece = edges(len(which), most)
+        evidence = chain.log_evidence(chunk)
         with np.errstate(divide="ignore"):
-            code = mixture.advance(self.mixture, chunk, np.log(matrices), which, evidence, record, offset, piece)
+            code = advance(self.mixture, chunk, np.log(matrices), which, evidence, record, offset, piece)
         raise_fault(code, self.problem, chunk)
         if self.trellis:
             self.trellis.extend(piece)
@@ -114,16 +94,18 @@ class GaussianSum(Estimator):
     def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
         run = self.start(problem, keep)
         trellis = run.trellis = Trellis(len(problem.variants))
-        blended = drive(run, series)
+        filtered = drive(run, series)
         trellis.close(run.mixture.held.weights)
-        if blended.common.std.any():  # a state that is known exactly, as in a plain HMM, is already smoothed
+        if filtered.common.std.any():  # a state that is known exactly, as in a plain HMM, is already smoothed
             histories = self.histories or 4 * max(run.components, FEWEST_COMPONENTS)
-            self._smooth_states(problem, series, trellis.likely_nodes(histories), blended.common)
-        return blended.results() | {"regime_probabilities": trellis.probabilities(), "best_regimes": trellis.best()}
+            self._smooth_states(problem, series, trellis.likely_nodes(histories), filtered.common)
+        return filtered.results() | {"regime_probabilities": trellis.probabilities(), "best_regimes": trellis.best()}
 
     def _smooth_states(self, problem: Problem, series: Series, nodes: Nodes, result: Record) -> None:
-        count, size, chunk = len(nodes.regimes), problem.size, series.chunk(0, len(series.t))
+        count, size = len(nodes.regimes), problem.size
+        chunk = series.chunk(0, len(series.t))
         filtered = record(problem, count, (), extra=3 * size**2)
-        tools, bank = smoother(nodes, history(count, size), size), _bank(problem, self.iterations, smoothing=True)
+        tools = smoother(nodes, history(count, size), size)
+        bank = filter_bank(problem, self.iterations, smoothing=True)
         raise_fault(filter_nodes(tools, bank, chunk, filtered), problem, chunk)
         smooth_nodes(tools, result)

@@ -1,20 +1,22 @@
-"""The kernels of the Gaussian-sum filter: a few Gaussian hypotheses for each regime.
+"""The step of the Gaussian-sum filter, whose law is a few Gaussian hypotheses in each regime.
 
-Any hypothesis may go on in any regime, which would multiply them without end. So before each sample a regime picks the
-few that matter most as leaders, merges every other into the leader most like it, and takes each through a Kalman step.
+Hypothesis i, of weight wᵢ in regime rᵢ, goes on in regime r with the mixing probability μᵢ ∝ wᵢ Π[rᵢ, r]. That would
+multiply hypotheses without end, so for each r they are first clustered, and each cluster is merged by moment matching.
+Each then takes an EKF step, and is weighted by its likelihood. One cluster gives the interacting-multiple-model filter.
 """
 
 import math
 
 import numpy as np
 
-from statespeech.kernels import Integers, Matrices, Matrix, Struct, Vector, inline, inner, kernel, page, rows_of, struct
-from statespeech.kernels._numba.jit import keyed_by_source
-from statespeech.kernels._numba.memory import call
+from statespeech.discretisation.problem import Problem
+from statespeech.kernels import Integers, Matrices, Matrix, Struct, Vector, inline, inner, kernel, page, struct, unset
 from statespeech.kernels.blocks import fill
+from statespeech.kernels.columns import copy_columns
+from statespeech.kernels.dispatch import Closures, closures, invoke_nth
 from statespeech.kernels.gaussian import cholesky
-from statespeech.methods.gaussian.filter import advance as advance_kalman
-from statespeech.methods.gaussian.kalman import Kalman
+from statespeech.methods.gaussian.ekf import extended_filter
+from statespeech.methods.gaussian.filter import KalmanFilter, filter_step
 from statespeech.methods.gaussian.rts_smoother import History
 from statespeech.methods.switching.moment_matching import (
     Hypotheses,
@@ -24,24 +26,37 @@ from statespeech.methods.switching.moment_matching import (
     normalise,
 )
 from statespeech.methods.switching.trellis import Edges
-from statespeech.model.series import Chunk, copy_sample
+from statespeech.model.series import Chunk
 from statespeech.runtime.faults import FINE, NO_REGIME, fault
 from statespeech.runtime.record import Record
 
 NEGLIGIBLE = 1e-18  # of a regime's weight
-SETTLED = 0.01  # of the worst misplacement; a hypothesis that matters less is not compared with the next leader
+SETTLED = 0.01  # of the largest weighted distance; a hypothesis with less is not compared with the next centre
 
 
 @struct
 class Bank(Struct):
-    """One Kalman filter for each regime, to which a law is handed for one sample."""
+    """One EKF for each regime."""
 
-    step: int
-    filters: Integers  # their addresses
+    filters: Closures  # `_step` of each
     owners: object
-    sample: Chunk
-    fault: int
-    no_anchors: Matrix
+    fault: int = unset()
+
+
+def _step(
+    kf: KalmanFilter, bank: Bank, law: np.ndarray, chunk: Chunk, row: int, record: Record, out: int, past: History
+) -> None:
+    """Take [m | L] through one sample. At a run's first, the regime's own start takes its place."""
+    if chunk.index + row:
+        fill(kf.state, 0.0, kf.state.shape[1])
+        copy_columns(law, kf.state, law.shape[1])
+    bank.fault = filter_step(kf, chunk, row, record, out, past)
+    copy_columns(kf.state, law, law.shape[1])
+
+
+def filter_bank(problem: Problem, iterations: int, smoothing: bool) -> Bank:
+    filters = [extended_filter(variant, smoothing, iterations) for variant in problem.variants]
+    return Bank(filters=closures(_step, filters), owners=filters)
 
 
 @struct
@@ -49,33 +64,15 @@ class Mixture(Struct):
     bank: Bank
     held: Hypotheses
     no_history: History
-    laws: Matrices  # each new hypothesis before its step: [mean | factor]
+    laws: Matrices  # each new hypothesis before its step: [m | L]
     logs: Vector  # and its log weight
     # For each old hypothesis, as it would go on in one regime.
     candidates: Vector  # its log weight
-    shares: Vector
-    leaders: Integers  # which new hypothesis it joins
-    distances: Vector  # from that one's leader
-    within: Vector  # its share of one new hypothesis
+    mixing: Vector  # μ
+    clusters: Integers  # which new hypothesis it joins
+    distances: Vector  # from that cluster's centre
+    within: Vector  # its weight within one cluster
     mean: Vector
-
-
-@keyed_by_source
-def step(kalman: Kalman, bank: Bank, law: np.ndarray, record: Record, out: int, past: History) -> None:
-    """Take a law through the bank's sample. At a run's first sample, the regime's own start takes its place."""
-    state = rows_of(kalman.law, len(kalman.innovation), kalman.size)
-    if bank.sample.index:
-        fill(state, 0.0, state.shape[1])
-        _copy(law, state, law.shape[1])
-    bank.fault = advance_kalman(kalman, bank.sample, record, out, past, bank.no_anchors)
-    _copy(state, law, law.shape[1])
-
-
-@inline
-def _copy(source: np.ndarray, out: np.ndarray, columns: int) -> None:
-    for i in range(len(out)):
-        for j in range(columns):
-            out[i, j] = source[i, j]
 
 
 @inline
@@ -90,49 +87,54 @@ def _distance(results: Record, a: int, b: int) -> float:
 
 
 @inline
-def _group(mixture: Mixture, most: int) -> int:
-    """Fill `leaders`, and return how many there are. Each next leader is the one that merging would misplace most."""
-    shares, distances = mixture.shares, mixture.distances
-    for old in range(len(shares)):
-        distances[old], mixture.leaders[old] = 1.0, -1
+def _cluster(mixture: Mixture, most: int) -> int:
+    """Weighted farthest-first clustering. Fills `clusters`, and returns how many there are."""
+    mixing, distances = mixture.mixing, mixture.distances
+    for old in range(len(mixing)):
+        distances[old] = 1.0
+        mixture.clusters[old] = -1
     for count in range(most):
-        leader = 0
-        for old in range(len(shares)):
-            leader = old if shares[old] * distances[old] > shares[leader] * distances[leader] else leader
-        worst = shares[leader] * distances[leader]
-        if worst <= NEGLIGIBLE:
+        centre = 0
+        for old in range(len(mixing)):
+            centre = old if mixing[old] * distances[old] > mixing[centre] * distances[centre] else centre
+        largest = mixing[centre] * distances[centre]
+        if largest <= NEGLIGIBLE:
             return count
-        for old in range(len(shares)):
-            if shares[old] * distances[old] > (SETTLED * worst if count else NEGLIGIBLE):
-                distance = _distance(mixture.held.results, old, leader)
+        for old in range(len(mixing)):
+            if mixing[old] * distances[old] > (SETTLED * largest if count else NEGLIGIBLE):
+                distance = _distance(mixture.held.results, old, centre)
                 if count == 0 or distance < distances[old]:
-                    distances[old], mixture.leaders[old] = distance, count
+                    distances[old] = distance
+                    mixture.clusters[old] = count
     return most
 
 
 @inner
-def _merge(mixture: Mixture, regime: int, log_transition: np.ndarray, edges: Edges, edge: int) -> int:
+def _mix(mixture: Mixture, regime: int, log_transition: np.ndarray, edges: Edges, edge: int) -> int:
     """Make a regime's new hypotheses. Writes their edges from number `edge` on, if there is room; returns the next."""
-    held, within, each = mixture.held, mixture.within, len(mixture.logs) // len(log_transition)
+    held, within = mixture.held, mixture.within
+    each = len(mixture.logs) // len(log_transition)
     for source in range(len(log_transition)):
         for old in range(source * each, (source + 1) * each):
             mixture.candidates[old] = held.logs[old] + log_transition[source, regime]
-    log_total = normalise(mixture.candidates, mixture.shares)
-    count = _group(mixture, each)
+    log_total = normalise(mixture.candidates, mixture.mixing)
+    count = _cluster(mixture, each)
     for new in range(regime * each + count, (regime + 1) * each):
         mixture.logs[new] = -math.inf
-    for group in range(count):
-        new, share = regime * each + group, 0.0
+    for cluster in range(count):
+        new = regime * each + cluster
+        weight = 0.0
         for old in range(len(within)):
-            within[old] = mixture.shares[old] if mixture.leaders[old] == group else 0.0
-            share += within[old]
+            within[old] = mixture.mixing[old] if mixture.clusters[old] == cluster else 0.0
+            weight += within[old]
         for old in range(len(within)):
             if within[old]:
-                within[old] /= share
+                within[old] /= weight
             if within[old] and len(edges.shares):
                 edges.parents[edge], edges.children[edge], edges.regimes[edge] = old, new, regime
-                edges.shares[edge], edge = within[old], edge + 1
-        mixture.logs[new] = log_total + math.log(share)
+                edges.shares[edge] = within[old]
+                edge += 1
+        mixture.logs[new] = log_total + math.log(weight)
         match_moments(held.results, within, mixture.mean, held.cov)
         cholesky(held.cov, held.cov)
         for i in range(len(mixture.mean)):
@@ -153,20 +155,21 @@ def advance(
     offset: int,
     edges: Edges,
 ) -> int:
-    bank, held, edge, each = mixture.bank, mixture.held, 0, len(mixture.logs) // evidence.shape[1]
+    bank, held = mixture.bank, mixture.held
+    each = len(mixture.logs) // evidence.shape[1]
+    edge = 0
     for row in range(len(chunk.t)):
-        copy_sample(chunk, row, bank.sample, 0)
         first_edge = edge
         for regime in range(evidence.shape[1]):
-            edge = _merge(mixture, regime, page(log_transitions, which[row]), edges, edge)
+            edge = _mix(mixture, regime, page(log_transitions, which[row]), edges, edge)
         edges.counts[row] = edge - first_edge
         for new in range(len(mixture.logs)):
             held.logs[new] = mixture.logs[new]
             if held.logs[new] > -math.inf:
                 law = page(mixture.laws, new)
-                call(bank.step, (bank.filters[new // each], bank, law, held.results, new, mixture.no_history))
+                invoke_nth(bank.filters, new // each, (bank, law, chunk, row, held.results, new, mixture.no_history))
                 if bank.fault:
-                    return fault(bank.fault, row)
+                    return bank.fault
         if not combine_hypotheses(held, evidence[row], record, offset + row):
             return fault(NO_REGIME, row)
     return FINE

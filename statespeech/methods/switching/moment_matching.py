@@ -1,4 +1,4 @@
-"""One sample's results from those of several hypotheses, each in a known regime."""
+"""Moment matching: the mean m = Σ wᵢ mᵢ and covariance Σ wᵢ (Pᵢ + (mᵢ - m)(mᵢ - m)ᵀ) of weighted hypotheses."""
 
 import math
 from typing import Any
@@ -51,15 +51,17 @@ def normalise(logs: np.ndarray, weights: np.ndarray) -> float:
     for i in range(len(logs)):
         weights[i] = math.exp(logs[i] - peak) if logs[i] > -math.inf else 0.0
         total += weights[i]
-    for i in range(len(logs) if total else 0):
-        weights[i] /= total
+    if total:
+        for i in range(len(logs)):
+            weights[i] /= total
     return peak + math.log(total)
 
 
 @inline
 def match_moments(parts: Record, weights: np.ndarray, mean: np.ndarray, cov: np.ndarray) -> None:
     """The mean and covariance of a mixture of the rows of `parts`, with weights that sum to one."""
-    count, size, heaviest = np.uint64(len(weights)), np.uint64(len(mean)), 0
+    count, size = np.uint64(len(weights)), np.uint64(len(mean))
+    heaviest = 0
     for part in range(len(weights)):
         heaviest = part if weights[part] > weights[heaviest] else heaviest
     for i in range(size):
@@ -81,10 +83,11 @@ def match_moments(parts: Record, weights: np.ndarray, mean: np.ndarray, cov: np.
 
 
 @inline
-def combine_hypotheses(held: Hypotheses, evidence: np.ndarray, blended: SwitchingRecord, out: int) -> bool:
+def combine_hypotheses(held: Hypotheses, evidence: np.ndarray, combined: SwitchingRecord, out: int) -> bool:
     """Weigh the hypotheses by the sample, and write row `out`. Returns False if none can explain it."""
-    results, logs, each = held.results, held.logs, len(held.logs) // len(evidence)
-    record, probabilities, cov = blended.common, blended.probabilities, held.cov
+    results, logs, cov = held.results, held.logs, held.cov
+    record, probabilities = combined.common, combined.probabilities
+    each = len(logs) // len(evidence)
     for i in range(len(logs)):
         held.priors[i] = math.exp(logs[i])
         logs[i] += results.log_likelihoods[i] + evidence[i // each]

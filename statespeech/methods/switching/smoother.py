@@ -1,24 +1,25 @@
-"""The Gaussian-sum smoother: a Rauch–Tung–Striebel pass back through the likely nodes of the filter's lattice.
+"""The Gaussian-sum smoother: a Rauch–Tung–Striebel pass back through the likely nodes of the filter's trellis.
 
 As in Kim (1994), each node's smoothed law goes back to its parents. Where parents were merged, what later samples did
 to the merged law is taken as their Gaussian likelihood, and each parent is conditioned on that. With no merging, it is
 exact for a linear model.
 
 A node's state is law @ (1, z), as in `History`. Given all the samples and one history of regimes, z is Gaussian. Over
-the histories, `between` sums (1, its mean) times its transpose, and `within` its covariance, each times their chance.
+the histories, `between` sums (1, its mean) times its transpose, and `within` its covariance, weighted by probability.
 """
 
 import numpy as np
 
 from statespeech.kernels import Matrices, Matrix, Struct, block, inline, inner, kernel, page, rows_of, struct, view
-from statespeech.kernels._numba.memory import call
 from statespeech.kernels.blocks import add_congruent, add_gram, add_scaled, copy, copy_transposed, fill, multiply
+from statespeech.kernels.columns import copy_columns
+from statespeech.kernels.dispatch import invoke_nth
 from statespeech.kernels.gaussian import cholesky, solve_lower_rows
 from statespeech.methods.gaussian.rts_smoother import History
 from statespeech.methods.switching.mixture import Bank
 from statespeech.methods.switching.trellis import Nodes
-from statespeech.model.series import Chunk, copy_sample
-from statespeech.runtime.faults import FINE, fault
+from statespeech.model.series import Chunk
+from statespeech.runtime.faults import FINE
 from statespeech.runtime.record import Record
 
 FINEST = 1e-12  # the least share of a merged law's variance that later samples may leave
@@ -64,20 +65,22 @@ def _centre(law: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
 def _merge(smoother: Smoother, node: int) -> None:
     """Match the moments of a node's parents."""
     nodes, laws, merged, factor = smoother.nodes, smoother.past.laws, smoother.merged, smoother.factor
-    size, first, end = len(merged), nodes.edges[node], nodes.edges[node + 1]
-    leader, centred = page(laws, nodes.parents[first]), rows_of(page(smoother.scratch, 0), 0, size)
+    first, end = nodes.edges[node], nodes.edges[node + 1]
+    size = len(merged)
+    origin = page(laws, nodes.parents[first])  # a component on which all agree then stays exact
+    copy_columns(origin, merged, 1 + size)
+    if end == first + 1:
+        return
     for i in range(size):
-        merged[i, 0] = leader[i, 0]  # a component on which all agree then stays exact
         for edge in range(first, end):
-            merged[i, 0] += nodes.shares[edge] * (laws[nodes.parents[edge], i, 0] - leader[i, 0])
+            merged[i, 0] += nodes.shares[edge] * (laws[nodes.parents[edge], i, 0] - origin[i, 0])
+    centred = rows_of(page(smoother.scratch, 0), 0, size)
     fill(factor, 0.0, size)
-    for edge in range(first, end if end > first + 1 else first):
+    for edge in range(first, end):
         _centre(page(laws, nodes.parents[edge]), merged, centred)
         add_gram(centred, 1 + size, nodes.shares[edge], factor, smoother.scratch)
     cholesky(factor, factor)
-    for i in range(size):
-        for j in range(size):
-            merged[i, 1 + j] = factor[i, j] if end > first + 1 else leader[i, 1 + j]
+    copy_columns(factor, view(merged, 1, size, 1 + size), size)
 
 
 @kernel
@@ -85,13 +88,13 @@ def filter_nodes(smoother: Smoother, bank: Bank, chunk: Chunk, record: Record) -
     """Filter again along the nodes alone, and keep each one's law and link. The record has a row for each."""
     nodes = smoother.nodes
     for row in range(len(chunk.t)):
-        copy_sample(chunk, row, bank.sample, 0)
         for node in range(nodes.firsts[row], nodes.firsts[row + 1]):
             if row:
                 _merge(smoother, node)
-            call(bank.step, (bank.filters[nodes.regimes[node]], bank, smoother.merged, record, node, smoother.past))
+            step = bank, smoother.merged, chunk, row, record, node, smoother.past
+            invoke_nth(bank.filters, nodes.regimes[node], step)
             if bank.fault:
-                return fault(bank.fault, row)
+                return bank.fault
     return FINE
 
 
@@ -101,10 +104,11 @@ def _slot(smoother: Smoother, row: int, node: int) -> int:
 
 
 @inner
-def _write_law(smoother: Smoother, row: int, record: Record) -> None:
+def _write_moments(smoother: Smoother, row: int, record: Record) -> None:
     """The moments of the mixture of a sample's nodes."""
     nodes, laws, cov, scratch = smoother.nodes, smoother.past.laws, smoother.factor, smoother.scratch
-    size, mean, first = len(cov), view(record.mean, row * len(cov), len(cov), 1), nodes.firsts[row]
+    size, first = len(cov), nodes.firsts[row]
+    mean = view(record.mean, row * size, size, 1)
     centred = rows_of(page(scratch, 0), 0, size)
     for i in range(size):
         mean[i, 0] = laws[first, i, 0]
@@ -131,9 +135,7 @@ def _follow_link(smoother: Smoother, node: int, slot: int) -> None:
     link, affine, scratch = page(smoother.past.links, node), smoother.affine, smoother.scratch
     size, mass = len(link), smoother.between[slot, 0, 0]
     between, within = page(smoother.earlier, 0), rows_of(page(smoother.earlier, 1), 0, size)
-    for i in range(size):
-        for j in range(1 + size):
-            affine[1 + i, j] = link[i, j]
+    copy_columns(link, rows_of(affine, 1, size), 1 + size)
     fill(between, 0.0, 1 + size)
     fill(within, 0.0, size)
     add_congruent(affine, page(smoother.between, slot), 1.0, between, scratch)
@@ -143,26 +145,27 @@ def _follow_link(smoother: Smoother, node: int, slot: int) -> None:
 
 @inner
 def _condition_parent(smoother: Smoother, parent: int, share: float, mass: float, slot: int) -> None:
-    """Add to a parent's sums what one merged child, of this mass, makes of it.
+    """Add to a parent's sums its law given one merged child, of this probability.
 
     The merged z is μ + M z for the parent's z. Later samples took it from N(0, I) to N(a, U Uᵀ). With [q | Q] = U⁻¹
     [μ | M], they take the parent's z to the precision I + QᵀQ - MᵀM, and to its inverse times Qᵀ (U⁻¹ a - q) + Mᵀ μ.
     """
     size, scratch, affine = len(smoother.merged), smoother.scratch, smoother.affine
-    plain, sharp = rows_of(page(scratch, 0), 0, size), rows_of(page(scratch, 3), 0, size)
-    root, products = rows_of(page(smoother.earlier, 2), 0, size), page(scratch, 4)
-    _centre(page(smoother.past.laws, parent), smoother.merged, plain)
-    solve_lower_rows(smoother.factor, plain, 1 + size)
-    copy(plain, sharp, 1 + size)
-    solve_lower_rows(root, sharp, 1 + size)
+    M, Q = rows_of(page(scratch, 0), 0, size), rows_of(page(scratch, 3), 0, size)  # each with its mean first
+    U, products = rows_of(page(smoother.earlier, 2), 0, size), page(scratch, 4)
+    _centre(page(smoother.past.laws, parent), smoother.merged, M)
+    solve_lower_rows(smoother.factor, M, 1 + size)
+    copy(M, Q, 1 + size)
+    solve_lower_rows(U, Q, 1 + size)
     fill(products, 0.0, 1 + size)
-    for rows, sign in ((sharp, 1.0), (plain, -1.0)):
+    for rows, sign in ((Q, 1.0), (M, -1.0)):
         copy_transposed(rows, page(scratch, 5), 1 + size)
         add_gram(page(scratch, 5), size, sign, products, scratch)
     precision, inverse = rows_of(page(scratch, 5), 0, size), rows_of(page(scratch, 6), 0, size)
     for i in range(size):
         for j in range(size):
-            precision[i, j], inverse[i, j] = products[1 + i, 1 + j] + (i == j), i == j
+            precision[i, j] = products[1 + i, 1 + j] + (i == j)
+            inverse[i, j] = i == j
     cholesky(precision, precision)
     solve_lower_rows(precision, inverse, size)
     copy_transposed(inverse, precision, size)
@@ -172,14 +175,13 @@ def _condition_parent(smoother: Smoother, parent: int, share: float, mass: float
     add_scaled(cov, share * mass, page(smoother.within, slot), size)
 
     # The new mean is affine in U⁻¹ a, whose sums `earlier` now holds.
+    information, mean = M, Q  # whose room is free now
     for i in range(size):
-        plain[i, 0] = -products[1 + i, 0]
+        information[i, 0] = -products[1 + i, 0]
         for j in range(size):
-            plain[i, 1 + j] = sharp[j, 1 + i]
-    multiply(cov, plain, sharp, 1 + size)
-    for i in range(size):
-        for j in range(1 + size):
-            affine[1 + i, j] = sharp[i, j]
+            information[i, 1 + j] = Q[j, 1 + i]
+    multiply(cov, information, mean, 1 + size)
+    copy_columns(mean, rows_of(affine, 1, size), 1 + size)
     add_congruent(affine, page(smoother.earlier, 0), share, page(smoother.between, slot), scratch)
 
 
@@ -187,14 +189,14 @@ def _condition_parent(smoother: Smoother, parent: int, share: float, mass: float
 def _whiten_earlier(smoother: Smoother, mass: float) -> None:
     """Find U, and turn the sums of a into those of U⁻¹ a."""
     earlier, size, turned = smoother.earlier, len(smoother.merged), page(smoother.scratch, 0)
-    root = rows_of(page(earlier, 2), 0, size)
+    U = rows_of(page(earlier, 2), 0, size)
     for i in range(size):
         for j in range(size):
-            root[i, j] = earlier[1, i, j] / mass + FINEST * (i == j)
-    cholesky(root, root)
-    solve_lower_rows(root, rows_of(page(earlier, 0), 1, size), 1 + size)
+            U[i, j] = earlier[1, i, j] / mass + FINEST * (i == j)
+    cholesky(U, U)
+    solve_lower_rows(U, rows_of(page(earlier, 0), 1, size), 1 + size)
     copy_transposed(page(earlier, 0), turned, 1 + size)
-    solve_lower_rows(root, rows_of(turned, 1, size), 1 + size)
+    solve_lower_rows(U, rows_of(turned, 1, size), 1 + size)
     copy(turned, page(earlier, 0), 1 + size)
 
 
@@ -208,9 +210,12 @@ def smooth_nodes(smoother: Smoother, record: Record) -> None:
         for i in range(size):
             smoother.within[slot, i, i] = smoother.between[slot, 0, 0]
     for row in range(last, -1, -1):
-        _write_law(smoother, row, record)
-        for node in range(nodes.firsts[row], nodes.firsts[row + 1] if row else 0):
-            slot, first, end = _slot(smoother, row, node), nodes.edges[node], nodes.edges[node + 1]
+        _write_moments(smoother, row, record)
+        if row == 0:
+            break
+        for node in range(nodes.firsts[row], nodes.firsts[row + 1]):
+            slot = _slot(smoother, row, node)
+            first, end = nodes.edges[node], nodes.edges[node + 1]
             mass = smoother.between[slot, 0, 0]
             _follow_link(smoother, node, slot)
             fill(page(smoother.between, slot), 0.0, 1 + size)

@@ -1,4 +1,4 @@
-"""The histories of regimes that a filter entertained, as a graph that can be followed backward.
+"""The trellis of a filter's regime histories, for the backward pass, Viterbi's algorithm and pruning.
 
 A node stands for the histories up to one sample that the filter no longer tells apart. An edge leads to it from a node
 of the sample before, and carries the share of its weight that came that way. A history's probability, given all the
@@ -26,7 +26,7 @@ class Edges(Struct):
 
 @struct
 class Nodes(Struct):
-    """Part of a lattice, with one sample's nodes after another's, and one node's edges after another's."""
+    """Part of a trellis, with one sample's nodes after another's, and one node's edges after another's."""
 
     firsts: Integers  # each sample's first node, and then their number
     regimes: Integers
@@ -43,9 +43,10 @@ def edges(samples: int, most: int) -> Edges:
 
 
 @kernel
-def _spread_backward(edges: Edges, masses: Matrix, probabilities: Matrix) -> None:
-    """masses[0] starts as the weights of the last nodes."""
-    end, later = len(edges.shares), 0
+def _backward_pass(edges: Edges, masses: Matrix, probabilities: Matrix) -> None:
+    """Sum each regime's smoothed probability. masses[0] starts as the weights of the last nodes."""
+    end = len(edges.shares)
+    later = 0
     for row in range(len(edges.counts) - 1, -1, -1):
         start = end - edges.counts[row]
         for edge in range(start, end):
@@ -54,12 +55,13 @@ def _spread_backward(edges: Edges, masses: Matrix, probabilities: Matrix) -> Non
             probabilities[row, edges.regimes[edge]] += mass
         for edge in range(start, end):
             masses[later, edges.children[edge]] = 0.0
-        end, later = start, 1 - later
+        end = start
+        later = 1 - later
 
 
 @kernel
-def _score_forward(edges: Edges, best: Vector, chosen: Vector) -> None:
-    """Viterbi's recursion. Leaves the last nodes' scores in `best`, and marks each node's best edge in `chosen`."""
+def _viterbi(edges: Edges, best: Vector, chosen: Vector) -> None:
+    """Leave the last nodes' scores in `best`, and mark each node's best edge in `chosen`."""
     start = 0
     for count in edges.counts:
         for edge in range(start, start + count):
@@ -81,15 +83,19 @@ def _trace_back(edges: Edges, chosen: Vector, node: int, regimes: Integers) -> N
         start = edge = end - edges.counts[row]
         while edge < end - 1 and not (edges.children[edge] == node and chosen[edge]):
             edge += 1
-        end, node, regimes[row] = start, edges.parents[edge], edges.regimes[edge]
+        regimes[row] = edges.regimes[edge]
+        node = edges.parents[edge]
+        end = start
 
 
 @inner
 def _keep_heaviest(masses: np.ndarray, is_needed: np.ndarray, most: int) -> None:
     """Leave at most so many masses above zero, among them all that are needed."""
-    least, count = NEGLIGIBLE / 1.5, most + 1
+    least = NEGLIGIBLE / 1.5
+    count = most + 1
     while count > most:
-        least, count = 1.5 * least, 0
+        least *= 1.5
+        count = 0
         for node in range(len(masses)):
             count += masses[node] > least or is_needed[node] > 0
     for node in range(len(masses)):
@@ -97,10 +103,11 @@ def _keep_heaviest(masses: np.ndarray, is_needed: np.ndarray, most: int) -> None
 
 
 @kernel
-def _mark_likely(edges: Edges, work: Matrix, most: int, is_kept: Vector) -> None:
-    """A node that is kept always keeps its best edge. work[0] starts as the weights of the last nodes."""
+def _prune(edges: Edges, work: Matrix, most: int, is_kept: Vector) -> None:
+    """Mark the likely edges. A kept node always keeps its best edge. work[0] starts as the last nodes' weights."""
     later, earlier, best, is_needed = work[0], work[1], work[2], work[3]
-    is_needed[np.argmax(later)], end = 1.0, len(edges.shares)
+    is_needed[np.argmax(later)] = 1.0
+    end = len(edges.shares)
     _keep_heaviest(later, is_needed, most)
     for row in range(len(edges.counts) - 1, -1, -1):
         start = end - edges.counts[row]
@@ -144,20 +151,22 @@ class Trellis:
     def close(self, weights: np.ndarray) -> None:
         """End with these weights on the last sample's nodes."""
         self.edges = Edges(**{name: np.concatenate([piece[name] for piece in self.pieces]) for name in Edges._arrays})
-        self.weights, self.length, self.pieces = weights, len(self.edges.counts), []
+        self.pieces.clear()
+        self.weights = weights
+        self.length = len(self.edges.counts)
         self.width = max(len(weights), self.edges.children.max() + 1)
 
     def probabilities(self) -> np.ndarray:
         """(T, K): of each regime, given all the samples."""
         masses, probabilities = np.zeros((2, self.width)), np.zeros((self.length, self.regimes))
         masses[0, : len(self.weights)] = self.weights
-        _spread_backward(self.edges, masses, probabilities)
+        _backward_pass(self.edges, masses, probabilities)
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
     def best(self) -> np.ndarray:
         """(T,): the most probable history."""
         scores, chosen, regimes = np.zeros(self.width), np.empty(self.size), np.empty(self.length, np.int64)
-        _score_forward(self.edges, scores, chosen)
+        _viterbi(self.edges, scores, chosen)
         with np.errstate(divide="ignore"):
             last = int(np.argmax(scores[: len(self.weights)] + np.log(self.weights)))
         _trace_back(self.edges, chosen, last, regimes)
@@ -165,9 +174,10 @@ class Trellis:
 
     def likely_nodes(self, most: int) -> Nodes:
         """At most so many for each sample, with the edges between them."""
-        whole, masses, is_kept = self.edges, np.zeros((4, self.width)), np.zeros(self.size)
+        whole = self.edges
+        masses, is_kept = np.zeros((4, self.width)), np.zeros(self.size)
         masses[0, : len(self.weights)] = self.weights
-        _mark_likely(whole, masses, most, is_kept)
+        _prune(whole, masses, most, is_kept)
         kept = np.flatnonzero(is_kept)
         rows = np.searchsorted(np.cumsum(whole.counts), kept, "right")
         names, edges, owners = np.unique(

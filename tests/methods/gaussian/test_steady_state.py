@@ -1,4 +1,4 @@
-"""Linear models whose covariance comes to rest, against the covariance form in NumPy."""
+"""Linear models whose covariance reaches its steady state, against the covariance form in NumPy."""
 
 import pickle
 
@@ -27,7 +27,7 @@ def disturbed_case(size):
 
 
 @pytest.mark.parametrize("size", [1, 2, 5, 14])
-def test_a_filter_at_rest_equals_the_covariance_form(size):
+def test_the_steady_state_filter_equals_the_covariance_form(size):
     model, t, y, u, (A, V, H, R) = disturbed_case(size)
     result, mean, cov = ss.filter(model, t, y, ss.EKF(), inputs=u), np.ones(size), np.eye(size)
     steps = {span: discretise(A, V, span, np.full(size, 2.0)) for span in (0.25, 0.5)}
@@ -44,11 +44,11 @@ def test_a_filter_at_rest_equals_the_covariance_form(size):
         assert result.log_likelihoods[k] == pytest.approx(expected, abs=1e-10)
 
 
-def test_a_stream_comes_to_rest_and_stays_the_same_through_pickling():
+def test_a_stream_reaches_the_steady_state_and_stays_the_same_through_pickling():
     model, t, y, u, _ = disturbed_case(5)
     whole, online = ss.filter(model, t, y, ss.EKF(), inputs=u), ss.Online(model, ss.EKF())
     online.update(t[:300], y[:300], u[:300])
-    assert online._run.rest.span == 0.25
+    assert online._run.steady.span == 0.25
     online = pickle.loads(pickle.dumps(online))
     assert_array_equal([online.update(*sample).mean for sample in zip(t[300:], y[300:], u[300:])], whole.mean[300:])
 
@@ -63,6 +63,6 @@ def test_a_stream_comes_to_rest_and_stays_the_same_through_pickling():
         {"w": ss.StudentT(0.1)},
     ],
 )
-def test_a_model_that_can_change_later_never_rests(change):
+def test_a_model_that_can_change_later_has_no_steady_state(change):
     equations = Problem(oscillator(**change), check_series([0, 1], inputs=[1, 1]), Options()).equations
     assert equations.is_linear and not equations.is_time_invariant

@@ -1,0 +1,57 @@
+"""How the verbs run a Gaussian filter: forward, and then backward to smooth or to draw paths."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from statespeech.discretisation.problem import Problem
+from statespeech.methods.gaussian.filter import KalmanFilter, advance
+from statespeech.methods.gaussian.fixed_lag import GaussianLag
+from statespeech.methods.gaussian.rts_smoother import NO_HISTORY, draw_paths, history, rts_workspace, smooth_backward
+from statespeech.model.series import Chunk, Series
+from statespeech.runtime.driver import drive
+from statespeech.runtime.estimator import Estimator
+from statespeech.runtime.faults import raise_fault
+from statespeech.runtime.record import Record, record
+
+
+class GaussianRun:
+    """If the filter was built for smoothing, each record gets a `past`."""
+
+    def __init__(self, problem: Problem, keep: Collection[str], kf: KalmanFilter) -> None:
+        self.problem, self.keep, self.kf = problem, keep, kf
+        self.past = NO_HISTORY
+        if len(kf.link):
+            self.rts = rts_workspace(problem.size)
+
+    def record(self, length: int) -> Record:
+        linked = len(self.kf.link)
+        result = record(self.problem, length, self.keep, extra=3 * linked**2)
+        if linked:
+            self.past = history(length, linked)
+        return result
+
+    def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
+        raise_fault(advance(self.kf, chunk, record, offset, self.past), self.problem, chunk)
+
+    def smooth(self, series: Series) -> Record:
+        result = drive(self, series)
+        smooth_backward(self.rts, self.past, 0, result)
+        return result
+
+
+class GaussianFilter(Estimator):
+    def start(self, problem: Problem, keep: Collection[str], smoothing: bool = False) -> GaussianRun:
+        raise NotImplementedError
+
+    def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
+        return self.start(problem, keep, smoothing=True).smooth(series).results()
+
+    def fixed_lag(self, keep: Collection[str], lag: int) -> GaussianLag:
+        return GaussianLag(self, keep, lag)
+
+    def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
+        run = self.start(problem, (), smoothing=True)
+        drive(run, series)
+        return draw_paths(run.past, count, problem.seed)
