@@ -12,8 +12,7 @@ from types import ModuleType
 
 import platformdirs
 
-from statespeech.kernels import source_digest
-from statespeech.kernels._numba.disk_cache import write_atomically
+from statespeech.kernels import source_digest, write_atomically
 
 WRITER = "statespeech.codegen.program"  # its digest covers the imports in the header that it writes
 

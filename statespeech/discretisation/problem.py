@@ -58,7 +58,9 @@ class Problem:
     def __init__(self, model: Model, series: Series, options: Options) -> None:
         require_model(model)
         step, tolerance, frame, seed, solver = options
-        self.model, self.step, self.seed = model, _positive("step", step), settle_seed(seed)
+        self.model = model
+        self.seed = settle_seed(seed)
+        self.step = _positive("step", step)
         self.tolerance = _positive("tolerance", tolerance)
         if self.tolerance and (self.step or not LEAST_TOLERANCE <= self.tolerance <= 1):
             raise ModelError(
@@ -121,10 +123,10 @@ class Problem:
     @cached_property
     def variants(self) -> list[Problem]:
         """The same problem within each of the model's regimes, with random numbers of its own."""
-        variants = [object.__new__(Problem) for _ in self.model.variants]
-        for index, (variant, model) in enumerate(zip(variants, self.model.variants)):
-            options = self.options._replace(seed=key_for(self.seed, f"regime {index}"))
-            Problem.__init__(variant, model, self.series, options)
+        variants = []
+        for index, model in enumerate(self.model.variants):
+            variant = Problem(model, self.series, self.options._replace(seed=key_for(self.seed, f"regime {index}")))
+            variants.append(variant)
             variant.failures, variant.rate, variant.most_substeps = self.failures, self.rate, self.most_substeps
             if (variant.size, variant.channels) != (self.size, self.channels):
                 raise ModelError(
@@ -146,13 +148,13 @@ class Problem:
         return 1 if single else max(1, noises // max(self.noises, 1))
 
     def transition(self, mode: str, lanes: int, steps_per_call: int, is_random: bool = False) -> Transition:
-        """A transition for one thread's blocks of up to `lanes` columns, in one of `program.MODES`.
+        """A transition for one thread's blocks of up to `lanes` columns, in one of the modes of `kernels.program`.
 
         Here and in `observation`, "float32" becomes "exact" unless the noise hides the difference.
         """
         if self.model.regimes:
             raise ModelError("this needs a model without regimes; model.variants has one for each regime")
-        equations, is_default = self.equations, self.is_adaptive
+        equations = self.equations
         mode = "exact" if mode == "float32" and not equations.derived(diffusion_hides_rounding) else mode
         known = np.zeros(FIRST_INPUT + equations.inputs)
         if self.is_adaptive:
@@ -161,21 +163,26 @@ class Problem:
             solver = exact_linear.build(equations, lanes, known, self.failures)
         else:
             solver = fixed_step.build(self.fixed_step, mode, lanes, known, self.failures)
-        sums, tolerance = np.zeros((self.size, SUMS)), self.tolerance or TOLERANCE
-        motion = equations.derived(runge_kutta.bare_motion) if is_default and not self.rate else 0.0
+        controls_error = self.is_adaptive and not self.rate
+        controller = Controller(
+            tolerance=self.tolerance or TOLERANCE,
+            most_substeps=self.most_substeps,
+            sums=np.zeros((self.size, SUMS)),
+            bare_motion=equations.derived(runge_kutta.bare_motion) if controls_error else 0.0,
+        )
         return Transition(
             solver=solver,
             known=known,
             linearised=mode == "linearised",
             is_random=is_random,
-            adaptive=is_default and not self.rate,
+            adaptive=controls_error,
             noises=self.noises,
-            longest_step=1 / self.rate if is_default and self.rate else self.step or math.inf,
-            fewest_substeps=runge_kutta.fewest_substeps(equations) if is_default else 1,
+            longest_step=1 / self.rate if self.is_adaptive and self.rate else self.step or math.inf,
+            fewest_substeps=runge_kutta.fewest_substeps(equations) if self.is_adaptive else 1,
             steps_per_call=steps_per_call,
-            controller=Controller(tolerance=tolerance, most_substeps=self.most_substeps, sums=sums, bare_motion=motion),
-            switches=switches(equations, known, self.failures) if is_default else NO_SWITCHES,
-            bridge=bridge(self.noises, lanes) if is_default or self.step else NO_BRIDGE,
+            controller=controller,
+            switches=switches(equations, known, self.failures) if self.is_adaptive else NO_SWITCHES,
+            bridge=bridge(self.noises, lanes) if self.is_adaptive or self.step else NO_BRIDGE,
             survived=-1,
             interrupt=INTERRUPT,
             patience=PATIENCE // (4 * self.size + equations.drift.weights // 8),

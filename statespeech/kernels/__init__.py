@@ -5,6 +5,7 @@ below, and with the functions of the modules beside this one.
 """
 
 from statespeech.kernels._numba.closures import NO_CLOSURE, Closure, closure, invoke
+from statespeech.kernels._numba.disk_cache import write_atomically
 from statespeech.kernels._numba.events import on_first_compilation
 from statespeech.kernels._numba.jit import inline, inline_view, inner, kernel, source_digest
 from statespeech.kernels._numba.memory import aligned, block, page, rows_of, view
@@ -36,4 +37,5 @@ __all__ = [
     "struct",
     "unset",
     "view",
+    "write_atomically",
 ]

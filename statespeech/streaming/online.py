@@ -146,7 +146,8 @@ class Online(Stream):
     def _watch_particles(self, rows: Rows) -> None:
         shares = error_shares(rows["mc_error"], rows["mean"], rows["std"])
         recent = join(self._recent, {"t": rows["t"], "ess": rows["ess"], "shares": shares})
-        self.misfits, self._recent = particle_misfits(**recent), part(recent, 1 - LASTING)
+        self.misfits = particle_misfits(**recent)
+        self._recent = part(recent, 1 - LASTING)
 
     def _results(self, sequel: Sequel, record: Any) -> Rows:
         results = self._method.results(self._problem, record)
