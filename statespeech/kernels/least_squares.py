@@ -1,12 +1,13 @@
-"""Gram–Schmidt on rows, which stays accurate however unlike their sizes are."""
+"""Ridge regression by Gram–Schmidt on rows, which stays accurate however unlike their sizes are."""
 
 import math
 
 import numpy as np
 
-from statespeech.kernels import LANES, inner, rows_of
-from statespeech.kernels._numba.simd import load, store
+from statespeech.kernels import LANES, Matrix, Struct, inner, rows_of, struct, unset
 from statespeech.kernels.blocks import add_scaled, copy, dot, fill
+from statespeech.kernels.elementwise import scale
+from statespeech.kernels.lazy import lazy_blocks
 
 DEPENDENT = 1e-24  # of a row's square, if no more is left of it
 
@@ -34,7 +35,37 @@ def orthonormalise(rows: np.ndarray, columns: int, basis: np.ndarray, coefficien
                 break
         if square > DEPENDENT * whole and rank < columns:
             coefficients[rank, i] = math.sqrt(square)
-            for lane in range(0, columns, LANES):
-                store(rest, 0, lane, load(rest, 0, lane) * (1 / coefficients[rank, i]))
+            scale(rest, 1 / coefficients[rank, i], rest, columns)
             rank += 1
     return rank
+
+
+@struct
+class Ridge(Struct):
+    """For the least ½ |z|² + ½ |r + J z|²: the few directions in z that J sees, and the precision along them.
+
+    With z = basisᵀ a + the rest, the precision of the coordinates a is I + (J basisᵀ)ᵀ (J basisᵀ) = Cᵀ C.
+    """
+
+    basis: Matrix
+    root: Matrix  # C
+    whitener: Matrix  # C⁻ᵀ [(J basisᵀ)ᵀ | I], which turns [residuals | a] into minus the whitened Gauss–Newton step
+    system: Matrix
+    rank: int = unset()
+
+
+def ridge(residuals: int, columns: int) -> Ridge:
+    rank = min(residuals, columns)
+    wide = residuals + rank
+    blocks = lazy_blocks(basis=(rank + 1, columns), root=(rank, rank), whitener=(rank + 1, wide), system=(rank, wide))
+    return Ridge(**blocks)
+
+
+@inner
+def factorise(ridge: Ridge, slopes: np.ndarray, columns: int) -> None:
+    residuals = len(slopes)
+    rank = ridge.rank = orthonormalise(slopes, columns, ridge.basis, ridge.system)
+    for i in range(rank):
+        for j in range(residuals, (residuals + rank + LANES - 1) & -LANES):
+            ridge.system[i, j] = j == residuals + i
+    orthonormalise(rows_of(ridge.system, 0, rank), residuals + rank, ridge.whitener, ridge.root)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels import LANES, inline, inner
+from statespeech.kernels import LANES, Integers, Matrix, inline, inner, kernel, rows_of
 from statespeech.kernels._numba.simd import load_at, store
 from statespeech.kernels.tiles import each
 
@@ -39,6 +39,18 @@ def assign_offspring(
         ancestor = ancestors[np.uint64(slot)] = max(ancestor, ancestors[np.uint64(slot)])
 
 
+@kernel
+def _assign_all(weights: Matrix, scale: float, offset: float, ancestors: Integers) -> None:
+    assign_offspring(weights, 0, scale, -offset, len(ancestors) - offset, ancestors)
+
+
+def systematic(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """`count` indices of the weights, in order."""
+    ancestors = np.zeros(count, np.int64)
+    _assign_all(weights[None], count / weights.sum(), rng.random(), ancestors)
+    return ancestors
+
+
 @inline
 def _ancestor(offset: int, ancestors: np.ndarray, first: int) -> Any:
     return ancestors[np.uint64(first + offset)]
@@ -56,3 +68,12 @@ def gather(first_block: np.ndarray, ancestors: np.ndarray, first: int, out: np.n
     for lane in range(whole, count):
         for i in range(len(out)):
             out[i, lane] = first_block[i, ancestors[first + min(lane, members - 1)]]
+
+
+@inner
+def scatter(x: np.ndarray, columns: np.ndarray, out: np.ndarray, count: int) -> None:
+    """out[:, columns[:count]] = x[:, :count]"""
+    for i in range(len(x)):
+        row, target = rows_of(x, i, 1), rows_of(out, i, 1)
+        for lane in range(count):
+            target[0, np.uint64(columns[lane])] = row[0, lane]

@@ -16,7 +16,6 @@ from statespeech.kernels import (
     Vector,
     block,
     inline,
-    inline_view,
     inner,
     page,
     rows_of,
@@ -80,39 +79,41 @@ def _long_dot(a: np.ndarray, a_row: int, b: np.ndarray, b_row: int, count: int) 
 @inline
 def clear_spare_lanes(x: np.ndarray, count: int) -> None:
     """Where `count` ends halfway through 16 lanes, the rest may hold the NaN of a step that was taken again."""
-    for row in range(len(x) if count & LANES else 0):
-        store(x, row, count, splat(0.0))
+    if count & LANES:
+        for row in range(len(x)):
+            store(x, row, count, splat(0.0))
 
 
 @inner
 def reweight(
-    old: np.ndarray, scale: float, gain: np.ndarray, weights: np.ndarray, count: int
+    old: np.ndarray, scale: float, logs: np.ndarray, weights: np.ndarray, count: int
 ) -> tuple[float, float, float]:
-    """weights = old scale exp(gain - peak). Returns the peak, Σ weights and Σ weights², and spoils `gain`.
+    """weights = old scale exp(logs - top). Returns the top log, Σ weights and Σ weights², and spoils `logs`.
 
-    `scale` normalises the old weights. Those that are then negligible have no say in the peak, and cannot grow.
+    `scale` normalises the old weights. Those that are then negligible have no say in the top, and cannot grow.
     """
-    clear_spare_lanes(gain, count)
-    count, even, odd = count + (count & LANES), splat(-1e300), splat(-1e300)
+    clear_spare_lanes(logs, count)
+    count += count & LANES
+    even = odd = splat(-1e300)
     least = NEGLIGIBLE / scale if scale > 0 else math.inf
     for lane in range(0, count, 2 * LANES):
-        a = where(load(old, 0, lane) > least, load(gain, 0, lane), -math.inf)
-        b = where(load(old, 0, lane + LANES) > least, load(gain, 0, lane + LANES), -math.inf)
+        a = where(load(old, 0, lane) > least, load(logs, 0, lane), -math.inf)
+        b = where(load(old, 0, lane + LANES) > least, load(logs, 0, lane + LANES), -math.inf)
         even, odd = where(a > even, a, even), where(b > odd, b, odd)
-    peak = largest(where(even > odd, even, odd))
-    # Three short loops overlap their iterations far better than one long one. Between them `gain` holds float32.
+    top = largest(where(even > odd, even, odd))
+    # Three short loops overlap their iterations far better than one long one. Between them `logs` holds float32.
     for lane in range(0, count, LANES):
-        store(gain, 0, lane >> 1, reinterpret(convert(load(gain, 0, lane) - peak, np.float32), np.float64))
+        store(logs, 0, lane >> 1, reinterpret(convert(load(logs, 0, lane) - top, np.float32), np.float64))
     for lane in range(0, count >> 1, LANES >> 1):
-        store(gain, 0, lane, reinterpret(float32_exp(reinterpret(load_half(gain, 0, lane), np.float32)), np.float64))
+        store(logs, 0, lane, reinterpret(float32_exp(reinterpret(load_half(logs, 0, lane), np.float32)), np.float64))
     mass = squares = double_zeros()
     for lane in range(0, count, 2 * LANES):
-        growth = convert(reinterpret(load(gain, 0, lane >> 1), np.float32), np.float64)
+        growth = convert(reinterpret(load(logs, 0, lane >> 1), np.float32), np.float64)
         weight = load_double(old, 0, lane) * scale * growth
         store(weights, 0, lane, weight)
         mass += weight
         squares += weight * weight
-    return peak, total(mass), total(squares)
+    return top, total(mass), total(squares)
 
 
 @inline
@@ -168,12 +169,6 @@ def summarise(result: Moments, index: int, x: np.ndarray, weights: np.ndarray, m
         _covariances(x, origin, weights, scale, count, part, result)
 
 
-@inline_view
-def means_of(result: Moments, index: int) -> np.ndarray:
-    """One row, of the means that `summarise` found in a block."""
-    return rows_of(page(result.parts, index), len(result.mean), 1)
-
-
 @inner
 def pool(result: Moments, shares: np.ndarray) -> None:
     """Combine the blocks' moments, given each block's share of the weight."""
@@ -195,7 +190,9 @@ def pool(result: Moments, shares: np.ndarray) -> None:
             shift = shifts[0, i] = part[size, i] - mean[i]
             if not is_full:
                 cov[i, i] = (cov[i, i] if index else 0.0) + share * (part[i, i] + shift**2)
-        for i in range(len(mean) if is_full else 0):
+        if not is_full:
+            continue
+        for i in range(len(mean)):
             for lane in range(0, i + 1, LANES):
                 so_far = load(cov, i, lane) if index else splat(0.0)
                 store(cov, i, lane, so_far + share * (load(part, i, lane) + shifts[0, i] * load(shifts, 0, lane)))

@@ -14,11 +14,11 @@ gather = numba.njit(lambda *arguments: resampling.gather(*arguments))
 
 
 @pytest.mark.parametrize("count", [16, 48, 512])
-def test_weights_grow_by_their_gains(count):
+def test_weights_grow_by_their_increments(count):
     rng = np.random.default_rng(count)
-    old, gain, new = rng.random((1, count)), 5 * rng.normal(size=(1, count)) - 1e4, block(1, count)
-    exact = old * 0.1 * np.exp(gain - gain.max())
-    assert_allclose(reweight(old, 0.1, gain.copy(), new, count), (gain.max(), exact.sum(), (exact**2).sum()), 1e-5)
+    old, logs, new = rng.random((1, count)), 5 * rng.normal(size=(1, count)) - 1e4, block(1, count)
+    exact = old * 0.1 * np.exp(logs - logs.max())
+    assert_allclose(reweight(old, 0.1, logs.copy(), new, count), (logs.max(), exact.sum(), (exact**2).sum()), 1e-5)
     assert_allclose(new, exact, rtol=1e-5)
 
 

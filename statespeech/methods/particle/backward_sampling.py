@@ -8,86 +8,65 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.codegen.graph import Reads, reads_of
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.transition import Transition, begin_interval, move
-from statespeech.kernels import (
-    LANES,
-    Integers,
-    Matrix,
-    Struct,
-    block,
-    inline,
-    inner,
-    kernel,
-    padded,
-    page,
-    rows_of,
-    struct,
-    view,
-)
-from statespeech.kernels._numba.simd import lane_numbers, load, reinterpret, splat, store, where
+from statespeech.kernels import LANES, Integers, Matrix, Struct, block, inner, kernel, padded, page, rows_of, struct
 from statespeech.kernels.blocks import copy, fill
+from statespeech.kernels.elementwise import standardise
 from statespeech.kernels.gaussian import cholesky, solve_lower_rows
-from statespeech.kernels.maths import log
+from statespeech.kernels.lanewise import add_squares, scaled_log
+from statespeech.kernels.metropolis import shifted_metropolis
 from statespeech.kernels.random import Normals, draw, key_for, normals, seek, uniform
 from statespeech.kernels.resampling import gather
-from statespeech.methods.particle.genealogy import IS_FILTERED, IS_RESAMPLED, Genealogy, fact, parents_of
-from statespeech.methods.particle.path_law import PathLaw, path_law, write_law
+from statespeech.methods.particle.genealogy import Genealogy, parents_of
 from statespeech.methods.particle.recording import ParticleRecord
+from statespeech.methods.particle.smoother import BackwardPass, Marginal, record_marginal
 from statespeech.model.series import Chunk, Series
-from statespeech.runtime.faults import raise_failure
 
 ROUNDS = 10  # of Metropolis steps at each sample
 
 
+def has_transition_density(problem: Problem, series: Series) -> bool:
+    """Whether each interval is one Gaussian step with a covariance that is regular and the same for all states."""
+    equations = problem.equations
+    is_one_step = problem.steps_per_call(2**30) == 1 or (
+        problem.step and np.diff(series.t).max(initial=0) < 1.001 * problem.step
+    )
+    if not (is_one_step and problem.is_affine_in_noise) or reads_of(equations.v.flat) & Reads.STATE:
+        return False
+    return not equations.noise_structure.is_singular
+
+
 @struct
 class Sampler(Struct):
-    count: int
     transition: Transition
     normals: Normals
-    law: PathLaw
+    law: Marginal
     chosen: Integers  # each path's particle, and then its slot
     shifts: Integers
-    shares: Matrix  # of the paths, in each particle
     paths: Matrix
     units: Matrix  # no noise in column 0, and then each noise alone
     no_noise: Matrix
     responses: Matrix  # of one particle to the units
     factor: Matrix  # of the transition's covariance
-    offers: Matrix  # each slot's whitened mean, then -2 log W; twice over, so that any shift can be read
-    thresholds: Matrix  # -2 times the logarithms of uniforms, likewise
+    offers: Matrix  # each slot's whitened mean, then -2 log W
     own: Matrix  # the offer in each path's slot
-
-
-@inner
-def _gather(source: np.ndarray, indices: np.ndarray, count: int, out: np.ndarray) -> None:
-    """The spare lanes, up to a pair of vectors, repeat the first."""
-    gather(source, indices, 0, out, count)
-    for i in range(len(out)):
-        for lane in range(count, (count + 2 * LANES - 1) & -(2 * LANES)):
-            out[i, lane] = out[i, 0]
-
-
-@inner
-def _whiten(x: np.ndarray, origin: np.ndarray, factor: np.ndarray, count: int) -> None:
-    """x = factor⁻¹ (x - the origin's column 0)."""
-    for i in range(len(x)):
-        for lane in range(0, count, LANES):
-            store(x, i, lane, load(x, i, lane) - origin[i, 0])
-    solve_lower_rows(factor, x, count)
+    slacks: Matrix  # -2 times the logarithms of uniforms
 
 
 @inner
 def _factorise(sampler: Sampler, parents: np.ndarray) -> bool:
     """Returns whether the interval has a density."""
-    responses, factor, noises = sampler.responses, sampler.factor, len(sampler.units)
+    responses, factor = sampler.responses, sampler.factor
+    columns = 1 + len(sampler.units)
     for i in range(len(responses)):
-        fill(rows_of(responses, i, 1), parents[i, 0], 1 + noises)
-    move(sampler.transition, responses, sampler.units, 1 + noises, 0, 1)
+        fill(rows_of(responses, i, 1), parents[i, 0], columns)
+    move(sampler.transition, responses, sampler.units, columns, 0, 1)
     for i in range(len(factor)):
         for j in range(i + 1):
             factor[i, j] = 0.0
-            for k in range(1, 1 + noises):
+            for k in range(1, columns):
                 factor[i, j] += (responses[i, k] - responses[i, 0]) * (responses[j, k] - responses[j, 0])
     cholesky(factor, factor)
     has_density = sampler.transition.substeps == 1
@@ -97,119 +76,82 @@ def _factorise(sampler: Sampler, parents: np.ndarray) -> bool:
 
 
 @inner
-def _repeat(rows: np.ndarray, count: int) -> None:
-    for i in range(len(rows)):
-        for lane in range(0, count + LANES, min(count, LANES)):
-            store(rows, i, count + lane, load(rows, i, lane))
-
-
-@inline
-def _distance(paths: np.ndarray, lane: int, offers: np.ndarray, slot: int) -> Any:
-    """-2 times the log odds of these slots for these paths."""
-    distance = load(offers, len(paths), slot)
-    for i in range(len(paths)):
-        miss = load(paths, i, lane) - load(offers, i, slot)
-        distance += miss * miss
-    return distance
-
-
-@inner
-def _metropolis(sampler: Sampler, row: int) -> None:
-    """Path n is offered slot n + shift, for random shifts."""
-    count, paths, offers, thresholds = sampler.count, sampler.paths, sampler.offers, sampler.thresholds
-    chosen, shifts = view(sampler.chosen, 0, 1, count), sampler.shifts
-    seek(sampler.normals, row, 0, 0)
-    z = draw(sampler.normals, 2, count)
-    for lane in range(0, count, LANES):
-        a, b = load(z, 0, lane), load(z, 1, lane)
-        store(thresholds, 0, lane, a * a + b * b)
-    _repeat(thresholds, count)
-    _repeat(offers, count)
-    _gather(offers, sampler.chosen, count, sampler.own)
-    for i in range(len(shifts)):
-        shifts[i] = int(count * uniform(sampler.normals.key, row, 1, i))
-    for lane in range(0, count, LANES):
-        current, taken = _distance(paths, lane, sampler.own, lane), splat(-1.0)
-        for attempt in range(ROUNDS):
-            distance = _distance(paths, lane, offers, lane + shifts[attempt])
-            moves = distance - load(thresholds, 0, lane + shifts[np.uint64(ROUNDS + attempt)]) < current
-            current, taken = where(moves, distance, current), where(moves, splat(float(shifts[attempt])), taken)
-        slots = taken + lane_numbers() + lane
-        slots = reinterpret(where(slots < count, slots, slots - count) + 2.0**52, np.int64) & (2**52 - 1)
-        store(chosen, 0, lane, where(taken < 0, load(chosen, 0, lane), slots))
+def _whiten(sampler: Sampler, x: np.ndarray, count: int) -> None:
+    for i in range(len(x)):
+        standardise(rows_of(x, i, 1), sampler.responses[i, 0], 1.0, False, count)
+    solve_lower_rows(sampler.factor, x, count)
 
 
 @inner
 def _choose_slots(sampler: Sampler, past: Genealogy, chunk: Chunk, row: int) -> None:
-    count, size, before = sampler.count, len(sampler.paths), page(past.states, row - 1)
-    means, is_even = rows_of(sampler.offers, 0, size), fact(past, row, IS_RESAMPLED)
+    """A slot's cost to a path is -2 log W p(x' | x)."""
+    count = len(sampler.chosen)
+    means = rows_of(sampler.offers, 0, len(sampler.paths))
+    costs = rows_of(sampler.offers, len(means), 1)
     begin_interval(sampler.transition, chunk, row)
-    _gather(before, parents_of(past, row), count, means)
+    gather(page(past.states, row - 1), parents_of(past, row)[:count], 0, means, sampler.paths.shape[1])
     if not _factorise(sampler, means):
         return
     move(sampler.transition, means, sampler.no_noise, count, 0, 1)
-    _whiten(means, sampler.responses, sampler.factor, count)
-    _whiten(sampler.paths, sampler.responses, sampler.factor, count)
-    for lane in range(0, count, LANES):
-        store(sampler.offers, size, lane, splat(0.0) if is_even else -2 * log(load(past.weights, row - 1, lane)))
-    _metropolis(sampler, row)
+    _whiten(sampler, means, count)
+    _whiten(sampler, sampler.paths, count)
+    if past.is_resampled[row]:
+        fill(costs, 0.0, count)
+    else:
+        scaled_log(rows_of(past.weights, row - 1, 1), -2.0, costs, count)
+
+    seek(sampler.normals, row, 0, 0)
+    fill(sampler.slacks, 0.0, count)
+    add_squares(draw(sampler.normals, 2, count), 1.0, sampler.slacks, count)
+    for i in range(len(sampler.shifts)):
+        sampler.shifts[i] = int(count * uniform(sampler.normals.key, row, 1, i))
+    gather(sampler.offers, sampler.chosen, 0, sampler.own, count)
+    shifted_metropolis(sampler.paths, sampler.own, sampler.offers, sampler.slacks, sampler.shifts, sampler.chosen)
 
 
 @kernel
-def _sample(sampler: Sampler, past: Genealogy, chunk: Chunk, record: ParticleRecord, first: int, end: int) -> None:
-    """Replace the particles by paths, from `first` samples before the last up to `end` samples before it."""
-    count, chosen, shares, last = sampler.count, sampler.chosen, sampler.shares, len(chunk.t) - 1
-    for row in range(last - first, last - end, -1):
+def _step_back(sampler: Sampler, past: Genealogy, chunk: Chunk, record: ParticleRecord, last: int, end: int) -> None:
+    chosen, law = sampler.chosen, sampler.law
+    count = len(chosen)
+    for row in range(last, end, -1):
         states = page(past.states, row)
-        fill(shares, 0.0, shares.shape[1])
+        copy(states, law.x, count)
+        fill(law.weights, 0.0, count)
         for path in range(count):
-            shares[0, np.uint64(chosen[path])] += 1 / count
-        for i in range(len(states)):
-            for lane in range(count, states.shape[1]):
-                states[i, lane] = states[i, 0]
-        write_law(sampler.law, states, shares, record, row)
-        _gather(states, chosen, count, sampler.paths)
+            law.weights[0, np.uint64(chosen[path])] += 1 / count
+        record_marginal(law, record, row)
+        gather(law.x, chosen, 0, sampler.paths, count)
         copy(sampler.paths, states, count)
-        if row and fact(past, row - 1, IS_FILTERED):
+        if row == 0:
+            return
+        if past.is_filtered[row - 1]:
             _choose_slots(sampler, past, chunk, row)
         parents = parents_of(past, row)
-        for path in range(count if row else 0):  # particle n was born in slot n
+        for path in range(count):
             chosen[path] = parents[np.uint64(chosen[path])]
 
 
-class BackwardRun:
-    """Takes a finished filter's genealogy backward from these `last` particles."""
-
-    def __init__(
-        self, problem: Problem, series: Series, past: Genealogy, last: np.ndarray, filtered: ParticleRecord
-    ) -> None:
-        self.problem, self.past, self.filtered = problem, past, filtered
-        self.whole = series.chunk(0, len(series.t))
-        count, size, noises = len(last), problem.size, problem.noises
-        lanes, units, chosen = padded(count), block(noises, 1 + noises), np.zeros(padded(count), np.int64)
-        units[:, 1:][np.diag_indices(noises)], chosen[:count] = 1, last
+class BackwardSampling(BackwardPass):
+    def __init__(self, *filter_run: Any) -> None:
+        super().__init__(*filter_run)
+        size, noises, count = self.problem.size, self.problem.noises, self.count
+        units = block(noises, 1 + noises)
+        units[:, 1:][np.diag_indices(noises)] = 1
         self.sampler = Sampler(
-            count=count,
-            transition=problem.transition("exact", max(lanes, 1 + noises), 1),
-            normals=normals(key_for(problem.seed, "backward paths"), 2 * count),
-            law=path_law(count, size),
-            chosen=chosen,
+            transition=self.problem.transition("exact", max(padded(count), 1 + noises), 1),
+            normals=normals(key_for(self.problem.seed, "backward paths"), 2 * count),
+            law=self.law,
+            chosen=self.indices,
             shifts=np.zeros(2 * ROUNDS, np.int64),
-            shares=block(1, count),
             paths=block(size, count),
             units=units,
             no_noise=block(noises, count),
             responses=block(size, 1 + noises),
             factor=np.zeros((size, size)),
-            offers=block(size + 1, 2 * (lanes + LANES)),
-            thresholds=block(1, 2 * (lanes + LANES)),
+            offers=block(size + 1, 2 * (padded(count) + LANES)),
             own=block(size + 1, count),
+            slacks=block(1, 2 * (padded(count) + LANES)),
         )
 
-    def record(self, length: int) -> ParticleRecord:
-        return self.filtered
-
-    def advance(self, chunk: Chunk, record: ParticleRecord, offset: int) -> None:
-        """The driver's samples count from the end."""
-        _sample(self.sampler, self.past, self.whole, record, offset, offset + len(chunk.t))
-        raise_failure(self.problem)
+    def step_back(self, last: int, end: int) -> None:
+        _step_back(self.sampler, self.past, self.samples, self.filtered, last, end)

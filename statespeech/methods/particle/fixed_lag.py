@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import block
 from statespeech.methods.particle.genealogy import Genealogy, genealogy
-from statespeech.methods.particle.path_law import path_law, write_row
-from statespeech.methods.particle.run import ParticleRun, particle_record
+from statespeech.methods.particle.recording import particle_record
+from statespeech.methods.particle.run import ParticleRun
+from statespeech.methods.particle.smoother import marginal, record_marginal
 from statespeech.runtime.fixed_lag import FixedLag, Rows, part, revise
 
 
@@ -20,39 +20,39 @@ class ParticleLag(FixedLag):
     past: Rows = {}  # noqa: RUF012 (it is replaced, never changed)
 
     def start(self, problem: Problem) -> Any:
-        return ParticleRun(problem, self.keep, self.method.settings(problem)._replace(remembers=True))
+        return ParticleRun(problem, self.keep, self.method.settings(problem)._replace(keeps_genealogy=True))
 
     def prepare(self, run: Any, samples: int) -> None:
         if not self.past:
             past = genealogy(self.lag + 1, run.problem.size, 0, run.count)
             self.past = {name: getattr(past, name) for name in Genealogy._arrays}
-        for array in self.past.values() if samples > self.lag else ():
-            each = len(array) // (self.lag + 1)
-            array[:-each] = array[each:]
-        run.past, self.newest = Genealogy(**self.past), min(samples, self.lag)
+        if samples > self.lag:
+            for array in self.past.values():
+                each = len(array) // (self.lag + 1)
+                array[:-each] = array[each:]
+        run.past = Genealogy(**self.past)
+        self.newest = min(samples, self.lag)
 
     def _recall(self, run: Any, ages: range) -> Iterator[Rows]:
         """The law at each of these many samples ago, given all those since."""
-        count, size, states = run.count, run.problem.size, self.past["states"]
-        law, record = path_law(count, size), particle_record(run.problem, 1, self.keep, 0, False)
-        x, weights, ancestors = block(size, count), block(1, count), np.arange(count)
-        weights[0, :count] = self.past["weights"][self.newest, :count]
+        states = self.past["states"]
+        law = marginal(run.count, run.problem.size)
+        record = particle_record(run.problem, 1, self.keep, 0, False)
+        x, weights = law.x[:, : run.count], law.weights[0, : run.count]
+        weights[:] = self.past["weights"][self.newest, : run.count]
+        ancestors = np.arange(run.count)
         for age in range(ages.stop):
             if age in ages:
-                x[:, :count] = states[self.newest - age][:, ancestors]
-                write_row(law, x, weights, record, 0)
+                x[:] = states[self.newest - age][:, ancestors]
+                record_marginal(law, record, 0)
                 moments = {name: getattr(record.common, name)[0] for name in ("mean", "std", "cov")}
-                yield moments | {
-                    "mc_error": record.mc_error[0],
-                    "particles": x[:, :count].T,
-                    "weights": weights[0, :count],
-                }
+                yield moments | {"mc_error": record.mc_error[0], "particles": x.T, "weights": weights}
             if age < self.newest:
                 ancestors = self.past["parents"][(self.newest - age) * states.shape[2] + ancestors]
 
     def _smooth(self, run: Any, rows: Rows, finished: Rows) -> None:
-        for revised in self._recall(run, range(self.lag, self.lag + 1)) if len(finished["t"]) else ():
-            revise(finished, 0, revised)
+        if len(finished["t"]):
+            revise(finished, 0, next(self._recall(run, range(self.lag, self.lag + 1))))
 
     def pending(self, run: Any) -> Rows:
         rows = part(self.held, 0)

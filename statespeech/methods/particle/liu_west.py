@@ -7,18 +7,19 @@ import numpy as np
 
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError
+from statespeech.methods.particle.kushner_stratonovich import filter_chunk
 from statespeech.methods.particle.particle_filter import ParticleFilter
 from statespeech.methods.particle.run import Settings
 
 
 @dataclass(frozen=True)
 class LiuWest(ParticleFilter):
-    """A particle filter that blurs constants after each resampling, so that they cannot collapse.
+    """A particle filter that jitters constants after each resampling, so that they cannot collapse.
 
-    The blur changes the model, so neither the law nor the likelihood is exact for any number of particles.
+    The kernel jitter changes the model, so neither the law nor the likelihood is exact for any number of particles.
 
-    discount  Between 1/3 and 1. The nearer to one, the less blur.
-    states    The components to blur. By default, those that start uncertain and that no noise reaches.
+    discount  Between 1/3 and 1. The nearer to one, the less jitter.
+    states    The components to jitter. By default, those that start uncertain and that no noise reaches.
     """
 
     discount: float = 0.95
@@ -35,9 +36,8 @@ class LiuWest(ParticleFilter):
             raise ModelError("LiuWest finds no component that starts uncertain and gets no noise: name some in states=")
         if not np.isin(states, np.arange(problem.size)).all():
             raise ModelError(f"states must list components of the state, from 0 to {problem.size - 1}, not {states}")
-        return (
-            super().settings(problem)._replace(regularised=tuple(sorted(set(map(int, states)))), discount=self.discount)
-        )
+        jittered = tuple(sorted(set(map(int, states))))
+        return Settings(filter_chunk, self.particles, self.proposal, jittered=jittered, discount=self.discount)
 
-    def require_smoother(self) -> None:
+    def require_smoother(self, has_density: bool) -> None:
         raise ModelError("LiuWest cannot smooth, as its constants move: fit them as params first, or use UKF")

@@ -1,20 +1,27 @@
-"""What the particle methods share. By the Kallianpur–Striebel formula (Ramsay's eq. 15) they are one law."""
+"""What the particle methods share: their options, their results and their smoothers."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError
 from statespeech.kernels.random import generator_for
+from statespeech.kernels.resampling import systematic
+from statespeech.methods.particle.backward_sampling import BackwardSampling, has_transition_density
 from statespeech.methods.particle.fixed_lag import ParticleLag
+from statespeech.methods.particle.genealogy import genealogy
+from statespeech.methods.particle.plans import most_noises
 from statespeech.methods.particle.recording import ParticleRecord
+from statespeech.methods.particle.rejuvenation import Rejuvenation
 from statespeech.methods.particle.run import ParticleRun, Settings
-from statespeech.methods.particle.smoother import smooth, systematic
+from statespeech.methods.particle.smoother import BackwardPass
 from statespeech.methods.points import PointMethod
 from statespeech.model.series import Series
+from statespeech.protocols import Proposal
+from statespeech.runtime.driver import drive
 from statespeech.runtime.faults import require_count
 
 PROPOSALS = ("guided", "prior")
@@ -23,15 +30,15 @@ PROPOSALS = ("guided", "prior")
 @dataclass(frozen=True)
 class ParticleFilter(PointMethod):
     particles: int = 1000
-    proposal: str = "guided"
+    proposal: str | Proposal = "guided"
 
     def __post_init__(self) -> None:
         vars(self)["particles"] = require_count("particles", self.particles)
-        if self.proposal not in PROPOSALS:
-            raise ModelError(f"proposal must be one of {PROPOSALS}, not {self.proposal!r}")
+        if not isinstance(self.proposal, Proposal) and self.proposal not in PROPOSALS:
+            raise ModelError(f"proposal must be one of {PROPOSALS} or an instance of Proposal, not {self.proposal!r}")
 
     def settings(self, problem: Problem) -> Settings:
-        return Settings(self.particles, self.proposal == "guided")
+        raise NotImplementedError
 
     def start(self, problem: Problem, keep: Collection[str]) -> ParticleRun:
         return ParticleRun(problem, keep, self.settings(problem))
@@ -40,25 +47,42 @@ class ParticleFilter(PointMethod):
         own = {name: getattr(record, name) for name in ("ess", "mc_error", "log_likelihood_variances")}
         return super().results(problem, record) | own
 
-    def require_smoother(self) -> None:
-        """Refuse, if the particles' ancestry says nothing exact of the state's."""
+    def require_smoother(self, has_density: bool) -> None:
+        if isinstance(self.proposal, Proposal) and not has_density:
+            raise ModelError(
+                "with regimes, several sub-steps or singular noise, smoothing needs the noise behind each particle, "
+                'which a Proposal does not give: use proposal="guided", or Online with a lag'
+            )
 
     def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
+        """Forward filtering, backward sampling."""
+        has_density = has_transition_density(problem, series)
+        self.require_smoother(has_density)
+        settings = self.settings(problem)._replace(predicts=False, keeps_genealogy=True)
+        run = ParticleRun(problem, ("cov",) if "cov" in keep or not has_density else (), settings)
+        run.past = genealogy(len(series.t), problem.size, 0 if has_density else most_noises(problem), run.count)
+        record = drive(run, series)
+        backward = BackwardSampling if has_density else Rejuvenation
+        return self.smoothed(backward(problem, run.past, record, run.past.weights[-1], run.count), series, keep)
+
+    def smoothed(self, backward: BackwardPass, series: Series, keep: Collection[str]) -> dict[str, Any]:
         """Particle n at every time is one path. The terms of the filter's equations no longer apply."""
-        self.require_smoother()
-        record, fields = smooth(problem, series, keep, self.settings(problem))
-        return ParticleFilter.results(self, problem, record) | fields | ({} if "cov" in keep else {"cov": None})
+        paths = backward.sample_paths(series)
+        fields = ParticleFilter.results(self, backward.problem, backward.filtered) | paths
+        return fields if "cov" in keep else fields | {"cov": None}
 
     def fixed_lag(self, keep: Collection[str], lag: int) -> ParticleLag:
         return ParticleLag(self, keep, lag)
 
+    def with_at_least(self, count: int) -> Self:
+        return replace(self, particles=max(count, self.particles))
+
     def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
-        enough = replace(self, particles=max(count, self.particles))
-        return some_paths(enough.smooth(problem, series, ())["particles"], count, problem.seed)
+        return some_paths(self.with_at_least(count).smooth(problem, series, ())["particles"], count, problem.seed)
 
 
 def some_paths(paths: np.ndarray, count: int, seed: int) -> np.ndarray:
     """Some of the paths (T, all, d), as (count, T, d): a systematic sample at the first time, where most agree."""
-    rng, order = generator_for(seed, "posterior paths"), np.lexsort(paths[0].T)
-    chosen = order[systematic(np.ones(len(order)), count, rng)]
+    rng = generator_for(seed, "posterior paths")
+    chosen = np.lexsort(paths[0].T)[systematic(np.ones(paths.shape[1]), count, rng)]
     return paths.transpose(1, 0, 2)[rng.permutation(chosen)]

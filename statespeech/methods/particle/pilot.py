@@ -1,4 +1,4 @@
-"""A few particles that try a step before the others take it, and are always thrown away."""
+"""A pilot run: a few particles that try a step before the others take it, and are always thrown away."""
 
 import math
 
@@ -9,56 +9,65 @@ from statespeech.discretisation.transition import plan
 from statespeech.kernels import inline, inner, page, rows_of
 from statespeech.kernels.blocks import fill
 from statespeech.kernels.random import seek
+from statespeech.kernels.team import barrier
 from statespeech.kernels.weighted import reweight
-from statespeech.methods.particle.engine import Engine, has_spare_start, mutate
+from statespeech.methods.particle.worker import Worker, has_spare_start, log_likelihood, sample_transition
 
-MOST_LANES = 32
+MOST_PILOTS = 32
 PILOT_STREAM = 2**32 - 2
 
 
 @inline
-def pilot_lanes(engine: Engine) -> int:
-    return MOST_LANES if engine.particles.count > 16 * MOST_LANES else MOST_LANES // 2
+def pilot_count(worker: Worker) -> int:
+    return MOST_PILOTS if worker.particles.count > 16 * MOST_PILOTS else MOST_PILOTS // 2
 
 
 @inner
-def draw_pilot(engine: Engine, is_anchored: bool) -> None:
-    """Copy evenly spaced parents from the last step's particles, or from the anchor. Their weights are left out."""
-    particles, pilot, lanes = engine.particles, engine.pilot, pilot_lanes(engine)
-    size, spacing, index = particles.x.shape[1], particles.count / lanes, 0
-    is_anchored |= has_spare_start(engine)
-    blocks = page(engine.window.x, 0) if is_anchored else page(particles.x, particles.old)
-    for lane in range(lanes):
-        slot = int((lane + 0.5) * spacing)
+def load_pilot(worker: Worker, is_from_window: bool) -> None:
+    """Copy evenly spaced parents, from the last step or from before the window. Their weights are left out."""
+    particles = worker.particles
+    is_from_window |= has_spare_start(worker)
+    blocks = page(worker.window.x, 0) if is_from_window else page(particles.x, particles.old)
+    spacing = particles.count / pilot_count(worker)
+    index = 0
+    for n in range(pilot_count(worker)):
+        slot = int((n + 0.5) * spacing)
         while slot >= (index + 1) * particles.lanes:
             index += 1
-        place = slot + index * (size * blocks.shape[1] - particles.lanes)
-        if particles.is_resampled and not is_anchored:
+        place = slot + index * (blocks.size - particles.lanes)
+        if particles.is_resampled and not is_from_window:
             place = particles.ancestors[np.uint64(slot)]
-        for i in range(size):
-            pilot[i, lane] = blocks[i, np.uint64(place)]
-    seek(engine.normals, engine.step, PILOT_STREAM, engine.normals.position)
+        for i in range(len(blocks)):
+            worker.pilot[i, n] = blocks[i, np.uint64(place)]
+    seek(worker.normals, worker.step, PILOT_STREAM, worker.normals.position)
 
 
 @inner
-def move_pilot(engine: Engine) -> bool:
-    """Move it by the model, which also settles the sub-steps. Returns False if none are fine enough."""
-    transition, size, lanes = engine.transition, engine.particles.x.shape[1], pilot_lanes(engine)
-    x = rows_of(engine.pilot, 0, size)
-    if not (engine.step and transition.adaptive):
-        mutate(engine, x, rows_of(x, 0, 0), lanes)
-        return True
-    transition.bridge.first_label = 2 * engine.particles.count
-    has_moved = sample(transition, x, engine.normals, lanes, rows_of(engine.pilot, size, size))
-    if transition.splits > 1:
-        plan(transition, transition.base * transition.splits, 1)
-    return has_moved
+def run_bootstrap_pilot(worker: Worker, is_weighted: bool) -> bool:
+    """This also settles the sub-steps. Returns False if none are fine enough."""
+    transition = worker.transition
+    x = rows_of(worker.pilot, 0, worker.particles.x.shape[1])
+    barrier(worker.member)  # the pilot reads everyone's particles
+    seek(worker.normals, worker.step, 0, 0)
+    load_pilot(worker, False)
+    if worker.step and transition.adaptive:
+        transition.bridge.first_label = 2 * worker.particles.count
+        if not sample(transition, x, worker.normals, pilot_count(worker), rows_of(worker.pilot, len(x), len(x))):
+            return False
+        if transition.splits > 1:
+            plan(transition, transition.base * transition.splits, 1)
+    else:
+        sample_transition(worker, x, rows_of(x, 0, 0), pilot_count(worker))
+    if is_weighted:
+        log_likelihood(worker, x, pilot_count(worker))
+    return True
 
 
 @inner
-def pilot_outcome(engine: Engine) -> tuple[float, float]:
-    """From its increments: the sample's log-likelihood, and the share of the particles that stay effective."""
-    lanes, weights = pilot_lanes(engine), rows_of(engine.pilot, len(engine.pilot) - 1, 1)
-    fill(weights, 1.0, lanes)
-    peak, mass, squares = reweight(weights, 1 / lanes, engine.increments, weights, lanes)
-    return (peak + math.log(mass), mass**2 / squares / lanes) if mass > 0 else (-math.inf, 0.0)
+def pilot_outcome(worker: Worker) -> tuple[float, float]:
+    """From its log-weight increments: the sample's log-likelihood, and the relative effective sample size."""
+    count = pilot_count(worker)
+    weights = rows_of(worker.pilot, len(worker.pilot) - 1, 1)
+    fill(weights, 1.0, count)
+    log_unit, mass, squares = reweight(weights, 1 / count, worker.increments, weights, count)
+    return (log_unit + math.log(mass), mass**2 / squares / count) if mass > 0 else (-math.inf, 0.0)

@@ -1,108 +1,60 @@
 """Backward sampling for any model: ancestor sampling with rejuvenation (Lindsten, Bunch, Singh and Schön 2015).
 
 With singular noise or several sub-steps there is no transition density, and no other parent can lead to a path's next
-state. So a path that is offered another parent changes its next few states too, until it rejoins itself; see
+state. So a path that is offered another parent changes its next few states too, until it meets its old self; see
 `coupling`. Each such Metropolis step keeps the smoothing law, and each path is one that the model can make.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Integers, Matrix, Vector, block, inline, inner, kernel, page
+from statespeech.kernels import Integers, Matrix, inline, kernel, page
 from statespeech.kernels.random import generator_for
 from statespeech.methods.particle.coupling import (
     Coupling,
-    controls_used,
     coupling,
     find_gains,
     keep_trial,
     linearise,
-    place_of,
-    rejoin,
+    locate,
+    meet,
+    noises_used,
 )
-from statespeech.methods.particle.genealogy import FACTS, IS_FILTERED, IS_RESAMPLED, Genealogy, fact, parents_of
-from statespeech.methods.particle.path_law import PathLaw, path_law, write_law
-from statespeech.methods.particle.recording import ParticleRecord
-from statespeech.model.series import Chunk, Series
-from statespeech.runtime.faults import raise_failure
+from statespeech.methods.particle.genealogy import parents_of
+from statespeech.methods.particle.smoother import BackwardPass, record_marginal
+from statespeech.model.series import Chunk
 
 MOST_ROUNDS, ENOUGH_MOVES = 8, 0.6  # of Metropolis steps at a sample, and the share of the paths that they should move
-MOST_GENTLE, CLOSING = 64, 8  # steps: to bend a path gently, and then to close the gap
-WORTH_WAITING = 1.0  # a fall in the mean cost of rejoining that repays twice as many steps
+LONGEST_HORIZON, CLOSING = 64, 8  # steps: to bring two paths together gently, and then to close the gap
+WORTH_WAITING = 1.0  # a fall in the mean cost of meeting that repays twice the horizon
 COALESCENCE = 2.0  # how many more paths each must have come to share its particle with, for another try
 
 
-@inner
-def _sharing(tools: Coupling, indices: np.ndarray, tallies: np.ndarray) -> float:
-    """How many paths have the same particle as a given one, on average."""
-    shared = 0
-    for path in range(tools.count):
-        shared += 2 * tallies[np.uint64(indices[path])] + 1
-        tallies[np.uint64(indices[path])] += 1
-    for path in range(tools.count):
-        tallies[np.uint64(indices[path])] = 0
-    return shared / tools.count
-
-
 @kernel
-def _step_back(tools: Coupling, chunk: Chunk, row: int, indices: Integers, tallies: Integers) -> float:
+def _trace_ancestors(coupling: Coupling, chunk: Chunk, row: int, indices: Integers) -> None:
     """Put the paths in place of this sample's particles, and replace their `indices` by their parents'."""
-    past, count, size, gathered = tools.past, tools.count, len(tools.x), page(tools.trials, 0)
-    labels, most = tools.labels[row * count :], 0
+    past, count = coupling.past, coupling.count
+    size = len(coupling.x)
+    gathered = page(coupling.trials, 0)
+    most = 0
     for path in range(count):
-        regime, particle = place_of(tools, indices[path])
-        at, used = regime * len(chunk.t) + row, controls_used(tools, regime, row)
+        at, particle = locate(coupling, indices[path], row)
+        used = noises_used(coupling, indices[path], row)
+        most = max(most, used)
         for i in range(size):
             gathered[i, path] = past.states[at, i, np.uint64(particle)]
         for j in range(used):
-            gathered[size + j, path] = past.controls[at, j, np.uint64(particle)]
-        labels[path], most = indices[path], max(most, used)
+            gathered[size + j, path] = past.noise[at, j, np.uint64(particle)]
+        coupling.labels[row * count + path] = indices[path]
         indices[path] = parents_of(past, at)[np.uint64(particle)] if row else 0
     for i in range(size + most):
-        target = page(past.states, row)[i] if i < size else page(past.controls, row)[i - size]
+        target = page(past.states, row)[i] if i < size else page(past.noise, row)[i - size]
         for path in range(count):
             target[path] = gathered[i, path]
     if row:
-        linearise(tools, chunk, row, indices)
-    return _sharing(tools, indices, tallies)
-
-
-@kernel
-def _metropolis(
-    tools: Coupling,
-    chunk: Chunk,
-    row: int,
-    steps: int,
-    parents: Integers,
-    slots: Integers,
-    shifts: Vector,
-    logs: Vector,
-) -> int:
-    """Offer each path the slot that is so many along from its own. `logs` are of uniforms. Returns how many move."""
-    past, count, length, moved = tools.past, tools.count, len(chunk.t), 0
-    for path in range(count):
-        at = place_of(tools, tools.labels[row * count + path])[0] * length + row
-        offered = _shifted(slots[path], shifts[path], count)
-        (own_regime, own), (regime, other) = (
-            place_of(tools, parents[path]),
-            place_of(tools, parents_of(past, at)[offered]),
-        )
-        for i in range(len(tools.x)):
-            tools.parents[i, path] = past.states[own_regime * length + row - 1, i, own]
-            tools.trials[0, i, path] = past.states[regime * length + row - 1, i, other]
-        tools.log_ratios[path], tools.lengths[path] = -logs[path], -1
-        if not fact(past, at, IS_RESAMPLED):
-            tools.log_ratios[path] += math.log(past.weights[row - 1, offered] / past.weights[row - 1, slots[path]])
-    rejoin(tools, chunk, row, steps)
-    for path in range(count):
-        if tools.lengths[path] >= 0 and tools.log_ratios[path] > 0:
-            keep_trial(tools, row, path)
-            at = place_of(tools, tools.labels[row * count + path])[0] * length + row
-            slots[path] = _shifted(slots[path], shifts[path], count)
-            parents[path], moved = parents_of(past, at)[slots[path]], moved + 1
-    return moved
+        linearise(coupling, chunk, row, indices)
 
 
 @inline
@@ -112,86 +64,94 @@ def _shifted(slot: int, shift: float, count: int) -> int:
 
 
 @kernel
-def _write_laws(
-    tools: Coupling, law: PathLaw, record: ParticleRecord, x: Matrix, weights: Matrix, ends: Integers
-) -> None:
-    """The paths are put in the order of their particles, so that relatives lie side by side."""
-    count = tools.count
-    for row in range(len(record.ess)):
-        labels = tools.labels[row * count :]
-        for particle in range(count + 1):
-            ends[particle] = 0
-        for path in range(count):
-            ends[place_of(tools, labels[path])[1] + 1] += 1
-        for particle in range(count):
-            ends[particle + 1] += ends[particle]
-        for path in range(count):
-            particle = place_of(tools, labels[path])[1]
-            for i in range(len(x)):
-                x[i, ends[particle]] = tools.past.states[row, i, path]
-            ends[particle] += 1
-        write_law(law, x, weights, record, row)
+def _metropolis(
+    coupling: Coupling, chunk: Chunk, row: int, steps: int, parents: Integers, slots: Integers, draws: Matrix
+) -> int:
+    """Offer each path another slot. `draws` has how far along, and the log of a uniform. Returns how many move."""
+    past, count = coupling.past, coupling.count
+    for path in range(count):
+        at = locate(coupling, coupling.labels[row * count + path], row)[0]
+        offered = _shifted(slots[path], draws[0, path], count)
+        old_at, old = locate(coupling, parents[path], row - 1)
+        new_at, new = locate(coupling, parents_of(past, at)[offered], row - 1)
+        for i in range(len(coupling.x)):
+            coupling.parents[i, path] = past.states[old_at, i, old]
+            coupling.trials[0, i, path] = past.states[new_at, i, new]
+        coupling.lengths[path] = -1
+        coupling.log_ratios[path] = -draws[1, path]
+        if not past.is_resampled[at]:
+            coupling.log_ratios[path] += math.log(past.weights[row - 1, offered] / past.weights[row - 1, slots[path]])
+    meet(coupling, chunk, row, steps)
+    moved = 0
+    for path in range(count):
+        if coupling.lengths[path] >= 0 and coupling.log_ratios[path] > 0:
+            keep_trial(coupling, row, path)
+            at = locate(coupling, coupling.labels[row * count + path], row)[0]
+            slots[path] = _shifted(slots[path], draws[0, path], count)
+            parents[path] = parents_of(past, at)[slots[path]]
+            moved += 1
+    return moved
 
 
-class Rejuvenation:
-    """Takes a finished filter's genealogy backward from these `last` particles. With regimes, each has a problem."""
-
-    def __init__(
-        self, problems: list[Problem], series: Series, past: Genealogy, last: np.ndarray, filtered: ParticleRecord
-    ) -> None:
-        self.problem, self.past, self.length = problems[0], past, len(series.t)
-        self.whole = series.chunk(0, self.length)
-        self.count, self.most_steps = len(last), min(MOST_GENTLE + CLOSING, self.length)
-        self.tools = coupling(problems, past, self.count, self.most_steps, filtered.common.std, filtered.common.cov)
-        self.filtered, self.indices = filtered, last.astype(np.int64)
-        self.tallies = np.zeros(len(problems) * self.count, np.int64)
-        self.rng = generator_for(self.problem.seed, "backward paths")
-        self.has_families = len(self.problem.equations.noise_structure.frozen) > 0
+class Rejuvenation(BackwardPass):
+    def __init__(self, *filter_run: Any) -> None:
+        super().__init__(*filter_run)
+        problems = self.problem.variants if self.problem.model.regimes else [self.problem]
+        most_steps = min(LONGEST_HORIZON + CLOSING, self.length)
+        law = self.filtered.common
+        self.coupling = coupling(problems, self.past, self.count, most_steps, law.std, law.cov)
+        self.rng = generator_for(problems[0].seed, "backward paths")
+        self.has_constants = len(problems[0].equations.noise_structure.frozen) > 0
         self.patience = COALESCENCE if len(problems) == 1 else 0.0  # a regime's probability is a count of paths
-        self.tried, self.gentle, self.sharing = self.length, 1, 1.0  # at the last sample that offered parents
+        self.tried = self.length  # the last sample that offered parents; the next two are as they were there
+        self.horizon = 1
+        self.sharing = 1.0
 
-    def record(self, length: int) -> ParticleRecord:
-        return self.filtered
+    def _sharing(self) -> float:
+        """How many paths have the same particle as a given one, on average."""
+        tallies = np.bincount(self.indices)
+        return float(tallies @ tallies) / self.count
 
-    def advance(self, chunk: Chunk, record: ParticleRecord, offset: int) -> None:
-        """The driver's samples count from the end."""
-        for row in range(self.length - 1 - offset, self.length - 1 - offset - len(chunk.t), -1):
-            sharing = _step_back(self.tools, self.whole, row, self.indices, self.tallies)
-            is_due = sharing > self.sharing + self.patience and 2 * (self.tried - row) >= self.gentle
-            if is_due and row and self.past.facts[(row - 1) * FACTS + IS_FILTERED]:
+    def step_back(self, last: int, end: int) -> None:
+        for row in range(last, end, -1):
+            _trace_ancestors(self.coupling, self.samples, row, self.indices)
+            may_try = row and self.past.is_filtered[row - 1] and 2 * (self.tried - row) >= self.horizon
+            if may_try and self._sharing() > self.sharing + self.patience and not self.problem.failures:
                 self._offer_parents(row)
-            raise_failure(self.problem)
 
-    def _plan(self, row: int, gentle: int) -> float:
-        """Find the gains for so many gentle steps, and return the mean cost of rejoining from another parent."""
-        find_gains(self.tools, row, min(gentle + CLOSING, self.length - row), gentle)
-        root = self.tools.price[:, 1 : 1 + len(self.tools.x)]
+    def _plan(self, row: int, horizon: int) -> float:
+        """Find the gains for this horizon, and return the mean cost of meeting from another parent."""
+        find_gains(self.coupling, row, min(horizon + CLOSING, self.length - row), horizon)
+        root = self.coupling.cost_to_go[:, 1 : 1 + self.problem.size]
         return float(np.vdot(root, self.filtered.common.cov[row - 1] @ root))
 
     def _offer_parents(self, row: int) -> None:
-        count, gentle = self.count, max(self.gentle // 2, 1)
-        cost = self._plan(row, gentle)
-        while gentle < MOST_GENTLE and (lower := self._plan(row, 2 * gentle)) < 0.8 * cost - WORTH_WAITING:
-            gentle, cost = 2 * gentle, lower
-        self._plan(row, gentle)
-        steps, slots = min(gentle + CLOSING, self.length - row), self.tools.labels[row * count :][:count] % count
+        count = self.count
+        self.horizon = max(self.horizon // 2, 1)
+        cost = self._plan(row, self.horizon)
+        while self.horizon < LONGEST_HORIZON:
+            lower = self._plan(row, 2 * self.horizon)
+            if not lower < 0.8 * cost - WORTH_WAITING:
+                break
+            self.horizon *= 2
+            cost = lower
+        self._plan(row, self.horizon)
+        steps = min(self.horizon + CLOSING, self.length - row)
+        slots = self.coupling.labels[row * count :][:count] % count
         moved = 0
         for _ in range(MOST_ROUNDS):
             # Only relatives share a constant, and those lie near each other.
-            reach = count ** self.rng.random(count) if self.has_families else count
-            shifts, logs = reach * (self.rng.random(count) - 0.5), -self.rng.standard_exponential(count)
-            moved += _metropolis(self.tools, self.whole, row, steps, self.indices, slots, shifts, logs)
+            reach = count ** self.rng.random(count) if self.has_constants else count
+            draws = np.array([reach * (self.rng.random(count) - 0.5), -self.rng.standard_exponential(count)])
+            moved += _metropolis(self.coupling, self.samples, row, steps, self.indices, slots, draws)
             if moved > ENOUGH_MOVES * count:
                 break
-        self.tried, self.gentle = row, gentle
-        self.sharing = float(np.square(np.bincount(self.indices)).sum() / count)
+        self.tried = row
+        self.sharing = self._sharing()
 
-    def finish(self, record: ParticleRecord) -> np.ndarray:
-        """Write the paths' moments in place of the filter's, and return the paths (T, count, d)."""
-        count, size = self.count, self.problem.size
-        weights = block(1, count)
-        weights[0, :count] = 1 / count
-        _write_laws(
-            self.tools, path_law(count, size), record, block(size, count), weights, np.empty(count + 1, np.int64)
-        )
-        return self.past.states[: self.length, :, :count].transpose(0, 2, 1)
+    def finish(self) -> None:
+        self.law.weights[0, : self.count] = 1 / self.count
+        for row, labels in enumerate(self.coupling.labels.reshape(self.length, self.count)):
+            order = np.argsort(labels % self.count, kind="stable")  # which puts relatives side by side
+            self.law.x[:, : self.count] = self.past.states[row].take(order, axis=1)
+            record_marginal(self.law, self.filtered, row)

@@ -1,65 +1,103 @@
-"""Whole paths given all the samples: a filter that keeps its genealogy, and then a pass backward through that."""
+"""What the smoothers share: a pass backward through a filter's genealogy, and the moments of its paths."""
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from statespeech.codegen.graph import Reads, reads_of
 from statespeech.discretisation.problem import Problem
+from statespeech.kernels import Matrix, Struct, Vector, block, kernel, padded, struct
+from statespeech.kernels.blocks import dot
 from statespeech.kernels.random import generator_for
-from statespeech.methods.particle.backward_sampling import BackwardRun
-from statespeech.methods.particle.genealogy import genealogy
-from statespeech.methods.particle.recording import ParticleRecord
-from statespeech.methods.particle.rejuvenation import Rejuvenation
-from statespeech.methods.particle.run import ParticleRun, Settings
-from statespeech.methods.particle.window import most_pieces
-from statespeech.model.series import Series
+from statespeech.kernels.resampling import systematic
+from statespeech.kernels.weighted import COVARIANCES, Moments, blank_parts, moments, pool, summarise
+from statespeech.methods.particle.errors import (
+    Batches,
+    add_block,
+    batch_sums,
+    batches,
+    centre,
+    sum_block,
+    write_mean_errors,
+)
+from statespeech.methods.particle.genealogy import Genealogy
+from statespeech.methods.particle.recording import ParticleRecord, record_moments
+from statespeech.model.series import Chunk, Series
 from statespeech.posterior.diagnostics import error_shares
 from statespeech.runtime.driver import drive
+from statespeech.runtime.faults import raise_failure
 
 
-def _has_density(problem: Problem, series: Series) -> bool:
-    """Whether each interval is one Gaussian step with a covariance that is regular and the same for all states."""
-    equations = problem.equations
-    is_one_step = problem.steps_per_call(2**30) == 1 or (
-        problem.step and np.diff(series.t).max(initial=0) < 1.001 * problem.step
+@struct
+class Marginal(Struct):
+    """The law of the paths at one sample."""
+
+    x: Matrix  # with relatives side by side
+    weights: Matrix
+    moments: Moments
+    batches: Batches
+    whole: Vector  # the one block's share of the weight
+
+
+def marginal(count: int, size: int) -> Marginal:
+    return Marginal(
+        x=block(size, count),
+        weights=block(1, count),
+        moments=moments(COVARIANCES, blank_parts(1, size), block(size + 1, count)),
+        batches=batches(count, size, padded(count), batch_sums(count, size, padded(count))),
+        whole=np.ones(1),
     )
-    if not (is_one_step and problem.is_affine_in_noise) or reads_of(equations.v.flat) & Reads.STATE:
-        return False
-    return not equations.noise_structure.is_singular
 
 
-def systematic(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    totals = np.cumsum(weights)
-    return np.searchsorted(totals, (rng.random() + np.arange(count)) * (totals[-1] / count * (1 - 1e-15)), "right")
+@kernel
+def record_marginal(law: Marginal, record: ParticleRecord, row: int) -> None:
+    lanes = law.weights.shape[1]
+    summarise(law.moments, 0, law.x, law.weights, 1.0, lanes)
+    pool(law.moments, law.whole)
+    record_moments(law.moments, record.common, row)
+    sum_block(law.batches, 0, law.x, law.weights, lanes)
+    add_block(law.batches, 0, lanes, 1.0)
+    centre(law.batches, law.moments.mean)
+    std = record.common.std[row]
+    write_mean_errors(law.batches, std, std, 1 / dot(law.weights, 0, law.weights, 0, lanes), record.mc_error[row])
 
 
-def filter_doubts(record: ParticleRecord) -> dict[str, Any]:
-    """What the result keeps of the filter's errors, before the backward pass writes over them."""
-    return {"filter_error_shares": error_shares(record.mc_error, record.common.mean, record.common.std)}
+class BackwardPass:
+    """Replaces a genealogy's particles by `count` whole paths, and the `filtered` moments by theirs."""
 
+    def __init__(
+        self, problem: Problem, past: Genealogy, filtered: ParticleRecord, last_weights: np.ndarray, count: int
+    ) -> None:
+        self.problem, self.past, self.filtered, self.count = problem, past, filtered, count
+        self.length = len(filtered.ess)
+        self.law = marginal(count, problem.size)
+        self.indices = np.zeros(padded(count), np.int64)[:count]  # each path's particle, with spare lanes behind
+        self.indices[:] = systematic(last_weights, count, generator_for(problem.seed, "last particles"))
 
-def equal_paths(paths: np.ndarray) -> dict[str, Any]:
-    """The fields of a result whose law is these paths (T, count, d)."""
-    return {"particles": paths, "weights": np.broadcast_to(1 / paths.shape[1], paths.shape[:2])}
+    def step_back(self, last: int, end: int) -> None:
+        """Take the paths through the samples from `last` down to, but not including, `end`."""
+        raise NotImplementedError
 
+    def finish(self) -> None:
+        """Record the moments, if `step_back` has not."""
 
-def smooth(
-    problem: Problem, series: Series, keep: Collection[str], settings: Settings
-) -> tuple[ParticleRecord, dict[str, Any]]:
-    """The filter's record with the paths' moments in it, and the result's other fields."""
-    count, has_density = settings.particles, _has_density(problem, series)
-    run = ParticleRun(
-        problem, ("cov",) if "cov" in keep or not has_density else (), settings._replace(predicts=False, remembers=True)
-    )
-    controls = 0 if has_density else most_pieces(problem) * problem.noises
-    past = run.past = genealogy(len(series.t), problem.size, controls, count)
-    record = drive(run, series)
-    doubts = filter_doubts(record)
-    last = systematic(past.weights[-1, :count], count, generator_for(problem.seed, "last particles"))
-    if has_density:
-        drive(BackwardRun(problem, series, past, last, record), series)
-        return record, doubts | equal_paths(past.states[:, :, :count].transpose(0, 2, 1))
-    backward = Rejuvenation([problem], series, past, last, record)
-    return record, doubts | equal_paths(backward.finish(drive(backward, series)))
+    def record(self, length: int) -> ParticleRecord:
+        return self.filtered
+
+    def advance(self, chunk: Chunk, record: ParticleRecord, offset: int) -> None:
+        """The driver's samples count from the end."""
+        last = self.length - 1 - offset
+        self.step_back(last, last - len(chunk.t))
+        raise_failure(self.problem)
+
+    def sample_paths(self, series: Series) -> dict[str, Any]:
+        """The fields of a result that the record does not hold."""
+        shares = error_shares(self.filtered.mc_error, self.filtered.common.mean, self.filtered.common.std)
+        self.samples = series.chunk(0, self.length)
+        drive(self, series)
+        self.finish()
+        paths = self.past.states[: self.length, :, : self.count].transpose(0, 2, 1)
+        return {
+            "particles": paths if len(self.past.states) == self.length else paths.copy(),  # freeing the other regimes'
+            "weights": np.broadcast_to(1 / self.count, paths.shape[:2]),
+            "filter_error_shares": shares,
+        }

@@ -1,22 +1,46 @@
-"""The Zakai filter, Ramsay's eq. 17, for the unnormalised law π̄ of the state:
+"""The Zakai filter, for the unnormalised law π̄ of the state. Ramsay's eqs. 17, 18 and 15 are
 
-    dπ̄(φ) = π̄(L φ) dt + π̄(φ hᵀ) (w wᵀ)⁻¹ dY.
+    dπ̄(φ) = π̄(L φ) dt + π̄(h φ) dY,    π(φ) = π̄(φ) / π̄(1).
 
-It is linear in π̄, and π(φ) = π̄(φ) / π̄(1). So it has the particles of `kushner_stratonovich`, and their total mass.
+They assume w = I; otherwise (w wᵀ)⁻¹ stands before dY. Particles solve them as π̄(φ) = Σ W̄ⁿ φ(xⁿ), where each sample
+multiplies W̄ⁿ by its likelihood ratio against pure noise,
+
+    Λ(x) = p(y | x) / p(y | h = 0) = exp(h(x)ᵀ ΔY - ½ |h(x)|² Δt).
+
+Such weights would soon overflow, so they are held as W̄ⁿ = π̄(1) Wⁿ. By eq. 15 the Wⁿ are the normalised weights of
+`kushner_stratonovich.filter_step`, and only the total mass π̄(1) is left to follow.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from statespeech.discretisation.problem import Problem
+from statespeech.methods.particle.kushner_stratonovich import filter_chunk
 from statespeech.methods.particle.particle_filter import ParticleFilter
 from statespeech.methods.particle.recording import ParticleRecord
-from statespeech.methods.points import log_mass
+from statespeech.methods.particle.run import Settings
+
+
+def log_mass(problem: Problem, record: Any) -> dict[str, Any]:
+    """log π̄(1), if the noise is Gaussian. It starts at zero, and each sample multiplies π̄(1) by
+
+    Σ Wⁿ Λ(xⁿ) = p(y | earlier samples) / p(y | h = 0).
+    """
+    if problem.equations.has_density or problem.equations.dof < math.inf:
+        return {}
+    log_ratios = record.common.log_likelihoods - record.noise_log_likelihoods
+    return {"log_mass": np.cumsum(log_ratios)}
 
 
 @dataclass(frozen=True)
 class Zakai(ParticleFilter):
     """The unnormalised law π̄. For Gaussian noise it adds `log_mass`, log π̄(1). See `KushnerStratonovich`."""
+
+    def settings(self, problem: Problem) -> Settings:
+        return Settings(filter_chunk, self.particles, self.proposal)
 
     def results(self, problem: Problem, record: ParticleRecord) -> dict[str, Any]:
         return super().results(problem, record) | log_mass(problem, record)

@@ -1,39 +1,31 @@
-"""The particle filters for a model with regimes: one cloud for each regime (Blom and Bloem 2007).
+"""The particle filters for a model with regimes: a set of particles for each regime (Blom and Bloem 2007).
 
-Before each sample, a regime draws its parents from all the clouds, by their chance of switching to it. It then takes
-an ordinary step, guided if need be. The regimes' probabilities are summed, not sampled, so a rare one never dies out.
+Before each sample, a regime draws its parents from all the sets, by their chance of switching to it. It then takes an
+ordinary step. The regimes' probabilities are summed, not sampled, so a rare one never dies out.
 """
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Integers, Matrix, Vector, kernel, page, rows_of
+from statespeech.kernels import Integers, Matrix, Vector, kernel, page, rows_of, view
 from statespeech.kernels.blocks import add_scaled, fill
-from statespeech.kernels.random import generator_for, uniform
+from statespeech.kernels.random import uniform
+from statespeech.kernels.resampling import assign_offspring
 from statespeech.kernels.weighted import pool, summarise
-from statespeech.methods.particle.engine import Engine
-from statespeech.methods.particle.errors import (
-    Batches,
-    add_sample,
-    added_variance,
-    batches,
-    even_out,
-    write_mean_errors,
-)
-from statespeech.methods.particle.genealogy import FACTS, IS_FILTERED, IS_RESAMPLED, Genealogy, genealogy, rows_from
+from statespeech.methods.particle.errors import Batches, added_variance, batches, equalise_shares, write_mean_errors
+from statespeech.methods.particle.genealogy import genealogy, split_genealogy
 from statespeech.methods.particle.particle_filter import ParticleFilter, some_paths
-from statespeech.methods.particle.particles import lanes_in, resample
-from statespeech.methods.particle.recording import ParticleRecord
+from statespeech.methods.particle.particles import equalise_weights, lanes_in, old_weights
+from statespeech.methods.particle.plans import most_noises
+from statespeech.methods.particle.recording import ParticleRecord, particle_record
 from statespeech.methods.particle.rejuvenation import Rejuvenation
-from statespeech.methods.particle.run import ParticleRun, particle_record, require_diversity
-from statespeech.methods.particle.smoother import equal_paths, filter_doubts, systematic
-from statespeech.methods.particle.step import RESAMPLING_STREAM
-from statespeech.methods.particle.window import most_pieces
+from statespeech.methods.particle.run import ParticleRun, require_diversity
+from statespeech.methods.particle.worker import RESAMPLING_STREAM, Worker
 from statespeech.methods.switching.moment_matching import (
     Hypotheses,
     SwitchingRecord,
@@ -55,162 +47,156 @@ def _choose_parents(
 ) -> None:
     """Each regime's log probability before the sample, and its parents among all particles, drawn systematically.
 
-    They are taken a batch at a time from each cloud in turn, so that relatives stay at like places in all clouds.
+    They are taken a batch at a time from each regime in turn, so that relatives stay at like places in all regimes.
     """
-    count, shares = weights.shape[1], held.priors
+    count = weights.shape[1]
+    shares = held.priors
     for regime in range(len(logs)):
         for source in range(len(logs)):
             shares[source] = held.logs[source] + math.log(transition[source, regime])
         logs[regime] = normalise(shares, shares)
-        position, slot = -uniform(key, step, RESAMPLING_STREAM, 1 + regime), 0
+        start = -uniform(key, step, RESAMPLING_STREAM, 1 + regime)
         for first in range(0, count, batch):
             for source in range(len(logs)):
-                for particle in range(first, min(first + batch, count) if shares[source] > 1e-12 else first):
-                    position += shares[source] * count * weights[source, particle]
-                    while slot < position and slot < count:
-                        parents[regime, slot], slot = source * count + particle, slot + 1
-        for unfilled in range(max(slot, 1), count):  # by rounding
-            parents[regime, unfilled] = parents[regime, unfilled - 1]
+                if shares[source] > 1e-12:
+                    place = source * count + first
+                    own = view(weights, place, 1, min(batch, count - first))
+                    end = start
+                    for n in range(own.shape[1]):
+                        end += shares[source] * count * own[0, n]
+                    assign_offspring(own, place, shares[source] * count, start, end, parents[regime])
+                    start = end
 
 
 @kernel
-def _inherit(engine: Engine, points: Matrix, parents: Integers) -> None:
+def _inherit(worker: Worker, points: Matrix, parents: Integers) -> None:
     """Make these particles the last step's, freshly resampled. The first thread's call must come first."""
-    particles, blocks = engine.particles, len(engine.particles.sums) if engine.member.rank == 0 else 0
-    if not particles.is_resampled:
-        resample(particles, 0, blocks, 0.5)  # for its equal weights
-    resample(particles, 0, blocks, 0.5)  # which now makes each particle its own ancestor
-    for index in range(blocks):
-        x, count = page(particles.x, particles.old + index), lanes_in(particles, index)
-        for lane in range(count):
-            parent = parents[min(index * particles.lanes + lane, particles.count - 1)]
+    particles = worker.particles
+    own = range(particles.blocks if worker.member.rank == 0 else 0)
+    equalise_weights(particles, own)
+    for index in own:
+        x = page(particles.x, particles.old + index)
+        count = lanes_in(particles, index)
+        for n in range(count):
+            slot = min(index * particles.lanes + n, particles.count - 1)
+            particles.ancestors[slot] = slot + index * (x.size - particles.lanes)
             for i in range(len(x)):
-                x[i, lane] = points[parent, i]
-        weights = rows_of(particles.weights, particles.old + index, 1)
-        summarise(engine.posterior, index, x, weights, particles.masses[index], count)
-    pool(engine.posterior, particles.shares)
+                x[i, n] = points[parents[slot], i]
+        summarise(worker.posterior, index, x, old_weights(particles, index), particles.masses[index], count)
+    pool(worker.posterior, particles.shares)
 
 
 @kernel
-def _blend(held: Hypotheses, evidence: Vector, blended: SwitchingRecord, out: int) -> int:
-    return FINE if combine_hypotheses(held, evidence, blended, out) else NO_REGIME
+def _combine(held: Hypotheses, evidence: Vector, mixture: SwitchingRecord, out: int) -> int:
+    return FINE if combine_hypotheses(held, evidence, mixture, out) else NO_REGIME
 
 
 @kernel
 def _add_batches(own: Batches, probability: float, mean: Vector, whole_mean: Vector, whole: Batches) -> None:
-    part, residuals = page(own.residuals, 0), page(whole.residuals, 0)
-    add_scaled(part, probability, rows_of(residuals, 0, len(mean) + 1), own.count)
-    shares = rows_of(part, len(mean), 1)
+    add_scaled(own.residuals, probability, whole.residuals, own.count)
+    shares = rows_of(own.residuals, len(mean), 1)
     for i in range(len(mean)):
-        add_scaled(shares, probability * (mean[i] - whole_mean[i]), rows_of(residuals, i, 1), own.count)
+        add_scaled(shares, probability * (mean[i] - whole_mean[i]), rows_of(whole.residuals, i, 1), own.count)
 
 
 @kernel
 def _write_errors(whole: Batches, within: Vector, count: int, record: ParticleRecord, out: int) -> None:
     """`within` are the errors that independent draws within each regime would give."""
-    add_sample(whole)
-    write_mean_errors(whole, 0, record.common.std[out], within, 1.0, record.mc_error[out])
-    record.log_likelihood_variances[out], whole.pending = added_variance(whole, 0), 0
-    even_out(whole, count)
-    fill(page(whole.residuals, 0), 0.0, whole.count)
+    write_mean_errors(whole, record.common.std[out], within, 1.0, record.mc_error[out])
+    record.log_likelihood_variances[out] = added_variance(whole)
+    equalise_shares(whole, count)
+    fill(whole.residuals, 0.0, whole.count)
 
 
 @dataclass(frozen=True)
-class CloudsRecord:
-    blended: SwitchingRecord
-    rest: ParticleRecord  # its `common` is the blend's
+class SwitchingParticleRecord:
+    mixture: SwitchingRecord
+    rest: ParticleRecord  # its `common` is the mixture's
 
     @property
     def predicted(self) -> np.ndarray:
         return self.rest.predicted
 
 
-class CloudsRun:
-    def __init__(self, problem: Problem, keep: Collection[str], method: ParticleFilter, remembers: bool) -> None:
-        self.problem, self.keep, regimes, count = problem, keep, len(problem.variants), method.particles
+class SwitchingParticleRun:
+    def __init__(self, problem: Problem, keep: Collection[str], method: ParticleFilter, keeps_genealogy: bool) -> None:
+        self.problem, self.keep = problem, keep
+        options: dict[str, Any] = {"is_one_regime": True, "keeps_genealogy": keeps_genealogy}
         self.runs = [
-            ParticleRun(
-                one, ("cov", "particles"), method.settings(one)._replace(is_one_regime=True, remembers=remembers)
-            )
-            for one in problem.variants
+            ParticleRun(one, ("cov", "particles"), method.settings(one)._replace(**options)) for one in problem.variants
         ]
-        self.clouds = self.runs[0].record(regimes)  # a row for each regime
+        self.latest = self.runs[0].record(len(self.runs))  # a row for each regime
         for name in ParticleRecord._arrays:
-            getattr(self.clouds, name).fill(0)
-        self.held = hypotheses(self.clouds.common)
-        self.parents = np.zeros((regimes, count), np.int64)
-        self.batches = batches(count, problem.size, self.runs[0].engines[0].particles.lanes, np.zeros((0, 0)))
+            getattr(self.latest, name).fill(0)
+        self.held = hypotheses(self.latest.common)
+        self.parents = np.zeros((len(self.runs), method.particles), np.int64)
+        first = self.runs[0].workers[0]
+        self.batches = batches(method.particles, problem.size, first.particles.lanes, first.batches.sums)
         self.constants = sorted(set.intersection(*(set(run.constants) for run in self.runs)))
-        self.survivors: Survivors | None = None
+        self.survivors = Survivors(*self.parents.shape) if keeps_genealogy else None
 
-    def record(self, length: int) -> CloudsRecord:
+    def record(self, length: int) -> SwitchingParticleRecord:
         rest = particle_record(self.problem, length, self.keep, self.parents.size, self.runs[0].predicts)
-        return CloudsRecord(SwitchingRecord(common=rest.common, probabilities=np.empty((length, len(self.runs)))), rest)
+        mixture = SwitchingRecord(common=rest.common, probabilities=np.empty((length, len(self.runs))))
+        return SwitchingParticleRecord(mixture, rest)
 
     def law(self) -> tuple[np.ndarray, np.ndarray]:
         """All the particles (K count, d), and their weights."""
-        return self.clouds.particles.reshape(-1, self.problem.size), (
-            self.clouds.weights * self.held.weights[:, None]
-        ).ravel()
+        weights = self.latest.weights * self.held.weights[:, None]
+        return self.latest.particles.reshape(-1, self.problem.size), weights.ravel()
 
-    def advance(self, chunk: Chunk, record: CloudsRecord, offset: int) -> None:
-        chain, held, clouds, rest = self.problem.model.chain, self.held, self.clouds, record.rest
-        (matrices, which), evidence = chain.transitions(chunk), chain.log_evidence(chunk)
+    def advance(self, chunk: Chunk, record: SwitchingParticleRecord, offset: int) -> None:
+        matrices, which = self.problem.model.chain.transitions(chunk)
+        evidence = self.problem.model.chain.log_evidence(chunk)
         for row in range(len(chunk.t)):
-            sample, out = stretch(chunk, row, row + 1), offset + row
+            sample = stretch(chunk, row, row + 1)
             live = self._step(sample, matrices[which[row]])
-            raise_fault(_blend(held, evidence[row], record.blended, out), self.problem, sample)
-            for regime in live:
-                own, mean = self.runs[regime].engines[0].batches, clouds.common.mean[regime]
-                _add_batches(own, held.weights[regime], mean, rest.common.mean[out], self.batches)
-            shares = held.weights[live] ** 2 / clouds.ess[live]
-            _write_errors(
-                self.batches, np.sqrt(shares @ clouds.common.std[live] ** 2), self.parents.shape[1], rest, out
-            )
-            rest.ess[out], rest.predicted[out] = 1 / shares.sum(), held.priors @ clouds.predicted
-            noise = clouds.noise_log_likelihoods[live]  # "pure noise" has no one meaning if w switches
-            rest.noise_log_likelihoods[out] = noise[0] if (noise == noise[0]).all() else np.nan
-            if rest.weights.size:
-                rest.particles[out], rest.weights[out] = self.law()
-            if self.survivors:
-                self.survivors.add(clouds.weights, self.parents, held.weights)
+            raise_fault(_combine(self.held, evidence[row], record.mixture, offset + row), self.problem, sample)
+            self._record(live, record.rest, offset + row)
         if self.constants:
             require_diversity(self.runs[0], *self.law(), self.constants, chunk)
 
     def _step(self, sample: Chunk, transition: np.ndarray) -> list[int]:
-        """Move every cloud that can be reached, and return those that can explain the sample."""
-        clouds, logs, key = self.clouds, np.empty(len(self.runs)), self.runs[0].engines[0].normals.key
-        _choose_parents(
-            self.held, clouds.weights, transition, self.batches.lanes, key, sample.index, logs, self.parents
-        )
-        self.held.logs[:], live = logs, []
-        reached, points = np.flatnonzero(logs > -np.inf).tolist(), clouds.particles.reshape(-1, self.problem.size)
-        for regime in reached if sample.index else ():
-            for engine in self.runs[regime].engines:
-                _inherit(engine, points, self.parents[regime])
+        """Filter within every regime that can be reached, and return those that can explain the sample."""
+        logs = np.empty(len(self.runs))
+        key = self.runs[0].workers[0].normals.key
+        weights = self.latest.weights
+        _choose_parents(self.held, weights, transition, self.batches.lanes, key, sample.index, logs, self.parents)
+        self.held.logs[:] = logs
+        reached = np.flatnonzero(logs > -np.inf).tolist()
+        if sample.index:
+            points = self.latest.particles.reshape(-1, self.problem.size)
+            for regime in reached:
+                for worker in self.runs[regime].workers:
+                    _inherit(worker, points, self.parents[regime])
+        live = []
         for regime in reached:
-            code = self.runs[regime].step(sample, clouds, regime)
+            run = self.runs[regime]
+            code = run.filter_chunk(sample, self.latest, regime)
             if code == IMPOSSIBLE:
-                clouds.common.log_likelihoods[regime] = -np.inf
+                self.latest.common.log_likelihoods[regime] = -np.inf
             else:
                 raise_fault(code, self.problem, sample)
                 live.append(regime)
             if self.survivors:
-                past = self.runs[regime].past
-                past.parents[sample.index * past.weights.shape[1] :][: self.parents.shape[1]] = self.parents[regime]
+                run.past.parents[sample.index * run.past.weights.shape[1] :][: run.count] = self.parents[regime]
         return live
 
-    def remember(self, length: int) -> tuple[Genealogy, Survivors]:
-        """Keep what smoothing needs, with one regime's samples after another's."""
-        (regimes, count), variants = self.parents.shape, self.problem.variants
-        past = genealogy(
-            regimes * length, self.problem.size, max(most_pieces(one) * one.noises for one in variants), count
-        )
-        past.facts[IS_FILTERED::FACTS] = past.facts[IS_RESAMPLED::FACTS] = True
-        for regime, run in enumerate(self.runs):
-            run.past = rows_from(past, regime * length, length)
-        self.survivors = Survivors(regimes, count)
-        return past, self.survivors
+    def _record(self, live: list[int], record: ParticleRecord, out: int) -> None:
+        held, latest = self.held, self.latest
+        for regime in live:
+            own = self.runs[regime].workers[0].batches
+            _add_batches(own, held.weights[regime], latest.common.mean[regime], record.common.mean[out], self.batches)
+        shares = held.weights[live] ** 2 / latest.ess[live]
+        _write_errors(self.batches, np.sqrt(shares @ latest.common.std[live] ** 2), self.runs[0].count, record, out)
+        record.ess[out] = 1 / shares.sum()
+        record.predicted[out] = held.priors @ latest.predicted
+        noise = latest.noise_log_likelihoods[live]  # "pure noise" has no one meaning if w switches
+        record.noise_log_likelihoods[out] = noise[0] if (noise == noise[0]).all() else np.nan
+        if record.weights.size:
+            record.particles[out], record.weights[out] = self.law()
+        if self.survivors:
+            self.survivors.add(latest.weights, self.parents, held.weights)
 
 
 @dataclass(frozen=True)
@@ -219,29 +205,27 @@ class SwitchingParticleFilter(Estimator):
 
     method: ParticleFilter
 
-    def start(self, problem: Problem, keep: Collection[str]) -> CloudsRun:
-        return CloudsRun(problem, keep, self.method, remembers=False)
+    def start(self, problem: Problem, keep: Collection[str]) -> SwitchingParticleRun:
+        return SwitchingParticleRun(problem, keep, self.method, keeps_genealogy=False)
 
-    def results(self, problem: Problem, record: CloudsRecord) -> dict[str, Any]:
-        return self.method.results(problem, record.rest) | record.blended.results()
+    def results(self, problem: Problem, record: SwitchingParticleRecord) -> dict[str, Any]:
+        return self.method.results(problem, record.rest) | record.mixture.results()
 
     def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
-        self.method.require_smoother()
-        count, length = self.method.particles, len(series.t)
-        run = CloudsRun(problem, ("cov",), self.method, remembers=True)
-        past, survivors = run.remember(length)
+        self.method.require_smoother(has_density=False)
+        count, regimes = self.method.particles, len(problem.variants)
+        run = SwitchingParticleRun(problem, ("cov",), self.method, keeps_genealogy=True)
+        past = genealogy(regimes * len(series.t), problem.size, max(map(most_noises, problem.variants)), count)
+        for one, own in zip(run.runs, split_genealogy(past, regimes)):
+            one.past = own
         record = drive(run, series)
-        doubts = filter_doubts(record.rest)
-        last = systematic(run.law()[1], count, generator_for(problem.seed, "last particles"))
-        backward = Rejuvenation(problem.variants, series, past, last, record.rest)
-        paths = backward.finish(drive(backward, series)).copy()
-        for shares, regimes in zip(record.blended.probabilities, backward.tools.labels.reshape(length, count) // count):
-            shares[:] = np.bincount(regimes, minlength=len(shares)) / count
-        fields = (
-            ParticleFilter.results(self.method, problem, record.rest) | record.blended.results() | equal_paths(paths)
-        )
-        return fields | doubts | {"best_regimes": survivors.best()} | ({} if "cov" in keep else {"cov": None})
+        backward = Rejuvenation(problem, past, record.rest, run.law()[1], count)
+        fields = self.method.smoothed(backward, series, keep)
+        for shares, labels in zip(record.mixture.probabilities, backward.coupling.labels.reshape(-1, count)):
+            shares[:] = np.bincount(labels // count, minlength=regimes) / count
+        assert run.survivors
+        return fields | record.mixture.results() | {"cov": fields["cov"], "best_regimes": run.survivors.best()}
 
     def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
-        enough = SwitchingParticleFilter(replace(self.method, particles=max(count, self.method.particles)))
+        enough = SwitchingParticleFilter(self.method.with_at_least(count))
         return some_paths(enough.smooth(problem, series, ())["particles"], count, problem.seed)

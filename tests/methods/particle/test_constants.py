@@ -84,7 +84,7 @@ def test_liu_west_moves_only_the_constants():
         ss.smooth(model, truth.t, truth.y, ss.LiuWest())
 
 
-def test_liu_and_west_s_stated_error_holds_what_the_blur_hides():
+def test_liu_and_west_s_stated_error_holds_what_the_jitter_hides():
     model = ss.Model([[-0.5, 0], [0, 0]], [[1, 1]], [1, 0], ss.PerSample(0.3), ss.Gaussian([0, 0], [1, 3]))
     truth = ss.simulate(model, np.arange(500), seed=0)
     runs = [ss.filter(model, truth.t, truth.y, ss.LiuWest(2000), seed=seed) for seed in range(40)]
@@ -94,7 +94,7 @@ def test_liu_and_west_s_stated_error_holds_what_the_blur_hides():
     assert np.array_equal([online.update(*row).mc_error for row in zip(truth.t, truth.y)], runs[0].mc_error)
 
 
-def test_liu_and_west_s_blur_keeps_a_constant_within_its_bounds():
+def test_liu_and_west_s_jitter_keeps_a_constant_within_its_bounds():
     start = ss.Uniform([-1, 0], [1, 1])
     model = ss.Model(0, [[1, 0]], lambda x: np.array([np.sqrt(x[1]), 0]), ss.PerSample(0.1), start)
     truth = ss.simulate(model.replace(x0=[0, 0.005]), np.arange(50), seed=0)
@@ -102,7 +102,7 @@ def test_liu_and_west_s_blur_keeps_a_constant_within_its_bounds():
     assert post.particles[..., 1].min() >= 0 and post.mean[-1, 1] < 0.02
 
 
-def test_liu_and_west_s_filter_says_when_it_has_nothing_to_blur():
+def test_liu_and_west_s_filter_says_when_it_has_nothing_to_jitter():
     with pytest.raises(ss.ModelError, match="name some in states="):
         ss.filter(ss.Model(0, [[1]], 1, ss.PerSample(1), 0), [0], [0], ss.LiuWest())
 

@@ -51,7 +51,7 @@ def test_the_default_proposal_does_not_collapse_on_sharp_observations_even_after
     assert post.log_likelihood == pytest.approx(kalman.log_likelihood, abs=3)  # its spread is up to 1.1
 
 
-def test_the_default_proposal_keeps_both_peaks():
+def test_the_default_proposal_keeps_both_modes():
     model = ss.Model(0, lambda x, t: x**2, 0.1, ss.PerSample(0.2), ss.Gaussian(0.3, std=2))
     x = np.linspace(-9, 9, 100_001)
     expected = np.average(x, weights=stats.norm(0.3, 2).pdf(x) * stats.norm(x**2, 0.2).pdf(4))
@@ -69,8 +69,8 @@ def test_the_default_proposal_beats_the_prior_where_no_linearisation_fits():
     y = ss.simulate(model, t, seed=2).y
     exact = ss.filter(model, t, y, ss.Zakai(500_000, "prior"), seed=0).mean
     guided, prior = (
-        np.mean([np.abs(ss.filter(model, t, y, ss.Zakai(1000, way), seed=seed).mean - exact) for seed in range(20)])
-        for way in ("guided", "prior")
+        np.mean([np.abs(ss.filter(model, t, y, ss.Zakai(1000, name), seed=seed).mean - exact) for seed in range(20)])
+        for name in ("guided", "prior")
     )
     assert guided < 0.7 * prior
 

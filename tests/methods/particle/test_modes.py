@@ -19,7 +19,7 @@ def test_both_sides_of_two_beacons_are_kept(start):
 
 
 @pytest.mark.parametrize("width", [10, 1000])
-def test_peaks_that_are_close_beside_the_start_s_width_are_told_apart(width):
+def test_modes_that_are_close_beside_the_start_s_width_are_told_apart(width):
     model = ss.Model(0, np.square, 0.1, ss.PerSample(0.01), ss.Gaussian(0, width))
     for seed in range(20):
         post = ss.filter(model, [0], [1], ss.Zakai(), seed=seed)
