@@ -10,6 +10,7 @@ from statespeech.speech.acoustics import shapes, tube
 from statespeech.speech.models.files import model_path
 from statespeech.speech.models.resonance.model import build
 from statespeech.speech.training import voices
+from statespeech.speech.training.resonance import shape_prior
 from statespeech.speech.training.resonance.tract import train_tract
 
 TAKES = 3  # random voices for each shape
@@ -32,15 +33,15 @@ def recover(speakers: Speakers, steps: int = 12_000) -> Recovery:
     rng, shipped, rows = np.random.default_rng(0), dict(np.load(model_path("resonance"))), []
     for speaker, vowels in speakers.items():
         others = [theirs for name, theirs in speakers.items() if name not in (speaker, UNRELIABLE)]
-        model = build(shipped | train_tract(rng, shapes.summarise(others), steps))
-        usual = np.mean([np.log(shapes.resample(areas)) for theirs in others for areas, _ in theirs], axis=0)
+        model = build(shipped | train_tract(rng, shape_prior.summarise(others), steps))
+        usual = np.mean([np.log(shape_prior.resample(areas)) for theirs in others for areas, _ in theirs], axis=0)
         for areas, length in vowels:
             for sound in voices.frames(np.tile(areas, (TAKES, 1)), length, rng, size=6400):
                 found = speech.track(sound, voices.RATE, model=model)
                 estimates = [np.nanmean(np.log(found.areas), axis=0), usual]
                 estimates += [wakita(sound, length, order) for order in WAKITA_ORDERS]
                 deviation, length_error = np.nanmean(found.log_area_std, axis=0), np.nanmean(found.length) - length
-                rows.append((np.log(shapes.resample(areas)), estimates, deviation, length_error))
+                rows.append((np.log(shape_prior.resample(areas)), estimates, deviation, length_error))
     measured, estimates, deviation, length_error = map(np.array, zip(*rows))
     measured, estimates = (x - x.mean(axis=-1, keepdims=True) for x in (measured, estimates))
     ours, mean, *by_order = estimates.swapaxes(0, 1)

@@ -19,16 +19,14 @@ LOST = 0.003  # the share of voiced frames that the threshold may cost
 
 def evidence(token: sets.Token) -> tuple[np.ndarray, np.ndarray]:
     """Each frame's odds, harmonics and pulses (T, 3), and whether it passes the other tests of a voice."""
-    seen = spectra.analyse(
-        spectra.emphasise(speech.Recording(token.samples, token.rate).samples(spectra.RATE)), token.rate / 2
-    )
-    located, source = coarse_network.locate(speech.load_model().front_end.layers, seen), harmonics.measure(seen)
-    pulses = poles.measure(seen, token.rate / 2, located.hertz).pulses
-    signs = voicing._signs(seen.shape, seen.level, located.voicing, located.spread, source.periodicity)
-    nothing = np.zeros(len(pulses))
-    clearest = voicing._phonation(nothing, source.prominence, nothing) / voicing.HARMONIC_WEIGHT
-    pulsing = voicing._phonation(nothing, nothing, pulses) / voicing.PULSE_WEIGHT
-    return np.column_stack([signs[0], clearest, pulsing]), voicing._judge(signs, seen.level)
+    samples = speech.Recording(token.samples, token.rate).samples(spectra.RATE)
+    analysis = spectra.analyse(spectra.pre_emphasise(samples), token.rate / 2)
+    coarse = coarse_network.estimate(speech.load_model().front_end.layers, analysis)
+    source = harmonics.measure(analysis)
+    pulses = poles.measure(analysis, token.rate / 2, coarse.hertz).impulsiveness
+    signs = voicing.phonation_evidence(coarse, source, pulses)
+    passes = voicing.is_speech(analysis.logs, analysis.level, signs[0], coarse.spread, source.periodicity)
+    return np.column_stack(signs), passes
 
 
 def main(data: Path) -> None:

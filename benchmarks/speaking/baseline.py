@@ -9,7 +9,7 @@ from hmmlearn import _hmmc
 from hmmlearn.hmm import GMMHMM
 from python_speech_features import delta, mfcc
 
-from statespeech.speech.dsp.levels import frame_power
+from statespeech.speech.dsp.framing import frame_power
 
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)  # under a prior, the plain likelihood may fall a little
 

@@ -10,15 +10,7 @@ from importlib import import_module
 
 from statespeech.cli.compile_notice import announcing_compilation
 
-COMMANDS = (
-    "track",
-    "synth",
-    "resynth",
-    "learn",
-    "recognise",
-    "decode",
-    "rebuild",
-)
+COMMANDS = ("track", "synth", "resynth", "learn", "recognise", "decode", "rebuild")
 INTERRUPTED = 130
 
 

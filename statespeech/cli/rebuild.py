@@ -14,8 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    for name in set(arguments.names) - set(KINDS):
-        raise ValueError(f"There is no shipped model {name!r}: choose from {', '.join(KINDS)}.")
+    if unknown := [name for name in arguments.names if name not in KINDS]:
+        raise ValueError(f"There is no shipped model {unknown[0]!r}: choose from {', '.join(KINDS)}.")
     arguments.out.mkdir(parents=True, exist_ok=True)
     for name in arguments.names or KINDS:
         path = arguments.out / f"{name}.npz"

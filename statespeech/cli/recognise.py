@@ -1,15 +1,13 @@
 """Say which of the learned vowels or words each recording holds, and how probably."""
 
 import argparse
-import csv
 import sys
 from pathlib import Path
 
 from statespeech.cli.options import add_channel, add_inputs, progress, protect_inputs
 from statespeech.corpus.discovery import discover
 from statespeech.speech import AudioError
-from statespeech.speech.io.atomic import replacing
-from statespeech.speech.io.tables import as_cell
+from statespeech.speech.io.tables import as_cell, csv_writer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,11 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
     files = list(dict.fromkeys(file for path in arguments.inputs for file in _recordings(path)))
     protect_inputs(arguments.out, [arguments.recogniser, *files])
     failures = []
-    with (
-        replacing(arguments.out) as partial,
-        open(partial, "w", encoding="utf-8-sig", errors="backslashreplace", newline="") as table,
-    ):
-        writer = csv.writer(table)
+    with csv_writer(arguments.out) as writer:
         writer.writerow(["file", "label", "probability"])
         for file in progress(files, "file"):
             try:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from statespeech.speech.measurement.selection import composed
+from statespeech.speech.measurement.labels import composed
 
 AUDIO = {".wav", ".wave", ".flac", ".aif", ".aiff", ".aifc", ".au", ".snd", ".sph", ".nist", ".mp3", ".ogg", ".oga"}
 AUDIO |= {".opus", ".w64", ".rf64", ".caf", ".m4a", ".aac", ".wma", ".webm", ".weba", ".mka", ".amr", ".3gp", ".wv"}
@@ -69,8 +69,8 @@ def discover(inputs: Sequence[Path], textgrids: Path | None = None) -> tuple[lis
 
 def _recordings(files: list[Path]) -> list[Path]:
     """The sound files, and the videos that have none of the same name."""
-    heard = {_key(file.stem) for file in files if file.suffix.lower() in AUDIO}
-    videos = {file for file in files if file.suffix.lower() in VIDEO and _key(file.stem) not in heard}
+    stems = {_key(file.stem) for file in files if file.suffix.lower() in AUDIO}
+    videos = {file for file in files if file.suffix.lower() in VIDEO and _key(file.stem) not in stems}
     return [file for file in files if file.suffix.lower() in AUDIO or file in videos]
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from statespeech import speech
 from statespeech.corpus.discovery import Entry
 from statespeech.corpus.settings import Settings, digest
+from statespeech.corpus.transcript import Transcript
 from statespeech.speech.io.atomic import replacing
-from statespeech.speech.measurement.selection import Token
 from statespeech.speech.measurement.tokens import Row, unmeasured
 
 RECORDS = ".statespeech"  # a hidden folder among the outputs
@@ -78,13 +78,9 @@ class Job(NamedTuple):
     def output(self, extension: str) -> Path:
         return self.out / (self.entry.name + extension)
 
-    @property
-    def inputs(self) -> str:
-        """A digest of the state of its audio and TextGrid."""
-        return digest([(_stamp(path), _sound(path)) for path in (self.entry.audio, self.entry.textgrid) if path])
-
     def new_record(self) -> Record:
-        return Record(str(self.entry.audio), self.entry.file, self.digest, self.inputs, sound=_sound(self.entry.audio))
+        states = [(_stamp(path), _content_digest(path)) for path in (self.entry.audio, self.entry.textgrid) if path]
+        return Record(str(self.entry.audio), self.entry.file, self.digest, digest(states), sound=states[0][1])
 
     def owns(self, old: Record) -> bool:
         """Whether a record under this job's name is its to replace: it is of this sound, or its files are gone."""
@@ -92,8 +88,8 @@ class Job(NamedTuple):
         if source == audio or not any(self.output(extension).exists() for extension in (*old.outputs, *old.written)):
             return True
         if source.exists():
-            return _sound(source) == _sound(audio)
-        return source.with_suffix("") == audio.with_suffix("") or old.sound in ("", _sound(audio))
+            return _content_digest(source) == _content_digest(audio)
+        return source.with_suffix("") == audio.with_suffix("") or old.sound in ("", _content_digest(audio))
 
     def keep_tokens(self, record: Record, old: Record | None) -> bool:
         """Give a record that measured no tokens those of an earlier run, if there are any."""
@@ -105,8 +101,11 @@ class Job(NamedTuple):
 
     def finished_record(self) -> Record | None:
         """The record of an earlier run, if nothing has changed since and all that is asked for is still there."""
-        old, now = Record.load(self.record_path), (str(self.entry.audio), self.digest, self.inputs)
-        if old is None or not old.finished or (old.source, old.settings, old.inputs) != now:
+        old = Record.load(self.record_path)
+        if old is None or not old.finished:
+            return None
+        new = self.new_record()
+        if (old.source, old.settings, old.inputs) != (new.source, new.settings, new.inputs):
             return None
         asked = old.extensions(self.settings)
         return old if all(extension in old.outputs and self.output(extension).exists() for extension in asked) else None
@@ -118,7 +117,9 @@ class Job(NamedTuple):
         if self.keep_tokens(record, Record.load(self.record_path)):
             return record
         try:
-            record.tokens = unmeasured(self.tokens(self.tiers()), f"failed: {cause}", self.entry.file)
+            transcript = Transcript(self.entry.audio, self.tiers(), self.settings.selection)
+            tokens = [token for tier in transcript.tiers for token in transcript.tokens(tier)]
+            record.tokens = unmeasured(tokens, f"failed: {cause}", self.entry.file)
         except (OSError, ValueError) as error:
             record.error += f" {error}"
         return record
@@ -126,13 +127,8 @@ class Job(NamedTuple):
     def tiers(self) -> speech.TextGrid:
         return speech.read_textgrid(self.entry.textgrid) if self.entry.textgrid else speech.TextGrid()
 
-    def tokens(self, grid: list[speech.Tier]) -> list[Token]:
-        """The selected tokens. Where a tier does not name its speaker, the recording's folder does."""
-        tokens = self.settings.selection.tokens(grid) if grid else ()
-        return [token._replace(speaker=token.speaker or self.entry.audio.parent.name) for token in tokens]
 
-
-def _sound(path: Path) -> str:
+def _content_digest(path: Path) -> str:
     """Its size and a piece from its middle, as a corpus is too large to read twice."""
     if not path.is_file():
         return ""

@@ -8,12 +8,19 @@ import numpy as np
 
 from statespeech import speech
 from statespeech.corpus.settings import Settings
+from statespeech.corpus.transcript import Transcript
 from statespeech.speech.io.audio import Sound
-from statespeech.speech.io.channels import named_channel, voices
+from statespeech.speech.io.channels import named_channel, only_channel
 from statespeech.speech.io.textgrids import Interval, TextGrid, Tier
+from statespeech.speech.measurement.intervals import merged, time_within
 from statespeech.speech.measurement.labels import is_pause, vowels_among
-from statespeech.speech.measurement.speakers import Seat, Speaker, levels, merged, seat, speakers_in, time_within
-from statespeech.speech.measurement.time_offset import astray, offset_of, require_fit
+from statespeech.speech.measurement.speakers import (
+    Speaker,
+    SpeakerChannel,
+    assign_channels,
+    channel_levels,
+)
+from statespeech.speech.measurement.time_offset import misaligned_stretches, offset_of, require_fit
 from statespeech.speech.measurement.tokens import Row, unmeasured
 
 TOUCHING = 0.001  # s by which two speakers' boundaries may cross, as times are rounded
@@ -31,20 +38,23 @@ class Measurement:
     def __init__(
         self, audio: str | PathLike[str], grid: TextGrid | None, settings: Settings | None = None, file: str = ""
     ) -> None:
-        self._sound, self._grid, self._settings = Sound(audio), grid or TextGrid(), settings or Settings()
-        self._file, self._folder = file or str(audio), Path(audio).absolute().parent.name
-        self._chosen = self._settings.selection.chosen_tiers(grid) if grid else []
-        self._speakers = speakers_in(self._grid, self._chosen)
-        self._measured = [k for k, one in enumerate(self._speakers) if any(tier in self._chosen for tier in one.tiers)]
+        self._sound = Sound(audio)
+        self._grid = grid or TextGrid()
+        self._settings = settings or Settings()
+        self._file = file or str(audio)
+        self._transcript = Transcript(Path(audio), self._grid, self._settings.selection)
+        self._speakers, self._measured = self._transcript.speakers, self._transcript.measured
         self.notes: list[str] = []  #: what was decided, in sentences
         with self._sound.refusing():
-            self._seats, self._channels = self._seat()
+            self._assigned, self._channels = self._assign_channels()
             #: By channel, as are the tracks, whose times are the audio's.
             self.recordings = {c: speech.Recording(self._sound, channel=c) for c in sorted({*self._channels})}
             options = {name: getattr(self._settings, name) for name in ("model", "method", "seed")}
             self.tracks = {c: speech.track(recording, **options) for c, recording in self.recordings.items()}
-            self._astray = {channel: self._check_fit(channel) for channel in self.tracks if grid}
-        self.rows: list[Row] = [row for tier in self._chosen for row in self._rows(tier, file)]  #: of the token table
+            self._misaligned = {channel: self._check_fit(channel) for channel in self.tracks if grid}
+        self.rows: list[Row] = [
+            row for tier in self._transcript.tiers for row in self._rows(tier, file)
+        ]  #: of the token table
 
     @cached_property
     def offset(self) -> float:
@@ -58,46 +68,46 @@ class Measurement:
             return tier._replace(intervals=moved)
         return None
 
-    def _seat(self) -> tuple[list[Seat], list[int]]:
+    def _assign_channels(self) -> tuple[list[SpeakerChannel], list[int]]:
         """Where each speaker is heard, and the channels on which to measure those who were chosen."""
         sound, speakers, asked = self._sound, self._speakers, self._settings.channel
         given = None if asked is None else named_channel(asked, sound.channels)
-        seats = None
-        if sound.channels > 1 and (len(speakers) > 1 or (speakers and given is None and len(self._voices) > 1)):
-            times, power = levels(sound.blocks(), sound.rate)
-            seats = seat(speakers, times + self.offset, power, lambda: self._voices)
-        if not seats or all(seats[k].channel < 0 for k in self._measured):
+        assigned = None
+        is_in_doubt = len(speakers) > 1 or (speakers and given is None and len(sound.distinct_channels) > 1)
+        if sound.channels > 1 and is_in_doubt:
+            times, power = channel_levels(sound.blocks(), sound.rate)
+            assigned = assign_channels(speakers, times + self.offset, power, lambda: sound.distinct_channels)
+        if not assigned or all(assigned[k].channel < 0 for k in self._measured):
             if given is None:
-                given = speech.Recording(sound).channel if len(self._voices) > 1 else self._voices[0]
-            return [Seat(given)] * len(speakers), [given] * max(len(self._measured), 1)
-        heard = [k for k in self._measured if seats[k].channel >= 0]
-        if given is not None and len(heard) == 1 and (guess := seats[heard[0]]).power is None:  # the user knows better
-            seats = [guess if one.power is None and one.channel == given else one for one in seats]
-            seats[heard[0]] = Seat(given)
-        elif len({one.channel for one in seats} - {-1}) > 1 or len(speakers) == 1:
-            places = ", ".join(f"{_name(speakers[k])} is on channel {seats[k].channel}" for k in heard)
-            by_order = any(seats[k].power is None for k in heard)
+                given = only_channel(sound.distinct_channels)
+            return [SpeakerChannel(given)] * len(speakers), [given] * max(len(self._measured), 1)
+        found = [k for k in self._measured if assigned[k].channel >= 0]
+        if (
+            given is not None and len(found) == 1 and (guess := assigned[found[0]]).power is None
+        ):  # the user knows better
+            assigned = [guess if one.power is None and one.channel == given else one for one in assigned]
+            assigned[found[0]] = SpeakerChannel(given)
+        elif len({one.channel for one in assigned} - {-1}) > 1 or len(speakers) == 1:
+            places = ", ".join(f"{_name(speakers[k])} is on channel {assigned[k].channel}" for k in found)
+            by_order = any(assigned[k].power is None for k in found)
             self.notes.append(f"In {self._file}, {places}{', by the order of the tiers' * by_order}.")
-        own = [seats[k if k in heard else heard[0]].channel for k in self._measured]
-        return seats, own if given is None else [given] * len(own)
-
-    @cached_property
-    def _voices(self) -> list[int]:
-        sound = self._sound
-        return voices(sound.blocks(), sound.rate, sound.expected) if sound.channels > 1 else [0]
+        own = [assigned[k if k in found else found[0]].channel for k in self._measured]
+        return assigned, own if given is None else [given] * len(own)
 
     def _tiers(self, channel: int) -> list[Tier]:
         here = [k for k, c in zip(self._measured, self._channels) if c == channel and not self._is_elsewhere(k, c)]
-        return [tier for tier in self._chosen if any(tier in self._speakers[k].tiers for k in here)]
+        return [tier for tier in self._transcript.tiers if any(tier in self._speakers[k].tiers for k in here)]
 
     def _rivals(self, k: int, channel: int) -> list[int]:
         """The speakers who disturb the one numbered `k` in a channel."""
-        return [r for r, other in enumerate(self._seats) if r != k and other.masks(self._seats[k], channel)]
+        return [r for r, other in enumerate(self._assigned) if r != k and other.masks(self._assigned[k], channel)]
 
     def _is_elsewhere(self, k: int, channel: int) -> bool:
         """Whether a channel that the user chose for several speakers is clearly another's than this one's."""
-        own = self._seats[k]
-        return len(self._measured) > 1 and not all(own.masks(self._seats[r], channel) for r in self._rivals(k, channel))
+        own = self._assigned[k]
+        return len(self._measured) > 1 and not all(
+            own.masks(self._assigned[r], channel) for r in self._rivals(k, channel)
+        )
 
     def _check_fit(self, channel: int) -> np.ndarray:
         """The stretches in which the TextGrid does not fit a channel's voice."""
@@ -106,7 +116,7 @@ class Measurement:
         vowels = [one for one in spoken if one.label in labels]
         are_phones = 5 * len(vowels) >= len(spoken)
         require_fit(self._grid, self.offset, self._sound.duration, vowels if are_phones else spoken, track)
-        stretches = merged(astray(vowels if are_phones else [], self.offset, track))
+        stretches = merged(misaligned_stretches(vowels if are_phones else [], self.offset, track))
         if len(stretches):
             listing = ", ".join(f"{start:.1f} to {end:.1f} s" for start, end in stretches[:5])
             more = " and elsewhere" * (len(stretches) > 5)
@@ -118,23 +128,20 @@ class Measurement:
         return {channel: speech.pitch(recording) for channel, recording in self.recordings.items()}
 
     def _rows(self, tier: Tier, file: str) -> list[Row]:
-        tokens = list(self._settings.selection.tokens_of(tier, self._grid))
+        tokens = self._transcript.tokens(tier)
         if not tokens:
             return []
         k, channel = next((k, c) for k, c in zip(self._measured, self._channels) if tier in self._speakers[k].tiers)
-        if not self._speakers[k].name:  # the folder's name alone would pool two people
-            name = f"{self._folder}/{tokens[0].tier}" if len(self._measured) > 1 else self._folder
-            tokens = [token._replace(speaker=name) for token in tokens]
         if self._is_elsewhere(k, channel):
             return unmeasured(tokens, "on another channel", file)
         spans = np.array([(token.start - TOUCHING, token.end + TOUCHING) for token in tokens])
         overlaps = np.zeros(len(tokens), bool)
         for other in (self._speakers[r] for r in self._rivals(k, channel)):
             overlaps |= (crossed := time_within(other.turns, spans) > 2 * TOUCHING - 1e-9)
-            if crossed.any() and not other.name and other.tiers[0] not in self._chosen:
+            if crossed.any() and not other.name and other.tiers[0] not in self._transcript.tiers:
                 self.notes.append(f"In {self._file}, {_name(other)} is taken for another speaker, who overlaps.")
-        is_astray = time_within(self._astray[channel], spans) > 0
-        faults = np.where(is_astray, "misaligned", np.where(overlaps, "overlap", "")).tolist()
+        is_misaligned = time_within(self._misaligned[channel], spans) > 0
+        faults = np.where(is_misaligned, "misaligned", np.where(overlaps, "overlap", "")).tolist()
         rows = speech.measure_tokens(self.tracks[channel], tokens, self._pitches[channel], file, self.offset, faults)
         return [row | {"channel": channel} for row in rows]
 

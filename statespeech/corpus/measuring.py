@@ -21,8 +21,8 @@ from statespeech.corpus.job import RECORDS, Job, Record
 from statespeech.corpus.running import refuse_to_replace, run
 from statespeech.corpus.settings import Settings, code_digest, settings_digest
 from statespeech.corpus.workers import on_cluster, on_cores
-from statespeech.speech.measurement.labels import SOMETIMES_CONSONANTS
-from statespeech.speech.measurement.selection import Selection, composed
+from statespeech.speech.measurement.labels import SOMETIMES_CONSONANTS, composed
+from statespeech.speech.measurement.selection import Selection
 from statespeech.speech.measurement.tokens import Row
 from statespeech.speech.models.files import model_path
 

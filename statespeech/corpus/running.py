@@ -54,8 +54,9 @@ def _claim(job: Job, record: Record, old: Record | None) -> None:
     Earlier results stay, in the folder and in the saved record, until there are new ones.
     """
     old = old or Record(record.source, record.file)
-    for extension in () if old.finished else {*old.outputs, *old.written}:
-        remove_partial(job.output(extension))
+    if not old.finished:
+        for extension in {*old.outputs, *old.written}:
+            remove_partial(job.output(extension))
     known = {extension: _unchanged_checksum(job, extension) for extension in {*old.outputs} - old.written.keys()}
     ours = {extension: one for extension, one in (known | old.written).items() if job.output(extension).exists()}
     for extension in {*record.extensions(job.settings)} - ours.keys():
@@ -90,7 +91,8 @@ def _measure(job: Job, record: Record, old: Record | None) -> None:
     file, selection = job.entry.file, job.settings.selection
     try:
         grid = job.tiers()
-        job.tokens(grid)
+        if grid:
+            selection.check(grid)
     except ValueError as error:
         grid, record.error = speech.TextGrid(), f"No tokens for {file}. {error}"
     measurement = Measurement(job.entry.audio, grid, job.settings, file)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statespeech.archives import read_arrays, require_version
+from statespeech.archives import read_arrays, read_layers, require_version
 from statespeech.codegen.callees import Layers
+from statespeech.codegen.perceptron import activations, forward
 from statespeech.codegen.symbols import call, is_symbolic, lift
 from statespeech.errors import ModelError
 from statespeech.model.arrays import as_floats, frozen
@@ -33,12 +34,8 @@ class MLP:
             )
         inputs = None if self.states is None else len(self.states)
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases)):
-            if (
-                weight.ndim != 2
-                or bias.shape != weight.shape[1:]
-                or inputs not in (None, len(weight))
-                or not weight.size
-            ):
+            is_layer = weight.ndim == 2 and weight.size and bias.shape == weight.shape[1:]
+            if not (is_layer and inputs in (None, len(weight))):
                 raise ModelError(
                     f"layer {layer} of the MLP has weights {weight.shape} and biases {bias.shape}, "
                     f"but needs ({inputs or 'inputs'}, outputs) and (outputs,)"
@@ -59,18 +56,15 @@ class MLP:
         if is_symbolic(x):
             return call(self._layers, lift(x)[self._columns(np.shape(x))])
         x = as_floats("an MLP's input", x)
-        return self._layers.evaluate(x[..., self._columns(x.shape)])
+        return forward(self.weights, self.biases, x[..., self._columns(x.shape)])
 
     def jacobian(self, x: ArrayLike) -> np.ndarray:
         """Derivatives (..., m, d) at states (..., d)."""
         x = as_floats("an MLP's input", x)
         columns = self._columns(x.shape)
-        value, slopes = x[..., columns], np.eye(x.shape[-1])[:, columns] * np.ones((*x.shape, 1))
-        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases)):
-            if depth:
-                value = np.tanh(value)
-                slopes = slopes * (1 - value**2)[..., None, :]
-            value, slopes = value @ weight + bias, slopes @ weight
+        slopes = np.eye(x.shape[-1])[:, columns] * np.ones((*x.shape, 1)) @ self.weights[0]
+        for hidden, weight in zip(activations(self.weights, self.biases, x[..., columns]), self.weights[1:]):
+            slopes = slopes * (1 - hidden**2)[..., None, :] @ weight
         return np.swapaxes(slopes, -1, -2)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -86,9 +80,7 @@ class MLP:
         try:
             archive = read_arrays(path)
             require_version(archive, FORMAT_VERSION)
-            layers = range(int(archive["layers"]))
-            weights, biases = ([archive[f"{kind}_{i}"] for i in layers] for kind in ("weights", "biases"))
-            return cls(weights, biases, archive.get("states"))
+            return cls(*read_layers(archive), archive.get("states"))
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise ModelError(f"{path} cannot be read as an MLP: {error}") from None
 

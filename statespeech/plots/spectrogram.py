@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from statespeech.speech.dsp.front_end import cut_frames
+from statespeech.speech.dsp.framing import cut_frames
 
 RATE = 16_000
 TOP_HERTZ = 5500

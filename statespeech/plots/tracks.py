@@ -49,9 +49,8 @@ def overview(
 def draw_formants(axes: Axes, track: Track) -> None:
     """Each formant as a line within its 90% band."""
     low, high = track.formant_interval()
-    alone = track.voiced & (
-        np.convolve(np.pad(track.voiced, 2), [1, 0, 1], "same")[2:-2] == 0
-    )  # a line would skip these
+    neighbours = np.pad(track.voiced, 1)
+    alone = track.voiced & ~neighbours[:-2] & ~neighbours[2:]  # a line would skip these
     for k, colour in enumerate(FORMANT_COLOURS):
         axes.fill_between(track.time, low[:, k], high[:, k], color=colour, alpha=0.3, linewidth=0)
         axes.plot(track.time, track.formants[:, k], color=colour, linewidth=1.3, label=f"F{k + 1}")

@@ -5,10 +5,11 @@ from statespeech.speech.dsp.front_end import Frames, FrontEnd
 from statespeech.speech.dsp.pitch import pitch
 from statespeech.speech.io.audio import AudioError, Recording
 from statespeech.speech.io.praat import write_formant
-from statespeech.speech.io.tables import read_tokens, write_frames, write_tokens
+from statespeech.speech.io.tables import write_frames
 from statespeech.speech.io.textgrids import Interval, TextGrid, Tier, read_textgrid, write_textgrid
 from statespeech.speech.live import LiveTracker
 from statespeech.speech.measurement.selection import Selection, Token
+from statespeech.speech.measurement.token_table import read_tokens, write_tokens
 from statespeech.speech.measurement.tokens import measure_tokens, rank_doubtful
 from statespeech.speech.models.files import load_model
 from statespeech.speech.models.richards import PlpFrontEnd

@@ -76,8 +76,10 @@ class LiveTracker:
         chunk = np.asarray(chunk)
         if chunk.ndim == 2 and chunk.shape[1] > 1 and self._channel is None:
             raise ValueError(f"A chunk of shape {chunk.shape} has several channels: give LiveTracker a channel.")
-        pieces = [self._nothing]
-        for block in list(Recording(chunk, self.sample_rate, self._channel).blocks()) if chunk.size else ():
+        if not chunk.size:
+            return self._nothing
+        pieces = []
+        for block in list(Recording(chunk, self.sample_rate, self._channel).blocks()):
             self._buffer = np.concatenate([self._buffer, block])
             pieces.append(self._advance(self._first + len(self._buffer) // self._hop - self._ahead + 1))
         return Track.join(pieces)

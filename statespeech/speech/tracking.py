@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.speech.dsp.framing import Window, windows
 from statespeech.speech.dsp.front_end import Frames
 from statespeech.speech.dsp.screening import Screen, skip_silence
-from statespeech.speech.dsp.windows import Window, windows
 from statespeech.speech.io.audio import Audio, Recording
 from statespeech.speech.models.clipping import CLIPPED_SHARE, widened
 from statespeech.speech.models.files import load_model

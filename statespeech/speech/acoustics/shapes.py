@@ -1,19 +1,12 @@
-"""What vocal tracts look like: a Gaussian prior over shapes, summarised from measured area functions.
+"""The coordinates in which the default model describes an area function.
 
 A shape is each section's openness, which is its log area except that wide cavities saturate, and last its log length.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 SECTIONS = 32
-MODES = 10
 LARGEST_AREA = 15.0  # cm²
-TYPICAL_LENGTH = 15.0  # cm, between men's and children's
-_TERMS = 16
-_COSINES = np.cos(np.pi * np.arange(_TERMS)[:, None] * (np.arange(SECTIONS) + 0.5) / SECTIONS)
-_LENGTH_WEIGHT = 5.0  # how much a change of log length counts beside a change of a cosine's coefficient
 
 
 def area(openness: np.ndarray) -> np.ndarray:
@@ -24,50 +17,3 @@ def area(openness: np.ndarray) -> np.ndarray:
 def tract(shape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The areas (..., SECTIONS) in cm² and length (...) in cm of shapes (..., SECTIONS + 1)."""
     return area(shape[..., :-1]), np.exp(shape[..., -1])
-
-
-def prior(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean shape and the modes (MODES, SECTIONS + 1), each of one deviation, from a table like `MEASURED`."""
-    rows = np.c_[table[:, :-1] @ _COSINES, table[:, -1]] / 1000
-    rows[0, -1] += np.log(TYPICAL_LENGTH)
-    return rows[0], rows[1:]
-
-
-def resample(areas: np.ndarray) -> np.ndarray:
-    """Any number of equal sections as `SECTIONS`, by averaging log area."""
-    return np.exp(np.log(np.repeat(areas, SECTIONS)).reshape(SECTIONS, -1).mean(axis=1))
-
-
-def summarise(speakers: Sequence[Sequence[tuple[np.ndarray, float]]]) -> np.ndarray:
-    """The mean and principal modes of each speaker's (areas, length) pairs, as a table like `MEASURED`."""
-    rows = []
-    for vowels in speakers:
-        areas = np.minimum([resample(areas) for areas, _ in vowels], 0.75 * LARGEST_AREA)
-        stretch = np.log([length for _, length in vowels])
-        openness = -np.log(1 / areas - 1 / LARGEST_AREA)
-        rows.append(np.c_[openness @ np.linalg.pinv(_COSINES), _LENGTH_WEIGHT * (stretch - stretch.mean())])
-    measured = np.concatenate(rows)
-    # A few speakers' vowels do not span every tract, so every smooth change keeps some variance.
-    variances, modes = np.linalg.eigh(np.cov(measured.T) + np.diag(np.r_[0, np.full(8, 0.15**2), np.zeros(_TERMS - 8)]))
-    modes = (modes * np.sqrt(np.abs(variances))).T[: -MODES - 1 : -1]
-    modes *= np.sign(modes[np.arange(MODES), np.abs(modes).argmax(axis=1)])[:, None]
-    return np.round(1000 * np.vstack([measured.mean(axis=0), modes]) / np.r_[np.ones(_TERMS), _LENGTH_WEIGHT])
-
-
-#: The mean shape, then each mode, in thousandths: 16 cosine coefficients of openness, and the change of log length.
-#: It summarises 40 vowels measured by Story, Titze & Hoffman (1996, 1998), Story (2008) and Fant (1960).
-MEASURED = np.array(
-    [
-        [581, -621, -242, -115, -320, 30, -242, -40, -43, -12, -7, 52, 78, 44, 64, 24, 0],
-        [61, 791, -158, -751, 176, -10, 17, -14, 24, 2, -19, 34, 20, 18, 2, 14, -8],
-        [-302, -234, -299, -119, 310, -128, 153, -17, 5, 5, 10, 17, -14, 37, -44, -24, -35],
-        [459, -31, -109, 76, 161, -130, 104, -59, 17, 19, 80, -10, 18, 4, 23, -5, -27],
-        [-65, 174, -181, 204, -46, -45, 0, -48, -24, -34, -1, -44, -12, 0, -6, 7, 0],
-        [-59, 73, 194, 64, 119, -132, 49, -65, 23, -45, -14, -17, -28, -8, -9, 0, -3],
-        [11, 8, 10, 26, 93, 160, 3, -27, -39, -53, -60, -63, -32, -7, 20, 25, -6],
-        [13, 9, 0, 7, 0, -13, 135, 105, -67, 3, -54, -10, -14, 8, -2, -9, 15],
-        [1, 10, -20, 30, 79, 36, -9, 35, 131, 20, 30, 13, 10, 5, 3, -16, 22],
-        [5, 3, -1, -1, -22, -28, -29, 100, 78, -22, -46, -63, -51, -17, 6, 17, -14],
-        [-2, -10, -2, -22, -70, 26, 105, -78, 84, -23, -10, -27, -7, -2, -5, -4, -2],
-    ]
-)

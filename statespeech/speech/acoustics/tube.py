@@ -27,21 +27,15 @@ def transfer(areas: ArrayLike, length: ArrayLike, frequencies: ArrayLike, lossy:
 
 
 def resonances(
-    areas: ArrayLike, length: ArrayLike, count: int = 4, lossy: bool = True
+    areas: ArrayLike, length: ArrayLike, count: int = 4, lossy: bool = True, *, is_path: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest poles of `transfer`, as frequencies and bandwidths, each (..., count). NaN areas give NaN."""
-    tubes, lengths, batch = _flatten(areas, length)
-    poles = _poles(tubes, lengths, count, lossy).reshape(*batch, count)
-    return poles.imag / (2 * np.pi), -poles.real / np.pi
+    """The lowest poles of `transfer`, as frequencies and bandwidths, each (..., count). NaN areas give NaN.
 
-
-def follow_resonances(areas: ArrayLike, length: ArrayLike, count: int = 4) -> tuple[np.ndarray, np.ndarray]:
-    """`resonances` of the lossy tube along a path (T, S). Starting from the last frame's poles makes it quicker.
-
-    The highest may stay with a pole that has just been passed by the next one up.
+    Along a path (T, S) of lossy tubes it is quicker to start from the last frame's poles, though the highest may then
+    stay with a pole that has just been passed by the next one up.
     """
-    tubes, lengths, _ = _flatten(areas, length)
-    poles = _follow_poles(tubes, lengths, count)
+    tubes, lengths, batch = _flatten(areas, length)
+    poles = _poles(tubes, lengths, count, lossy, is_path and lossy).reshape(*batch, count)
     return poles.imag / (2 * np.pi), -poles.real / np.pi
 
 
@@ -55,7 +49,7 @@ def _flatten(areas: ArrayLike, length: ArrayLike) -> tuple[np.ndarray, np.ndarra
 
 
 @inner
-def glottal_flow(areas: np.ndarray, length: float, s: complex, lossy: bool) -> complex:
+def _glottal_flow(areas: np.ndarray, length: float, s: complex, lossy: bool) -> complex:
     """The flow at the glottis that drives unit flow at the lips, at complex frequency s in rad/s."""
     if s == 0:
         return 1 + 0j
@@ -75,7 +69,7 @@ def glottal_flow(areas: np.ndarray, length: float, s: complex, lossy: bool) -> c
 
 
 @inner
-def find_poles(areas: np.ndarray, length: float, lossy: bool, out: np.ndarray) -> None:
+def _find_poles(areas: np.ndarray, length: float, lossy: bool, out: np.ndarray) -> None:
     """Fill the complex vector `out` with the lowest poles -πB + 2πjF, in order."""
     if not math.isfinite(areas.sum() + length):
         out[:] = complex(math.nan, math.nan)
@@ -99,7 +93,7 @@ def _polish(areas: np.ndarray, length: float, s: complex, known: np.ndarray) -> 
     """The lossy tube's pole beside s, by the secant method, with the known poles divided out."""
     step, previous = 10 + 0j, 0j
     for iteration in range(40):
-        flow = glottal_flow(areas, length, s, True)
+        flow = _glottal_flow(areas, length, s, True)
         for root in known:
             flow *= s / (s - root)
         if abs(step) < 1e-7 * s.imag or flow == previous:
@@ -140,29 +134,23 @@ def _transfer(areas: np.ndarray, lengths: np.ndarray, frequencies: np.ndarray, l
     out = np.empty((len(areas), len(frequencies)), np.complex128)
     for n in range(len(areas)):
         for k, hertz in enumerate(frequencies):
-            flow = glottal_flow(areas[n], lengths[n], complex(0, 2 * math.pi * hertz), lossy)
+            flow = _glottal_flow(areas[n], lengths[n], complex(0, 2 * math.pi * hertz), lossy)
             out[n, k] = 1 / flow if flow != 0 else math.inf
     return out
 
 
 @kernel
-def _poles(areas: np.ndarray, lengths: np.ndarray, count: int, lossy: bool) -> np.ndarray:
+def _poles(areas: np.ndarray, lengths: np.ndarray, count: int, lossy: bool, is_path: bool) -> np.ndarray:
     out = np.empty((len(areas), count), np.complex128)
     for n in range(len(areas)):
-        find_poles(areas[n], lengths[n], lossy, out[n])
-    return out
-
-
-@kernel
-def _follow_poles(areas: np.ndarray, lengths: np.ndarray, count: int) -> np.ndarray:
-    out = np.empty((len(areas), count), np.complex128)
-    for n in range(len(areas)):
-        followed = n > 1
-        for k in range(count if followed else 0):
+        followed = is_path and n > 1
+        for k in range(count):
+            if not followed:
+                break
             guess = 2 * out[n - 1, k] - out[n - 2, k]
             out[n, k] = _polish(areas[n], lengths[n], guess, out[n, :k])
             # A pole that lands far from its guess, or out of order, may have skipped a neighbour.
-            followed &= abs(out[n, k] - guess) < 600 and out[n, k].imag > (out[n, k - 1].imag if k else 0)
+            followed = abs(out[n, k] - guess) < 600 and out[n, k].imag > (out[n, k - 1].imag if k else 0)
         if not followed:
-            find_poles(areas[n], lengths[n], True, out[n])
+            _find_poles(areas[n], lengths[n], lossy, out[n])
     return out

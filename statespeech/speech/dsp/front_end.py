@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import soxr
-from numpy.lib.stride_tricks import sliding_window_view
 
 
 class Frames(NamedTuple):
@@ -59,15 +58,3 @@ class FrontEnd(ABC):
     def times(self, count: int, first: int = 0) -> np.ndarray:
         """The centres of `count` frames from the one numbered `first`, in seconds."""
         return np.arange(first, first + count) * self.hop / self.rate
-
-
-def mirrored(samples: np.ndarray, before: int, after: int) -> np.ndarray:
-    """The audio continued past its ends by reflection, since zeros would turn a DC offset into a click."""
-    if len(samples) < max(before, after):
-        return np.pad(samples, (before, after), mode="symmetric")
-    return np.concatenate([samples[:before][::-1], samples, samples[::-1][:after]])  # the same, in a tenth of the time
-
-
-def cut_frames(samples: np.ndarray, width: int, hop: int) -> np.ndarray:
-    """A (ceil(n / hop), width) view whose row k is centred on sample k·hop of the `mirrored` audio."""
-    return sliding_window_view(mirrored(samples, width // 2, (width - 1) // 2), width)[::hop]

@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from statespeech.kernels import inline, kernel
-from statespeech.speech.dsp.front_end import cut_frames
-from statespeech.speech.dsp.windows import windows
+from statespeech.speech.dsp.framing import cut_frames, windows
+from statespeech.speech.dsp.moving import moving_max
 from statespeech.speech.io.audio import Audio, Recording
 
 LOWEST, HIGHEST = 60.0, 1100.0
@@ -79,8 +78,10 @@ def _best_peaks(correlation: np.ndarray, least_amplitude: np.ndarray, rate: floa
     hertz, strength = np.full((len(correlation), CANDIDATES), LOWEST), np.zeros((len(correlation), CANDIDATES))
     scores = np.empty(CANDIDATES)
     for t, row in enumerate(correlation):
+        if not row[0] > least_amplitude[t]:
+            continue
         scores[:] = 0
-        for lag in range(int(rate / HIGHEST), len(row) - 2 if row[0] > least_amplitude[t] else 0):
+        for lag in range(int(rate / HIGHEST), len(row) - 2):
             if row[lag] > max(row[lag - 1], 0) and row[lag] >= row[lag + 1]:
                 shift, top = _interpolate(row, lag)
                 pitch = rate / (lag + shift)
@@ -114,7 +115,7 @@ def _interpolate(row: np.ndarray, lag: int) -> tuple[float, float]:
 def _follow(table: np.ndarray) -> np.ndarray:
     """The pitch of each frame, from the fields of `Candidates` side by side."""
     hertz, strength, amplitude = table[:, :CANDIDATES], table[:, CANDIDATES:-1], table[:, -1]
-    loudest = sliding_window_view(np.pad(amplitude, CONTEXT), 2 * CONTEXT + 1).max(axis=1)
+    loudest = moving_max(np.ascontiguousarray(amplitude), CONTEXT, CONTEXT)
     loudness = amplitude / np.maximum(loudest, 1e-30)
     unvoiced = VOICING_THRESHOLD + np.maximum(2 - loudness * (1 + VOICING_THRESHOLD) / SILENCE_THRESHOLD, 0)
     octaves = np.log2(hertz / MIDDLE)

@@ -4,6 +4,8 @@ from functools import cache
 
 import numpy as np
 
+from statespeech.speech.dsp.lpc import levinson
+
 COMPRESSION = 0.33  # intensity to loudness
 
 
@@ -26,8 +28,8 @@ def rps_cepstra(power: np.ndarray, rate: int, order: int = 10) -> np.ndarray:
     """
     loudness = (power @ _band_weights(rate, power.shape[-1])) ** COMPRESSION
     loudness[..., 0], loudness[..., -1] = loudness[..., 1], loudness[..., -2]
-    with np.errstate(invalid="ignore"):
-        a = _levinson(np.fft.irfft(loudness)[..., : order + 1])
+    autocorrelation = np.fft.irfft(loudness)[..., : order + 1]
+    a = levinson(np.array(autocorrelation.reshape(-1, order + 1), float))[0].reshape(autocorrelation.shape)
     sums = np.zeros_like(a)
     for n in range(1, order + 1):  # Newton's identities
         sums[..., n] = -n * a[..., n] - np.sum(a[..., 1:n] * sums[..., n - 1 : 0 : -1], axis=-1)
@@ -48,15 +50,3 @@ def _band_weights(rate: int, bins: int) -> np.ndarray:
     masking = 10 ** np.minimum(0, np.minimum(distance + 0.5, -2.5 * (distance - 0.5)))
     square = centres**2
     return masking * (square / (square + 1.6e5)) ** 2 * (square + 1.44e6) / (square + 9.61e6)
-
-
-def _levinson(autocorrelation: np.ndarray) -> np.ndarray:
-    """The prediction polynomial 1 + a₁z⁻¹ + ... for each autocorrelation along the last axis."""
-    a = np.zeros_like(autocorrelation)
-    a[..., 0] = 1
-    error = autocorrelation[..., 0].copy()
-    for n in range(1, a.shape[-1]):
-        reflection = -np.sum(a[..., :n] * autocorrelation[..., n:0:-1], axis=-1) / error
-        a[..., 1 : n + 1] += reflection[..., None] * a[..., n - 1 :: -1]
-        error *= 1 - reflection**2
-    return a

@@ -3,15 +3,15 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from os import PathLike
-from typing import Any
 
 import numpy as np
 import soxr
 from numpy.typing import ArrayLike
 
-from statespeech.speech.io.audio_files import Plain, open_file
-from statespeech.speech.io.channels import named_channel, speech_channel
+from statespeech.speech.io.audio_files import Reader, open_file
+from statespeech.speech.io.channels import distinct_channels, named_channel, only_channel
 
 Audio = str | PathLike[str] | ArrayLike
 
@@ -33,21 +33,21 @@ class Sound:
         self.path = os.fspath(audio) if isinstance(audio, str | PathLike) else None
         if (self.path is None) == (sample_rate is None):
             raise TypeError("Give either a file, which states its own rate, or samples and their sample_rate.")
-        self._samples: Any  # None for a long file, which is decoded whenever it is read
         with self.refusing():
-            self.file = open_file(self.path, BLOCK) if self.path is not None else None
-            if self.file:
-                self._samples, self.rate, self.channels = self.file.samples, self.file.rate, self.file.channels
-                self.expected = self.file.expected  #: the length, roughly
+            if self.path is None:
+                self.reader = Reader(_as_columns(np.asarray(audio)), float(sample_rate or 0))
             else:
-                self._samples = _as_columns(np.asarray(audio))
-                self.rate, (self.expected, self.channels) = float(sample_rate or 0), self._samples.shape
-            self._length = None if self._samples is None else len(self._samples)
-            if isinstance(self.file, Plain):
-                self._length = self.expected
-            elif self.file and self._length is None and not 0 < self.expected < LONGEST_HOURS * 3600 * self.rate / 8:
-                self.expected = round(self.file.packets()[1] * self.rate)  # a guess can be several times off
-            _check_limits(self._length or self.expected, self.rate, self.channels)
+                self.reader = open_file(self.path, BLOCK)
+            self.rate, self.channels = self.reader.rate, self.reader.channels
+            self._length, self._expected = self.reader.length, self.reader.expected
+            if self._length is None and not 0 < self._expected < LONGEST_HOURS * 3600 * self.rate / 8:
+                self._expected = self.reader.counted_length()  # a guess can be several times off
+            _check_limits(self._length or self._expected, self.rate, self.channels)
+
+    @cached_property
+    def distinct_channels(self) -> list[int]:
+        """The strongest channel, and then those that are not dead and hold another sound."""
+        return distinct_channels(self.blocks(), self.rate, self._expected) if self.channels > 1 else [0]
 
     @property
     def length(self) -> int:
@@ -65,7 +65,7 @@ class Sound:
         """Successive float32 blocks: (n,) of one channel, or else (n, channels)."""
         position = 0
         with self.refusing():
-            for block in self.file.blocks() if self.file and self._samples is None else _split(self._samples):
+            for block in self.reader.blocks() if self.reader.samples is None else _split(self.reader.samples):
                 block = np.ascontiguousarray(block[:, channels], np.float32)
                 _check_finite(block, position, self.rate)
                 position += len(block)
@@ -99,7 +99,7 @@ class Recording:
             if channel is not None:
                 self.channel = named_channel(channel, sound.channels)
             else:
-                self.channel = speech_channel(sound.blocks(), sound.rate, sound.expected) if sound.channels > 1 else 0
+                self.channel = only_channel(sound.distinct_channels)
 
     @classmethod
     def of(

@@ -3,33 +3,60 @@
 import os
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import soundfile
-
-if TYPE_CHECKING:
-    from statespeech.speech.io.compressed import Compressed
 
 # libsndfile reads a cut-off file as far as it goes, and says so only in its log.
 SIZE_MISMATCH = re.compile(r"^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
 LARGEST_OGG_PAGE = 65_307  # bytes
 UNKNOWN_SIZE = 0x7F000000  # programs that write to a pipe put a number above this in the header
 UNKNOWN_LENGTH = 1 << 62
+PRAAT_SKIPS = 625  # samples at the start of every MP3
 UNRECOGNISED = 1  # libsndfile's code for a format that it does not know
 
 
-class Plain:
+class Reader:
+    """What a source of sound tells. This one is samples in memory, and its subclasses read files."""
+
+    samples: np.ndarray | None  #: (n, channels): all of them, unless the file is longer than a block
+    length: int | None  #: in samples, if that is known without decoding
+    expected: int  #: the length, which may be a guess, or 0
+    codec = "pcm"
+
+    def __init__(self, samples: np.ndarray, rate: float) -> None:
+        self.samples, self.rate = samples, rate
+        self.expected, self.channels = samples.shape
+        self.length = self.expected
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """Decode (n, channels) in float32, where there are no `samples`."""
+        raise NotImplementedError
+
+    def counted_length(self) -> int:
+        """A closer figure than `expected`, which may take a pass through the file."""
+        return self.expected
+
+    def keeps_delay(self) -> bool:
+        """Whether the sound begins with an encoder's delay, as the file does not say how long that is."""
+        return False
+
+    def decoder_lags(self) -> dict[int, int]:
+        """For an MP3: each length that some decoder gives it, with that decoder's lag behind ours, in samples."""
+        return {}
+
+
+class SndfileReader(Reader):
     """A file of PCM, or a FLAC that states its length: a short one opens three times as fast here as in FFmpeg."""
 
     def __init__(self, path: str, file: soundfile.SoundFile, block: int) -> None:
         self._path, self._block = path, block
         self.rate, self.channels, self.expected = file.samplerate, file.channels, file.frames
+        self.length = self.expected
         is_short = 0 < self.expected * self.channels <= block
         self.samples = np.concatenate(list(self._decode(file))) if is_short else None
 
     def blocks(self) -> Iterator[np.ndarray]:
-        """(n, channels) in float32."""
         with _open(self._path) as file:
             yield from self._decode(file)
 
@@ -45,7 +72,7 @@ class Plain:
             raise ValueError(f"it is truncated: it holds {position} of the {length} samples that its header promises")
 
 
-def open_file(path: str, block: int) -> Plain | Compressed:
+def open_file(path: str, block: int) -> Reader:
     """A reader whose `samples` are the whole file if it fits in a block. A ValueError gives the cause of a refusal."""
     if not os.path.isfile(path):
         raise ValueError("it is a folder" if os.path.isdir(path) else "there is no such file")
@@ -57,14 +84,14 @@ def open_file(path: str, block: int) -> Plain | Compressed:
             if _is_truncated(file, path):
                 raise ValueError("it is truncated: it holds less audio than its header promises")
             if file.format != "OGG" and not file.subtype.startswith("MPEG") and file.frames < UNKNOWN_LENGTH:
-                return Plain(path, file, block)
+                return SndfileReader(path, file, block)
             extra = file.format.lower()  # a WAV may hold an MP3
     except soundfile.LibsndfileError as error:
         complaint = "" if error.code == UNRECOGNISED else f"it is not readable audio ({error.error_string.rstrip('.')})"
-    from statespeech.speech.io.compressed import Compressed, Unreadable  # loading FFmpeg would slow every start
+    from statespeech.speech.io.compressed import FfmpegReader, Unreadable  # loading FFmpeg would slow every start
 
     try:
-        return Compressed(path, block, extra)
+        return FfmpegReader(path, block, extra)
     except Unreadable as error:
         raise ValueError(complaint or str(error)) from None
 

@@ -21,9 +21,9 @@ def named_channel(channel: int | str, count: int) -> int:
     return int(index)
 
 
-def speech_channel(blocks: Iterable[np.ndarray], rate: float, length: int) -> int:
-    """The strongest of the channels of (n, channels) blocks, provided that every other is dead or sounds the same."""
-    strongest, *others = voices(blocks, rate, length)
+def only_channel(distinct: list[int]) -> int:
+    """The one channel that `distinct_channels` found. If there are more, the user must choose."""
+    strongest, *others = distinct
     if others:
         first, second = sorted((strongest, others[0]))
         raise ValueError(
@@ -33,11 +33,11 @@ def speech_channel(blocks: Iterable[np.ndarray], rate: float, length: int) -> in
     return strongest
 
 
-def voices(blocks: Iterable[np.ndarray], rate: float, length: int) -> list[int]:
-    """The strongest channel, and then those that are not dead and hold another sound."""
+def distinct_channels(blocks: Iterable[np.ndarray], rate: float, length: int) -> list[int]:
+    """Of (n, channels) blocks that come to about `length` samples, by comparing the channels' coarse spectrograms."""
     width = round(WINDOW_SECONDS * rate)
     stride = -(-length // (width * MOST_WINDOWS))
-    power = np.concatenate([_band_power(block, width, stride) for block in blocks])
+    power = np.concatenate([band_power(block, width, BAND_EDGES, stride) for block in blocks])
     bands, levels, overall = (10 * np.log10(x + 1e-300) for x in (power, power.sum(1), power.sum((0, 1))))
     strongest, deficit = int(overall.argmax()), overall.max() - overall
     steady = np.ptp(np.percentile(levels, [10, 95], axis=0), axis=0) < 6
@@ -50,9 +50,12 @@ def voices(blocks: Iterable[np.ndarray], rate: float, length: int) -> list[int]:
     return found
 
 
-def _band_power(block: np.ndarray, width: int, stride: int) -> np.ndarray:
-    """(windows, bands, channels)"""
+def band_power(block: np.ndarray, width: int, edges: np.ndarray, stride: int = 1) -> np.ndarray:
+    """The power (windows, bands, channels) between these bins, in every `stride`-th Hann window of (n, channels)."""
+    from scipy import fft
+
     size = min(width, len(block))
-    windows = block[: len(block) // size * size].reshape(-1, size, block.shape[1])[::stride].astype(float)
-    spectra = np.fft.rfft((windows - windows.mean(axis=1, keepdims=True)) * np.hanning(size)[:, None], width, axis=1)
-    return np.add.reduceat(np.abs(spectra[:, : BAND_EDGES[-1]]) ** 2, BAND_EDGES[:-1], axis=1)
+    windows = block[: len(block) // size * size].reshape(-1, size, block.shape[1])[::stride].transpose(0, 2, 1).copy()
+    windows -= windows.mean(axis=2, keepdims=True, dtype=float).astype(np.float32)
+    spectra = fft.rfft(windows * np.hanning(size).astype(np.float32), width)[..., edges[0] : edges[-1]]
+    return np.add.reduceat(np.square(np.abs(spectra), dtype=float), edges[:-1] - edges[0], axis=2).transpose(0, 2, 1)

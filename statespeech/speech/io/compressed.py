@@ -10,6 +10,8 @@ import av
 import numpy as np
 import soxr
 
+from statespeech.speech.io.audio_files import PRAAT_SKIPS, Reader
+
 # FFmpeg also opens playlists, which name other files and addresses.
 CONTAINERS = "aac,ac3,amr,ape,asf,avi,caf,flac,flv,matroska,mov,mp3,mpeg,mpegts,nistsphere,ogg,wv"
 SHORTFALL = 0.15  # s by which a container may overstate the length, as it counts an encoder's delay and padding
@@ -23,7 +25,7 @@ class Unreadable(ValueError):
     """FFmpeg finds no audio that it knows in a file."""
 
 
-class Compressed:
+class FfmpegReader(Reader):
     """The first audio stream of a file, in blocks of a given size. `extra` names another container to look for."""
 
     def __init__(self, path: str, block: int, extra: str = "") -> None:
@@ -35,33 +37,44 @@ class Compressed:
             self._coded_rate, self.channels = first.sample_rate, first.layout.nb_channels
             self.rate = _recorded_rate(stream) or first.sample_rate
             self.codec = stream.cctx.codec.canonical_name
-            self.is_mp3 = stream.container.format.name == "mp3"
-            #: The samples that the encoder put in front, if the file says so. They are left out.
-            self.skipped = round((stream.start_time or 0) * stream.time_base * self.rate)
-            self.expected = round(_stated_seconds(stream) * self.rate)  #: the length, which may be a guess, or 0
+            self._is_mp3 = stream.container.format.name == "mp3"
+            # The samples that the encoder put in front, if the file says so. They are left out.
+            self._skipped = round((stream.start_time or 0) * stream.time_base * self.rate)
+            self.expected = round(_stated_seconds(stream) * self.rate)
             is_short = 0 < self.expected * self.channels <= block
             self.samples = np.concatenate(list(self._decode(stream, chain([first], frames)))) if is_short else None
+            self.length = None if self.samples is None else len(self.samples)
 
-    def packets(self) -> tuple[int, float]:
+    def counted_length(self) -> int:
+        return round(self._packets()[1] * self.rate)
+
+    def decoder_lags(self) -> dict[int, int]:
+        if not self._is_mp3:
+            return {}
+        frame = 1152 if self.rate >= 32_000 else 576
+        whole, header, skipped = self._packets()[0] * frame, frame * self._has_header_frame(), self._skipped
+        # Praat plays the header as silence, and drops the last frame unless a tag follows it.
+        lags = {whole + header - dropped - PRAAT_SKIPS: header + skipped - PRAAT_SKIPS for dropped in (0, frame)}
+        return lags | {whole + header: header + skipped, whole: skipped, whole - skipped: 0}  # those that trim less
+
+    def _packets(self) -> tuple[int, float]:
         """How many there are, and the seconds that they hold, which takes no decoding."""
         with self._open() as stream:
             durations = [packet.duration or 0 for packet in stream.container.demux(stream) if packet.size]
             return len(durations), float(sum(durations) * stream.time_base)
 
     def keeps_delay(self) -> bool:
-        """Whether the sound begins with an encoder's delay, as the file does not say how long that is."""
         with self._open() as stream:
-            is_trimmed = self.skipped or (next(stream.container.demux(stream)).pts or 0) < 0
+            is_trimmed = self._skipped or (next(stream.container.demux(stream)).pts or 0) < 0
         return self.codec.startswith(("aac", "ac3", "amr", "mp2", "mp3", "wma")) and not is_trimmed
 
-    def has_header_frame(self) -> bool:
+    def _has_header_frame(self) -> bool:
         """Whether an MP3 begins with a frame that holds its length in place of sound, which FFmpeg passes over."""
         with self._open() as stream, open(self._path, "rb") as file:
             end = next(stream.container.demux(stream)).pos or 0
             return bool(MP3_HEADER.search(file.read(end)[-LARGEST_MP3_FRAME:]))
 
     def blocks(self) -> Iterator[np.ndarray]:
-        """(n, channels) in float32."""
         with self._open() as stream:
             yield from self._decode(stream, _frames(stream))
 
@@ -104,7 +117,7 @@ class Compressed:
         if kind == "matroska" and len(stream.container.streams) > 1:
             clock = re.fullmatch(r"(\d+):(\d+):(\d+(?:\.\d*)?)", stream.metadata.get("DURATION", ""))
             return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3]) if clock else 0
-        is_stated = self.skipped > 0 if kind == "mp3" else kind in ("flac", "matroska", "mov", "ogg", "wv")
+        is_stated = self._skipped > 0 if kind == "mp3" else kind in ("flac", "matroska", "mov", "ogg", "wv")
         return _stated_seconds(stream) if is_stated else 0
 
     @contextmanager

@@ -30,7 +30,7 @@ class Row(NamedTuple):
             raise ValueError(f"{self.place}: {column} is {cell!r}, which is not a plain number.") from None
 
 
-def read_sheet(path: str | PathLike[str], required: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
+def read_csv(path: str | PathLike[str], required: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
     """The rows under the first line that names the required columns, divided by commas, semicolons or tabs."""
     try:
         text = Path(path).read_text(encoding="utf-8-sig")

@@ -1,9 +1,10 @@
-"""CSV tables of frames and of tokens. An undefined value is an empty cell."""
+"""Write CSV tables, of frames above all. An undefined value is an empty cell."""
 
 import csv
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from typing import Any
 
@@ -11,7 +12,6 @@ import numpy as np
 
 from statespeech.speech.io.atomic import replacing
 from statespeech.speech.io.decimals import comma_separated
-from statespeech.speech.measurement.tokens import COLUMNS, OPTIONAL_COLUMNS, TEXT_COLUMNS
 from statespeech.speech.result import Track
 
 ROWS_AT_ONCE = 5000
@@ -39,31 +39,14 @@ def write_frames(track: Track, path: str | PathLike[str]) -> None:
             file.write(text)
 
 
-def write_tokens(tokens: Iterable[Mapping[str, Any]], path: str | PathLike[str]) -> None:
-    """Write tokens with a numbered row each. Text that a spreadsheet would change gets a leading apostrophe."""
-    # Excel reads UTF-8, and so IPA, only after a byte-order mark.
+@contextmanager
+def csv_writer(path: str | PathLike[str]) -> Iterator[Any]:
+    """A `csv.writer` whose file begins with the byte-order mark that Excel needs to read UTF-8, and so IPA."""
     with (
         replacing(path) as partial,
         open(partial, "w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
     ):
-        writer = csv.writer(file)
-        writer.writerow(["token", *COLUMNS])
-        blank = dict.fromkeys(OPTIONAL_COLUMNS, np.nan)
-        rows = ({**blank, **token} for token in tokens)
-        writer.writerows([k, *(as_cell(row[name]) for name in COLUMNS)] for k, row in enumerate(rows, 1))
-
-
-def read_tokens(path: str | PathLike[str]) -> list[dict[str, Any]]:
-    """The rows of a token table, with every label exactly as it was in its TextGrid. `pandas.DataFrame` takes them."""
-    with open(path, encoding="utf-8-sig", newline="") as file:
-        reader = csv.DictReader(file)
-        missing = [name for name in COLUMNS if name not in (*(reader.fieldnames or ()), *OPTIONAL_COLUMNS)]
-        if missing:
-            raise ValueError(f"{path} is not a comma-separated token table: it has no column {missing[0]!r}.")
-        try:
-            return [{name: _value(name, row.get(name, "")) for name in COLUMNS} for row in reader if any(row.values())]
-        except (ValueError, AttributeError) as error:
-            raise ValueError(f"{path}, line {reader.line_num}: a cell is missing or is not a number.") from error
+        yield csv.writer(file)
 
 
 def as_cell(value: str | float) -> str:
@@ -71,7 +54,3 @@ def as_cell(value: str | float) -> str:
     if isinstance(value, str):
         return "'" + value if NOT_KEPT_AS_TEXT.fullmatch(value) else value
     return "" if math.isnan(value) else f"{value:.12g}"
-
-
-def _value(name: str, cell: str) -> str | float:
-    return cell.removeprefix("'") if name in TEXT_COLUMNS else float(cell.strip() or np.nan)

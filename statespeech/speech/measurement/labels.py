@@ -70,6 +70,11 @@ def is_pause(label: str) -> bool:
     return bool(PAUSE.fullmatch(without_place(label)))
 
 
+def composed(text: str) -> str:
+    """Text in the one Unicode form in which equal-looking labels and file names compare equal."""
+    return unicodedata.normalize("NFC", text)
+
+
 def without_place(label: str) -> str:
     """A phone without the suffix by which Kaldi gives its place in the word."""
     return KALDI_PLACE.sub("", label)

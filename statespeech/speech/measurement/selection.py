@@ -1,7 +1,6 @@
 """Choose the tiers and labels of a TextGrid that are to be measured."""
 
 import re
-import unicodedata
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from statespeech.speech.io.textgrids import Tier
-from statespeech.speech.measurement.labels import is_known, vowels_among
+from statespeech.speech.measurement.labels import composed, is_known, vowels_among
 
 # The names that the common aligners give, after "speaker - " where a file has several speakers.
 PHONE_TIER = re.compile(r"(?:(.*) - )?(?:phon(?:e|eme)?s?|segments?|MAU)", re.IGNORECASE)
@@ -50,6 +49,11 @@ class Selection:
         """The selected tokens, tier by tier."""
         for tier in self.chosen_tiers(grid):
             yield from self.tokens_of(tier, grid)
+
+    def check(self, grid: list[Tier]) -> None:
+        """Raise the ValueError that `tokens` would, if a tier is missing or in doubt."""
+        for tier in self.chosen_tiers(grid):
+            self._words(tier, grid)
 
     def tokens_of(self, tier: Tier, grid: list[Tier]) -> Iterator[Token]:
         """The selected tokens of one tier."""
@@ -99,11 +103,6 @@ class Selection:
         # Where names repeat, the second phone tier goes with the second word tier.
         place = [other.number for other in grid if other.name == tier.name].index(tier.number)
         return found[min(place, len(found) - 1)] if found else None
-
-
-def composed(text: str) -> str:
-    """Text in the one Unicode form in which equal-looking labels and file names compare equal."""
-    return unicodedata.normalize("NFC", text)
 
 
 def speaker_of(tier: Tier) -> str:

@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statespeech.speech.io.channels import band_power
 from statespeech.speech.io.textgrids import Tier
+from statespeech.speech.measurement.intervals import merged, time_within
 from statespeech.speech.measurement.labels import is_pause
 from statespeech.speech.measurement.selection import PHONE_TIER, WORD_TIER, speaker_of
 
 STEP = 0.02  # s between the levels of a channel
 BAND = 250, 3500  # Hz in which they are taken: above hum, and below hiss
 LEAST_ALONE = 0.2  # s of speech with nobody else, from which a speaker's level in each channel is known
-HEARD = 4.0  # times the power of a channel's background
+AUDIBLE = 4.0  # times the power of a channel's background
 CLEARLY = 2.0  # ratios of power that differ by less are the same
 MASKS = 0.1  # a voice with this share of another's power disturbs its formants
 REMARKS = re.compile(r"\b(?:notes?|comments?|remarks?|pauses?|silences?)\b", re.IGNORECASE)  # tiers that hold no sound
@@ -27,13 +29,13 @@ class Speaker(NamedTuple):
     turns: np.ndarray  #: (n, 2): the stretches in which they speak, in order and apart
 
 
-class Seat(NamedTuple):
+class SpeakerChannel(NamedTuple):
     """Where a speaker is heard."""
 
     channel: int
     power: np.ndarray | None = None  #: (channels,) while they speak alone; None if they never do
 
-    def masks(self, other: Seat, channel: int) -> bool:
+    def masks(self, other: SpeakerChannel, channel: int) -> bool:
         """Whether this voice disturbs the other in a channel."""
         if self.channel == channel or self.power is None or other.power is None:
             return self.channel == channel
@@ -64,28 +66,8 @@ def speakers_in(grid: Sequence[Tier], chosen: Sequence[Tier]) -> list[Speaker]:
     return sorted(found, key=lambda one: min(tier.number for tier in one.tiers))
 
 
-def time_within(turns: np.ndarray, spans: np.ndarray) -> np.ndarray:
-    """The seconds of each span (k, 2) that lie in these turns."""
-    if not len(turns):
-        return np.zeros(len(spans))
-    spoken = np.cumsum(np.diff(turns) * [0, 1])
-    return np.diff(np.interp(spans, turns.ravel(), spoken))[:, 0]
-
-
 def _turns(tiers: Iterable[Tier]) -> np.ndarray:
     return merged(interval[:2] for tier in tiers for interval in tier.intervals if not is_pause(interval.label))
-
-
-def merged(spans: Iterable[Sequence[float]]) -> np.ndarray:
-    """The stretches (n, 2) that some spans cover, in order and apart."""
-    turns: list[list[float]] = []
-    for start, end in sorted(map(tuple, spans)):
-        if end > start:
-            if turns and start <= turns[-1][1]:
-                turns[-1][1] = max(turns[-1][1], end)
-            else:
-                turns.append([start, end])
-    return np.array(turns).reshape(-1, 2)
 
 
 def _shared(first: np.ndarray, second: np.ndarray) -> float:
@@ -94,28 +76,25 @@ def _shared(first: np.ndarray, second: np.ndarray) -> float:
     return float(time_within(first, second).sum() / shorter) if shorter else 1.0
 
 
-def levels(blocks: Iterable[np.ndarray], rate: float) -> tuple[np.ndarray, np.ndarray]:
+def channel_levels(blocks: Iterable[np.ndarray], rate: float) -> tuple[np.ndarray, np.ndarray]:
     """The middle (T,) in seconds and the power (T, channels) of every stretch of about 20 ms."""
-    from scipy import fft
-
-    width, position, times, power = round(STEP * rate), 0, [], []
-    band = slice(*(round(hertz * STEP) for hertz in BAND))
+    width = round(STEP * rate)
+    edges = np.array([round(hertz * STEP) for hertz in BAND])
+    position = 0
+    times, power = [], []
     for block in blocks:
-        size = min(width, len(block))
-        frames = block[: len(block) // size * size].reshape(-1, size, block.shape[1]).transpose(0, 2, 1)
-        spectra = fft.rfft(frames * np.hanning(size).astype(np.float32), width)[..., band]
-        power.append(np.square(np.abs(spectra), dtype=float).sum(axis=2))
-        times.append((position + size * (np.arange(len(frames)) + 0.5)) / rate)
+        power.append(band_power(block, width, edges)[:, 0])
+        times.append((position + min(width, len(block)) * (np.arange(len(power[-1])) + 0.5)) / rate)
         position += len(block)
     return np.concatenate(times), np.concatenate(power)
 
 
-def seat(
-    speakers: Sequence[Speaker], times: np.ndarray, power: np.ndarray, voices: Callable[[], list[int]]
-) -> list[Seat] | None:
+def assign_channels(
+    speakers: Sequence[Speaker], times: np.ndarray, power: np.ndarray, distinct: Callable[[], list[int]]
+) -> list[SpeakerChannel] | None:
     """Each speaker's channel: the one where they stand out most from the others, which no microphone's gain changes.
 
-    Those who never speak alone take the channels that are left, in order, as in the Montreal Forced Aligner. `voices`
+    Those who never speak alone take the channels that are left, in order, as in the Montreal Forced Aligner. `distinct`
     gives the channels that hold different sounds. The result is None if all that does not settle it.
     """
     speaking = np.array([np.searchsorted(one.turns.ravel(), times) % 2 == 1 for one in speakers])
@@ -125,19 +104,19 @@ def seat(
     def level(frames: np.ndarray) -> np.ndarray:
         return np.maximum(power[frames].sum(axis=0) / max(frames.sum(), 1) - background, background)
 
-    is_told = alone.sum(axis=1) * STEP >= LEAST_ALONE
-    own = np.array([level(alone[k] if is_told[k] else speaking[k]) for k in range(len(speakers))])
-    seats: dict[int, Seat] = {}
-    for k in np.flatnonzero(is_told & (own > HEARD * background).any(axis=1)).tolist():
+    is_known = alone.sum(axis=1) * STEP >= LEAST_ALONE
+    own = np.array([level(alone[k] if is_known[k] else speaking[k]) for k in range(len(speakers))])
+    assigned: dict[int, SpeakerChannel] = {}
+    for k in np.flatnonzero(is_known & (own > AUDIBLE * background).any(axis=1)).tolist():
         rest = np.delete(own, k, axis=0).max(axis=0) if len(speakers) > 1 else level(~speaking[k])
-        contrast = np.where(own[k] > HEARD * background, own[k] / rest, 0)
+        contrast = np.where(own[k] > AUDIBLE * background, own[k] / rest, 0)
         # With one transcript, a second channel that also follows it may be an electroglottograph.
         if len(speakers) == 1 and ((contrast > CLEARLY).sum() != 1 or (~speaking[k]).sum() * STEP < LEAST_ALONE):
             return None
-        seats[k] = Seat(int(np.argmax(power.sum(axis=0) * (contrast * CLEARLY >= contrast.max()))), own[k])
-    if untold := [k for k, one in enumerate(speakers) if k not in seats and len(one.turns)]:
-        free = sorted(set(voices()) - {one.channel for one in seats.values()}) or sorted(voices())
-        if len(free) > len(untold):
+        assigned[k] = SpeakerChannel(int(np.argmax(power.sum(axis=0) * (contrast * CLEARLY >= contrast.max()))), own[k])
+    if unknown := [k for k, one in enumerate(speakers) if k not in assigned and len(one.turns)]:
+        free = sorted(set(distinct()) - {one.channel for one in assigned.values()}) or sorted(distinct())
+        if len(free) > len(unknown):
             return None
-        seats |= {k: Seat(free[place * len(free) // len(untold)]) for place, k in enumerate(untold)}
-    return [seats.get(k, Seat(-1)) for k in range(len(speakers))]
+        assigned |= {k: SpeakerChannel(free[place * len(free) // len(unknown)]) for place, k in enumerate(unknown)}
+    return [assigned.get(k, SpeakerChannel(-1)) for k in range(len(speakers))]

@@ -1,21 +1,17 @@
 """Find how a TextGrid's times relate to a recording's. The offset is the TextGrid's time less the recording's."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from statespeech.speech.io.audio import Sound
-from statespeech.speech.io.audio_files import Plain
+from statespeech.speech.io.audio_files import PRAAT_SKIPS
 from statespeech.speech.io.textgrids import Interval, TextGrid
+from statespeech.speech.measurement.intervals import time_within
 from statespeech.speech.result import Track
-
-if TYPE_CHECKING:
-    from statespeech.speech.io.compressed import Compressed
 
 FRAME = 0.0101  # s: aligners round a TextGrid's ends to their frames
 DECODER_DELAY = 0.15  # s: lengths that differ by less may be those of two decoders, which the sound cannot tell apart
-PRAAT_SKIPS = 625  # samples at the start of every MP3
 AAC_FRAME = 1024
 FEWEST_VOWELS, RUN = 8, 20  # from which, and over how many at a time, their fit to the voice is judged
 BETTER_FIT = 0.15  # in the share of the vowels' time that is voiced, which chance puts near 0.6 and the truth near 0.95
@@ -25,15 +21,14 @@ def offset_of(grid: TextGrid, sound: Sound) -> float:
     """The offset in seconds that the two lengths imply. A ValueError says why, if they imply none."""
     duration, length = sound.duration, grid.end - grid.start
     spans = f"its TextGrid runs from {grid.start:.3f} to {grid.end:.3f} s, and the sound lasts {duration:.3f} s"
-    coded = None if isinstance(sound.file, Plain) else sound.file
-    if coded and coded.is_mp3:
-        return _mp3_offset(grid, sound, coded, spans)
+    if lags := sound.reader.decoder_lags():
+        return _mp3_offset(grid, sound, lags, spans)
     if abs(length - duration) <= FRAME:
         return grid.start
     overhang, rounding = grid.end - duration, _last_digit(grid.end)
     is_near = abs(grid.start) <= 2 * FRAME and abs(overhang) < DECODER_DELAY
-    has_delay = is_near and coded and coded.keeps_delay()
-    padding = AAC_FRAME / sound.rate if coded and coded.codec == "aac" else 0  # which older decoders leave at the end
+    has_delay = is_near and sound.reader.keeps_delay()
+    padding = AAC_FRAME / sound.rate if sound.reader.codec == "aac" else 0  # which older decoders leave at the end
     fits = overhang <= max(FRAME, padding, min(rounding, 0.1))
     # Praat gives every MP3 a length of this form, which a WAV that it saves keeps.
     from_praat = any(abs((seconds * sound.rate + PRAAT_SKIPS + 1) % 576 - 1) < 0.01 for seconds in (length, duration))
@@ -44,15 +39,9 @@ def offset_of(grid: TextGrid, sound: Sound) -> float:
     return 0.0
 
 
-def _mp3_offset(grid: TextGrid, sound: Sound, file: Compressed, spans: str) -> float:
+def _mp3_offset(grid: TextGrid, sound: Sound, lags: dict[int, int], spans: str) -> float:
     """Decoders differ in what they trim from the ends, and so in both length and timing."""
-    frame, skipped = 1152 if sound.rate >= 32_000 else 576, file.skipped
-    whole, header = file.packets()[0] * frame, frame * file.has_header_frame()
     length, rounding = (grid.end - grid.start) * sound.rate, _last_digit(grid.end)
-    # Each decoder's length, and its lag behind ours. Praat plays the header as silence, and drops the last frame
-    # unless a tag follows it.
-    lags = {whole + header - dropped - PRAAT_SKIPS: header + skipped - PRAAT_SKIPS for dropped in (0, frame)}
-    lags |= {whole + header: header + skipped, whole: skipped, whole - skipped: 0}  # those that trim less
     found = {lag for size, lag in lags.items() if abs(length - size) <= max(1.5, min(rounding, 0.001) * sound.rate)}
     if abs(length - sound.length) <= max(1.5, min(rounding, FRAME) * sound.rate):
         found = {0}
@@ -87,7 +76,7 @@ def require_fit(grid: TextGrid, offset: float, duration: float, vowels: Sequence
     offsets = grid.start + step * signal.correlation_lags(count, len(track), "valid")
     assumed = np.abs(offsets - offset).argmin()
     share = np.where(covered >= max(0.7 * covered[assumed], 0.5), voiced / np.maximum(covered, 0.5), 0)
-    # A few vowels fit well somewhere in any long recording, so there two of them must be astray.
+    # A few vowels fit well somewhere in any long recording, so there two of them must miss the voice.
     margin = BETTER_FIT if slack > 0 else np.clip(2 / len(vowels), BETTER_FIT, 0.7)
     if share.max() > share[assumed] + margin and covered[assumed] > 0.5:
         raise ValueError(
@@ -96,7 +85,7 @@ def require_fit(grid: TextGrid, offset: float, duration: float, vowels: Sequence
         )
 
 
-def astray(vowels: Sequence[Interval], offset: float, track: Track) -> np.ndarray:
+def misaligned_stretches(vowels: Sequence[Interval], offset: float, track: Track) -> np.ndarray:
     """The stretches (n, 2), in the TextGrid's time, in which the vowels lie on the voice no more than by chance.
 
     That is so after a cut in the middle, in another recording's TextGrid, and where an aligner lost its way.
@@ -105,12 +94,13 @@ def astray(vowels: Sequence[Interval], offset: float, track: Track) -> np.ndarra
     spans = spans[(spans[:, 0] >= track.time[0]) & (spans[:, 1] <= track.time[-1])]
     if len(spans) < FEWEST_VOWELS or np.diff(spans).sum() < 0.1 * FEWEST_VOWELS:
         return np.empty((0, 2))
-    voiced_by = np.r_[0, np.cumsum(np.diff(track.time) * (1.0 * track.voiced[1:] + track.voiced[:-1]) / 2)]
+    edges = np.r_[track.time[0], (track.time[:-1] + track.time[1:]) / 2, track.time[-1]]
+    voiced = edges[np.diff(track.voiced, prepend=False, append=False)].reshape(-1, 2)
     run = min(RUN, len(spans))
 
     def voiced_share(stretches: np.ndarray) -> np.ndarray:
-        shares = np.diff(np.interp(stretches, track.time, voiced_by)) / np.diff(stretches)
-        return np.convolve(shares[:, 0], np.ones(run) / run, "valid")
+        shares = time_within(voiced, stretches) / np.diff(stretches)[:, 0]
+        return np.convolve(shares, np.ones(run) / run, "valid")
 
     share, chance = voiced_share(spans), voiced_share(np.clip(spans + np.array([-1, 1]), *track.time[[0, -1]]))
     # Noise and whisper lower both, but leave the vowels well ahead, or leave too little voice to judge by.

@@ -1,7 +1,7 @@
 """The shipped speech models, and the files that hold them: named arrays in an .npz, with no pickles."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
+from collections.abc import Mapping
+from functools import lru_cache
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import statespeech as ss
-from statespeech.archives import read_arrays
+from statespeech.archives import read_arrays, read_layers
 from statespeech.speech.io.atomic import replacing
 from statespeech.speech.models.speech_model import SpeechModel
 
@@ -21,6 +21,7 @@ KINDS = {
     "richards": ("statespeech.speech.models.richards", "statespeech.speech.training.richards"),
 }
 DEFAULT = next(iter(KINDS))
+SHIPPED = {kind: WEIGHTS / f"{kind}.npz" for kind in KINDS}
 
 
 def load_model(model: str | PathLike[str] | SpeechModel | None = None) -> SpeechModel:
@@ -28,16 +29,16 @@ def load_model(model: str | PathLike[str] | SpeechModel | None = None) -> Speech
     if isinstance(model, SpeechModel):
         return model
     if model is None or model in KINDS:
-        return _shipped(model or DEFAULT)
+        return _read(SHIPPED[str(model or DEFAULT)], ())
     path = model_path(model)
     status = path.stat()
-    return _remembered(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return _read(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
 def model_path(model: str | PathLike[str] | None = None) -> Path:
     """The file that holds a speech model."""
     if model is None or model in KINDS:
-        return WEIGHTS / f"{model or DEFAULT}.npz"
+        return SHIPPED[str(model or DEFAULT)]
     if not Path(model).is_file():
         raise ValueError(f"No speech model {str(model)!r}: give a model file or one of {', '.join(KINDS)}.")
     return Path(model).absolute()
@@ -49,31 +50,20 @@ def save_model(path: str | PathLike[str], kind: str, arrays: Mapping[str, np.nda
         np.savez_compressed(file, **{"format_version": FORMAT_VERSION, "kind": kind, **arrays})  # type: ignore[arg-type]
 
 
-def pack(name: str, weights: Sequence[np.ndarray], biases: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+def pack(name: str, network: ss.MLP) -> dict[str, np.ndarray]:
     """A network's layers as named arrays, each its weights with its biases as a last row."""
-    return {f"{name}.{k}": np.vstack(layer).astype(np.float32) for k, layer in enumerate(zip(weights, biases))}
+    layers = zip(network.weights, network.biases)
+    return {f"{name}.{k}": np.vstack(layer).astype(np.float32) for k, layer in enumerate(layers)}
 
 
 def unpack(arrays: Mapping[str, np.ndarray], name: str) -> ss.MLP:
     """The network that `pack` stored. It reads the leading states, so a user's g may add more after them."""
-    layers = [arrays[f"{name}.0"]]
-    while f"{name}.{len(layers)}" in arrays:
-        layers.append(arrays[f"{name}.{len(layers)}"])
-    weights, biases = [layer[:-1].astype(float) for layer in layers], [layer[-1].astype(float) for layer in layers]
+    weights, biases = read_layers(arrays, name)
     return ss.MLP(weights, biases, states=range(len(weights[0])))
 
 
-@cache
-def _shipped(name: str | PathLike[str]) -> SpeechModel:
-    return _read(model_path(name))
-
-
-@lru_cache(maxsize=8)
-def _remembered(path: Path, version_on_disk: tuple[int, ...]) -> SpeechModel:
-    return _read(path)
-
-
-def _read(path: Path) -> SpeechModel:
+@lru_cache(maxsize=16)
+def _read(path: Path, version_on_disk: tuple[int, ...]) -> SpeechModel:
     try:
         arrays = read_arrays(path)
         version, kind = int(arrays.pop("format_version")), str(arrays.pop("kind"))

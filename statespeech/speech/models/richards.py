@@ -11,7 +11,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import statespeech as ss
-from statespeech.speech.dsp.front_end import Frames, FrontEnd, cut_frames
+from statespeech.speech.dsp.framing import cut_frames
+from statespeech.speech.dsp.front_end import Frames, FrontEnd
+from statespeech.speech.dsp.moving import moving_max
 from statespeech.speech.dsp.pitch import candidates
 from statespeech.speech.dsp.plp import rps_cepstra
 from statespeech.speech.models.files import unpack
@@ -34,8 +36,8 @@ class PlpFrontEnd(FrontEnd):
     def observe(self, samples: np.ndarray, bandwidth: float) -> Frames:
         power = power_spectra(cut_frames(samples, WINDOW, self.hop))
         level = power[:, 4:].sum(axis=1)
-        loudest = sliding_window_view(np.pad(level, (100, 2)), 103).max(axis=1)
-        periodic = np.pad(candidates(samples, self.rate, self.hop)[1][:, 0] > PERIODIC, 1)
+        loudest = moving_max(level, 100, 2)
+        periodic = np.pad(candidates(samples, self.rate, self.hop).strength[:, 0] > PERIODIC, 1)
         voiced = (sliding_window_view(periodic, 3).sum(axis=1) >= 2) & (level > AUDIBLE * loudest)
         return Frames(self.times(len(power)), np.where(voiced[:, None], cepstra(power), np.nan), None, voiced)
 
@@ -82,9 +84,9 @@ def _nearest_entries(
     codebooks: list[tuple[np.ndarray, np.ndarray]], whiten: np.ndarray, frames: Frames
 ) -> tuple[np.ndarray, ...]:
     """For each codebook, the path through the entries that sound most like the frames."""
-    heard = np.nan_to_num(frames.y @ whiten)
+    whitened = np.nan_to_num(frames.y @ whiten)
     paths = []
     for entries, sounds in codebooks:
-        nearest = np.argmin(np.sum(sounds**2, axis=1) - 2 * heard @ sounds.T, axis=1)
+        nearest = np.argmin(np.sum(sounds**2, axis=1) - 2 * whitened @ sounds.T, axis=1)
         paths.append(np.where(frames.voiced[:, None], entries[nearest], entries.mean(axis=0)))
     return tuple(paths)

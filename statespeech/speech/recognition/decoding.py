@@ -12,7 +12,7 @@ import numpy as np
 import statespeech as ss
 from statespeech.speech.io.audio import Audio, Recording
 from statespeech.speech.io.textgrids import Interval, write_textgrid
-from statespeech.speech.models.gestures import HALFWAY, STIFFNESS, jostle, pull
+from statespeech.speech.models.gestures import HALFWAY, STIFFNESS, diffusion, drift
 from statespeech.speech.recognition.chains import PAUSE, Chain, any_order, in_order
 from statespeech.speech.result import Track
 from statespeech.speech.synthesis import ENGLISH, Speaker
@@ -82,8 +82,8 @@ def decode(
     chain = (any_order if sequence is None else in_order)([np.log(speaker.formants(name)[:, :3]) for name in names])
     if sequence is not None and (chain.label != PAUSE).sum() > sum(map(len, stretches)):
         raise recording.refusal(f"it has too little voiced speech for {len(names)} labels")
-    heard = _best_labels(chain, SPREAD if sequence is None else LENIENCE * SPREAD, tracked, stretches)
-    found = [each for rows, numbers in zip(stretches, heard) for each in _intervals(tracked, rows, numbers, names)]
+    paths = _best_labels(chain, SPREAD if sequence is None else LENIENCE * SPREAD, tracked, stretches)
+    found = [each for rows, numbers in zip(stretches, paths) for each in _intervals(tracked, rows, numbers, names)]
     return Decoding(tuple(each._replace(end=min(each.end, recording.duration)) for each in found), recording.duration)
 
 
@@ -110,9 +110,9 @@ def _best_labels(chain: Chain, spread: np.ndarray, tracked: Track, stretches: li
         evidence=lambda u: evidence[int(u[3])],
     )
     model = ss.Model(
-        g=lambda x, t, p: np.concatenate([pull(x, p.target, STIFFNESS), np.zeros(1)]),
+        g=lambda x, t, p: np.concatenate([drift(x, p.target, STIFFNESS), np.zeros(1)]),
         h=lambda x, t: x[:3] + x[6],
-        v=np.r_[jostle(spread, STIFFNESS), 0],
+        v=np.r_[diffusion(spread, STIFFNESS), 0],
         w=ss.PerSample(lambda t, u: u[:3]),
         x0=ss.Gaussian(np.r_[y[0], np.zeros(4)], std=np.r_[np.full(3, 0.2), STIFFNESS * spread, SIZE_STD]),
         regimes=regimes,

@@ -13,8 +13,8 @@ from unicodedata import normalize
 import numpy as np
 
 from statespeech.speech.io.audio import Audio, AudioError, Recording
-from statespeech.speech.io.csv_reader import read_sheet
-from statespeech.speech.measurement.selection import composed
+from statespeech.speech.io.csv_reader import read_csv
+from statespeech.speech.measurement.labels import composed
 from statespeech.speech.recognition.recogniser import Recogniser
 from statespeech.speech.recognition.utterance import Utterance, hear
 from statespeech.speech.recognition.word import Word, response
@@ -36,19 +36,19 @@ def learn(
     Raises:
         AudioError: naming every recording that cannot be used.
     """
-    heard, faults = defaultdict(list), []
+    utterances, faults = defaultdict(list), []
     for audio, label in examples:
         try:
-            heard[composed(str(label))].append(hear(audio, channel=channel))
+            utterances[composed(str(label))].append(hear(audio, channel=channel))
         except AudioError as error:
             faults.append(str(error))
     if faults:
         raise AudioError("\n".join(faults))
-    if len(heard) < 2:
-        raise ValueError(f"Learning needs examples of at least two labels, and has {len(heard)}.")
-    labels = sorted(heard)
-    paths, usual, scatters, wanders = zip(*(_moments(heard[label]) for label in labels))
-    freedom = [len(heard[label]) - 1 for label in labels]
+    if len(utterances) < 2:
+        raise ValueError(f"Learning needs examples of at least two labels, and has {len(utterances)}.")
+    labels = sorted(utterances)
+    paths, usual, scatters, wanders = zip(*(_moments(utterances[label]) for label in labels))
+    freedom = [len(utterances[label]) - 1 for label in labels]
     scatters = _shrunk(scatters, freedom, TYPICAL_SCATTER, SCATTER_WEIGHT)
     spreads = np.sqrt(np.divide(_shrunk(wanders, freedom, TYPICAL_WANDER, WANDER_WEIGHT), WANDER_SHOWN))
     steps = np.diff(np.eye(response().shape[1]), axis=0)
@@ -62,7 +62,7 @@ def read_labels(path: str | PathLike[str]) -> list[tuple[Path, str]]:
     A file is sought from the table's folder, and then from the current one.
     """
     examples = []
-    for row in read_sheet(path, ("file", "label")):
+    for row in read_csv(path, ("file", "label")):
         name, label = row.text("file"), row.text("label")
         if not (name and label):
             raise ValueError(f"{row.place}: the {'label' if name else 'file'} is missing.")

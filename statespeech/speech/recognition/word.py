@@ -11,7 +11,7 @@ from functools import cache, cached_property
 import numpy as np
 
 import statespeech as ss
-from statespeech.speech.models.gestures import jostle, pull, settled
+from statespeech.speech.models.gestures import diffusion, drift, stationary_std
 from statespeech.speech.recognition.utterance import PHASES, Utterance
 
 TARGETS = 8
@@ -24,10 +24,10 @@ FORMANT_NOISE = 0.05  # is added to the tracker's own, because its errors last f
 
 
 def _drift(x: np.ndarray, t: float, u: np.ndarray) -> np.ndarray:
-    return np.concatenate([pull(x, u[:3], STIFFNESS), np.zeros(6)])
+    return np.concatenate([drift(x, u[:3], STIFFNESS), np.zeros(6)])
 
 
-def _heard(x: np.ndarray, t: float) -> np.ndarray:
+def _observation(x: np.ndarray, t: float) -> np.ndarray:
     return np.concatenate([x[:3], np.zeros(2)]) + x[6:11] + SIZE_EFFECT * x[11]
 
 
@@ -48,11 +48,11 @@ class Word:
     @cached_property
     def model(self) -> ss.Model:
         """Its `inputs` are each sample's targets (3,) and noise (5,)."""
-        cov = np.diag(np.r_[settled(self.spread, STIFFNESS), np.zeros(5), SIZE_STD] ** 2)
+        cov = np.diag(np.r_[stationary_std(self.spread, STIFFNESS), np.zeros(5), SIZE_STD] ** 2)
         cov[6:11, 6:11] = self.scatter
         start = ss.Gaussian(np.r_[self.onset, np.zeros(6), self.usual, 0], cov=cov)
-        v = np.r_[jostle(self.spread, STIFFNESS), np.zeros(6)]
-        return ss.Model(g=_drift, h=_heard, v=v, w=ss.PerSample(_noise), x0=start)
+        v = np.r_[diffusion(self.spread, STIFFNESS), np.zeros(6)]
+        return ss.Model(g=_drift, h=_observation, v=v, w=ss.PerSample(_noise), x0=start)
 
     def filter(self, utterance: Utterance) -> ss.Posterior:
         """The exact Kalman filter of an utterance under this word's model."""
@@ -68,5 +68,5 @@ def response() -> np.ndarray:
     """How the mean path of a formant (16,) depends on its onset and on each target: (16, 9)."""
     unit = np.eye(1 + TARGETS)  # one coordinate for each of them
     start = np.r_[unit[0], np.zeros(len(unit))]
-    model = ss.Model(g=lambda x, t, u: pull(x, u, STIFFNESS), h=lambda x, t: x[:1], v=0.0, w=1.0, x0=start)
+    model = ss.Model(g=lambda x, t, u: drift(x, u, STIFFNESS), h=lambda x, t: x[:1], v=0.0, w=1.0, x0=start)
     return ss.simulate(model, PHASES, inputs=unit[1 + AIMED_AT], seed=0).x[:, : len(unit)]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import statespeech as ss
-from statespeech.speech.models.gestures import jostle, pull, settled
+from statespeech.speech.models.gestures import diffusion, drift, stationary_std
 from statespeech.speech.synthesis.articulators import MODES, linearise, log_formants
 from statespeech.speech.synthesis.score import Score
 from statespeech.speech.synthesis.speaker import SCATTER, WANDER, Speaker
@@ -52,25 +52,25 @@ def produce(
         raise ValueError(f"shift must be positive ratios for F1 to F3, of shape (3,) or ({len(plan.time)}, 3).")
     if not 0 < noise < np.inf:
         raise ValueError(f"noise must be a positive number, not {noise}.")
-    mishearing = np.log(shift) + rng.normal(0, noise, (len(plan.time), HEARD))
-    mishearing[~plan.voiced] = np.nan
+    perturbation = np.log(shift) + rng.normal(0, noise, (len(plan.time), HEARD))
+    perturbation[~plan.voiced] = np.nan
 
     # Both models run about the first aim.
     origin, size = plan.aims[0], MODES + 1
-    body = ss.Simulator(speaker.model, seed=int(rng.integers(2**63)))
-    mind = ss.Online(internal_model(speaker, noise), ss.EKF())
+    plant = ss.Simulator(speaker.model, seed=int(rng.integers(2**63)))
+    observer = ss.Online(internal_model(speaker, noise), ss.EKF())
     path, heard, offset = np.empty_like(plan.aims), *np.empty((2, len(plan.time), HEARD))
     control = expected = origin
     for k, now in enumerate(plan.time):
-        path[k] = origin + body.advance(now, inputs=control - origin).x[:size]
-        heard[k] = log_formants(path[k, :MODES], speaker.length) + mishearing[k]
+        path[k] = origin + plant.advance(now, inputs=control - origin).x[:size]
+        heard[k] = log_formants(path[k, :MODES], speaker.length) + perturbation[k]
         sound, slope = linearise(expected[:MODES], speaker.length)
         known = np.r_[control - origin, sound - slope @ (expected - origin)[:MODES], slope.ravel()]
-        belief = mind.update(now, heard[k], inputs=known)
+        belief = observer.update(now, heard[k], inputs=known)
         expected, offset[k] = origin + belief.mean[:size], belief.mean[-HEARD:]
         control = _draw_control(speaker, plan.aims[k], offset[k], belief.cov[-HEARD:, -HEARD:], rng)
-        body.hold(control - origin)
-        mind.hold(np.r_[control - origin, known[size:]])
+        plant.hold(control - origin)
+        observer.hold(np.r_[control - origin, known[size:]])
     return Production(speaker.sound(plan, path, rng), np.exp(heard), np.exp(offset))
 
 
@@ -82,14 +82,14 @@ def internal_model(speaker: Speaker, noise: float) -> ss.Model:
     size, wander, stiffness = MODES + 1, speaker.variability * WANDER, np.float64(speaker.stiffness)
 
     def g(x: np.ndarray, t: float, u: np.ndarray) -> np.ndarray:
-        return np.concatenate([pull(x, u[:size], stiffness), -x[-HEARD:] / OFFSET_SECONDS])
+        return np.concatenate([drift(x, u[:size], stiffness), -x[-HEARD:] / OFFSET_SECONDS])
 
     def h(x: np.ndarray, t: float, u: np.ndarray) -> np.ndarray:
         return u[size : size + HEARD] + u[size + HEARD :].reshape(HEARD, MODES) @ x[:MODES] + x[-HEARD:]
 
     offsets = np.full(HEARD, OFFSET_STD)
-    v = np.r_[jostle(wander, stiffness), offsets * np.sqrt(2 / OFFSET_SECONDS)]
-    start = ss.Gaussian(np.zeros(len(v)), std=np.r_[settled(wander, stiffness), offsets])
+    v = np.r_[diffusion(wander, stiffness), offsets * np.sqrt(2 / OFFSET_SECONDS)]
+    start = ss.Gaussian(np.zeros(len(v)), std=np.r_[stationary_std(wander, stiffness), offsets])
     return ss.Model(g=g, h=h, v=v, w=ss.PerSample(noise), x0=start)
 
 
@@ -98,6 +98,6 @@ def _draw_control(
 ) -> np.ndarray:
     """A draw from the prior law of controls about `aim`, given that J (control − aim) + offset is about zero."""
     slope = np.c_[linearise(aim[:MODES], speaker.length)[1], np.zeros(HEARD)]
-    prior, doubt = np.diag(SCATTER**2), offset_cov + TOLERANCE**2 * np.eye(HEARD)
-    gain = np.linalg.solve(slope @ prior @ slope.T + doubt, slope @ prior).T
+    prior, tolerance_cov = np.diag(SCATTER**2), offset_cov + TOLERANCE**2 * np.eye(HEARD)
+    gain = np.linalg.solve(slope @ prior @ slope.T + tolerance_cov, slope @ prior).T
     return rng.multivariate_normal(aim - gain @ offset, speaker.variability**2 * (prior - gain @ slope @ prior))

@@ -6,26 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.speech.acoustics.source_filter import RATE, upsample
+from statespeech.speech.dsp.framing import frame_power
 from statespeech.speech.dsp.front_end import Frames
-from statespeech.speech.dsp.levels import frame_power
 from statespeech.speech.dsp.pitch import pitch as find_pitch
 from statespeech.speech.io.audio import Audio, Recording
 from statespeech.speech.models.files import load_model
 from statespeech.speech.models.speech_model import SpeechModel
-from statespeech.speech.synthesis.sound import (
-    FRAME,
-    HOP,
-    LONGEST_SECONDS,
-    between_frames,
-    check_pitch,
-    fade,
-    phonate,
-    poles,
-)
+from statespeech.speech.synthesis.sound import FRAME, HOP, LONGEST_SECONDS, check_pitch, fade, phonate, poles
 from statespeech.speech.synthesis.take import Take
 from statespeech.speech.synthesis.targets import check_length
 from statespeech.speech.tracking import track
-from statespeech.speech.training.voices import RATE
 
 
 def resynthesise(
@@ -40,11 +31,11 @@ def resynthesise(
     channel: int | str | None = None,
     seed: int | None = None,
 ) -> Take:
-    """Track a recording, and voice its shapes through the tube with its own loudness and melody.
+    """Track a recording, and voice its shapes through the tube with its own loudness and pitch contour.
 
     Args:
         length: scales the tract so that its median length is this, in cm.
-        pitch: scales the melody so that its median is this, in Hz.
+        pitch: scales the contour so that its median is this, in Hz.
         draw: follow a path drawn from the posterior, and not its mean.
         unvoiced: copy the unvoiced sounds, which the tube cannot make, from the recording. Otherwise they are silent.
 
@@ -59,23 +50,23 @@ def resynthesise(
         raise recording.refusal(f"it lasts {recording.duration:.0f} s, and resynthesis takes at most {LONGEST_SECONDS}")
     rng, speech = np.random.default_rng(seed), load_model(model)
     tracked = track(recording, model=_drawing(speech) if draw else speech, seed=int(rng.integers(2**62)))
-    melody, original = find_pitch(recording), recording.samples(RATE)
-    if not (tracked.voiced.any() and np.isfinite(melody).any()):
+    contour, original = find_pitch(recording), recording.samples(RATE)
+    if not (tracked.voiced.any() and np.isfinite(contour).any()):
         raise recording.refusal("it has no voiced speech")
 
     time = np.arange(-(-len(original) // HOP) + 1) * FRAME
     voiced = np.interp(time, tracked.time, tracked.voiced) >= 0.5
     areas = np.column_stack([_bridged(time, tracked.time, column) for column in tracked.areas.T])
     lengths = _bridged(time, tracked.time, tracked.length, length)
-    hertz = _bridged(time, np.arange(len(melody)) * FRAME, melody, pitch)
+    hertz = _bridged(time, np.arange(len(contour)) * FRAME, contour, pitch)
     frequency, bandwidth = poles(areas, lengths)
     voice = phonate(frequency, bandwidth, hertz, rng)
 
     original = np.pad(original - original.mean(), (0, len(voice) - len(original)))
     gain = np.sqrt(frame_power(original, HOP) / frame_power(voice, HOP))
-    samples = voice * between_frames(np.r_[gain, 0] * fade(voiced))
+    samples = voice * upsample(np.r_[gain, 0] * fade(voiced), HOP)
     if unvoiced:
-        samples += original * between_frames(1 - fade(voiced))
+        samples += original * upsample(1 - fade(voiced), HOP)
     samples = samples[: round(recording.duration * RATE)] / max(np.abs(samples).max() / 0.99, 1)
     return Take(time, voiced, frequency[:, :4], hertz, areas, lengths, samples)
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
 
-from statespeech.speech.io.csv_reader import read_sheet
-from statespeech.speech.measurement.selection import composed
+from statespeech.speech.io.csv_reader import read_csv
+from statespeech.speech.measurement.labels import composed
 from statespeech.speech.synthesis.sound import LONGEST_SECONDS, check_pitch
 from statespeech.speech.synthesis.targets import GLIDES, PAUSE, english_name
 
@@ -59,7 +59,7 @@ def gestures_of(score: Score) -> list[Gesture]:
 def read_score(path: str | PathLike[str]) -> list[Gesture]:
     """A score from a CSV file with the columns label, duration (in seconds) and perhaps pitch (in Hz)."""
     gestures = []
-    for row in read_sheet(path, ("label", "duration"), ("pitch", "f0")):
+    for row in read_csv(path, ("label", "duration"), ("pitch", "f0")):
         duration, pitch = row.number("duration"), row.number("pitch" if "pitch" in row.cells else "f0")
         try:
             gestures.append(Gesture(row.text("label"), duration, pitch))

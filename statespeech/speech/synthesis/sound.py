@@ -1,14 +1,11 @@
 """From a moving tract to sound: glottal pulses ring the poles of the lossy tube."""
 
 from functools import cache
-from os import PathLike
 
 import numpy as np
-import soundfile
 
-from statespeech.speech.acoustics.tube import SOUND_SPEED, follow_resonances
-from statespeech.speech.io.atomic import replacing
-from statespeech.speech.training.voices import RATE, resonate, white_noise
+from statespeech.speech.acoustics.source_filter import RATE, resonate, upsample, white_noise
+from statespeech.speech.acoustics.tube import SOUND_SPEED, resonances
 
 HOP = 160  # samples between frames
 FRAME = HOP / RATE
@@ -29,38 +26,25 @@ def check_pitch(hertz: float) -> None:
 
 def poles(areas: np.ndarray, length: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
     """The frequencies and bandwidths (T, count) of every audible resonance along a path of areas (T, S)."""
-    return follow_resonances(areas, length, max(round(np.max(length) * RATE / SOUND_SPEED), 4))
+    return resonances(areas, length, max(round(np.max(length) * RATE / SOUND_SPEED), 4), is_path=True)
 
 
 def phonate(frequency: np.ndarray, bandwidth: np.ndarray, pitch: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Unbroken voice, HOP·(T − 1) samples at `RATE`, from `poles` and a pitch (T,) in Hz at the frames."""
-    hertz = between_frames(np.clip(pitch, LOWEST_PITCH, HIGHEST_PITCH))
+    hertz = upsample(np.clip(pitch, LOWEST_PITCH, HIGHEST_PITCH), HOP)
     phase = (np.cumsum(hertz, dtype=float) * (CYCLE / RATE)).astype(np.int64) & (CYCLE - 1)
     cycles, opening = _glottal_cycles()
-    source = cycles[(TOP_HERTZ / hertz).astype(np.int64), phase] + BREATH * opening[phase] * white_noise(
-        rng, phase.shape
-    )
+    breath = BREATH * opening[phase] * white_noise(rng, phase.shape)
+    source = cycles[(TOP_HERTZ / hertz).astype(np.int64), phase] + breath
     # A pole fades out as it nears the Nyquist frequency, where it would meet its own alias.
     bandwidth = bandwidth + GLOTTAL_LOSS + np.maximum(frequency - 6500, 0) ** 2 / 1500
     return resonate(source[None], frequency[None], bandwidth[None])[0]
-
-
-def between_frames(values: np.ndarray) -> np.ndarray:
-    """Interpolate a track (T,) to each of the HOP·(T − 1) samples."""
-    values = values.astype(np.float32)
-    return (values[:-1, None] + np.diff(values)[:, None] * (np.arange(HOP, dtype=np.float32) / HOP)).ravel()
 
 
 def fade(sounding: np.ndarray) -> np.ndarray:
     """A gain (T,) that is zero at both ends and wherever `sounding` is false, and takes 20 ms to reach one."""
     gate = np.r_[False, False, sounding[1:-1], False, False]
     return gate[1:-1] * (1 + (gate[:-2] & gate[2:])) / 2
-
-
-def write_wav(samples: np.ndarray, path: str | PathLike[str]) -> None:
-    """Write samples at `RATE` as 16-bit WAV."""
-    with replacing(path) as partial:
-        soundfile.write(partial, samples, RATE, "PCM_16", format="WAV")
 
 
 @cache

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 import statespeech as ss
+from statespeech.speech.acoustics.source_filter import upsample, usual_pitch
 from statespeech.speech.io.textgrids import Interval
-from statespeech.speech.measurement.selection import composed
-from statespeech.speech.models.gestures import HALFWAY, STIFFNESS, jostle, pull, settled
+from statespeech.speech.measurement.labels import composed
+from statespeech.speech.models.gestures import HALFWAY, STIFFNESS, diffusion, drift, stationary_std
 from statespeech.speech.synthesis.articulators import MODES, log_formants, tract_areas
 from statespeech.speech.synthesis.score import Gesture, Score, gestures_of
-from statespeech.speech.synthesis.sound import FRAME, between_frames, check_pitch, fade, phonate, poles
+from statespeech.speech.synthesis.sound import FRAME, HOP, check_pitch, fade, phonate, poles
 from statespeech.speech.synthesis.take import Take
 from statespeech.speech.synthesis.targets import (
     ENGLISH,
@@ -70,17 +71,17 @@ class Speaker:
 
     @property
     def usual_pitch(self) -> float:
-        return min(120 * (REFERENCE_LENGTH / self.length) ** 2.6, 450) if self.pitch is None else self.pitch
+        return min(usual_pitch(self.length), 450) if self.pitch is None else self.pitch
 
     @cached_property
     def model(self) -> ss.Model:
         """The gesture model of the articulators and log pitch, then their velocities; `u` is their target."""
         return ss.Model(
-            g=lambda x, t, p, u: pull(x, u, p.stiffness),
+            g=lambda x, t, p, u: drift(x, u, p.stiffness),
             h=lambda x, t: x[:1],
-            v=jostle(self.variability * WANDER, self.stiffness),
+            v=diffusion(self.variability * WANDER, self.stiffness),
             w=ss.PerSample(1.0),
-            x0=ss.Gaussian(np.zeros(2 * MODES + 2), std=settled(self.variability * WANDER, self.stiffness)),
+            x0=ss.Gaussian(np.zeros(2 * MODES + 2), std=stationary_std(self.variability * WANDER, self.stiffness)),
             params={"stiffness": float(self.stiffness)},
         )
 
@@ -133,7 +134,7 @@ class Speaker:
         """The take in which the articulators and log pitch follow this path (T, MODES + 1)."""
         areas, pitch = tract_areas(path[:, :MODES]), np.exp(path[:, MODES])
         frequency, bandwidth = poles(areas, self.length)
-        samples = phonate(frequency, bandwidth, pitch, rng) * between_frames(fade(plan.voiced))
+        samples = phonate(frequency, bandwidth, pitch, rng) * upsample(fade(plan.voiced), HOP)
         samples *= PEAK / (np.abs(samples).max() or 1)
         length = np.full(len(areas), float(self.length))
         return Take(plan.time, plan.voiced, frequency[:, :4], pitch, areas, length, samples, plan.intervals)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from os import PathLike, fspath
 
 import numpy as np
+import soundfile
 
+from statespeech.speech.acoustics.source_filter import RATE
 from statespeech.speech.io.atomic import replacing
 from statespeech.speech.io.textgrids import Interval, write_textgrid
 from statespeech.speech.result import formant_columns, tract_columns
-from statespeech.speech.synthesis.sound import write_wav
-from statespeech.speech.training.voices import RATE
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,8 +40,9 @@ class Take:
         }
 
     def write_wav(self, path: str | PathLike[str]) -> None:
-        """Write the sound alone."""
-        write_wav(self.samples, path)
+        """Write the sound alone, in 16 bits."""
+        with replacing(path) as partial:
+            soundfile.write(partial, self.samples, RATE, "PCM_16", format="WAV")
 
     def save(self, stem: str | PathLike[str]) -> None:
         """Write the sound to STEM.wav, the trajectories to STEM.csv, and any gestures to STEM.TextGrid."""

@@ -6,8 +6,8 @@ from os import PathLike
 
 import numpy as np
 
-from statespeech.speech.io.csv_reader import read_sheet
-from statespeech.speech.measurement.selection import composed
+from statespeech.speech.io.csv_reader import read_csv
+from statespeech.speech.measurement.labels import composed
 from statespeech.speech.synthesis.articulators import posture_for_areas, posture_for_formants
 
 REFERENCE_LENGTH = 17.5  # cm
@@ -98,7 +98,7 @@ def read_targets(path: str | PathLike[str]) -> dict[str, list[Target]]:
     Successive rows with one label are the stages of a diphthong.
     """
     targets: dict[str, list[Target]] = {}
-    for row in read_sheet(path, ("label", "f1", "f2"), ("f3", "f4", "length")):
+    for row in read_csv(path, ("label", "f1", "f2"), ("f3", "f4", "length")):
         label, length = composed(row.text("label")), row.number("length")
         formants = [row.number(f"f{k}") for k in (1, 2, 3, 4)]
         while formants and formants[-1] is None:

@@ -1,59 +1,62 @@
 """Train small networks with JAX and optax. Running a trained network needs neither."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 import statespeech as ss
+from statespeech.codegen.perceptron import forward
 
-STEPS_PER_CALL = 200  # Python regains control this often, so Ctrl-C works and the batch indices stay small
+STEPS_PER_CALL = 200  # Python regains control this often, so Ctrl-C works and the batches stay small
+BATCH, LEARNING_RATE = 256, 1e-2
+
+#: Each item is the arguments of a loss, stacked for several steps.
+Batches = Iterable[tuple[np.ndarray, ...]]
 
 
-def minimise(
-    loss: Callable[..., Any],
-    parameters: Any,
-    data: Sequence[np.ndarray],
-    *,
-    steps: int,
-    batch: int = 256,
-    learning_rate: float = 3e-3,
-    weight_decay: float = 0.0,
-    seed: int = 0,
-) -> Any:
-    """Minimise `loss(parameters, *rows)` over random batches of rows of `data`, by AdamW with a cosine schedule.
+def minimise(loss: Callable[..., Any], parameters: Any, data: Sequence[np.ndarray], steps: int, seed: int) -> Any:
+    """Minimise `loss(parameters, *rows)` over random batches of rows of `data`, by Adam with a cosine schedule.
 
     `parameters` is any tree of arrays, and so is the result.
     """
+    from statespeech.speech.training.dependencies import optax
+
+    schedule = optax.warmup_cosine_decay_schedule(0.0, LEARNING_RATE, steps // 20, steps, LEARNING_RATE / 300)
+    counts = (min(STEPS_PER_CALL, steps - done) for done in range(0, steps, STEPS_PER_CALL))
+    batches = random_batches(data, np.random.default_rng(seed), counts, BATCH)
+    return descend(loss, parameters, optax.adam(schedule), batches)
+
+
+def random_batches(data: Sequence[np.ndarray], rng: np.random.Generator, counts: Iterable[int], size: int) -> Batches:
+    """For each count, that many batches of rows."""
+    picks = (rng.integers(len(data[0]), size=(count, size)) for count in counts)
+    return (tuple(array[pick] for array in data) for pick in picks)
+
+
+def descend(loss: Callable[..., Any], parameters: Any, optimiser: Any, batches: Batches) -> Any:
+    """Take a step of an optax optimiser for each batch."""
     from statespeech.speech.training.dependencies import jax, optax
 
-    schedule = optax.warmup_cosine_decay_schedule(0.0, learning_rate, steps // 20, steps, learning_rate / 300)
-    optimiser = optax.adamw(schedule, weight_decay=weight_decay)
+    def step(state: Any, batch: Any) -> Any:
+        current, moments = state
+        value, gradient = jax.value_and_grad(loss)(current, *batch)
+        change, moments = optimiser.update(gradient, moments, current)
+        return (optax.apply_updates(current, change), moments), value
 
-    @jax.jit
-    def advance(state: Any, batches: Any, arrays: Any) -> Any:
-        def step(state: Any, rows: Any) -> Any:
-            current, moments = state
-            gradient = jax.grad(loss)(current, *(array[rows] for array in arrays))
-            change, moments = optimiser.update(gradient, moments, current)
-            return (optax.apply_updates(current, change), moments), None
-
-        return jax.lax.scan(step, state, batches)[0]
-
-    rng = np.random.default_rng(seed)
-    arrays = [jax.numpy.asarray(array) for array in data]
+    advance = jax.jit(lambda state, stacked: jax.lax.scan(step, state, stacked))
     parameters = jax.tree.map(jax.numpy.asarray, parameters)
     state = parameters, optimiser.init(parameters)
-    for done in range(0, steps, STEPS_PER_CALL):
-        state = advance(state, rng.integers(len(data[0]), size=(min(STEPS_PER_CALL, steps - done), batch)), arrays)
+    for stacked in batches:
+        state, values = advance(state, stacked)
+        if not np.isfinite(values).all():
+            raise FloatingPointError("Training diverged.")
     return jax.tree.map(np.asarray, state[0])
 
 
-def fit_layers(
-    x: np.ndarray, y: np.ndarray, hidden: Sequence[int], *, steps: int = 20_000, seed: int = 0
-) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Fit the weights and biases of a tanh network from x (N, d) to y (N, m) by least squares.
+def fit_mlp(x: np.ndarray, y: np.ndarray, hidden: Sequence[int], *, steps: int = 20_000, seed: int = 0) -> ss.MLP:
+    """Fit a tanh network from x (N, d) to y (N, m) by least squares. It reads the leading states.
 
     Columns are standardised for training, so each output counts equally, and the result is in the data's units.
     With no hidden layer the solution is exact.
@@ -69,7 +72,7 @@ def fit_layers(
         rng = np.random.default_rng(seed)
         sizes = pairwise([x.shape[1], *hidden, y.shape[1]])
         layers = [(rng.standard_normal((n, m)) / np.sqrt(n), np.zeros(m)) for n, m in sizes]
-        layers = minimise(_squared_error, layers, (x, y), steps=steps, learning_rate=1e-2, seed=seed)
+        layers = minimise(_squared_error, layers, (x, y), steps, seed)
     else:
         layers = [(np.linalg.lstsq(x, y, rcond=None)[0], np.zeros(y.shape[1]))]
     weights, biases = ([np.array(array, float) for array in arrays] for arrays in zip(*layers))
@@ -77,12 +80,7 @@ def fit_layers(
     biases[0] -= x_mean @ weights[0]
     weights[-1] *= y_scale
     biases[-1] = biases[-1] * y_scale + y_mean
-    return weights, biases
-
-
-def fit_mlp(x: np.ndarray, y: np.ndarray, hidden: Sequence[int], *, steps: int = 20_000, seed: int = 0) -> ss.MLP:
-    """`fit_layers` as a network that reads the leading states."""
-    return ss.MLP(*fit_layers(x, y, hidden, steps=steps, seed=seed), states=range(np.shape(x)[1]))
+    return ss.MLP(weights, biases, states=range(x.shape[1]))
 
 
 def _scale(columns: np.ndarray) -> np.ndarray:
@@ -90,6 +88,5 @@ def _scale(columns: np.ndarray) -> np.ndarray:
 
 
 def _squared_error(layers: Any, x: Any, y: Any) -> Any:
-    for weights, biases in layers[:-1]:
-        x = x.__array_namespace__().tanh(x @ weights + biases)
-    return ((x @ layers[-1][0] + layers[-1][1] - y) ** 2).mean()
+    weights, biases = zip(*layers)
+    return ((forward(weights, biases, x) - y) ** 2).mean()

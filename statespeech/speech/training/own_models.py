@@ -49,7 +49,7 @@ def train_model(
 
     Rows with a NaN are left out. What is not given, and does not follow from the areas, is NaN in the tracks.
     """
-    from statespeech.speech.training import richards as richards_training
+    from statespeech.speech.training import richards  # it loads SciPy, which would slow every start
 
     if Path(path).is_dir():
         raise IsADirectoryError(f"{path} is a folder: give the name of the model file to write.")
@@ -74,12 +74,10 @@ def train_model(
 
     rng, squashed = np.random.default_rng(seed), (tables["parameters"] - centre) / half
     if "cepstra" not in tables:
-        tables["cepstra"] = richards_training.speak(tables["areas"], tables["length"][:, 0], rng)
-    arrays = richards_training.fit_hierarchy(squashed, tables["cepstra"], hidden, steps, seed) | settings
-    arrays |= richards_training.pack_squashed("parameters", ss.MLP([np.diag(half)], [centre]))
-    arrays |= richards_training.fit_readout(
-        squashed, tables.get("areas"), tables["length"], tables.get("formants"), steps, seed
-    )
+        tables["cepstra"] = richards.speak(tables["areas"], tables["length"][:, 0], rng)
+    arrays = richards.fit_hierarchy(squashed, tables["cepstra"], hidden, steps, seed) | settings
+    arrays |= richards.pack_squashed("parameters", ss.MLP([np.diag(half)], [centre]))
+    arrays |= richards.fit_readout(squashed, tables.get("areas"), tables["length"], tables.get("formants"), steps, seed)
     # Starts at several lengths escape the commonest local minimum, which is a tract of the wrong size.
     groups = np.array_split(np.argsort(tables["length"][:, 0] + 1e-9 * rng.random(len(squashed))), CODEBOOKS)
     entries = [squashed[rng.choice(group, min(ENTRIES, len(groups[-1])), replace=False)] for group in groups]

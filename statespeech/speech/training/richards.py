@@ -1,4 +1,4 @@
-"""Train the networks of a `richards` model on synthetic voices, heard through its own front end."""
+"""Train the networks of a `richards` model on synthetic voices, analysed by its own front end."""
 
 from collections.abc import Sequence
 
@@ -85,4 +85,4 @@ def fit_readout(
 def pack_squashed(name: str, network: ss.MLP) -> dict[str, np.ndarray]:
     """An identity layer in front puts a tanh between the state and the network."""
     size = len(network.weights[0])
-    return pack(name, [np.eye(size), *network.weights], [np.zeros(size), *network.biases])
+    return pack(name, ss.MLP([np.eye(size), *network.weights], [np.zeros(size), *network.biases]))

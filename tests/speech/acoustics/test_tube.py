@@ -63,5 +63,8 @@ def test_following_the_poles_along_a_path_finds_the_same_ones_even_across_jumps(
     rng = np.random.default_rng(0)
     steps = rng.normal(0, 1, (400, 24)) * rng.choice([0.01, 0.1, 1.5], (400, 1), p=[0.6, 0.35, 0.05])
     areas, length = 3 * np.exp(2 * np.sin(np.cumsum(steps, axis=0) / 2)), np.linspace(12, 19, 400)
-    followed, found = np.array(tube.follow_resonances(areas, length, 8)), np.array(tube.resonances(areas, length, 8))
+    followed, found = (
+        np.array(tube.resonances(areas, length, 8, is_path=True)),
+        np.array(tube.resonances(areas, length, 8)),
+    )
     np.testing.assert_allclose(followed[..., :-1], found[..., :-1], rtol=1e-4)

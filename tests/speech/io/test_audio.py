@@ -4,7 +4,7 @@ import soundfile
 from scipy import signal
 
 from statespeech.speech import AudioError, Recording
-from statespeech.speech.dsp.windows import windows
+from statespeech.speech.dsp.framing import windows
 from tests.speech.sounds import AH, EE, SAMPLE, vowel
 
 FORMATS = ["WAV", "WAVEX", "RF64", "W64", "AIFF", "AU", "NIST", "FLAC", "OGG", "MP3"]

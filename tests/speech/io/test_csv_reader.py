@@ -1,12 +1,12 @@
 import pytest
 
-from statespeech.speech.io.csv_reader import read_sheet
+from statespeech.speech.io.csv_reader import read_csv
 
 
 def read(tmp_path, text, encoding="utf-8"):
     (tmp_path / "sheet.csv").write_bytes(text.encode(encoding))
     return [
-        (row.text("label"), row.number("duration")) for row in read_sheet(tmp_path / "sheet.csv", ("label", "duration"))
+        (row.text("label"), row.number("duration")) for row in read_csv(tmp_path / "sheet.csv", ("label", "duration"))
     ]
 
 
@@ -44,13 +44,13 @@ def test_a_faulty_table_is_refused_with_its_cause(tmp_path, text, cause):
 
 def test_the_word_total_is_still_a_label_beside_a_recording(tmp_path):
     (tmp_path / "sheet.csv").write_text("label,file\ntotal,12.wav\nTotal,1\n")
-    assert [row.text("file") for row in read_sheet(tmp_path / "sheet.csv", ("file", "label"))] == ["12.wav"]
+    assert [row.text("file") for row in read_csv(tmp_path / "sheet.csv", ("file", "label"))] == ["12.wav"]
 
 
 def test_an_optional_column_under_a_near_name_is_not_silently_ignored(tmp_path):
     (tmp_path / "sheet.csv").write_text("label,Pitch (Hz)\na,100")
     with pytest.raises(ValueError, match="just 'pitch'"):
-        read_sheet(tmp_path / "sheet.csv", ("label",), ("pitch",))
+        read_csv(tmp_path / "sheet.csv", ("label",), ("pitch",))
 
 
 def test_another_encoding_is_named_as_the_cause(tmp_path):

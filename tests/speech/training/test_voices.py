@@ -1,19 +1,8 @@
 import numpy as np
 import parselmouth
-from scipy import signal
 
 from statespeech.speech.acoustics import tube
 from statespeech.speech.training import voices
-
-
-def test_steady_resonators_match_a_plain_filter_and_zeros_undo_them():
-    sound = voices.white_noise(np.random.default_rng(0), (1, 500))
-    frequency, bandwidth = np.array([[[600.0, 1700.0]]]), np.array([[[80.0, 120.0]]])
-    poles = np.exp((2j * frequency - bandwidth).ravel() * np.pi / voices.RATE)
-    denominator = np.poly(np.r_[poles, poles.conj()])
-    out = voices.resonate(sound, frequency, bandwidth)
-    np.testing.assert_allclose(out, signal.lfilter([denominator.sum()], denominator, sound), atol=1e-3)
-    np.testing.assert_allclose(voices.antiresonate(out, frequency, bandwidth), sound, atol=1e-3)
 
 
 def test_praat_hears_the_pitch_of_the_glottal_source():

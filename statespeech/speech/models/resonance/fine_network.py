@@ -1,7 +1,8 @@
-"""The second network: exactly where is each formant, and how sure is that?
+"""The fine network: exactly where is each formant, and how sure is that?
 
-It sees one formant at a time, in coordinates centred on the rough value, so what it learns at one frequency serves
-at all. It weighs the rough values and the poles of two linear predictors over seven frames, and adds a correction.
+It sees one formant at a time, in coordinates centred on the coarse value, so what it learns at one frequency serves
+at all. A softmax weighs the coarse values and the poles of plain and weighted LPC over seven frames, and a correction
+is added.
 """
 
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from statespeech.kernels import inline, kernel
-from statespeech.speech.models.resonance.coarse_network import Located
+from statespeech.speech.models.resonance.coarse_network import CoarseFormants
 from statespeech.speech.models.resonance.layers import Layers, Size
 from statespeech.speech.models.resonance.poles import Poles
 from statespeech.speech.models.resonance.spectra import BIN_HZ, BINS, Spectra
@@ -17,6 +18,7 @@ from statespeech.speech.models.resonance.spectra import BIN_HZ, BINS, Spectra
 PAST, AHEAD = 4, 2
 TAPS = PAST + AHEAD + 1
 CANDIDATES = 3 * TAPS
+LARGEST_SCORE = 20  # in the softmax over the candidates
 PATCH = 24  # bins of spectrum around the formant
 FEATURES = 2 * CANDIDATES + TAPS + 3 * PATCH + 23
 SIZES = {
@@ -26,29 +28,31 @@ SIZES = {
 }
 
 
-def evidence(spectra: Spectra, located: Located, poles: Poles, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The network's inputs (4N, FEATURES) in the N numbered frames, and each candidate's Hz from the rough value."""
-    hertz, widths = _candidates(located.hertz, located.spread, poles.hertz, poles.widths)
-    return _gather(frames, hertz, widths, spectra.level, located.voicing, located.pitch, spectra.shape)
+def inputs(spectra: Spectra, coarse: CoarseFormants, poles: Poles, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The network's inputs (4N, FEATURES) in the N numbered frames, and each candidate's Hz from the coarse value."""
+    hertz, widths = _candidates(coarse.hertz, coarse.spread, poles.hertz, poles.widths)
+    return _gather(frames, hertz, widths, spectra.level, coarse.voicing, coarse.pitch, spectra.logs)
 
 
-def network(layers: Layers, features: Any, offsets: Any) -> tuple[Any, Any]:
-    """The correction to the rough value, and the log of its expected absolute error, both in Hz."""
+def refine(layers: Layers, features: Any, offsets: Any) -> tuple[Any, Any]:
+    """The correction to the coarse value, and the log of its expected absolute error, both in Hz."""
     answer = layers.apply("answer", layers.apply("second", layers.apply("first", features)))
-    return layers.blend(answer, offsets) + 20 * answer[:, CANDIDATES], 3 + answer[:, CANDIDATES + 1]
+    odds = layers.xp.exp(answer[:, :CANDIDATES].clip(-LARGEST_SCORE, LARGEST_SCORE))
+    blend = layers.xp.einsum("nk,nk->n", odds, offsets) / layers.xp.einsum("nk->n", odds)
+    return blend + 20 * answer[:, CANDIDATES], 3 + answer[:, CANDIDATES + 1]
 
 
 @kernel
 def _candidates(
-    rough: np.ndarray, spread: np.ndarray, pole_hertz: np.ndarray, pole_widths: np.ndarray
+    coarse: np.ndarray, spread: np.ndarray, pole_hertz: np.ndarray, pole_widths: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The frequencies and log widths (T, 4, 3) of each formant's rough value and its two poles."""
-    hertz, widths = np.empty((len(rough), 4, 3), np.float32), np.empty((len(rough), 4, 3), np.float32)
-    for t in range(len(rough)):
+    """The frequencies and log widths (T, 4, 3) of each formant's coarse value and its two poles."""
+    hertz, widths = np.empty((len(coarse), 4, 3), np.float32), np.empty((len(coarse), 4, 3), np.float32)
+    for t in range(len(coarse)):
         for k in range(4):
             for kind in range(3):
-                hertz[t, k, kind] = pole_hertz[t, k, kind - 1] if kind else rough[t, k]
-                width = pole_widths[t, k, kind - 1] if kind else rough[t, k] * spread[t, k]
+                hertz[t, k, kind] = pole_hertz[t, k, kind - 1] if kind else coarse[t, k]
+                width = pole_widths[t, k, kind - 1] if kind else coarse[t, k] * spread[t, k]
                 widths[t, k, kind] = np.log(np.float32(0.01 * width + 0.1))
     return hertz, widths
 
@@ -66,7 +70,7 @@ def _gather(
     level: np.ndarray,
     voicing: np.ndarray,
     pitch: np.ndarray,
-    shape: np.ndarray,
+    logs: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     features = np.empty((4 * len(frames), FEATURES), np.float32)
     offsets, last = np.empty((4 * len(frames), CANDIDATES), np.float32), len(hertz) - 1
@@ -83,9 +87,9 @@ def _gather(
             for i in range(CANDIDATES):
                 row[i] = _squash(offsets[4 * n + k, i], 100)
             first = min(max(int(centre / BIN_HZ) - PATCH // 2 + 1, 0), BINS - PATCH)
-            patches, peak = row[2 * CANDIDATES + TAPS :], shape[t, 1, min(max(int(centre / BIN_HZ), 0), BINS - 1)]
-            now, envelope = shape[t, 0, first:], shape[t, 1, first:]
-            early, late = shape[before, 0, first:], shape[after, 0, first:]
+            patches, peak = row[2 * CANDIDATES + TAPS :], logs[t, 1, min(max(int(centre / BIN_HZ), 0), BINS - 1)]
+            now, envelope = logs[t, 0, first:], logs[t, 1, first:]
+            early, late = logs[before, 0, first:], logs[after, 0, first:]
             for i in range(PATCH):
                 patches[i] = now[i] - peak + np.float32(0.5)
                 patches[PATCH + i] = np.float32(2) * (envelope[i] - peak) + np.float32(0.5)

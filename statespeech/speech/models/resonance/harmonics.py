@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from statespeech.kernels import kernel, page
-from statespeech.kernels._numba.simd import largest, load, store
-from statespeech.kernels.audio.float32 import FLOATS, product, table, zeros
-from statespeech.kernels.maths import float32_exp, maximum
+from statespeech.kernels import kernel
+from statespeech.kernels.audio.float32 import padded_matrix, product
 from statespeech.speech.models.resonance.spectra import EMPHASIS, RATE, WIDTH, Spectra
 
 BAND = 3, 64  # bins, up to 2 kHz
@@ -21,7 +19,8 @@ ASKED = np.interp(SHORT_PERIODS, [14, 32], [0.5, 1])
 _OVERLAP = np.correlate(np.hanning(WIDTH), np.hanning(WIDTH), "full")[WIDTH - 1 :]
 _EVENING = (np.maximum(_OVERLAP[PERIODS] / _OVERLAP[0], 0.25) ** -0.5).astype(np.float32)
 # The autocorrelation at lag zero, then at each period.
-_TO_CORRELATION = table(np.cos(np.outer(np.arange(BAND[1]), np.r_[0, PERIODS, SHORT_PERIODS]) * (2 * np.pi / WIDTH)))
+_LAGS = np.r_[0, PERIODS, SHORT_PERIODS]
+_TO_CORRELATION = padded_matrix(np.cos(np.outer(np.arange(BAND[1]), _LAGS) * (2 * np.pi / WIDTH)))
 _TO_CORRELATION[: BAND[0]] = 0
 
 
@@ -33,24 +32,12 @@ class Harmonics(NamedTuple):
     spacing: np.ndarray  #: (T,) in Hz, or 0 unless it is above about 290 Hz
 
 
-def measure(seen: Spectra) -> Harmonics:
-    """The locator's own pitch will not do for the spacing: past the 520 Hz that it was trained on, it falls again."""
-    periodicity, prominence, spacing = _read(product(_flattened(seen.shape), _TO_CORRELATION))
+def measure(spectra: Spectra) -> Harmonics:
+    """The coarse network's pitch will not do for the spacing: past the 520 Hz of its training, it falls again."""
+    spectrum, envelope = spectra.logs[:, 0, : BAND[1]], spectra.logs[:, 1, : BAND[1]]
+    flattened = np.exp(2 * spectrum - envelope - EMPHASIS[: BAND[1]])  # with most of the envelope taken out
+    periodicity, prominence, spacing = _read(product(flattened, _TO_CORRELATION))
     return Harmonics(periodicity, prominence, _steadied(spacing))
-
-
-@kernel
-def _flattened(shape: np.ndarray) -> np.ndarray:
-    """The low harmonics at any scale, with most of the envelope taken out."""
-    out = np.empty((len(shape), BAND[1]), np.float32)
-    for t in range(len(shape)):
-        top = zeros() - np.inf
-        for k in range(0, BAND[1], FLOATS):
-            store(out, t, k, 2 * load(page(shape, t), 0, k) - load(page(shape, t), 1, k) - load(EMPHASIS, 0, k))
-            top = maximum(top, load(out, t, k))
-        for k in range(0, BAND[1], FLOATS):
-            store(out, t, k, float32_exp(load(out, t, k) - largest(top)))
-    return out
 
 
 @kernel

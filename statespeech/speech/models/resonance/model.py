@@ -10,7 +10,7 @@ import numpy as np
 
 import statespeech as ss
 from statespeech.speech.models.files import unpack
-from statespeech.speech.models.resonance.front_end import Listener
+from statespeech.speech.models.resonance.front_end import ResonanceFrontEnd
 from statespeech.speech.models.resonance.readout import TractReadout
 from statespeech.speech.models.speech_model import SpeechModel
 
@@ -29,4 +29,4 @@ def build(arrays: Mapping[str, np.ndarray]) -> SpeechModel:
     )
     readout = TractReadout(h, unpack(arrays, "shape"), arrays["unheard"])
     # h bends where two formants meet, and there a single linearisation can run away.
-    return SpeechModel(Listener(arrays), model, readout, ss.EKF(iterations=2))
+    return SpeechModel(ResonanceFrontEnd(arrays), model, readout, ss.EKF(iterations=2))

@@ -1,4 +1,4 @@
-"""Short-time spectra and their all-pole envelopes."""
+"""Short-time spectra, and their envelopes by the autocorrelation method of LPC."""
 
 from functools import cache
 from typing import NamedTuple
@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from statespeech.kernels import LANES, kernel, padded, page
-from statespeech.kernels._numba.simd import load, splat, store, total
-from statespeech.kernels.audio.float32 import FLOATS, log, product, table, zeros
-from statespeech.speech.dsp.front_end import mirrored
+from statespeech.kernels import kernel
+from statespeech.kernels.audio.float32 import mean_of_row, padded_matrix, product, take_logs
+from statespeech.speech.dsp.framing import mirrored
+from statespeech.speech.dsp.lpc import levinson
 
 RATE = 16_000
 HOP = 160
@@ -19,29 +19,29 @@ BINS = 192  # up to 6 kHz, so that no resampler's edge is seen
 ORDER = 18
 TINY = np.float32(1e-30)
 SILENT = float(np.log(2 * TINY))  # digital silence has a level below this
-#: (1, BINS): what `emphasise` adds to `Spectra.shape`
-EMPHASIS = table(np.log(np.sin(np.pi * np.arange(BINS)[None].clip(1) / WIDTH)) / 2)
+#: (BINS,): what `pre_emphasise` adds to `Spectra.logs`
+EMPHASIS = (np.log(np.sin(np.pi * np.arange(BINS).clip(1) / WIDTH)) / 2).astype(np.float32)
 
 _WINDOW = np.hanning(WIDTH + 1)[:-1].astype(np.float32)
 _WINDOW_POWER = float(_WINDOW @ _WINDOW)
 _ALL_BINS = WIDTH // 2 + 1
-_ROW = padded(_ALL_BINS)
+# Fourier transforms, as matrices: from a power spectrum to its first lags, and from a predictor to Re A, then Im A.
 _LAGS = np.outer(np.arange(_ALL_BINS), np.arange(ORDER + 1)) * (2 * np.pi / WIDTH)
-_TO_CORRELATION = table(np.cos(_LAGS) * np.r_[1, np.full(_ALL_BINS - 2, 2), 1][:, None] / WIDTH)
-_TO_RESPONSE = table(np.hstack([np.cos(_LAGS[:BINS].T), np.sin(_LAGS[:BINS].T)]))
+_TO_CORRELATION = padded_matrix(np.cos(_LAGS) * np.r_[1, np.full(_ALL_BINS - 2, 2), 1][:, None] / WIDTH)
+_TO_RESPONSE = padded_matrix(np.hstack([np.cos(_LAGS[:BINS].T), np.sin(_LAGS[:BINS].T)]))
 
 
 class Spectra(NamedTuple):
-    """T frames of audio. Nothing but `level` depends on the gain."""
+    """T frames of audio."""
 
-    level: np.ndarray  #: (T,) log power
-    shape: np.ndarray  #: (T, 2, BINS) log spectrum and log all-pole envelope, relative to the level, over 4
-    predictor: np.ndarray  #: (T, ORDER + 1) coefficients of the envelope's denominator
+    level: np.ndarray  #: (T,) the log of the mean power in the first BINS
+    logs: np.ndarray  #: (T, 2, BINS) 3/4 + log(P)/4, for the spectrum and then its envelope, with P relative to that
+    predictor: np.ndarray  #: (T, ORDER + 1)
     residual: np.ndarray  #: (T,) mean square prediction error
-    samples: np.ndarray  #: the emphasised audio with mirrored ends, in which frame t starts at t·HOP
+    samples: np.ndarray  #: the pre-emphasised audio with mirrored ends, in which frame t starts at t·HOP
 
 
-def emphasise(samples: np.ndarray) -> np.ndarray:
+def pre_emphasise(samples: np.ndarray) -> np.ndarray:
     """The first difference, which flattens the voice's spectrum and removes any DC offset."""
     out = np.zeros(samples.shape, np.float32)
     np.subtract(samples[..., 1:], samples[..., :-1], out=out[..., 1:])
@@ -49,13 +49,14 @@ def emphasise(samples: np.ndarray) -> np.ndarray:
 
 
 def analyse(emphasised: np.ndarray, bandwidth: float) -> Spectra:
-    """The spectra of emphasised audio (n,) that holds no signal above `bandwidth` Hz, every HOP samples."""
+    """The spectra of pre-emphasised audio (n,) that holds no signal above `bandwidth` Hz, every HOP samples."""
     samples = mirrored(emphasised, WIDTH // 2, WIDTH // 2 - 1)
     power, level = _relative_power(fft.rfft(_windowed(samples, _WINDOW)))
-    predictor, error = _levinson(product(power, _TO_CORRELATION), noise_floor(bandwidth))
-    shape = product(predictor, _TO_RESPONSE).reshape(-1, 2, BINS)
-    _take_logs(power, error, shape)
-    return Spectra(np.log(level), shape, predictor, error * level / _WINDOW_POWER, samples)
+    predictor, error = levinson(_with_floor(product(power, _TO_CORRELATION), noise_floor(bandwidth)))
+    predictor, error = predictor.astype(np.float32), error.astype(np.float32)
+    logs = _spectrum_and_envelope(power, error, product(predictor, _TO_RESPONSE))
+    take_logs(logs.reshape(-1, BINS), 0.25, 0.75)
+    return Spectra(np.log(level), logs, predictor, error * level / _WINDOW_POWER, samples)
 
 
 @cache
@@ -79,58 +80,33 @@ def _windowed(samples: np.ndarray, window: np.ndarray) -> np.ndarray:
 @kernel
 def _relative_power(spectrum: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each bin's power over the frame's mean power in the first BINS, and that mean."""
-    power, level = np.zeros((len(spectrum), _ROW), np.float32), np.empty(len(spectrum), np.float32)
+    power, level = np.empty(spectrum.shape, np.float32), np.empty(len(spectrum), np.float32)
     for t in range(len(spectrum)):
         for k in range(_ALL_BINS):
-            power[t, k] = spectrum[t, k].real * spectrum[t, k].real + spectrum[t, k].imag * spectrum[t, k].imag
-        mean = zeros()
-        for k in range(0, BINS, FLOATS):
-            mean += load(power, t, k) * (1 / BINS)
-        level[t] = total(mean) + TINY
+            power[t, k] = spectrum[t, k].real ** 2 + spectrum[t, k].imag ** 2
+        level[t] = mean_of_row(power, t, BINS) + TINY
         scale = np.float32(1) / level[t]
-        for k in range(0, _ROW, FLOATS):
-            store(power, t, k, load(power, t, k) * scale)
+        for k in range(_ALL_BINS):
+            power[t, k] *= scale
     return power, level
 
 
 @kernel
-def _levinson(correlation: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The predictors and their errors once the noise floor is added, for a vector of frames at a time."""
-    count = len(correlation)
-    predictor, error = np.empty((count, ORDER + 1), np.float32), np.empty(count, np.float32)
-    r, a = np.empty((ORDER + 1, LANES)), np.empty((ORDER + 2, LANES))  # the error is the last row of a
-    for first in range(0, count, LANES):
-        for lane in range(LANES):
-            t = min(first + lane, count - 1)
-            for i in range(ORDER + 1):
-                r[i, lane] = correlation[t, i] + max(correlation[t, 0], 0.5) * floor[i]
-        store(a, 0, 0, splat(1.0))
-        left = load(r, 0, 0)
-        for m in range(1, ORDER + 1):
-            unexplained = splat(0.0)
-            for i in range(m):
-                unexplained += load(a, i, 0) * load(r, m - i, 0)
-            k = -unexplained / left
-            store(a, m, 0, k)
-            for i in range(1, m // 2 + 1):
-                early, late = load(a, i, 0), load(a, m - i, 0)
-                store(a, i, 0, early + k * late)
-                store(a, m - i, 0, late + k * early)
-            left *= 1 - k * k
-        store(a, ORDER + 1, 0, left)
-        for lane in range(min(LANES, count - first)):
-            error[first + lane] = a[ORDER + 1, lane]
-            for i in range(ORDER + 1):
-                predictor[first + lane, i] = a[i, lane]
-    return predictor, error
+def _with_floor(correlation: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    out = np.empty((len(correlation), len(floor)))
+    for t, lag in np.ndindex(out.shape):
+        out[t, lag] = correlation[t, lag] + max(correlation[t, 0], 0.5) * floor[lag]
+    return out
 
 
 @kernel
-def _take_logs(power: np.ndarray, error: np.ndarray, shape: np.ndarray) -> None:
-    """Fill in `Spectra.shape`, which comes holding the real and imaginary parts of each predictor's response."""
-    for t in range(len(shape)):
-        frame = page(shape, t)
-        for k in range(0, BINS, FLOATS):
-            real, imag = load(frame, 0, k), load(frame, 1, k)
-            store(frame, 0, k, 0.75 + 0.25 * log(load(power, t, k) + 1e-6))
-            store(frame, 1, k, 0.75 - 0.25 * log((real * real + imag * imag) * (1 / error[t])))
+def _spectrum_and_envelope(power: np.ndarray, error: np.ndarray, response: np.ndarray) -> np.ndarray:
+    """(T, 2, BINS): the power, and its envelope error / |A|²."""
+    out = np.empty((len(power), 2, BINS), np.float32)
+    for t in range(len(out)):
+        for k in range(BINS):
+            out[t, 0, k] = power[t, k] + np.float32(1e-6)
+        for k in range(BINS):
+            real, imag = response[t, k], response[t, BINS + k]
+            out[t, 1, k] = error[t] / (real * real + imag * imag)
+    return out

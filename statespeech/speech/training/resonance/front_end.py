@@ -1,6 +1,6 @@
 """Train the front end's two networks on synthetic speech. No recording is used."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,48 +8,48 @@ from scipy import ndimage
 from tqdm import tqdm
 
 from statespeech.speech.models.resonance import coarse_network, fine_network, poles, spectra
-from statespeech.speech.models.resonance.layers import CompiledLayers, Layers, Size, Weights
+from statespeech.speech.models.resonance.coarse_network import GRID, LOWEST, PITCH, SCALE, SPACING, VOICING
+from statespeech.speech.models.resonance.layers import FixedPointLayers, Layers, Size, Weights
 from statespeech.speech.training.dependencies import jax, optax
-from statespeech.speech.training.resonance import recordings as corpus
-from statespeech.speech.training.resonance import scripts
-from statespeech.speech.training.resonance.layers import TrainedLayers
+from statespeech.speech.training.mlp import Batches, descend, random_batches
+from statespeech.speech.training.resonance import recordings, scripts
+from statespeech.speech.training.resonance.layers import JaxLayers
 
 SECONDS = 0.8  # in each utterance
-GROUP = 32  # utterances synthesised at once, and in each step of the locator's training
+GROUP = 32  # utterances synthesised at once, and in each step of the coarse network's training
 STEPS_PER_CALL = 20
-REUSE = 3  # times that the locator sees each recording, on average
+REUSE = 3  # times that the coarse network sees each recording, on average
 # The share of each formant's label from plain prediction. The rest is from weighted, which harmonics pull less.
 PLAIN_SHARE = np.array([0.45, 0.6, 0.6, 0.6], np.float32)
 POOL = 16_384  # recent recordings from which its batches are drawn
 
 
-def train_locator(rng: np.random.Generator, steps: int) -> dict[str, np.ndarray]:
+def train_coarse_network(rng: np.random.Generator, steps: int) -> dict[str, np.ndarray]:
     initial = _initial(coarse_network.SIZES | {"onset": coarse_network.ONSET}, rng)
-    return _descend(_locator_loss, initial, _locator_batches(rng, steps), steps, 0.016)
+    return _muon(_coarse_network_loss, initial, _coarse_network_batches(rng, steps), steps, 0.016)
 
 
-def train_refiner(rng: np.random.Generator, first: Weights, steps: int) -> dict[str, np.ndarray]:
-    rows = _refiner_rows(rng, CompiledLayers(first, coarse_network.SIZES), groups=1 + steps // 12)
-    picks = (rng.integers(len(rows[0]), size=(STEPS_PER_CALL, 2048)) for _ in range(steps // STEPS_PER_CALL))
-    batches = (tuple(array[pick] for array in rows) for pick in picks)
-    return _descend(_refiner_loss, _initial(fine_network.SIZES, rng), batches, steps, 0.01)
+def train_fine_network(rng: np.random.Generator, first: Weights, steps: int) -> dict[str, np.ndarray]:
+    rows = _fine_network_rows(rng, FixedPointLayers(first, coarse_network.SIZES), groups=1 + steps // 12)
+    batches = random_batches(rows, rng, [STEPS_PER_CALL] * (steps // STEPS_PER_CALL), 2048)
+    return _muon(_fine_network_loss, _initial(fine_network.SIZES, rng), batches, steps, 0.01)
 
 
 def _recordings(rng: np.random.Generator) -> Iterator[tuple[np.ndarray, float, np.ndarray]]:
     """Endless groups of emphasised audio, its bandwidth, and each frame's F1-F4, voicing, weight, pitch and scale."""
     while True:
         script = scripts.random_script(rng, GROUP, SECONDS)
-        sound = corpus.place(corpus.speak(script, rng), rng)
+        sound = recordings.place(recordings.speak(script, rng), rng)
         weight = np.maximum(script.voiced, 0.2 * (script.aspiration > 0.03))
         scale = np.broadcast_to(script.scale[:, None], weight.shape)
         labels = np.dstack([script.frequency[..., :4], script.voiced, weight, script.pitch, scale]).astype(np.float32)
-        labels = labels[:, : -1 : spectra.HOP // corpus.POINT]
+        labels = labels[:, : -1 : spectra.HOP // recordings.POINT]
         shift, visible = _visible_shift(sound, labels[..., :4], labels[..., 4])
         labels[..., :4] += shift
         labels = np.dstack([labels, visible])
         for _ in range(2):
             bandwidth = float(rng.choice([8000, 4000, 5512.5], p=[0.77, 0.2, 0.03]))
-            audio = spectra.emphasise(corpus.record(sound, bandwidth, rng))
+            audio = spectra.pre_emphasise(recordings.record(sound, bandwidth, rng))
             yield audio, bandwidth, labels
 
 
@@ -59,9 +59,9 @@ def _visible_shift(sound: np.ndarray, poles_hz: np.ndarray, voiced: np.ndarray) 
     Side branches and the voice source move a peak, and a formant is the peak that a phonetician can see. A network
     taught to undo such shifts guesses at them in real speech, and does worse.
     """
-    seen = spectra.analyse(spectra.emphasise(sound).ravel(), spectra.RATE / 2)
+    analysis = spectra.analyse(spectra.pre_emphasise(sound).ravel(), spectra.RATE / 2)
     near = np.ascontiguousarray(poles_hz.reshape(-1, 4))
-    hertz, widths, *_ = poles.measure(seen, spectra.RATE / 2, near)
+    hertz, widths, *_ = poles.measure(analysis, spectra.RATE / 2, near)
     shift = hertz - near[..., None]
     own = np.abs(shift) <= np.abs(hertz[..., None] - near[:, None, None]).min(axis=-1)
     trust = (own & (np.abs(shift) < 350) & (widths < 900) & (hertz > 190)) * np.c_[PLAIN_SHARE, 1 - PLAIN_SHARE]
@@ -72,59 +72,58 @@ def _visible_shift(sound: np.ndarray, poles_hz: np.ndarray, voiced: np.ndarray) 
     return moved / np.maximum(trusted, 3), trusted / 8
 
 
-def _locator_batches(rng: np.random.Generator, steps: int) -> Iterator[tuple[np.ndarray, ...]]:
-    recordings, made = _recordings(rng), 0
+def _coarse_network_batches(rng: np.random.Generator, steps: int) -> Iterator[tuple[np.ndarray, ...]]:
+    groups = _recordings(rng)
+    made = 0
     pool: list[tuple[np.ndarray, ...]] = []
     for done in range(0, steps, STEPS_PER_CALL):
         while made < min(done + 1000, steps) / REUSE:
-            audio, bandwidth, labels = next(recordings)
+            audio, bandwidth, labels = next(groups)
             kept = slice(made % coarse_network.STRIDE, None, coarse_network.STRIDE)
             for samples, label in zip(audio, labels):
-                seen = spectra.analyse(samples, bandwidth)
-                pool.append((seen.shape[kept].astype(np.float16), seen.level[kept], label[kept]))
+                analysis = spectra.analyse(samples, bandwidth)
+                pool.append((analysis.logs[kept].astype(np.float16), analysis.level[kept], label[kept]))
             made += 1
         del pool[:-POOL]
         columns = map(np.array, zip(*(pool[k] for k in rng.integers(len(pool), size=STEPS_PER_CALL * GROUP))))
         yield tuple(column.reshape(STEPS_PER_CALL, GROUP, *column.shape[1:]) for column in columns)
 
 
-def _locator_loss(weights: Weights, shape: Any, level: Any, labels: Any) -> Any:
-    jnp, layers = jax.numpy, TrainedLayers(weights, coarse_network.SIZES)
-    outputs = coarse_network.decide(layers, coarse_network.describe(layers, shape.astype("float32")), level, 1)
+def _coarse_network_loss(weights: Weights, logs: Any, level: Any, labels: Any) -> Any:
+    jnp, layers = jax.numpy, JaxLayers(weights, coarse_network.SIZES)
+    outputs = coarse_network.score(layers, coarse_network.encode(layers, logs.astype("float32")), level, 1)
     voiced, weight, pitch, scale = jnp.moveaxis(labels[..., 4:8], -1, 0)
-    position = jnp.clip(
-        (jnp.log(labels[..., :4]) - coarse_network.LOWEST) / coarse_network.SPACING, 0, coarse_network.GRID - 1
-    )
-    wanted = jax.nn.softmax(-2 * (jnp.arange(coarse_network.GRID) - position[..., None]) ** 2)
-    formants = optax.softmax_cross_entropy(outputs[..., : coarse_network.VOICING].reshape(wanted.shape), wanted)
+    position = jnp.clip((jnp.log(labels[..., :4]) - LOWEST) / SPACING, 0, GRID - 1)
+    wanted = jax.nn.softmax(-2 * (jnp.arange(GRID) - position[..., None]) ** 2)
+    formants = optax.softmax_cross_entropy(outputs[..., :VOICING].reshape(wanted.shape), wanted)
     formants = (formants * (0.3 + 0.7 * labels[..., 8:])) @ jnp.array([1, 1, 1, 0.5])
-    speaker = abs(outputs[..., coarse_network.PITCH] - jnp.log(pitch / 180))
-    speaker += 3 * abs(outputs[..., coarse_network.SCALE] - jnp.log(scale / 1.15))
-    voicing = optax.sigmoid_binary_cross_entropy(outputs[..., coarse_network.VOICING], voiced)
+    speaker = abs(outputs[..., PITCH] - jnp.log(pitch / 180))
+    speaker += 3 * abs(outputs[..., SCALE] - jnp.log(scale / 1.15))
+    voicing = optax.sigmoid_binary_cross_entropy(outputs[..., VOICING], voiced)
     return (weight * formants + voiced * speaker + voicing).mean()
 
 
-def _refiner_rows(rng: np.random.Generator, first: Layers, groups: int) -> list[np.ndarray]:
+def _fine_network_rows(rng: np.random.Generator, first: Layers, groups: int) -> list[np.ndarray]:
     """The features, candidates and wanted correction of formants drawn from voiced frames."""
     rows = []
-    for _, (audio, bandwidth, labels) in zip(tqdm(range(groups), "Listening", disable=None), _recordings(rng)):
+    for _, (audio, bandwidth, labels) in zip(tqdm(range(groups), "Analysing", disable=None), _recordings(rng)):
         for samples, label in zip(audio, labels):
-            seen = spectra.analyse(samples, bandwidth)
-            located = coarse_network.locate(first, seen)
-            measured = poles.measure(seen, bandwidth, located.hertz)
-            features, offsets = fine_network.evidence(seen, located, measured, np.arange(len(label)))
+            analysis = spectra.analyse(samples, bandwidth)
+            coarse = coarse_network.estimate(first, analysis)
+            measured = poles.measure(analysis, bandwidth, coarse.hertz)
+            features, offsets = fine_network.inputs(analysis, coarse, measured, np.arange(len(label)))
             kept = (label[:, 4:5] > 0.3) & (
-                rng.random(located.hertz.shape) < (0.3 + 0.7 * label[:, 8:]) * (0.7, 0.7, 0.7, 0.3)
+                rng.random(coarse.hertz.shape) < (0.3 + 0.7 * label[:, 8:]) * (0.7, 0.7, 0.7, 0.3)
             )
-            wanted = (label[:, :4] - located.hertz)[kept]
+            wanted = (label[:, :4] - coarse.hertz)[kept]
             rows.append((features[kept.ravel()].astype(np.float16), offsets[kept.ravel()], wanted))
     return [np.concatenate(column) for column in zip(*rows)]
 
 
-def _refiner_loss(weights: Weights, features: Any, offsets: Any, wanted: Any) -> Any:
+def _fine_network_loss(weights: Weights, features: Any, offsets: Any, wanted: Any) -> Any:
     """Laplace's likelihood, weighted so that the hard cases are not given up for the sake of the easy ones."""
-    correction, log_error = fine_network.network(
-        TrainedLayers(weights, fine_network.SIZES), features.astype("float32"), offsets
+    correction, log_error = fine_network.refine(
+        JaxLayers(weights, fine_network.SIZES), features.astype("float32"), offsets
     )
     weight = jax.lax.stop_gradient(jax.numpy.exp((log_error - 3) / 2))
     return (weight * (abs(correction - wanted) * jax.numpy.exp(-log_error) + log_error)).mean()
@@ -139,26 +138,10 @@ def _initial(sizes: Mapping[str, Size], rng: np.random.Generator) -> dict[str, n
     return layers
 
 
-def _descend(
-    loss: Callable[..., Any], layers: Any, batches: Iterable[tuple[np.ndarray, ...]], steps: int, rate: float
-) -> dict[str, np.ndarray]:
-    """Minimise by Muon, which needs about half the examples that Adam does. Batches come stacked, a call's worth."""
+def _muon(loss: Callable[..., Any], layers: Any, batches: Batches, steps: int, rate: float) -> dict[str, np.ndarray]:
+    """Minimise by Muon, which needs about half the examples that Adam does."""
     warm = 1 + steps // 50
     ramps = [optax.linear_schedule(0, rate, warm), optax.linear_schedule(rate, 0, steps - warm)]
     optimiser = optax.contrib.muon(optax.join_schedules(ramps, [warm]), ns_steps=4, beta=0.9, weight_decay=0.02)
-
-    def step(state: Any, batch: Any) -> Any:
-        value, gradient = jax.value_and_grad(loss)(state[0], *batch)
-        change, moments = optimiser.update(gradient, state[1], state[0])
-        return (optax.apply_updates(state[0], change), moments), value
-
-    advance = jax.jit(lambda state, stacked: jax.lax.scan(step, state, stacked))
-    state = layers, optimiser.init(layers)
-    with tqdm(desc="Training", total=steps, disable=None) as progress:
-        for stacked in batches:
-            state, values = advance(state, stacked)
-            if not np.isfinite(values).all():
-                raise FloatingPointError(f"Training diverged after {progress.n} steps.")
-            progress.set_postfix(loss=float(values.mean()), refresh=False)
-            progress.update(STEPS_PER_CALL)
-    return {name: np.asarray(array) for name, array in state[0].items()}
+    progress = tqdm(batches, "Training", steps // STEPS_PER_CALL, unit_scale=STEPS_PER_CALL, disable=None)
+    return descend(loss, layers, optimiser, progress)

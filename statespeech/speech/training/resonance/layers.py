@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.speech.models.resonance.layers import SUREST, Size, Weights
+from statespeech.speech.models.resonance.layers import Size, Weights
 from statespeech.speech.training.dependencies import jax
 
 
-class TrainedLayers:
+class JaxLayers:
     """`Layers` for training: batches (..., T, n), multiplied in floating point."""
 
     xp: ModuleType = jax.numpy
@@ -27,12 +27,9 @@ class TrainedLayers:
         out = (x.reshape(-1, inputs) @ self.weights[name] + self.weights[name + "_bias"]).reshape(*rows, -1)
         return self.xp.where(out > 0, out, 0) if rectified else out
 
-    def recall(self, state: Any, heard: Any, spans: np.ndarray, stride: int) -> Any:
+    def pool(self, state: Any, audible: Any, spans: np.ndarray, stride: int) -> Any:
         frames = np.arange(state.shape[-2])
         back, between = np.divmod(frames[:, None] - frames, stride)
         mixtures = [((least <= back) & (back <= most) & (between == 0)) / divisor for least, most, divisor in spans]
-        state = state * heard[..., None]
+        state = state * audible[..., None]
         return self.xp.concatenate([mixture.astype(np.float32) @ state for mixture in mixtures], axis=-1)
-
-    def blend(self, scores: Any, values: Any) -> Any:
-        return (jax.nn.softmax(scores[:, : values.shape[1]].clip(-SUREST, SUREST)) * values).sum(axis=1)

@@ -7,9 +7,9 @@ from functools import cache
 import numpy as np
 from scipy import fft
 
-from statespeech.speech.training import voices
+from statespeech.speech.acoustics.source_filter import RATE, antiresonate, resonate, upsample, white_noise
 from statespeech.speech.training.resonance.scripts import STEP, Script
-from statespeech.speech.training.voices import RATE, log_uniform, smooth_curves, unit_power, white_noise
+from statespeech.speech.training.voices import glottal_source, log_uniform, smooth_curves, unit_power
 
 POINT = round(STEP * RATE)  # samples between the points of a track
 NEPERS = math.log(10) / 20  # per dB
@@ -18,28 +18,28 @@ NEPERS = math.log(10) / 20  # per dB
 def speak(script: Script, rng: np.random.Generator) -> np.ndarray:
     """The sound (N, samples) at the lips, with vowels of about unit power."""
     count, points = script.pitch.shape
-    pulses, opening = voices.glottal_source(script.pitch, (points - 1) * POINT, rng)
+    pulses, opening = glottal_source(script.pitch, (points - 1) * POINT, rng)
     period = np.cumsum(np.diff(opening > 0.02, prepend=False) & (opening > 0.02), axis=1, dtype=np.intp)
     dropped = np.take_along_axis((rng.random((count, period.max() + 1)) < 0.6) * np.float32(0.93), period, axis=1)
-    pulses *= 1 - dropped * _per_sample(script.creak)  # creak is irregular: most pulses all but fail
-    noise, voicing = white_noise(rng, pulses.shape), _per_sample(script.voice)
+    pulses *= 1 - dropped * upsample(script.creak, POINT)  # creak is irregular: most pulses all but fail
+    noise, voicing = white_noise(rng, pulses.shape), upsample(script.voice, POINT)
     breath = (opening + np.float32(0.3)) * log_uniform(rng, 0.004, 0.2, (count, 1))
     # Turbulence is weak at low frequencies, and in many voices drowns the harmonics from F3 up.
     turbulence = np.diff(noise, prepend=noise[:, :1]) * (rng.random((count, 1)) < 0.7)
     breath = breath * noise + turbulence * (opening + np.float32(0.5)) * log_uniform(rng, 0.015, 0.25, (count, 1))
-    source = (pulses + breath) * voicing + noise * _per_sample(0.5 * script.aspiration)
+    source = (pulses + breath) * voicing + noise * upsample(0.5 * script.aspiration, POINT)
     damping = opening * (rng.random((count, 1), np.float32) ** 2 * 350)
-    sound = voices.resonate(source, script.frequency, script.bandwidth, damping)
+    sound = resonate(source, script.frequency, script.bandwidth, damping)
     for pole, pole_width, zero, zero_width in _side_branches(script, rng):
-        sound = voices.resonate(voices.antiresonate(sound, zero, zero_width), pole, pole_width)
+        sound = resonate(antiresonate(sound, zero, zero_width), pole, pole_width)
     low = sound[:, 2:] + 2 * sound[:, 1:-1] + sound[:, :-2]
     loudness = np.sqrt((np.einsum("ij,ij->i", low, low) / 16 + 100) / (np.einsum("ij,ij->i", voicing, voicing) + 100))
-    hiss = voices.resonate(
+    hiss = resonate(
         np.diff(noise, prepend=noise[:, :1]),
         rng.uniform(1200, 7000, (count, 3, 1)),
         rng.uniform(200, 2000, (count, 1, 1)),
     )
-    return sound / loudness[:, None] + unit_power(hiss) * _per_sample(script.frication)
+    return sound / loudness[:, None] + unit_power(hiss) * upsample(script.frication, POINT)
 
 
 def place(sound: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -123,15 +123,8 @@ def _side_branches(script: Script, rng: np.random.Generator) -> np.ndarray:
     gap = rng.normal(
         (0.04, 0.02, -0.02, -0.02, 0, 0, -0.06), (0.07, 0.05, 0.06, 0.05, 0.06, 0.1, 0.15), pole[:, :1].shape
     )
-    gap = coupling * gap * (1 + 0.4 * drift) + nasality * rng.uniform(-0.2, 1, (count, 1, 7)) * (
-        0.2,
-        0.5,
-        0,
-        0,
-        0.15,
-        0,
-        0,
-    )
+    nasal_gap = nasality * rng.uniform(-0.2, 1, (count, 1, 7)) * (0.2, 0.5, 0, 0, 0.15, 0, 0)
+    gap = coupling * gap * (1 + 0.4 * drift) + nasal_gap
     width = np.array((90, 150, 130, 170, 220, 300, 500)) * scale * np.exp(rng.normal(0, 0.35, (count, 1, 7)))
     gap += script.breathiness[:, ::4, None] * rng.normal(0, 0.1, (count, 1, 7)) * (0, 0, 1, 1, 0.5, 0, 0)
     sharpness = np.exp(
@@ -152,8 +145,3 @@ def _rooms(samples: int) -> np.ndarray:
     response *= log_uniform(rng, 0.03, 0.6, (count, 1)) * (rng.random((count, 1)) < 0.6)
     response[:, 0] = 1
     return fft.rfft(response.astype(np.float32), samples)
-
-
-def _per_sample(track: np.ndarray) -> np.ndarray:
-    ramp = np.arange(POINT, dtype=np.float32) / POINT
-    return (np.dstack([track[:, :-1], track[:, 1:]]) @ np.stack([1 - ramp, ramp])).reshape(len(track), -1)

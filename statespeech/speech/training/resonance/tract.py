@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 import statespeech as ss
+from statespeech.codegen.perceptron import forward
 from statespeech.speech.acoustics import shapes, tube
 from statespeech.speech.models.files import pack
 from statespeech.speech.training.dependencies import jax
 from statespeech.speech.training.mlp import fit_mlp, minimise
-from statespeech.speech.training.resonance import scripts
+from statespeech.speech.training.resonance import scripts, shape_prior
 
 SIZE_SPREAD = 0.13  # deviation of log length between speakers
 TOLERANCE = np.array([0.03, 0.02, 0.02, 0.04])  # how closely a shape should have the log formants that it stands for
@@ -23,27 +24,27 @@ DETAIL = 0.3  # deviation of openness from features finer than the modes
 
 
 def train_tract(rng: np.random.Generator, table: np.ndarray, steps: int) -> dict[str, np.ndarray]:
-    """The networks `shape` and `h`, and the deviation `unheard`, for a prior like `shapes.MEASURED`."""
-    mean, modes = shapes.prior(table)
+    """The networks `shape` and `h`, and the residual deviation "unheard", for a prior like `shape_prior.MEASURED`."""
+    mean, modes = shape_prior.prior(table)
     seed = int(rng.integers(2**31))
-    weights = rng.standard_normal((steps, shapes.MODES))
+    weights = rng.standard_normal((steps, shape_prior.MODES))
     usual = _log_formants(mean + weights @ modes)
     centre, root = usual.mean(axis=0), np.linalg.cholesky(np.cov(usual.T)).T
     wide = weights * rng.uniform(0.8, 2.5, (steps, 1))
-    forward = fit_mlp(wide, _log_formants(mean + wide @ modes), (64, 64), steps=steps // 2, seed=seed)
+    acoustics = fit_mlp(wide, _log_formants(mean + wide @ modes), (64, 64), steps=steps // 2, seed=seed)
 
     script = scripts.random_script(rng, 1 + steps // 16, 0.8)
-    spoken = np.log(script.frequency[:, ::10, :4] * (17.5 / shapes.TYPICAL_LENGTH / script.scale[:, None, None]))
+    spoken = np.log(script.frequency[:, ::10, :4] * (17.5 / shape_prior.TYPICAL_LENGTH / script.scale[:, None, None]))
     spoken = spoken.reshape(-1, 4) + rng.normal(0, 0.08, (spoken.size // 4, 1))
     wanted = np.vstack([spoken, centre + 1.6 * rng.standard_normal((steps // 2, 4)) @ root])
     parameters = (wanted - centre) @ np.linalg.inv(root)
-    layers = _fit_inverse(forward, parameters, wanted, rng, steps // 2)
+    layers = _fit_inverse(acoustics, parameters, wanted, rng, steps // 2)
 
-    unheard = weights - _apply(layers, (usual - centre) @ np.linalg.inv(root), np)
+    residual = weights - forward(layers[0], layers[1], (usual - centre) @ np.linalg.inv(root))
     shape = _with_size(layers, mean, modes)
     h = _fit_resonances(shape, parameters, rng, steps)
-    deviation = np.hypot((unheard @ modes).std(axis=0), np.r_[np.full(shapes.SECTIONS, DETAIL), 0])
-    return {"unheard": deviation, **pack("shape", shape.weights, shape.biases), **pack("h", h.weights, h.biases)}
+    deviation = np.hypot((residual @ modes).std(axis=0), np.r_[np.full(shapes.SECTIONS, DETAIL), 0])
+    return {"unheard": deviation, **pack("shape", shape), **pack("h", h)}
 
 
 def _log_formants(shape: np.ndarray) -> np.ndarray:
@@ -51,18 +52,19 @@ def _log_formants(shape: np.ndarray) -> np.ndarray:
 
 
 def _fit_inverse(
-    forward: ss.MLP, parameters: np.ndarray, wanted: np.ndarray, rng: np.random.Generator, steps: int
+    acoustics: ss.MLP, parameters: np.ndarray, wanted: np.ndarray, rng: np.random.Generator, steps: int
 ) -> Any:
-    """Layers from the parameters to the likeliest weights of the modes that have the wanted log formants."""
+    """A network from the parameters to the likeliest weights of the modes that have the wanted log formants."""
 
     def cost(layers: Any, parameters: Any, wanted: Any) -> Any:
-        weights = _apply(layers, parameters, jax.numpy)
-        misfit = (_apply(list(zip(forward.weights, forward.biases)), weights, jax.numpy) - wanted) / TOLERANCE
+        weights = forward(layers[0], layers[1], parameters)
+        misfit = (forward(acoustics.weights, acoustics.biases, weights) - wanted) / TOLERANCE
         # No tube has some of the wanted formants, such as F2 below F1, so large misfits count only linearly.
         return ((8 * jax.numpy.sqrt(16 + misfit**2)).sum(axis=1) + (weights**2).sum(axis=1)).mean()
 
-    layers = [(rng.normal(0, 0.4 / np.sqrt(n), (n, m)), np.zeros(m)) for n, m in ((4, 32), (32, shapes.MODES))]
-    return minimise(cost, layers, (parameters, wanted), steps=steps, learning_rate=1e-2, seed=int(rng.integers(2**31)))
+    sizes = (4, 32), (32, shape_prior.MODES)
+    layers = [rng.normal(0, 0.4 / np.sqrt(n), (n, m)) for n, m in sizes], [np.zeros(m) for _, m in sizes]
+    return minimise(cost, layers, (parameters, wanted), steps, int(rng.integers(2**31)))
 
 
 def _fit_resonances(shape: ss.MLP, parameters: np.ndarray, rng: np.random.Generator, steps: int) -> ss.MLP:
@@ -76,15 +78,9 @@ def _fit_resonances(shape: ss.MLP, parameters: np.ndarray, rng: np.random.Genera
     return fit_mlp(states[rows], formants[rows], H_LAYERS, steps=2 * steps, seed=int(rng.integers(2**31)))
 
 
-def _apply(layers: Any, x: Any, xp: Any) -> Any:
-    for weights, biases in layers[:-1]:
-        x = xp.tanh(x @ weights + biases)
-    return x @ layers[-1][0] + layers[-1][1]
-
-
 def _with_size(layers: Any, mean: np.ndarray, modes: np.ndarray) -> ss.MLP:
     """The network from the whole state to the shape. One more hidden unit carries the size, and so bounds it."""
-    (inner, inner_bias), (outer, outer_bias) = layers
+    (inner, outer), (inner_bias, outer_bias) = layers
     first, second = np.pad(inner, ((0, 1), (0, 1))), np.pad(outer @ modes, ((0, 1), (0, 0)))
     first[-1, -1], second[-1, -1] = 1 / 6, 6 * SIZE_SPREAD
     return ss.MLP([first, second], [np.r_[inner_bias, 0], mean + outer_bias @ modes])

@@ -3,7 +3,6 @@ import pytest
 from scipy import signal
 
 from statespeech import speech
-from statespeech.speech.models.resonance import front_end as listener
 from tests.speech.sounds import AH, SAMPLE, vowel
 
 
@@ -70,7 +69,7 @@ def test_a_frame_depends_only_on_the_audio_within_its_stated_reach(sentence):
 def test_the_size_of_the_blocks_does_not_matter(sentence, monkeypatch):
     front_end = speech.load_model("resonance").front_end
     whole = front_end(sentence, 16_000)
-    monkeypatch.setattr(listener, "BLOCK", 37)
+    monkeypatch.setattr("statespeech.speech.models.resonance.front_end.BLOCK", 37)
     pieces = front_end(sentence, 16_000)
     np.testing.assert_array_equal(pieces.voiced, whole.voiced)
     np.testing.assert_array_equal(pieces.y, whole.y)

@@ -12,7 +12,7 @@ from tests.speech.sounds import AH, EE
 
 def spacing(formants, pitch):
     token, melody = voices.held("w", 1.15 * np.array(formants), pitch, np.random.default_rng(pitch))
-    found = harmonics.measure(spectra.analyse(spectra.emphasise(token.samples), 8000)).spacing
+    found = harmonics.measure(spectra.analyse(spectra.pre_emphasise(token.samples), 8000)).spacing
     return found[np.rint(100 * token.times).astype(int)], melody
 
 

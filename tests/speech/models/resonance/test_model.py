@@ -7,6 +7,7 @@ from benchmarks import accuracy_sets as sets
 from statespeech import speech
 from statespeech.speech.acoustics import shapes, tube
 from statespeech.speech.training import voices
+from statespeech.speech.training.resonance import shape_prior
 from tests.speech.sounds import SAMPLE
 
 MAN = np.array([(700, 1150, 2500), (300, 2250, 2950), (480, 1350, 1700), (350, 900, 2300), (600, 1800, 2500)])
@@ -74,7 +75,7 @@ def test_the_readout_gives_the_networks_values_and_the_posteriors_spread():
     found = readout(mean, factor @ factor.swapaxes(1, 2), frames)
     formants, (areas, length) = np.exp(readout.resonances(mean)), shapes.tract(readout.shape(mean))
     heard, shaped = (((net.jacobian(np.zeros(6)) @ factor) ** 2).sum(2) for net in (readout.resonances, readout.shape))
-    formant_std, spread = formants * np.sqrt((heard + noise**2) / 2), np.sqrt(shaped + readout.unheard**2)
+    formant_std, spread = formants * np.sqrt((heard + noise**2) / 2), np.sqrt(shaped + readout.residual_std**2)
     expected = formants, formant_std, areas, spread[:, :-1] * (1 - areas / 15), length, length * spread[:, -1]
     np.testing.assert_allclose(np.column_stack(found[:6]), np.column_stack(expected), rtol=2e-5)
 
@@ -94,13 +95,17 @@ def test_particles_do_not_collapse_on_the_sharp_observations():
 
 def test_the_prior_summarises_the_measured_shapes(data):
     speakers = [vowels for name, vowels in sets.area_functions(data).items() if not name.startswith("dvtd")]
-    np.testing.assert_allclose(shapes.summarise(speakers), shapes.MEASURED, atol=1)
+    np.testing.assert_allclose(shape_prior.summarise(speakers), shape_prior.MEASURED, atol=1)
 
 
 def test_shapes_outside_the_prior_are_recovered_better_than_by_its_mean(data):
-    rng, usual, gains = np.random.default_rng(0), np.log(shapes.tract(shapes.prior(shapes.MEASURED)[0])[0]), []
+    rng, usual, gains = (
+        np.random.default_rng(0),
+        np.log(shapes.tract(shape_prior.prior(shape_prior.MEASURED)[0])[0]),
+        [],
+    )
     for areas, length in sets.area_functions(data)["dvtd_s1_derived"]:
         found = speech.track(voices.frames(areas, length, rng, size=6400)[0], voices.RATE)
-        measured = np.log(shapes.resample(areas))
+        measured = np.log(shape_prior.resample(areas))
         gains.append(np.std(np.nanmean(np.log(found.areas), axis=0) - measured) / np.std(usual - measured))
     assert np.mean(gains) < 0.9

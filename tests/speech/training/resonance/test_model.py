@@ -4,15 +4,14 @@ import parselmouth
 from statespeech import speech
 from statespeech.speech.models.files import save_model
 from statespeech.speech.training.resonance import model as training
-from statespeech.speech.training.resonance import recordings as corpus
-from statespeech.speech.training.resonance import scripts
+from statespeech.speech.training.resonance import recordings, scripts
 from tests.speech.sounds import AH, vowel
 
 
 def spoken(seed):
     rng = np.random.default_rng(seed)
     script = scripts.random_script(rng, 24, 0.8)
-    return script, corpus.record(corpus.place(corpus.speak(script, rng), rng), 8000.0, rng)
+    return script, recordings.record(recordings.place(recordings.speak(script, rng), rng), 8000.0, rng)
 
 
 def test_praat_hears_the_scripted_pitch_and_first_formant_in_the_training_speech():

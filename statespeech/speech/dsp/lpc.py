@@ -1,0 +1,80 @@
+"""Linear predictive coding (LPC). A predictor is the row 1, a₁, ... aₚ of A(z) = 1 + a₁z⁻¹ + ... + aₚz⁻ᵖ."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from statespeech.kernels import kernel
+from statespeech.kernels.audio.roots import newton_roots
+from statespeech.kernels.audio.weighted_lpc import SPAN, fit_weighted
+
+START_RADIUS, NEWTON_STEPS = np.float32(0.985), 7
+LONGEST_STEP = 0.04  # in the z-plane, or 100 Hz at 16 kHz: a longer one could leap to a distant pole
+
+
+@kernel
+def levinson(autocorrelation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The predictors (T, p + 1) and their error powers (T,), by the Levinson–Durbin recursion on lags 0 to p."""
+    count, terms = autocorrelation.shape
+    predictors = np.zeros((count, terms))
+    errors = np.empty(count)
+    for t in range(count):
+        r, a = autocorrelation[t], predictors[t]
+        a[0] = 1
+        errors[t] = r[0]
+        for m in range(1, terms):
+            unexplained = 0.0
+            for i in range(m):
+                unexplained += a[i] * r[m - i]
+            reflection = -unexplained / errors[t]
+            for i in range(m // 2 + 1):
+                a[i], a[m - i] = a[i] + reflection * a[m - i], a[m - i] + reflection * a[i]
+            errors[t] *= 1 - reflection**2
+    return predictors, errors
+
+
+class WeightedLpc(NamedTuple):
+    """Of T frames."""
+
+    predictor: np.ndarray  #: (T, p + 1)
+    mean_weight: np.ndarray  #: (T,) from 0 to 1: about the share of the time in which the tract rings freely
+    mean_reciprocal: np.ndarray  #: (T,) of the weights
+
+
+def weighted_lpc(
+    samples: np.ndarray, width: int, hop: int, plain: np.ndarray, variance: np.ndarray, floor: np.ndarray
+) -> WeightedLpc:
+    """Weighted LPC by the covariance method, in float32. Frame t is the `width` samples from t·hop on.
+
+    It minimises Σ w[n] (Σ aᵢ x[n - i])² over the frame's middle hop, plus half that sum for each neighbour, with
+
+        w[n] = 1 / (1 + 10 · the mean of e² over the 8 samples about n),
+
+    where e is the error of the `plain` predictor (T, p + 1), and x and e are in units of that error's √`variance` (T,).
+    That discounts the glottal pulses, so harmonics pull the poles less. `floor` (p + 1,) is the autocorrelation of a
+    noise to add, relative to the frame's power.
+    """
+    order = plain.shape[1] - 1
+    return WeightedLpc(*fit_weighted(samples[(width - hop - SPAN) // 2 - order :], hop, plain, variance, floor))
+
+
+@kernel
+def nearest_poles(predictors: tuple[np.ndarray, ...], hertz: np.ndarray, rate: int) -> tuple[np.ndarray, np.ndarray]:
+    """The frequency and bandwidth (T, K, P) of the root of A(z) that Newton's method reaches from each of (T, K) Hz.
+
+    Each of the P predictors is (T, p + 1), in float32.
+    """
+    hertz_per_radian = np.float32(rate / (2 * np.pi))
+    starts = np.empty(hertz.shape, np.complex64)
+    for index in np.ndindex(hertz.shape):
+        angle = hertz[index] / hertz_per_radian
+        starts[index] = complex(START_RADIUS * np.cos(angle), START_RADIUS * np.sin(angle))
+    frequency = np.empty((*hertz.shape, len(predictors)), np.float32)
+    bandwidth = np.empty_like(frequency)
+    for kind, predictor in enumerate(predictors):
+        poles = newton_roots(predictor, starts, NEWTON_STEPS, LONGEST_STEP)
+        for t, k in np.ndindex(hertz.shape):
+            x, y = poles[t, k].real, poles[t, k].imag
+            frequency[t, k, kind] = abs(np.arctan2(y, x)) * hertz_per_radian
+            bandwidth[t, k, kind] = abs(np.log(x * x + y * y + np.float32(1e-30))) * hertz_per_radian
+    return frequency, bandwidth
