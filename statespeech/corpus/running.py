@@ -26,7 +26,8 @@ def run(job: Job) -> Record:
     try:
         # One thread each keeps the workers off one another's cores, and gives the same bits however the job is run.
         with _thread_pools().limit(limits=1):
-            old, record = Record.load(job.record_path), job.new_record()
+            old = Record.load(job.record_path)
+            record = job.new_record()
             if old and not job.owns(old):
                 table = job.output(old.extensions(job.settings)[0])
                 raise ValueError(f"{table} holds the results of {old.source}: remove them, or use another folder.")
@@ -78,7 +79,8 @@ def _writing(job: Job, record: Record, extension: str) -> Iterator[Path]:
     path = job.output(extension)
     with keeping_edits(path, record.written[extension], record.remarks):
         yield path
-    record.written[extension], record.outputs = checksum(path), sorted({*record.outputs, extension})
+    record.written[extension] = checksum(path)
+    record.outputs = sorted({*record.outputs, extension})
 
 
 def refuse_to_replace(path: Path) -> None:

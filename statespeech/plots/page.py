@@ -30,7 +30,8 @@ def write_page(
     """Write one HTML file that needs no network. `span` is in seconds; by default, the first minute."""
     recording = Recording.of(audio)
     start, end = shown_span(span, recording.duration, LONGEST_SECONDS)
-    samples, shown = recording.samples(spectrogram.RATE, start, end), track.between(start, end)
+    samples = recording.samples(spectrogram.RATE, start, end)
+    shown = track.between(start, end)
     sound, picture = io.BytesIO(), io.BytesIO()
     soundfile.write(sound, 0.9 * samples / (np.abs(samples).max(initial=0) or 1), spectrogram.RATE, format="WAV")
     shades = spectrogram.darkness(samples, most_columns=15_000)

@@ -41,7 +41,9 @@ class LiveTracker:
     ) -> None:
         if Recording([0.0], sample_rate).rate % 1:  # which also refuses a rate outside the limits
             raise ValueError(f"Live audio needs a whole number of samples a second, got {sample_rate}.")
-        self.sample_rate, self._channel, self._speech = int(sample_rate), channel, load_model(model)
+        self.sample_rate = int(sample_rate)
+        self._channel = channel
+        self._speech = load_model(model)
         front_end = self._speech.front_end
         frame, self._ahead = front_end.hop / front_end.rate, front_end.ahead + GUARD
         if not self._ahead * frame - 1e-9 <= delay < math.inf:
@@ -65,7 +67,8 @@ class LiveTracker:
         posterior = rehearsal.update(frames.t, frames.y, frames.inputs)
         first = read_out(self._speech, posterior.mean, posterior.cov, frames.part(slice(1)), np.zeros(1))
         self._nothing = first.between(-2, -1)
-        self._held, self._held_clipped = frames.part(slice(0)), np.zeros(0)
+        self._held = frames.part(slice(0))
+        self._held_clipped = np.zeros(0)
 
     def feed(self, chunk: ArrayLike) -> Track:
         """Take in samples (n,) or (n, channels), and return the frames that are now final, which may be none.
@@ -107,7 +110,8 @@ class LiveTracker:
         if not len(frames.t):  # resampling rounded away the last sample
             return self._nothing
         frames, clipped = screen.apply(frames._replace(t=front_end.times(len(frames.t), self._observed)), rows.start)
-        self._held, self._held_clipped = self._held.then(frames), np.concatenate([self._held_clipped, clipped])
+        self._held = self._held.then(frames)
+        self._held_clipped = np.concatenate([self._held_clipped, clipped])
         self._observed = end
         # The buffer must start on a whole sample.
         spent = max(end - front_end.past - GUARD - self._first, 0) // self._hop.denominator * self._hop.denominator

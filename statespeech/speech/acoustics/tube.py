@@ -40,7 +40,8 @@ def resonances(
 
 
 def _flatten(areas: ArrayLike, length: ArrayLike) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
-    areas, length = np.array(areas, float, ndmin=1), np.asarray(length, float)
+    areas = np.array(areas, float, ndmin=1)
+    length = np.asarray(length, float)
     if (areas <= 0).any() or (length <= 0).any():
         raise ValueError("A tube's areas and length must be positive; give a closure a small area such as 0.001 cm².")
     batch = np.broadcast_shapes(areas.shape[:-1], length.shape)

@@ -58,7 +58,8 @@ def candidates(samples: np.ndarray, rate: int, hop: int) -> Candidates:
     from scipy import fft  # twice as fast as NumPy's on many short rows
 
     width, longest = round(WINDOW_SECONDS * rate), int(rate / LOWEST) + 3
-    size, taper = fft.next_fast_len(width + longest, real=True), np.hanning(width).astype(np.float32)
+    size = fft.next_fast_len(width + longest, real=True)
+    taper = np.hanning(width).astype(np.float32)
     frames = cut_frames(samples, width, hop)
     offset = frames.mean(axis=1, keepdims=True)
     magnitude = np.abs(fft.rfft((frames - offset) * taper, size))
@@ -128,7 +129,8 @@ def _follow(table: np.ndarray) -> np.ndarray:
 def _best_path(octaves: np.ndarray, merit: np.ndarray) -> np.ndarray:
     """The Viterbi path (T,) through candidates at these octaves. `merit` has a last column, for being unvoiced."""
     count, unvoiced = octaves.shape
-    best, came_from = merit.copy(), np.zeros(merit.shape, np.intp)
+    best = merit.copy()
+    came_from = np.zeros(merit.shape, np.intp)
     for t in range(1, count):
         for k in range(unvoiced + 1):
             most = -np.inf

@@ -123,7 +123,8 @@ class Recording:
         if rate == self.rate:
             yield from blocks
             return
-        resampler, block = soxr.ResampleStream(self.rate, rate, 1), next(blocks)
+        resampler = soxr.ResampleStream(self.rate, rate, 1)
+        block = next(blocks)
         # The resampler starts from zeros, which would turn a DC offset into a click. A slight one stays, so that
         # digital silence is still exactly zero.
         mean = block.sum() / np.float32(len(block))

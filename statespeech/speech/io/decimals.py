@@ -18,7 +18,8 @@ def comma_separated(table: np.ndarray, decimals: list[int]) -> str:
 @kernel
 def _print(scaled: np.ndarray, decimals: np.ndarray, text: np.ndarray) -> int:
     """Fill `text` from its end, since the last digit of a number comes first, and return where it starts."""
-    at, ten = len(text), np.uint64(10)
+    at = len(text)
+    ten = np.uint64(10)
     for row in range(len(scaled) - 1, -1, -1):
         for column in range(len(decimals) - 1, -1, -1):
             at -= 1

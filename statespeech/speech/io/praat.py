@@ -9,7 +9,8 @@ from statespeech.speech.result import Track
 
 def write_formant(track: Track, path: str | PathLike[str]) -> None:
     """Write a track's formants as a Praat Formant object. Bandwidths are not measured, so they are undefined."""
-    first, count = float(track.time[0]), len(track)
+    first = float(track.time[0])
+    count = len(track)
     step = float(track.time[-1] - first) / (count - 1) if count > 1 else 0.01
     header = [first, first + count * step, count, step, first, track.formants.shape[1]]
     with replacing(path) as partial, open(partial, "w", encoding="ascii") as file:

@@ -59,7 +59,8 @@ class Selection:
         """The selected tokens of one tier."""
         is_unique = sum(other.name == tier.name for other in grid) == 1
         name = tier.name if is_unique else f"{tier.name} ({tier.number})"
-        speaker, words = speaker_of(tier), self._words(tier, grid)
+        speaker = speaker_of(tier)
+        words = self._words(tier, grid)
         spans = words.intervals if words else []
         starts = [span.start for span in spans]
         wanted = self.wanted({interval.label for interval in tier.intervals})
@@ -73,7 +74,8 @@ class Selection:
         """The selected ones among a tier's labels. An accent matches whether or not it is composed with its letter."""
         if not (self.labels or self.pattern or self.vowels):
             return labels
-        exact, pattern = set(map(composed, self.labels)), re.compile(composed(self.pattern or ""))
+        exact = set(map(composed, self.labels))
+        pattern = re.compile(composed(self.pattern or ""))
         named = {label for label in labels if composed(label) in exact or pattern.fullmatch(composed(label))}
         return named | (vowels_among(labels) if self.vowels else set())
 

@@ -52,7 +52,8 @@ def speakers_in(grid: Sequence[Tier], chosen: Sequence[Tier]) -> list[Speaker]:
     known = [tier for tier in grid if tier not in words and (tier in chosen or PHONE_TIER.fullmatch(tier.name))] + words
     found: list[Speaker] = []
     for tier in known:
-        name, turns = speaker_of(tier), _turns([tier])
+        name = speaker_of(tier)
+        turns = _turns([tier])
         least = 0 if name or words == [tier] else 0.5 if tier in words else 0.8
         shared = {k: _shared(one.turns, turns) for k, one in enumerate(found) if one.name == name}
         if shared and shared[place := max(shared, key=shared.__getitem__)] >= least:

@@ -66,7 +66,8 @@ def unpack(arrays: Mapping[str, np.ndarray], name: str) -> ss.MLP:
 def _read(path: Path, version_on_disk: tuple[int, ...]) -> SpeechModel:
     try:
         arrays = read_arrays(path)
-        version, kind = int(arrays.pop("format_version")), str(arrays.pop("kind"))
+        version = int(arrays.pop("format_version"))
+        kind = str(arrays.pop("kind"))
         if version == FORMAT_VERSION and kind in KINDS:
             return import_module(KINDS[kind][0]).build(arrays)
     except KeyError as error:

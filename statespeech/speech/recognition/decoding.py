@@ -99,7 +99,8 @@ def _best_labels(chain: Chain, spread: np.ndarray, tracked: Track, stretches: li
     rows = np.concatenate([np.r_[each, each[-1] + 1] for each in stretches])[:-1]
     paused = ~np.isin(rows, np.concatenate(stretches))
     hertz, std = tracked.formants[rows, :3], tracked.formant_std[rows, :3]
-    y, noise = np.where(paused[:, None], np.nan, np.log(hertz)), np.hypot(np.nan_to_num(std / hertz), FORMANT_NOISE)
+    y = np.where(paused[:, None], np.nan, np.log(hertz))
+    noise = np.hypot(np.nan_to_num(std / hertz), FORMANT_NOISE)
     is_pause = chain.label == PAUSE
     evidence = np.where([is_pause, ~is_pause, ~chain.may_end], [[-np.inf], [UNBROKEN], [-np.inf]], 0.0)
     kind = np.r_[paused[:-1], 2]  # of each sample, as a row of `evidence`

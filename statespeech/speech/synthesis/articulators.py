@@ -32,7 +32,8 @@ def linearise(articulators: np.ndarray, length: float, count: int = 3) -> tuple[
 
 def posture_for_formants(formants: ArrayLike, length: float) -> np.ndarray:
     """The articulators (MODES,) nearest to neutral that give these lowest resonances, in Hz."""
-    goal, posture = np.log(formants), np.zeros(MODES)
+    goal = np.log(formants)
+    posture = np.zeros(MODES)
     for _ in range(60):
         reached, jacobian = linearise(posture, length, len(goal))
         step = np.linalg.pinv(jacobian) @ (goal - reached + 0.3 * jacobian @ posture) - 0.3 * posture

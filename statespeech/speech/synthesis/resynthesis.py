@@ -48,9 +48,11 @@ def resynthesise(
     recording = Recording.of(audio, sample_rate, channel)
     if recording.duration > LONGEST_SECONDS:
         raise recording.refusal(f"it lasts {recording.duration:.0f} s, and resynthesis takes at most {LONGEST_SECONDS}")
-    rng, speech = np.random.default_rng(seed), load_model(model)
+    rng = np.random.default_rng(seed)
+    speech = load_model(model)
     tracked = track(recording, model=_drawing(speech) if draw else speech, seed=int(rng.integers(2**62)))
-    contour, original = find_pitch(recording), recording.samples(RATE)
+    contour = find_pitch(recording)
+    original = recording.samples(RATE)
     if not (tracked.voiced.any() and np.isfinite(contour).any()):
         raise recording.refusal("it has no voiced speech")
 

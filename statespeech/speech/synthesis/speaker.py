@@ -132,7 +132,8 @@ class Speaker:
 
     def sound(self, plan: Plan, path: np.ndarray, rng: np.random.Generator) -> Take:
         """The take in which the articulators and log pitch follow this path (T, MODES + 1)."""
-        areas, pitch = tract_areas(path[:, :MODES]), np.exp(path[:, MODES])
+        areas = tract_areas(path[:, :MODES])
+        pitch = np.exp(path[:, MODES])
         frequency, bandwidth = poles(areas, self.length)
         samples = phonate(frequency, bandwidth, pitch, rng) * upsample(fade(plan.voiced), HOP)
         samples *= PEAK / (np.abs(samples).max() or 1)

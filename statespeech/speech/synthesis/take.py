@@ -46,7 +46,8 @@ class Take:
 
     def save(self, stem: str | PathLike[str]) -> None:
         """Write the sound to STEM.wav, the trajectories to STEM.csv, and any gestures to STEM.TextGrid."""
-        stem, columns = fspath(stem), self.columns()
+        stem = fspath(stem)
+        columns = self.columns()
         self.write_wav(stem + ".wav")
         with replacing(stem + ".csv") as partial:
             np.savetxt(partial, np.c_[*columns.values()], "%.5g", ",", header=",".join(columns), comments="")

@@ -99,7 +99,8 @@ def read_targets(path: str | PathLike[str]) -> dict[str, list[Target]]:
     """
     targets: dict[str, list[Target]] = {}
     for row in read_csv(path, ("label", "f1", "f2"), ("f3", "f4", "length")):
-        label, length = composed(row.text("label")), row.number("length")
+        label = composed(row.text("label"))
+        length = row.number("length")
         formants = [row.number(f"f{k}") for k in (1, 2, 3, 4)]
         while formants and formants[-1] is None:
             formants.pop()

@@ -66,7 +66,10 @@ def fit_mlp(x: np.ndarray, y: np.ndarray, hidden: Sequence[int], *, steps: int =
         raise ValueError(f"Expected x (N, d) and y (N, m) with a row per example, got {x.shape} and {y.shape}.")
     if not (np.isfinite(x).all() and np.isfinite(y).all()):
         raise ValueError("The training data hold NaN or infinite values: drop those rows.")
-    x_mean, x_scale, y_mean, y_scale = x.mean(0), _scale(x), y.mean(0), _scale(y)
+    x_mean = x.mean(0)
+    x_scale = _scale(x)
+    y_mean = y.mean(0)
+    y_scale = _scale(y)
     x, y = (x - x_mean) / x_scale, (y - y_mean) / y_scale
     if hidden:
         rng = np.random.default_rng(seed)

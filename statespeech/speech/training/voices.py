@@ -22,7 +22,8 @@ def frames(areas: ArrayLike, length: ArrayLike, rng: np.random.Generator, size: 
     Each row has its own pitch, glottal pulse, breath, bandwidths, channel colour and background noise.
     """
     frequency, bandwidth = tube.resonances(np.atleast_2d(np.asarray(areas)), length, count=10)
-    count, settled = len(frequency), fft.next_fast_len(size + 320, real=True)
+    count = len(frequency)
+    settled = fft.next_fast_len(size + 320, real=True)
     pitch = typical_pitch(np.broadcast_to(length, count), rng)[:, None] * rng.normal(1, 0.01, (count, 2))
     bandwidth = (bandwidth + 20) * log_uniform(rng, 0.7, 1.8, bandwidth.shape)
     pulses, opening = glottal_source(pitch, settled, rng)

@@ -22,7 +22,8 @@ def speak(script: Script, rng: np.random.Generator) -> np.ndarray:
     period = np.cumsum(np.diff(opening > 0.02, prepend=False) & (opening > 0.02), axis=1, dtype=np.intp)
     dropped = np.take_along_axis((rng.random((count, period.max() + 1)) < 0.6) * np.float32(0.93), period, axis=1)
     pulses *= 1 - dropped * upsample(script.creak, POINT)  # creak is irregular: most pulses all but fail
-    noise, voicing = white_noise(rng, pulses.shape), upsample(script.voice, POINT)
+    noise = white_noise(rng, pulses.shape)
+    voicing = upsample(script.voice, POINT)
     breath = (opening + np.float32(0.3)) * log_uniform(rng, 0.004, 0.2, (count, 1))
     # Turbulence is weak at low frequencies, and in many voices drowns the harmonics from F3 up.
     turbulence = np.diff(noise, prepend=noise[:, :1]) * (rng.random((count, 1)) < 0.7)
@@ -45,7 +46,8 @@ def speak(script: Script, rng: np.random.Generator) -> np.ndarray:
 def place(sound: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The sound at a microphone: coloured by the speaker's head and the microphone itself, and echoed by a room."""
     count, samples = sound.shape
-    hertz, draw = fft.rfftfreq(samples, 1 / RATE).astype(np.float32), _Draws(rng, count)
+    hertz = fft.rfftfreq(samples, 1 / RATE).astype(np.float32)
+    draw = _Draws(rng, count)
     # Cross modes and cavities that no plane wave describes roughen the spectrum more the higher it goes.
     ripple = draw.colour(len(hertz), 3.0, 16) + draw.colour(len(hertz), 6.0, 24) * np.clip(hertz / 2000 - 1.4, 0, 1)
     tilt = np.log1p(hertz / 600) * draw.uniform(-0.55, 0.45)
@@ -58,7 +60,8 @@ def place(sound: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def record(sound: np.ndarray, bandwidth: float, rng: np.random.Generator) -> np.ndarray:
     """The sound as a file of this bandwidth in Hz might hold it: with noise, hum, other voices, filters, clipping."""
     count, samples = sound.shape
-    hertz, draw = fft.rfftfreq(samples, 1 / RATE).astype(np.float32), _Draws(rng, count)
+    hertz = fft.rfftfreq(samples, 1 / RATE).astype(np.float32)
+    draw = _Draws(rng, count)
     neighbour = np.roll(sound, 1, axis=0) * (draw.sometimes(0.05) * draw.spread(0.01, 0.1) * sound.std(axis=1)[:, None])
     slope = np.log((hertz + draw.spread(30, 1000)) / (hertz + draw.spread(800, 2e4))) * draw.uniform(-1.6, 0.2)
     background = np.exp(slope + draw.colour(len(hertz), 3.0, 16))
