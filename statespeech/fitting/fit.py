@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 
 from statespeech.discretisation.problem import Options
+from statespeech.fitting.cross_check import Dispute, cross_check
 from statespeech.fitting.data import check_data, many_series
 from statespeech.fitting.family import Family
 from statespeech.fitting.free import Free
-from statespeech.fitting.landscape import INVALID, Landscape
 from statespeech.fitting.likelihood import Likelihood
-from statespeech.fitting.referee import Dispute, dispute
+from statespeech.fitting.objective import INVALID, Objective
+from statespeech.fitting.response_surface import Maximum
+from statespeech.fitting.restarts import maximise
 from statespeech.fitting.result import Fit, FitWarning
-from statespeech.fitting.search import maximise
-from statespeech.fitting.summit import Summit
 from statespeech.kernels.random import settle_seed
-from statespeech.methods.choice import estimator_for
 from statespeech.methods.gaussian.ekf import EKF
 from statespeech.methods.gaussian.ukf import UKF
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
@@ -31,16 +30,20 @@ from statespeech.runtime.faults import require_count
 from statespeech.verbs import check_method
 
 
-def _result(landscape: Landscape, summit: Summit, objections: list[str], method: Method) -> Fit:
-    likelihood, free = landscape.likelihood, landscape.free
-    values, height, pinned = free.values(summit.point.place), summit.point.height, ~np.isnan(summit.limits)
-    slopes = free.slopes(values)
-    on_bounds = np.where(pinned, summit.limits, values)
-    if pinned.any() and (there := float(landscape.terms(on_bounds).sum())) >= height - 3 * landscape.noise - 1e-6:
-        values, height = on_bounds, there
-    cov = summit.cov * slopes * slopes[:, None]
-    cov[summit.loose | pinned] = cov[:, summit.loose | pinned] = np.nan
-    cov[summit.loose, summit.loose] = np.inf
+def _result(objective: Objective, maximum: Maximum, objections: list[str], method: Method) -> Fit:
+    likelihood, free = objective.likelihood, objective.free
+    values = free.values(maximum.point.theta)
+    log_likelihood = maximum.point.log_likelihood
+    pinned = maximum.at_bounds
+    factor = free.slopes(values)[:, None] * maximum.factor  # the delta method
+    on_bounds = np.where(pinned, maximum.limits, values)
+    if pinned.any():
+        there = float(objective.terms(on_bounds).sum())
+        if there >= log_likelihood - 3 * objective.noise - 1e-6:
+            values, log_likelihood = on_bounds, there
+    cov = factor @ factor.T
+    cov[maximum.undetermined | pinned] = cov[:, maximum.undetermined | pinned] = np.nan
+    cov[maximum.undetermined, maximum.undetermined] = np.inf
     labels = np.array(free.labels)
     return Fit(
         model=likelihood.family.plain(values),
@@ -48,9 +51,9 @@ def _result(landscape: Landscape, summit: Summit, objections: list[str], method:
         standard_errors=free.named(np.sqrt(np.diag(cov))),
         labels=tuple(free.labels),
         cov=cov,
-        log_likelihood=height,
+        log_likelihood=log_likelihood,
         objections=tuple(objections),
-        undetermined=tuple(labels[summit.loose].tolist()),
+        undetermined=tuple(labels[maximum.undetermined].tolist()),
         at_bounds=tuple(labels[pinned].tolist()),
         method=method,
         seed=likelihood.seeds[0],
@@ -61,35 +64,34 @@ def _result(landscape: Landscape, summit: Summit, objections: list[str], method:
 def _fit_by(
     method: Method, model: Model, free: Free, data: list[Series], options: Options, iterations: int
 ) -> tuple[Fit, Dispute | None]:
-    likelihood = Likelihood(Family(model, free, data), estimator_for(model, method), options)
-    likelihood.is_roaming = True
-    likelihood.settle_substeps(free.start)
-    landscape = Landscape(likelihood, free)
-    summit, rejections = maximise(landscape, iterations)
-    objections = [f"the innovations reject this top, so it is false or the model is wrong: {why}" for why in rejections]
-    if not summit.converged:
-        remedy = "more particles" if landscape.noise else "more iterations"
-        objections.insert(0, f"the search found no clear top: try {remedy}, bounds, or another start")
-    disputed = dispute(landscape, summit)
+    likelihood = Likelihood(Family(model, free, data), method, options)
+    likelihood.settle_substeps(free.start, capped=True)
+    objective = Objective(likelihood, free)
+    maximum, against = maximise(objective, iterations)
+    objections = [f"the innovations reject this maximum, so it is false or the model wrong: {why}" for why in against]
+    if not maximum.converged:
+        remedy = "more particles" if objective.noise else "more iterations"
+        objections.insert(0, f"the search found no clear maximum: try {remedy}, bounds, or another start")
+    disputed = cross_check(objective, maximum)
     if disputed:
         objections.append(f"this method's likelihood is in doubt: {disputed.complaint}; try a more exact method")
-    return _result(landscape, summit, objections, method), disputed
+    return _result(objective, maximum, objections, method), disputed
 
 
 def _by_better_methods(fit_by: Callable[..., tuple[Fit, Dispute | None]], result: Fit, disputed: Dispute) -> Fit:
-    """Fit again by the UKF, and if that is disputed too then by the referee, from the top that it thought highest."""
+    """Fit again by the UKF, and if that is disputed too then by its disputer, from the maximum that this rates best."""
     evaluations = result.evaluations
-    methods = list(dict.fromkeys([disputed.referee] if result.model.regimes else [UKF(), disputed.referee]))
+    methods = list(dict.fromkeys([disputed.method] if result.model.regimes else [UKF(), disputed.method]))
     for method in methods:
         with suppress(*INVALID):  # the earlier result then stands, with its objection
             other, against = fit_by(method, result.model)
             evaluations += other.evaluations
             if not against:
                 return replace(other, evaluations=evaluations)
-            if against.height > disputed.height:
+            if against.log_likelihood > disputed.log_likelihood:
                 result, disputed = other, against
-                if methods == [UKF()]:  # particles could not follow the data at the first top, but can at this one
-                    methods.append(against.referee)
+                if methods == [UKF()]:  # particles could not follow the data at the first maximum, but can at this one
+                    methods.append(against.method)
     return replace(result, evaluations=evaluations)
 
 
@@ -125,13 +127,12 @@ def fit(
         is_gaussian = not isinstance(model.w, Density) and all(start.is_gaussian for start in starts)
         method = EKF() if is_gaussian else KushnerStratonovich()
     check_method(method, ())
-    names, bounds = [free] if isinstance(free, str) else list(free), {} if bounds is None else bounds
+    names = [free] if isinstance(free, str) else list(free)
+    bounds = {} if bounds is None else bounds
     data = many_series(t, y, inputs)
     check_data(model, data)
-    options, iterations = (
-        Options(step, tolerance, frame, settle_seed(seed), solver),
-        require_count("iterations", iterations),
-    )
+    options = Options(step, tolerance, frame, settle_seed(seed), solver)
+    iterations = require_count("iterations", iterations)
 
     def fit_by(method: Method, start: Model) -> tuple[Fit, Dispute | None]:
         return _fit_by(method, start, Free(start.params, names, bounds), data, options, iterations)

@@ -15,31 +15,35 @@ from statespeech.discretisation.problem import Options, Problem
 from statespeech.errors import NumericalError
 from statespeech.fitting.family import Family
 from statespeech.kernels.random import key_for, settle_seed
+from statespeech.methods.choice import estimator_for
 from statespeech.model.series import Series
 from statespeech.model.traced.equations import Equations
+from statespeech.protocols import Method
 from statespeech.runtime.driver import CHUNK_SECONDS, drive
-from statespeech.runtime.estimator import Estimator
 from statespeech.streaming.checkpoint import numbers_in
 
 MARGIN = 1.25  # more sub-steps than the model needed, so that nearby parameters are served too
 SURPLUS = 4  # the factor by which held sub-steps may exceed the need
-ROAMING_SUBSTEPS = 32  # in an interval
+SUBSTEP_CAP = 32  # in an interval
 
 
 class Likelihood:
-    def __init__(self, family: Family, method: Estimator, options: Options) -> None:
+    def __init__(self, family: Family, method: Method, options: Options) -> None:
         seed = settle_seed(options.seed)
-        self.family, self.method, self.options = family, method, options
-        model, count = family.at(family.free.start), len(family.data)
-        self.seeds = [seed, *(key_for(seed, f"series {index}") for index in range(1, count))]
+        self.family, self.options = family, options
+        self.method = estimator_for(family.model, method)
+        model = family.at(family.free.start)
+        self.seeds = [seed, *(key_for(seed, f"series {index}") for index in range(1, len(family.data)))]
         self.problems = [Problem(model, series, options) for series in family.data]
-        self.rate, self.is_roaming, self.was_limited = 0.0, False, False
+        self.rate = 0.0  # held sub-steps in unit time; at zero the step control chooses them
         self._use(family.data)
 
     def _use(self, data: list[Series]) -> None:
-        self.data, self.wholes = data, [one.chunk(0, len(one.t)) for one in data]
+        self.data = data
+        self.wholes = [one.chunk(0, len(one.t)) for one in data]
         self.records: list[Any] = [None] * len(data)
-        self.evaluations, self.is_quick = 0, False
+        self.evaluations = 0
+        self.is_quick = False  # enough to run in one chunk
 
     @cached_property
     def equations(self) -> list[Equations]:
@@ -51,7 +55,7 @@ class Likelihood:
     def is_linear(self) -> bool:
         return all(one.is_linear and is_affine(one.h) and not one.periods.any() for one in self.equations)
 
-    def by(self, method: Any) -> Likelihood:
+    def by(self, method: Method) -> Likelihood:
         """The same through another method, with the same random numbers in every fit."""
         return Likelihood(self.family, method, self.options._replace(seed=0))
 
@@ -65,13 +69,15 @@ class Likelihood:
     def _runs(
         self, values: np.ndarray, draw: int, rate: float, most_substeps: int = Problem.most_substeps
     ) -> Iterator[tuple[Any, dict[str, Any]]]:
-        model, began = self.family.at(values), time.perf_counter()
+        model = self.family.at(values)
+        began = time.perf_counter()
         self.evaluations += 1
         is_quick = self.is_quick and rate == self.rate  # sub-steps that are not held could grow without limit
         for index, (problem, series, seed) in enumerate(zip(self.problems, self.data, self.seeds)):
             if model is not problem.model:
                 problem = Problem(model, problem.series, problem.options)
-            problem.rate, problem.seed = rate, key_for(seed, f"draw {draw}") if draw else seed
+            problem.rate = rate
+            problem.seed = key_for(seed, f"draw {draw}") if draw else seed
             problem.most_substeps = most_substeps
             run = self.method.start(problem, ())
             if is_quick:
@@ -91,20 +97,20 @@ class Likelihood:
         names = [name for name, field in parts[0].items() if field is not None]
         return {name: np.concatenate([part[name] for part in parts]) for name in names}
 
-    def settle_substeps(self, values: np.ndarray) -> bool:
+    def settle_substeps(self, values: np.ndarray, capped: bool = False) -> bool:
         """Let the model choose its sub-steps at these values, and hold them. Returns whether that changed them.
 
-        A filter that has lost track asks for very many, which would slow the way back. So while a search `is_roaming`,
-        they are limited, unless the model is too stiff for that.
+        A filter that has lost track asks for very many, which would slow the way back. So in a search they are
+        `capped`, unless the model is too stiff for that.
         """
         if not self.family.model.regimes and not self.problems[0].is_adaptive:
             return False
         before = self.rate
-        if self.is_roaming:
+        if capped:
             spacing = max((one.t[-1] - one.t[0]) / max(len(one.t) - 1, 1) for one in self.data)
             with suppress(NumericalError):
-                return self._hold(self._needed(values, ROAMING_SUBSTEPS))
-            self.rate, self.was_limited = ROAMING_SUBSTEPS / (spacing or 1.0), True
+                return self._hold(self._needed(values, SUBSTEP_CAP))
+            self.rate = SUBSTEP_CAP / (spacing or 1.0)
             with suppress(NumericalError):
                 self.terms(values)
                 return self.rate != before

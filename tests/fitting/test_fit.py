@@ -101,7 +101,7 @@ def test_a_start_so_far_off_that_the_filter_loses_track_is_left_behind(start, se
 
 
 @pytest.mark.parametrize("start", [(0.2, 3, 10, 0.5), (-0.5, 100, 1, 1e-4), (0, 0, 0, 1), (20, -30, 0.1, 0.005)])
-def test_a_plateau_is_not_taken_for_the_top(start):
+def test_a_plateau_is_not_taken_for_the_maximum(start):
     truth, t = {"rate": 2, "mean": -3, "push": 1, "noise": 0.05}, np.arange(1000) * 0.05
     model = ss.Model(lambda x, p: p.rate * (p.mean - x), [[1]], lambda p: p.push, lambda p: p.noise, 0, truth)
     y = ss.simulate(model, t, seed=0).y
@@ -238,7 +238,7 @@ def test_a_fit_that_is_cut_short_is_reported():
     assert "NOT CONVERGED" in repr(fit)
 
 
-def test_a_likelihood_without_a_top_is_not_called_a_fit():
+def test_a_likelihood_without_a_maximum_is_not_called_a_fit():
     with pytest.warns(ss.FitWarning):
         ss.fit(NOISE, np.arange(20), np.full(20, 2.0), free=["mean", "std"])
 

@@ -18,12 +18,12 @@ PENDULUM = ss.Model(
 
 
 @pytest.mark.parametrize("start", [0.3, 1.0, 2.8, 5.0, 20.0])
-def test_a_frequency_is_found_beyond_its_false_tops(start):
+def test_a_frequency_is_found_beyond_its_false_maxima(start):
     fit = ss.fit(WAVE.replace(params={"f": start}), T, ss.simulate(WAVE, T, seed=0).y, free="f")
     assert fit.converged and fit.params["f"] == pytest.approx(3, abs=0.005)
 
 
-def test_pendulum_fits_from_far_off_reach_the_top_of_one_from_the_truth():
+def test_pendulum_fits_from_far_off_reach_the_maximum_of_one_from_the_truth():
     t = T / 2
     for seed in range(40):
         y, factors = ss.simulate(PENDULUM, t, seed=seed).y, np.exp(np.random.default_rng(seed).uniform(-2.3, 2.3, 4))
@@ -32,7 +32,7 @@ def test_pendulum_fits_from_far_off_reach_the_top_of_one_from_the_truth():
         assert far.converged and far.log_likelihood > near.log_likelihood - 0.01
 
 
-def test_a_top_that_the_innovations_reject_is_not_converged():
+def test_a_maximum_that_the_innovations_reject_is_not_converged():
     y = ss.simulate(WAVE, T, seed=0).y
     with pytest.warns(ss.FitWarning, match="innovations reject"):
         fit = ss.fit(WAVE.replace(params={"f": 1.5}), T, y, free="f", bounds={"f": (1, 2)})

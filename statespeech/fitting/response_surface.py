@@ -1,0 +1,134 @@
+"""The maximum and its Hessian, from a quadratic that is fitted by least squares to the objective about a point.
+
+For a smooth likelihood the design's points are few and close, and this is Newton's method with a finite-difference
+Hessian. A particle filter's likelihood jumps a little whenever resampling picks another parent, so its points are many
+and lie a few standard errors out: a second-order response surface (Box and Wilson 1951).
+"""
+
+import math
+from functools import lru_cache
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from statespeech.fitting.objective import ROUNDING, Objective, Point, whitening_basis
+from statespeech.fitting.quasi_newton import Iterate
+
+ROUNDS = 8
+FEWEST_NOISY_POINTS = 72
+
+
+class Maximum(NamedTuple):
+    point: Point
+    factor: np.ndarray  # of θ's covariance: columns that are each one standard error long
+    undetermined: np.ndarray  # whether each coordinate is
+    limits: np.ndarray  # the bound that each has run into, or NaN
+    has_stopped: bool  # within its iterations
+    converged: bool = False
+    is_regular: bool = False  # whether minus the Hessian is about the BHHH information, as it is for a model that fits
+
+    @property
+    def at_bounds(self) -> np.ndarray:
+        return ~np.isnan(self.limits)
+
+
+class Quadratic(NamedTuple):
+    """ℓ(θ + axes z) - ℓ(θ) = Σ slopesᵢ zᵢ - ½ curvaturesᵢ zᵢ², with the curvatures in rising order."""
+
+    axes: np.ndarray
+    slopes: np.ndarray
+    curvatures: np.ndarray
+    slope_error: float
+    curvature_error: float
+
+
+@lru_cache(maxsize=4)
+def _design(size: int, noisy: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The centre and opposite pairs of points in the unit ball, a quadratic's regressors X there, and (XᵀX)⁻¹."""
+    axes = np.eye(size)
+    pairs = [(a + sign * b) / math.sqrt(2) for a, b in combinations(axes, 2) for sign in ((1, -1) if noisy else (1,))]
+    points = np.array([*axes, *pairs])
+    if noisy:
+        shells = math.ceil(FEWEST_NOISY_POINTS / (2 * len(points)))
+        points = np.concatenate([*(points * radius for radius in np.linspace(1, 0.8, shells)), 0.05 * axes, 0.1 * axes])
+    points = np.vstack([np.zeros(size), points, -points])
+    rows, columns = np.nonzero(np.tri(size))
+    regressors = np.column_stack([np.ones(len(points)), points, points[:, rows] * points[:, columns]])
+    return points, regressors, np.linalg.inv(regressors.T @ regressors)
+
+
+def _fit_quadratic(objective: Objective, centre: Point, basis: np.ndarray) -> Quadratic | None:
+    """Over the design, stretched by `basis`. None if the model cannot run there, or no quadratic holds so far out."""
+    size = basis.shape[1]
+    points, regressors, inverse = _design(size, bool(objective.noise))
+    others = [objective.at(theta) for theta in centre.theta + points[1:] @ basis.T]
+    responses = np.array([point.log_likelihood for point in [centre, *others]]) - centre.log_likelihood
+    if not np.isfinite(responses).all():
+        return None
+    weights = inverse @ (regressors.T @ responses)
+    scatter = ROUNDING * abs(centre.log_likelihood)
+    if objective.noise:
+        scatter = math.sqrt(((responses - regressors @ weights) ** 2).sum() / (len(responses) - len(weights)))
+        if scatter > 3 * objective.noise + 0.3:
+            return None
+    lower = np.tri(size)
+    lower[lower > 0] = weights[1 + size :]
+    curvatures, axes = np.linalg.eigh(-lower - lower.T)
+    errors = scatter * np.sqrt(inverse.diagonal())
+    return Quadratic(basis @ axes, axes.T @ weights[1 : 1 + size], curvatures, errors[1], 2 * errors[1 + size])
+
+
+def _shortened(objective: Objective, basis: np.ndarray) -> np.ndarray:
+    """The basis, shortened where a logarithmic coordinate would move too far for a quadratic to hold."""
+    moves = basis[objective.bounded] / (1.5 if objective.noise else 0.05)
+    if (moves * moves).sum() <= 1:
+        return basis
+    squares, axes = np.linalg.eigh(moves.T @ moves)
+    return basis @ axes / np.sqrt(np.maximum(squares, 1))
+
+
+def _newton_step(objective: Objective, point: Point, quadratic: Quadratic, longest: float) -> Point:
+    """Toward the quadratic's maximum, by at most `longest` in z. The point stays if the objective falls there."""
+    axes, slopes, curvatures, _, error = quadratic
+    z = slopes / np.where(curvatures > 3 * error, curvatures, np.abs(curvatures) + 3 * error)
+    trial = objective.at(point.theta + axes @ z * longest / max(math.hypot(*z), longest))
+    return trial if trial.log_likelihood > point.log_likelihood - 5 * objective.noise else point
+
+
+def refine(objective: Objective, iterate: Iterate) -> Maximum:
+    """Fit a quadratic and step to its maximum, until the design is centred on that and has the right size."""
+    point, _, information, limits, *_, has_stopped = iterate
+    noisy = bool(objective.noise)
+    active = np.isnan(limits) & (information.diagonal() > np.where(objective.bounded, 1e-8, 0))
+    basis, nulls = whitening_basis(information, active)
+    singular = np.isnan(limits) & ((nulls**2).sum(axis=1) > 1e-6)
+    if not basis.size:
+        return Maximum(point, basis, singular, limits, True, True)
+
+    radius = min(max(math.sqrt(4 * objective.noise), 1.5), 4) if noisy else 0.03  # in standard errors
+    basis = radius * basis
+    maximum = Maximum(point, np.full_like(basis, np.nan), singular, limits, has_stopped)
+    for attempt in range(ROUNDS if has_stopped else 1):
+        basis = _shortened(objective, basis)
+        if not (quadratic := _fit_quadratic(objective, point, basis)):
+            basis = basis / 3
+            continue
+        point = _newton_step(objective, point, quadratic, 1.0 if noisy else 1 / radius)
+
+        axes, slopes, curvatures, slope_error, curvature_error = quadratic
+        curved = curvatures > 3 * curvature_error
+        # The estimate is also uncertain by as much as noise in the slopes can move it.
+        factor = axes[:, curved] * np.sqrt(1 / curvatures[curved] + (slope_error / curvatures[curved]) ** 2)
+        flat = (axes[:, ~curved] ** 2).sum(axis=1) > (0.1 if noisy else 1e-3) * (axes**2).sum(axis=1)
+        allowed = np.sqrt(np.abs(curvatures)) * (0.3 if noisy else 0.03) + 3 * slope_error
+        is_centred = bool((np.abs(slopes) <= allowed).all() and curvatures[0] > -4 * curvature_error)
+        is_regular = is_centred and not attempt and len(slopes) == len(axes) and 1 / 3 < curvatures[0] / radius**2 < 3
+        maximum = Maximum(point, factor, singular | flat, limits, has_stopped, is_centred and has_stopped, is_regular)
+        if is_centred and not noisy and curvatures[-1] < 10 * radius**2:
+            break
+        basis = axes * np.clip(radius / np.sqrt(np.maximum(curvatures, 1e-300)), 0.3, 2)
+        resizing = np.linalg.svdvals(np.linalg.pinv(axes) @ _shortened(objective, basis))
+        if is_centred and attempt and np.abs(np.log(resizing)).max() < 0.5:
+            break
+    return maximum
