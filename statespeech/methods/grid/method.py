@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError, NumericalError
 from statespeech.kernels import LANES, block, padded
 from statespeech.kernels.gaussian import workspace
-from statespeech.methods.grid.adjoint import FIRST_SUBSTEP, retrace
-from statespeech.methods.grid.fokker_planck import PROBES, Spreader
-from statespeech.methods.grid.lattice import CELL, HEAD, NODES, ORIGIN, REACH, SHEAR
-from statespeech.methods.grid.solver import TOO_SHALLOW, GridRecord, Solver, advance
+from statespeech.methods.grid.adjoint import BETA, go_back
+from statespeech.methods.grid.bayes import GridFilter
+from statespeech.methods.grid.filter import GridRecord, advance
+from statespeech.methods.grid.fokker_planck import PROBES, TOO_SHALLOW, FokkerPlanck
+from statespeech.methods.grid.lattice import HEAD, REACH, SHEAR
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.methods.particle.particle_filter import some_paths
 from statespeech.methods.points import PointMethod, Watcher, log_mass, point_record, watch
@@ -28,7 +30,7 @@ FEWEST_POINTS = 16
 POINTS = {1: (256, 8192), 2: (64, 256)}  # for each number of states: the first and the last that are tried
 REFINEMENT = {1: 16.0, 2: 2.0}  # a sub-step is taken as Gaussian, which is right only to first order
 DEPTHS = (28.0, 84.0, 252.0)  # masses under exp(-depth) of the peak are dropped
-MOST_ZOOMS = 5  # of a lattice, onto a smoothed law that is too narrow for it
+ZOOMS = 5  # at most, onto a smoothed law that is too narrow for it
 PATH_PARTICLES, PATH_ERROR = (10_000, 100_000), 0.15  # in standard deviations
 TOO_NARROW = (
     "the law at t = {:g} has a peak or ridge too narrow for a Grid of {} points along each state: give it more points, "
@@ -48,67 +50,62 @@ class TooShallow(NumericalError):
     """Keeping more of the tails would mend it."""
 
 
-def _first_sheet(start: Law, points: int, depth: float, sheet: np.ndarray) -> float:
-    """Lay the start on a sheet, and return the mass that its nodes held."""
+def _sample_start(start: Law, points: int, depth: float, density: np.ndarray) -> float:
+    """Write the start's density, and return the mass that its nodes held."""
     size = len(start.mean)
     mean, cov = np.pad(start.mean, (2 - size, 0)), np.pad(start.cov, (2 - size, 0))
     shear = cov[0, 1] / cov[0, 0] if cov[0, 0] else 0.0
     outline = np.pad(start.outline(depth), [(0, 0), (2 - size, 0)]) - mean
     outline[:, 1] -= shear * outline[:, 0]
     is_free = np.array([cov[0, 0] > 0, cov[1, 1] - shear * cov[0, 1] > 1e-14 * cov[1, 1]])
-    nodes, cell = np.where(is_free, points, 1), is_free * np.ptp(outline, axis=0) / points
-    corner, skew = is_free * outline.min(axis=0) + cell / 2, np.array([[1, shear], [0, 1]])
-    x = mean + (corner + cell * np.indices(tuple(nodes)).reshape(2, -1).T) @ skew
+    nodes = np.where(is_free, points, 1)
+    cell = is_free * np.ptp(outline, axis=0) / points
+    corner = is_free * outline.min(axis=0) + cell / 2
+    x = mean + (corner + cell * np.indices(tuple(nodes)).reshape(2, -1).T) @ np.array([[1, shear], [0, 1]])
     masses = np.exp(start.log_density(x[:, 2 - size :]) + np.log(cell[is_free]).sum())
-    sheet[ORIGIN : ORIGIN + 2], sheet[CELL : CELL + 2], sheet[NODES : NODES + 2] = x[0], cell, nodes
-    sheet[SHEAR] = shear
-    sheet[HEAD : HEAD + len(x)] = masses / (masses.sum() or 1.0)
+    density[: SHEAR + 1] = *x[0], *cell, *nodes, shear
+    density[HEAD : HEAD + len(x)] = masses / (masses.sum() or 1.0)
     return float(masses.sum())
 
 
 class GridRun:
-    def __init__(self, problem: Problem, keep: Collection[str], points: int, depth: float, smoothing: bool) -> None:
+    def __init__(self, problem: Problem, keep: Collection[str], points: int, depth: float) -> None:
         size, channels, equations, start = problem.size, problem.channels, problem.equations, problem.model.start
-        self.problem, self.keep, self.points, self.smoothing = problem, keep, points, smoothing
-        self.count = points**size
-        count, request = self.count, f"a Grid of {points:,} points along each state"
-        require_memory(count * (50.0 + 2 * channels + problem.noises), request, "use fewer")
-        width = padded(HEAD + count + LANES)
-        sheet = np.zeros((1, width))
-        mass = _first_sheet(start, points, depth, sheet[0])
+        self.problem, self.keep, self.points = problem, keep, points
+        count = self.count = points**size
+        require_memory(count * (50.0 + 2 * channels + problem.noises), f"a Grid of {points:,} points", "use fewer")
+        density = np.zeros(padded(HEAD + count + LANES))
+        mass = _sample_start(start, points, depth, density)
         if not start.is_gaussian and not abs(mass - 1) < 0.01:
             raise TooCoarse(TOO_NARROW.format(problem.series.t[0], points))
-        self.solver = Solver(
-            spreader=Spreader(
+        self.grid = GridFilter(
+            forward=FokkerPlanck(
                 transition=problem.transition("exact", count, 1),
                 probe=problem.transition("exact", PROBES, 1),
+                probe_normals=np.resize([1.0, -1.0, -1.0], (problem.noises, PROBES)),
+                refinement=REFINEMENT[size],
                 size=size,
+                points=points,
                 depth=depth,
-                count=0,
-                blobs=block(REACH + 1, count + 1),
+                mixture=block(REACH + 1, count + 1),
                 sources=np.zeros(count, np.int64),
                 moved=block(4, 2, count + 1),
                 normals=block(problem.noises, count),
-                kicks=np.resize([1.0, -1.0, -1.0], (problem.noises, PROBES)),
             ),
             observation=problem.observation("exact", count),
-            work=workspace(channels, 1 + count, channels),
-            points=points,
-            refinement=REFINEMENT[size],
-            row=0,
-            sheet=sheet,
-            **{name: np.zeros((1, width)) for name in ("spare", "prior", "prior_logs", "logs", "gains")},
+            posterior=density,
+            **{name: np.zeros_like(density) for name in ("prior", "prior_logs", "log_prior", "log_likelihood")},
             x=block(2, count),
             hx=block(len(equations.h) + equations.has_density, count),
+            work=workspace(channels, 1 + count, channels),
             law=block(max(channels, size), 1 + count),
             innovation=np.zeros(channels),
             predicted=np.zeros((2, size)),
-            pull=np.zeros(size),
-            most_pull=0.0,
+            shift=np.zeros(size),
         )
 
     def record(self, length: int) -> GridRecord:
-        width = self.solver.sheet.size * self.smoothing
+        width = self.grid.posterior.size * ("densities" in self.keep)
         require_memory(float(length) * width, f"smoothing {length:,} samples on this Grid", "use fewer points, or UKF")
         points = point_record(self.problem, length, self.keep, self.count)
         return GridRecord(
@@ -116,39 +113,33 @@ class GridRun:
             noise_log_likelihoods=np.zeros(length),
             particles=points.particles,
             weights=points.weights,
-            sheets=np.empty((length, width)),
-            substeps=np.zeros(length),
-            bases=np.zeros(length),
+            densities=np.empty((length, width)),
+            plans=np.zeros((length, 2)),
         )
 
     def advance(self, chunk: Chunk, record: GridRecord, offset: int) -> None:
-        self.check(advance(self.solver, chunk, record, offset), chunk)
+        self.check(advance(self.grid, chunk, record, offset), chunk)
 
     def check(self, code: int, chunk: Chunk) -> None:
         raise_fault(max(code, 0), self.problem, chunk)
-        time = chunk.t[self.solver.row]
+        time = chunk.t[self.grid.row]
         if code == TOO_SHALLOW:
             raise TooShallow(OFF_THE_GRID.format(f"the observation at t = {time:g}"))
         if code:
             raise TooCoarse(TOO_NARROW.format(time, self.points))
 
-
-class BackwardRun:
-    """Takes a finished filter's record backward. The driver's samples count from the end."""
-
-    def __init__(self, run: GridRun, series: Series, zooms: int) -> None:
-        self.run, self.whole, self.zooms = run, series.chunk(0, len(series.t)), zooms
-        self.filtered = drive(run, series)
-        shape = FIRST_SUBSTEP + int(self.filtered.substeps.max()), run.solver.sheet.size
+    def smooth(self, series: Series, zooms: int) -> GridRecord:
+        """Filter, and then go back, with the driver's samples counting from the end."""
+        record = drive(self, series)
+        shape = BETA + 1 + int(record.plans[:, 1].max()), self.grid.posterior.size
         require_memory(math.prod(shape), f"smoothing over {shape[0]:,} sub-steps on this Grid", "use fewer points")
-        self.room = np.empty(shape)
+        room = np.empty(shape)
+        whole = series.chunk(0, len(series.t))
 
-    def record(self, length: int) -> GridRecord:
-        return self.filtered
+        def back(chunk: Chunk, record: GridRecord, offset: int) -> None:
+            self.check(go_back(self.grid, whole, record, offset, offset + len(chunk.t), room, zooms), whole)
 
-    def advance(self, chunk: Chunk, record: GridRecord, offset: int) -> None:
-        code = retrace(self.run.solver, self.whole, record, offset, offset + len(chunk.t), self.room, self.zooms)
-        self.run.check(code, self.whole)
+        return drive(SimpleNamespace(advance=back), series, record)
 
 
 @dataclass(frozen=True)
@@ -176,20 +167,21 @@ class Grid(PointMethod):
         return (self.points, self.points) if self.points else POINTS[problem.size]
 
     def start(self, problem: Problem, keep: Collection[str]) -> GridRun:
-        return GridRun(problem, keep, self._points(problem)[0], DEPTHS[0], False)
+        return GridRun(problem, keep, self._points(problem)[0], DEPTHS[0])
 
     def _persist(
-        self, problem: Problem, keep: Collection[str], smoothing: bool, solve: Callable[[GridRun], GridRecord]
+        self, problem: Problem, keep: Collection[str], solve: Callable[[GridRun], GridRecord]
     ) -> dict[str, Any]:
         """Start again, finer or deeper, until a run has no doubts or agrees with a shallower one."""
-        (points, most), level, doubted = self._points(problem), 0, None
+        points, most = self._points(problem)
+        level, doubted = 0, None
         while level < len(DEPTHS):
             try:
-                record = solve(run := GridRun(problem, keep, points, DEPTHS[level], smoothing))
+                record = solve(run := GridRun(problem, keep, points, DEPTHS[level]))
                 mean, std = record.common.mean, record.common.std
-                # Under heavy-tailed noise each sample pulls little, but a run of them can favour a dropped tail.
-                is_pulled = has_wild_run(record.common.whitened_innovations, problem.equations.dof)
-                if (run.solver.most_pull < math.sqrt(2 * DEPTHS[level]) - 3 and not is_pulled) or (
+                # Under heavy-tailed noise each sample shifts the law little, but a run can favour a dropped tail.
+                is_wild = has_wild_run(record.common.whitened_innovations, problem.equations.dof)
+                if (run.grid.largest_shift < math.sqrt(2 * DEPTHS[level]) - 3 and not is_wild) or (
                     doubted is not None and (np.abs(mean - doubted) <= 0.01 * std + 1e-12 * np.abs(mean)).all()
                 ):
                     return self.results(problem, record)
@@ -205,16 +197,13 @@ class Grid(PointMethod):
     def filter(
         self, problem: Problem, series: Series, keep: Collection[str], watcher: Watcher | None = None
     ) -> dict[str, Any]:
-        return self._persist(problem, keep, False, lambda run: watch(run, series, watcher))
+        return self._persist(problem, keep, lambda run: watch(run, series, watcher))
 
     def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
         first, most = self._points(problem)
-
-        def solve(run: GridRun) -> GridRecord:
-            """Zooming in a coarse lattice loses accuracy, so more points are tried first."""
-            return drive(BackwardRun(run, series, 0 if run.points == first < most else MOST_ZOOMS), series)
-
-        return self._persist(problem, (*keep, "particles"), True, solve)
+        keep = *keep, "particles", "densities"
+        # Zooming in a coarse lattice loses accuracy, so more points are tried first.
+        return self._persist(problem, keep, lambda run: run.smooth(series, 0 if run.points == first < most else ZOOMS))
 
     def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
         """A path between lattices would pick up their spacing as noise, so particles draw these, under our check."""
