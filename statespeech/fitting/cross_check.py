@@ -15,8 +15,9 @@ from statespeech.errors import NumericalError
 from statespeech.fitting.likelihood import Likelihood
 from statespeech.fitting.objective import INVALID, Objective
 from statespeech.fitting.response_surface import Maximum
-from statespeech.methods.gaussian.ekf import EKF, GaussianFilter
+from statespeech.methods.gaussian.ekf import EKF
 from statespeech.methods.gaussian.ensemble import Ensemble
+from statespeech.methods.gaussian.run import GaussianFilter
 from statespeech.methods.gaussian.ukf import UKF
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.methods.switching.gaussian_sum import GaussianSum

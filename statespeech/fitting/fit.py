@@ -34,7 +34,7 @@ def _result(objective: Objective, maximum: Maximum, objections: list[str], metho
     likelihood, free = objective.likelihood, objective.free
     values = free.values(maximum.point.theta)
     log_likelihood = maximum.point.log_likelihood
-    pinned = maximum.at_bounds
+    pinned = ~np.isnan(maximum.limits)
     factor = free.slopes(values)[:, None] * maximum.factor  # the delta method
     on_bounds = np.where(pinned, maximum.limits, values)
     if pinned.any():

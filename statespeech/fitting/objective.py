@@ -12,7 +12,7 @@ import numpy as np
 
 from statespeech.fitting.free import Free
 from statespeech.fitting.likelihood import Likelihood
-from statespeech.methods.gaussian.ekf import GaussianFilter
+from statespeech.methods.gaussian.run import GaussianFilter
 
 DIFFERENCE = 1e-5  # standard errors in a finite difference of a smooth likelihood
 LONGEST_STEP = 3.0  # in a logarithmic coordinate

@@ -28,10 +28,6 @@ class Maximum(NamedTuple):
     converged: bool = False
     is_regular: bool = False  # whether minus the Hessian is about the BHHH information, as it is for a model that fits
 
-    @property
-    def at_bounds(self) -> np.ndarray:
-        return ~np.isnan(self.limits)
-
 
 class Quadratic(NamedTuple):
     """ℓ(θ + axes z) - ℓ(θ) = Σ slopesᵢ zᵢ - ½ curvaturesᵢ zᵢ², with the curvatures in rising order."""

@@ -73,7 +73,7 @@ def _local_search(objective: Objective, point: Point, iterations: int, capped: b
 
 def _restart_near(objective: Objective, maximum: Maximum) -> Point | None:
     point, start = maximum.point, objective.start.theta
-    stuck = maximum.undetermined | maximum.at_bounds
+    stuck = maximum.undetermined | ~np.isnan(maximum.limits)
     if (better := _coordinate_search(objective, point, stuck)) is not point:
         return better
     if stuck.any():  # the others' errors may have driven these onto a plateau

@@ -91,6 +91,31 @@ def test_the_likelihood_does_not_jump_where_the_sub_steps_would_change():
     assert np.abs(np.diff(held, 6)).max() < 1e-3 * np.abs(np.diff(chosen, 6)).max()
 
 
+@pytest.mark.parametrize("method", [ss.EKF(), ss.EKF(3), ss.UKF()], ids=str)
+@pytest.mark.parametrize("name", ["k", "noise"])
+def test_a_likelihood_does_not_depend_on_the_values_tried_before(name, method):
+    model, t = PENDULUM.replace(x0=ss.Gaussian([1.5, 0], 0.05)), np.arange(30) * 0.1
+    free = Free(model.params, [name], {})
+    series = check_series(t, ss.simulate(model, t, seed=0).y)
+    likelihood = Likelihood(Family(model, free, [series]), method, Options(seed=0))
+    likelihood.settle_substeps(free.start)
+    first = likelihood.terms(free.start)
+    likelihood.terms(3 * free.start)
+    with pytest.raises(ss.NumericalError):
+        likelihood.terms(np.nan * free.start)
+    np.testing.assert_array_equal(likelihood.terms(free.start), first)
+
+
+def test_a_function_that_refuses_some_values_is_still_called_at_others():
+    def h(x, p):
+        if float(p.mean) + float(x[0]) < 0:  # which cannot be traced
+            raise ValueError("negative")
+        return x + p.mean
+
+    y = np.random.default_rng(0).normal(3, 1, 20)
+    assert ss.fit(NOISE.replace(h=h), np.arange(20), y, free="mean").params["mean"] == pytest.approx(y.mean(), rel=1e-4)
+
+
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("start", [{"k": 0.5, "push": 2}, {"k": 3, "push": 5}], ids=str)
 def test_a_start_so_far_off_that_the_filter_loses_track_is_left_behind(start, seed):
