@@ -160,9 +160,9 @@ def test_stochastic_volatility_is_recovered_through_a_particle_filter():
     assert fit.converged
     assert np.abs(errors_in_standard_errors(fit, VOLATILITY.params)).max() < 3
     # One standard error away along each axis, the exact likelihood must fall by about a half, and evenly.
-    top = np.array(list(fit.params.values()))
+    best = np.array(list(fit.params.values()))
     for axis in np.linalg.cholesky(fit.cov).T:
-        below, middle, above = (volatility_on_a_grid(y, *top + side * axis) for side in (-1, 0, 1))
+        below, middle, above = (volatility_on_a_grid(y, *best + side * axis) for side in (-1, 0, 1))
         assert abs(above - below) / 2 < 0.5
         assert 2 * middle - below - above == pytest.approx(1, abs=0.5)
 

@@ -27,7 +27,7 @@ class GridFilter(Struct):
     hx: Matrix
     log_prior: Vector
     log_likelihood: Vector
-    work: Workspace  # and the rest, for what is recorded
+    work: Workspace  # this and the rest serve the record
     law: Matrix
     innovation: Vector
     predicted: Matrix  # the mean and the deviations before the sample
@@ -61,7 +61,7 @@ def multiply(grid: GridFilter, power: float, out: np.ndarray) -> float:
     mass = lattice.masses(out)
     for n in range(len(mass)):
         mass[n] = grid.log_prior[n] + (power * grid.log_likelihood[n] if power else 0.0)
-    peak = lattice.peak_of(out)
+    peak = max(mass)
     for n in range(len(mass)):
         mass[n] = math.exp(mass[n] - peak) if mass[n] - peak > UNDERFLOW else 0.0
     return peak
@@ -121,7 +121,7 @@ def update(grid: GridFilter) -> tuple[int, float]:
         reached = power
         shrinkage = zoom(grid)
     total, _ = lattice.normalise(posterior, grid.forward.depth)
-    edge = math.log(lattice.peak_of(grid.prior)) + shrinkage - grid.forward.depth + 3
+    edge = math.log(max(lattice.masses(grid.prior))) + shrinkage - grid.forward.depth + 3
     fringe = 0.0
     for n, mass in enumerate(lattice.masses(posterior)):
         fringe += mass if grid.log_prior[n] < edge else 0.0

@@ -50,7 +50,7 @@ def point_masses(forward: FokkerPlanck, density: np.ndarray) -> None:
     """Make the mixture a Gaussian of no width at each node that has mass."""
     mixture = forward.mixture
     lattice.place_nodes(density, mixture)
-    floor = lattice.peak_of(density) * math.exp(-forward.depth)
+    floor = max(lattice.masses(density)) * math.exp(-forward.depth)
     count = 0
     for node, mass in enumerate(lattice.masses(density)):
         if mass > floor:

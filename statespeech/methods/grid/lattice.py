@@ -112,18 +112,10 @@ def is_resolved(density: np.ndarray) -> bool:
 
 
 @inner
-def peak_of(density: np.ndarray) -> float:
-    peak = -math.inf
-    for mass in masses(density):
-        peak = max(peak, mass)
-    return peak
-
-
-@inner
 def normalise(density: np.ndarray, depth: float) -> tuple[float, float]:
     """Drop masses well under exp(-depth) of the peak, and scale. Returns their old sum, and its negative share."""
     mass = masses(density)
-    floor = peak_of(density) * math.exp(-depth - 4)
+    floor = max(mass) * math.exp(-depth - 4)
     kept = negative = 0.0
     for value in mass:
         kept += value if value > floor else 0.0

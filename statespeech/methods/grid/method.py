@@ -1,4 +1,4 @@
-"""The settings and runs of the grid."""
+"""The grid's settings and runs."""
 
 import math
 from collections.abc import Callable, Collection
@@ -27,8 +27,8 @@ from statespeech.runtime.driver import drive
 from statespeech.runtime.faults import raise_fault, require_count, require_memory
 
 FEWEST_POINTS = 16
-POINTS = {1: (256, 8192), 2: (64, 256)}  # for each number of states: the first and the last that are tried
-REFINEMENT = {1: 16.0, 2: 2.0}  # a sub-step is taken as Gaussian, which is right only to first order
+POINTS = {1: (256, 8192), 2: (64, 256)}  # by number of states: the first and last tried
+REFINEMENT = {1: 16.0, 2: 2.0}  # as a Gaussian sub-step is right only to first order
 DEPTHS = (28.0, 84.0, 252.0)  # masses under exp(-depth) of the peak are dropped
 ZOOMS = 5  # at most, onto a smoothed law that is too narrow for it
 PATH_PARTICLES, PATH_ERROR = (10_000, 100_000), 0.15  # in standard deviations
@@ -70,7 +70,7 @@ def _sample_start(start: Law, points: int, depth: float, density: np.ndarray) ->
 
 class GridRun:
     def __init__(self, problem: Problem, keep: Collection[str], points: int, depth: float) -> None:
-        size, channels, equations, start = problem.size, problem.channels, problem.equations, problem.model.start
+        size, channels, start = problem.size, problem.channels, problem.model.start
         self.problem, self.keep, self.points = problem, keep, points
         count = self.count = points**size
         require_memory(count * (50.0 + 2 * channels + problem.noises), f"a Grid of {points:,} points", "use fewer")
@@ -78,6 +78,7 @@ class GridRun:
         mass = _sample_start(start, points, depth, density)
         if not start.is_gaussian and not abs(mass - 1) < 0.01:
             raise TooCoarse(TOO_NARROW.format(problem.series.t[0], points))
+        blanks: Any = {name: np.zeros_like(density) for name in ("prior", "prior_logs", "log_prior", "log_likelihood")}
         self.grid = GridFilter(
             forward=FokkerPlanck(
                 transition=problem.transition("exact", count, 1),
@@ -94,9 +95,9 @@ class GridRun:
             ),
             observation=problem.observation("exact", count),
             posterior=density,
-            **{name: np.zeros_like(density) for name in ("prior", "prior_logs", "log_prior", "log_likelihood")},
+            **blanks,
             x=block(2, count),
-            hx=block(len(equations.h) + equations.has_density, count),
+            hx=block(len(problem.equations.h) + problem.equations.has_density, count),
             work=workspace(channels, 1 + count, channels),
             law=block(max(channels, size), 1 + count),
             innovation=np.zeros(channels),
@@ -179,7 +180,7 @@ class Grid(PointMethod):
             try:
                 record = solve(run := GridRun(problem, keep, points, DEPTHS[level]))
                 mean, std = record.common.mean, record.common.std
-                # Under heavy-tailed noise each sample shifts the law little, but a run can favour a dropped tail.
+                # Under heavy tails one sample shifts the law little, but a run can favour a dropped tail.
                 is_wild = has_wild_run(record.common.whitened_innovations, problem.equations.dof)
                 if (run.grid.largest_shift < math.sqrt(2 * DEPTHS[level]) - 3 and not is_wild) or (
                     doubted is not None and (np.abs(mean - doubted) <= 0.01 * std + 1e-12 * np.abs(mean)).all()
@@ -200,9 +201,8 @@ class Grid(PointMethod):
         return self._persist(problem, keep, lambda run: watch(run, series, watcher))
 
     def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
-        first, most = self._points(problem)
+        first, most = self._points(problem)  # zooming in loses accuracy, so more points come first
         keep = *keep, "particles", "densities"
-        # Zooming in a coarse lattice loses accuracy, so more points are tried first.
         return self._persist(problem, keep, lambda run: run.smooth(series, 0 if run.points == first < most else ZOOMS))
 
     def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
