@@ -176,7 +176,7 @@ each group of speakers and each condition best.
 ## Real vowels
 
 {count:,} /hVd/ words by men, women and children (Hillenbrand, Getty, Clark and Wheeler 1995), at eight moments a vowel,
-against the authors' tracks. Those are edited LPC peaks, which lean toward the harmonics of a high voice. The authors'
+against the authors' tracks. Those are edited LPC peaks, biased toward the harmonics of a high voice. The authors'
 own second measurement differed from their first by 22 Hz.
 
 {vowels}
@@ -231,7 +231,7 @@ vowels the truth is exact. "Low" and "high" are errors of over 20%, "missed" is 
 
 {pitch}
 
-## What does not matter
+## Invariance
 
 How far each word's median F1, F2 and F3 move when the 16 kHz recording is changed. The last two changes make
 a few frames at the word's edges pass for voiced, or cease to, and that moves the median of a vowel that glides.

@@ -20,8 +20,8 @@ PAGE = """# Particle proposals
 
 A bootstrap filter, `proposal="prior"`, moves its particles by the model alone and then weighs them by the sample. If
 the sample is precise, almost none land near it. The default proposal tries the step on a few particles first, and
-[steers the noise](../reference/internals.md#the-guided-proposal) toward the sample only if fewer than a quarter
-of them would survive. So it costs little where the bootstrap filter works.
+[draws the noise given the observation](../reference/internals.md#the-guided-proposal) only if the effective sample size
+would fall below a quarter. So it costs little where the bootstrap filter works.
 
 ![Error against time](proposals.png)
 

@@ -29,7 +29,7 @@ class Trajectories:
     """Simulated states `x` (T, d) and observations `y` (T, m), with a first axis for paths if there are many."""
 
     t: np.ndarray
-    x: np.ndarray
+    x: np.ndarray  # the states
     y: Any  # None with `observe=False`, or for a Density with no `sample`
     seed: int
     noise_per_sample: np.ndarray | None
@@ -53,10 +53,10 @@ class Posterior:
     Fields that the method does not give, or that were not kept, are None.
     """
 
-    t: np.ndarray
-    method: Any
-    seed: int
-    noise_per_sample: np.ndarray | None
+    t: np.ndarray  # (T,)
+    method: Any  # as it was given
+    seed: int  # that gives this result again
+    noise_per_sample: np.ndarray | None  # (m,): the noise's standard deviations, if they are constant
     mean: np.ndarray  # (T, d)
     std: np.ndarray  # (T, d)
     cov: Any  # (T, d, d)
@@ -75,7 +75,7 @@ class Posterior:
     regime_probabilities: Any = None  # (T, K)
     best_regimes: Any = None  # (T,): the most probable sequence, from `smooth`
     cost: Any = None  # analysis-by-synthesis: Richards' eq. 1 at `mean`
-    converged: bool | None = None
+    converged: bool | None = None  # analysis-by-synthesis: whether the cost stopped falling
     expectations: dict[str, np.ndarray] = field(default_factory=dict)  # what `expect=` asked for, each (T, ...)
     quantiles: Any = None  # what `quantiles=` asked for, (levels, T, d)
     specification: RunSpecification | None = None  # None after pickling, as a model's callables seldom survive that
@@ -83,6 +83,7 @@ class Posterior:
 
     @property
     def log_likelihood(self) -> float:
+        """log p(y), of all the samples."""
         return float(self.log_likelihoods.sum())
 
     @property

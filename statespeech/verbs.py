@@ -1,4 +1,4 @@
-"""The things to do with a model. Each checks its input, drives a method, and names the result.
+"""`simulate`, `forward`, `filter` and `smooth`: each checks its input, runs a method, and returns a named result.
 
 All take these options:
 

@@ -24,7 +24,7 @@ less is better than stated.
 | `Grid`; `GaussianSum` and `Ensemble` | 0.02; 0.1 standard deviations |
 | Sub-steps, where the transition is not exact | Their default tolerance, 0.01 standard deviations, added to the above |
 | `sample`, `simulate` | Also the sampling error of {PATHS} paths |
-| `fit`, of the noise's scale | Half a standard error, between its top and the exact one |
+| `fit`, of the noise's scale | Half a standard error, between its maximum and the exact one |
 
 `lag` is a stream with a lag of {LAG}, and `forecast` looks up to {AHEAD} samples ahead. Runs that raise are
 *refused*. Runs whose summary says that the particles were too few, and fits that have not converged or cannot tell the
@@ -33,17 +33,17 @@ by {FAR} stated errors.
 
 """
 DESCRIPTIONS = {
-    "singular noise": "Two or three linear states, stirred by one noise. The next six families are linear too.",
+    "singular noise": "Two or three linear states, driven by one noise. The next six families are linear too.",
     "precise samples": "The noise on a sample is a thousandth of the state's spread.",
-    "gaps": "A wide start, uneven times, a third of the values missing, and a gap of ten samples.",
+    "gaps": "A diffuse x0, uneven times, a third of the values missing, and a gap of ten samples.",
     "constants": "One state never changes, so the particle filters often refuse.",
     "long runs": "1,500 samples, where the other families have 40 or fewer.",
     "odd units": "Scales from 1e-9 to 1e9, an origin 1e5 deviations away, and seconds since 1970.",
     "doses": "Two strong pulses in the drift, each an eighth of an interval long.",
-    "outliers": "A cubic drift with Student's t noise, and two wild samples.",
-    "several peaks": (
+    "outliers": "A cubic drift with Student's t noise, and two outliers.",
+    "several modes": (
         "A double well, seen through x² + x/10, so that the samples hardly tell the wells apart. Where a particle\n"
-        "filter is far off, a minor peak has died out and taken its share of `mc_error` with it."
+        "filter is far off, a minor mode has died out and taken its share of `mc_error` with it."
     ),
     "regimes": "A calm and a restless regime, with two samples missing.",
 }

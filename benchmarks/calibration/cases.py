@@ -107,7 +107,7 @@ FAMILIES = {
     "odd units": partial(_linear, has_odd_units=True),
     "doses": partial(_linear, has_doses=True),
     "outliers": partial(_one_state, barrier=-1.0, h=lambda x: x, dof=3),
-    "several peaks": partial(_one_state, barrier=1.5, h=lambda x: x**2 + x / 10, dof=np.inf),
+    "several modes": partial(_one_state, barrier=1.5, h=lambda x: x**2 + x / 10, dof=np.inf),
     "regimes": _regimes,
 }
 

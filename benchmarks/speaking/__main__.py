@@ -9,7 +9,7 @@ ROOT = Path(__file__).resolve().parents[2]
 HEADING = """# Synthesis and recognition: measured figures
 
 `python -m benchmarks.speaking` writes this page, with the default speech model. It needs Hillenbrand's recordings.
-Speeds are in [performance.md](performance.md).
+Speeds are in [Performance](performance.md).
 """
 
 

@@ -33,7 +33,7 @@ def main() -> None:
         for race in module.races():
             say(report.row(race, *run(race), peak))
     if not only or "limits" in only:
-        say("\n## Waiting, and a second core\n\n| Measure | Figure | Target |\n|---|--:|--:|")
+        say("\n## Latency, and a second core\n\n| Measure | Figure | Target |\n|---|--:|--:|")
         for figures in limits.measure(cores):
             say(f"| {' | '.join(figures)} |")
     if not only:

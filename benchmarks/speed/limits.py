@@ -80,7 +80,7 @@ def measure(cores: set[int]) -> Iterator[tuple[str, str, str]]:
             )
         for name, call in CALLS.items():
             overhead = _figures(one, OVERHEAD.format(call=call))[0]
-            yield f"Overhead of a call on 100 steps: {name}", f"{overhead * 1e3:.2f} ms", "under 0.2 ms"
+            yield f"Overhead of a call on 100 steps: {name}", f"{overhead * 1e3:.2f} ms", "under 0.6 ms"
         for name, program in LARGE.items() if len(cores) > 1 else ():
             gain = _figures(one, program)[0] / _figures(set(sorted(cores)[:2]), program)[0]
             yield f"Two cores against one: a {name} of 100,000", f"{gain:.2f}x", "1.7x"

@@ -3,19 +3,19 @@
 For paths and particles JAX has float32 states, and gives only the paths or their means. statespeech has float64 states,
 and also gives samples, or covariances and innovations. Rows marked "no samples" pass `observe=False`, and those marked
 "no covariances" `keep=()`. Both take Euler–Maruyama steps, except in the rows with defaults: there statespeech takes
-the exact or higher-order transition and steers its particles, and JAX does not. Simulations keep every tenth step
+the exact or higher-order transition and the guided proposal, and JAX does not. Simulations keep every tenth step
 unless they say otherwise. A network also meets its target at 80% of peak.
 
 Where a row falls short:
 
-- A lone path waits for each step's exp or sin.
+- A single path waits for each step's exp or sin.
 - With every step of a small model kept, the samples cost as much as the steps.
 - With many states or channels, the covariances and whitened innovations cost as much as the model, and with few
   particles more.
-- With few particles, a middling network leaves little room for the rest of the step.
+- With few particles, a medium-sized network leaves little room for the rest of the step.
 - A call on 100 samples is mostly the checks and set-up in Python.
 - With a large dense matrix both EKFs are all products, and the square-root form, which keeps its covariance positive,
-  needs nearly as many as JAX's plain form. That ends once a linear model's covariance comes to rest.
+  needs nearly as many as JAX's plain form. That ends once a linear model's covariance reaches its steady state.
 """
 
 from collections.abc import Iterator

@@ -69,7 +69,7 @@ class Model:
     v   gives, or is, a number, a diagonal (d,) or a matrix (d, r).
     w   likewise, for m channels. A sample then stands for ΔY/Δt over a frame, so its noise is w / √frame. For noise
         of a fixed size on each sample use `PerSample`; for other laws, `StudentT` or `Density`.
-    x0  a `Gaussian`, a point, or a function of `p` that returns either.
+    x0  a point, a distribution such as `Gaussian` or `Uniform`, or a function of `p` that returns either.
 
     With `regimes`, a hidden Markov chain switches some of the parameters; see `Regimes`. `angles` lists the channels
     that are angles in radians, or maps each to its whole turn. One that h computes by `arctan2` is an angle unasked.

@@ -125,7 +125,7 @@ def particle_misfits(t: np.ndarray, ess: np.ndarray, shares: np.ndarray) -> list
         first, state = np.argwhere(is_large)[0]
         found.append(
             f"the Monte Carlo error of state {state} reaches {shares[:, state].max():.2f} of its spread, and is large "
-            f"first at t = {t[first]:g}; if the law has several, a peak may have been lost. Use ten times the "
+            f"first at t = {t[first]:g}; if the law has several modes, one may have been lost. Use ten times the "
             "particles and compare two seeds; or use UKF, or Grid for one or two states"
         )
     return found

@@ -53,7 +53,7 @@ class Online(Stream):
 
     With a `lag`, each estimate is held back until that many more samples have come, and is then given all of them.
     `latest` is the newest sample's filtered `Estimate`, and `log_likelihood` is that of all the samples so far.
-    `misfits` holds the first signs that a particle filter's particles were too few.
+    `misfits` holds the first signs that a particle filter's particles were too few. The options are those of `filter`.
     """
 
     _single: Any = None  # the arrays that `_update_quickly` uses

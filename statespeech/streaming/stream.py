@@ -145,7 +145,7 @@ class Stream:
         state = {name: value for name, value in vars(self).items() if name not in ("_problem", "_single")}
         if self._run:
             state["_run"] = progress(self._run, self._start())
-            state["_code"] = source_digest(type(self._run).__module__)
+            state["_code"] = source_digest("statespeech")
             state["_place"] = {name: getattr(self._place, name) for name in PLACE}
         return dumps(state)
 
@@ -154,7 +154,7 @@ class Stream:
         vars(self).update(state)
         if state["_run"] is not None:
             self._begin(self._first)
-            if state["_code"] != source_digest(type(self._run).__module__):
+            if state["_code"] != source_digest("statespeech"):
                 raise ModelError("this stream was pickled by another release of statespeech, and needs that one")
             restore(self._run, state["_run"])
             for name, value in state["_place"].items():

@@ -63,7 +63,7 @@ class EKF(GaussianFilter):
     """The extended Kalman filter, and under `smooth` its Rauch–Tung–Striebel smoother. Exact for a linear model.
 
     With more than one of `iterations`, h is linearised again, up to that many times, on the way to each sample's
-    posterior mode. That helps when observations are precise and h bends within the predicted spread.
+    posterior mode. That helps when observations are precise and h is nonlinear over the predicted distribution.
     """
 
     iterations: int = 1
