@@ -27,19 +27,19 @@ def test_the_suite_sees_a_model_that_is_slightly_wrong():
 
 
 def test_a_smoother_keeps_the_doubts_of_a_filter_that_lost_a_peak():
-    one = case("several peaks", 8)
+    one = case("several modes", 8)
     exact, lost = one.laws(one.y, 1).smoothed, 0
     for seed in range(20):
         post = ss.smooth(one.model, one.t, one.y, ss.KushnerStratonovich(300), seed=seed)
         if np.median(post.std / exact[1]) < 0.5:
             lost += 1
-            assert "a peak may have been lost" in repr(post)
+            assert "one may have been lost" in repr(post)
     assert lost
 
 
 def test_two_gaussian_filters_that_share_a_false_top_do_not_vouch_for_it():
     """The EKF's top is at 0.17, where the UKF's likelihood is 3 lower and the exact one 32 lower."""
-    one = case("several peaks", 2)
+    one = case("several modes", 2)
     fit = ss.fit(one.model, one.t, one.y, free="noise", bounds={"noise": (0, None)}, seed=0)
     best = max(one.laws(one.y, noise).log_likelihood for noise in np.arange(0.5, 3, 0.1))
     assert fit.converged and one.laws(one.y, fit.params["noise"]).log_likelihood > best - 0.3

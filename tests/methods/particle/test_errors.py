@@ -57,4 +57,4 @@ def test_a_stream_of_single_samples_reports_what_the_whole_filter_does():
     assert not online.misfits
     for row in zip(truth.t[3:], truth.y[3:]):
         online.update(*row)
-    assert "a peak may have been lost" in repr(online)
+    assert "one may have been lost" in repr(online)
