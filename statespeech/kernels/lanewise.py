@@ -10,9 +10,11 @@ from statespeech.kernels.maths import log, log_add
 @inner
 def add_squares(x: np.ndarray, factor: float, out: np.ndarray, count: int) -> None:
     """out += factor Σᵢ xᵢ²"""
-    for i in range(len(x)):
-        for lane in range(0, count, LANES):
-            store(out, 0, lane, load(out, 0, lane) + factor * load(x, i, lane) * load(x, i, lane))
+    for lane in range(0, count, LANES):
+        running = load(out, 0, lane)
+        for i in range(len(x)):
+            running += factor * load(x, i, lane) * load(x, i, lane)
+        store(out, 0, lane, running)
 
 
 @inner

@@ -8,19 +8,7 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import (
-    LANES,
-    Matrices,
-    Matrix,
-    Struct,
-    Vector,
-    block,
-    inline,
-    inner,
-    page,
-    rows_of,
-    struct,
-)
+from statespeech.kernels import LANES, Matrices, Matrix, Struct, Vector, block, inline, inner, page, rows_of, struct
 from statespeech.kernels._numba.simd import (
     convert,
     double_zeros,
@@ -35,7 +23,7 @@ from statespeech.kernels._numba.simd import (
     total,
     where,
 )
-from statespeech.kernels.blocks import lower_products, mirror
+from statespeech.kernels.blocks import dot, lower_products, mirror
 from statespeech.kernels.maths import float32_exp, log_add
 
 MEANS, VARIANCES, COVARIANCES = range(3)  # how much a `Moments` holds
@@ -66,14 +54,6 @@ def moments(detail: int, parts: np.ndarray, scratch: np.ndarray) -> Moments:
         mean=np.zeros(size),
         cov=block(size, size),
     )
-
-
-@inline
-def _long_dot(a: np.ndarray, a_row: int, b: np.ndarray, b_row: int, count: int) -> float:
-    result = double_zeros()
-    for lane in range(0, count, 2 * LANES):
-        result += load_double(a, a_row, lane) * load_double(b, b_row, lane)
-    return total(result)
 
 
 @inline
@@ -154,10 +134,12 @@ def _covariances(
 @inner
 def summarise(result: Moments, index: int, x: np.ndarray, weights: np.ndarray, mass: float, count: int) -> None:
     """Record the moments of block `index`, whose weights add up to `mass`."""
-    part, size, scale = page(result.parts, index), len(result.mean), 1 / mass if mass > 0 else 0.0
+    part = page(result.parts, index)
+    size = len(result.mean)
+    scale = 1 / mass if mass > 0 else 0.0
     if result.detail == MEANS:
         for i in range(size):
-            part[size, i] = scale * _long_dot(x, i, weights, 0, count)
+            part[size, i] = scale * dot(x, i, weights, 0, count)
         return
     # A particle with a fair share of the weight lies near the mean. Moments about it take one pass, and lose nothing.
     origin = 0
@@ -172,7 +154,8 @@ def summarise(result: Moments, index: int, x: np.ndarray, weights: np.ndarray, m
 @inner
 def pool(result: Moments, shares: np.ndarray) -> None:
     """Combine the blocks' moments, given each block's share of the weight."""
-    parts, mean, cov, shifts, size = result.parts, result.mean, result.cov, result.shifts, np.uint64(len(result.mean))
+    parts, mean, cov, shifts = result.parts, result.mean, result.cov, result.shifts
+    size = np.uint64(len(mean))
     heaviest = 0
     for index in range(1, len(parts)):
         heaviest = index if shares[index] > shares[heaviest] else heaviest
@@ -198,6 +181,27 @@ def pool(result: Moments, shares: np.ndarray) -> None:
                 store(cov, i, lane, so_far + share * (load(part, i, lane) + shifts[0, i] * load(shifts, 0, lane)))
     if is_full:
         mirror(cov)
+
+
+@inner
+def sum_batches(x: np.ndarray, weights: np.ndarray, lanes: int, count: int, out: np.ndarray) -> None:
+    """A column of `out` for each batch of `lanes`: Σ weights x for each row of x, and then Σ weights."""
+    size = np.uint64(len(x))
+    batch = np.uint64(0)
+    start = 0
+    while start < count:
+        end = min(start + lanes, count)
+        mass = first = load(weights, 0, start)
+        for lane in range(start + LANES, end, LANES):
+            mass += load(weights, 0, lane)
+        out[size, batch] = total(mass)
+        for i in range(size):
+            running = first * load(x, i, start)
+            for lane in range(start + LANES, end, LANES):
+                running += load(weights, 0, lane) * load(x, i, lane)
+            out[i, batch] = total(running)
+        batch += np.uint64(1)
+        start = end
 
 
 @inner

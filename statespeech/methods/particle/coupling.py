@@ -13,24 +13,21 @@ from statespeech.discretisation.observation import Observation, log_density, mea
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.transition import Transition
 from statespeech.kernels import (
-    NO_CLOSURE,
-    Closure,
     Integers,
     Matrices,
     Matrix,
     Struct,
     Vector,
     block,
-    closure,
     inline,
     inner,
-    invoke,
     kernel,
     page,
     rows_of,
     struct,
 )
 from statespeech.kernels.blocks import BLOCK, add_product, add_scaled, copy, fill, multiply
+from statespeech.kernels.dispatch import Closures, closures, invoke_nth
 from statespeech.kernels.gaussian import Workspace, triangularise, workspace
 from statespeech.kernels.lanewise import add_squares, snap
 from statespeech.kernels.random import key_for
@@ -47,8 +44,6 @@ NEW, OLD, NOISE, IS_APART, LABELS = range(5)  # the rows of `sums`; the first th
 
 @struct
 class RegimeModel(Struct):
-    regime: int
-    earlier: Closure  # the `_step` of the regimes before it
     transition: Transition
     linearised: Transition
     observation: Observation
@@ -57,7 +52,8 @@ class RegimeModel(Struct):
 
 @struct
 class Coupling(Struct):
-    step: Closure
+    steps: Closures  # `_step`, in each regime
+    models: object
     noises: Integers  # of each regime
     count: int
     past: Genealogy  # one regime's after another. The paths take the place of the first's particles.
@@ -87,22 +83,21 @@ def coupling(
     length, size = std.shape
     noises = past.noise.shape[1]
     lanes = max(BLOCK, 1 + size + noises)
-    step = NO_CLOSURE
-    for regime, problem in enumerate(problems):
+    models = []
+    for problem in problems:
         model = RegimeModel(
-            regime=regime,
-            earlier=step,
             transition=problem.transition("float32", lanes, 1, is_random=True),
             linearised=problem.transition("linearised", lanes, 1),
             observation=problem.observation("float32", lanes),
             hx=block(len(problem.equations.h) + problem.equations.has_density, lanes),
         )
         model.transition.bridge.key = ~key_for(problem.seed, "particles")
-        step = closure(_step, model)
+        models.append(model)
     scales = np.maximum(std, np.maximum(1e-3 * np.median(std, axis=0), 1e-140))
     values, vectors = np.linalg.eigh(cov / scales[:, None] / scales[:, :, None])
     return Coupling(
-        step=step,
+        steps=closures(_step, models),
+        models=models,
         noises=np.array([problem.noises for problem in problems], np.int64),
         count=count,
         past=past,
@@ -144,9 +139,6 @@ def _step(
     model: RegimeModel, coupling: Coupling, chunk: Chunk, row: int, regime: int, count: int, linearises: bool
 ) -> None:
     """Take `x` to this sample under `noise`. Unless it `linearises`, also weigh that and `old` by the sample."""
-    if regime != model.regime:
-        invoke(model.earlier, (coupling, chunk, row, regime, count, linearises))
-        return
     transition = model.linearised if linearises else model.transition
     if len(transition.bridge.normals):
         copy(rows_of(coupling.sums, LABELS, 1), transition.bridge.labels, count)
@@ -190,7 +182,7 @@ def linearise(coupling: Coupling, chunk: Chunk, row: int, parents: np.ndarray) -
                 x[i, 1 + noises + i] = coupling.tolerances[row - 1, i] / MET
             for j in range(noises):
                 coupling.noise[j, 1 + j] = 1.0
-            invoke(coupling.step, (coupling, chunk, row, regime, 1 + len(slopes), True))
+            invoke_nth(coupling.steps, regime, (coupling, chunk, row, regime, 1 + len(slopes), True))
             for j in range(len(slopes)):
                 scale = (MET / coupling.tolerances[row - 1, j - noises] if j >= noises else 1.0) / points
                 for i in range(len(x)):
@@ -251,7 +243,7 @@ def _advance_block(coupling: Coupling, chunk: Chunk, row: int, step: int, regime
     add_product(page(coupling.gains, step * len(coupling.noises) + regime), old, noise, count)
     add_squares(noise, -0.5, log_ratio, count)
     gather(page(coupling.past.states, row), members, 0, old, count)
-    invoke(coupling.step, (coupling, chunk, row, regime, count, False))
+    invoke_nth(coupling.steps, regime, (coupling, chunk, row, regime, count, False))
     snap(x, old, coupling.tolerances[row], rows_of(sums, IS_APART, 1), count)
 
     scatter(x, members, page(coupling.trials, step + 1), count)

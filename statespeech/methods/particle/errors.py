@@ -25,9 +25,9 @@ from statespeech.kernels import (
     unset,
     view,
 )
-from statespeech.kernels.batch_means import initial_positive_sum, sum_batches
 from statespeech.kernels.blocks import add_scaled, copy, dot, fill
 from statespeech.kernels.elementwise import combine
+from statespeech.kernels.weighted import sum_batches
 
 FEWEST_BATCHES, MOST_BATCHES = 12, 32
 
@@ -88,6 +88,18 @@ def centre(batches: Batches, mean: np.ndarray) -> None:
     shares = rows_of(batches.residuals, len(mean), 1)
     for i in range(len(mean)):
         add_scaled(shares, -mean[i], rows_of(batches.residuals, i, 1), batches.count)
+
+
+@inline
+def initial_positive_sum(terms: np.ndarray, count: int) -> float:
+    """γ₀ + 2 γ₁ + 2 γ₂ + ..., while the autocovariances γₖ = Σ termᵢ termᵢ₊ₖ are positive."""
+    variance = dot(terms, 0, terms, 0, count)
+    for lag in range(1, count // 2):
+        autocovariance = dot(terms, 0, view(terms, lag, 1, count), 0, count)
+        if not autocovariance > 0:
+            break
+        variance += 2 * autocovariance
+    return variance
 
 
 @inline

@@ -4,19 +4,7 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import (
-    Integers,
-    Matrices,
-    Matrix,
-    Struct,
-    Vector,
-    inner,
-    page,
-    rows_of,
-    struct,
-    unset,
-    view,
-)
+from statespeech.kernels import Integers, Matrices, Matrix, Struct, Vector, inner, page, rows_of, struct, unset, view
 from statespeech.kernels.blocks import add_product, add_scaled, copy, copy_transposed, fill, leading_dot, multiply
 from statespeech.kernels.elementwise import fill_columns, scale
 from statespeech.kernels.lanewise import add_squares
@@ -82,8 +70,7 @@ def _store_mode(modes: Modes, model: Linearisation, slot: int) -> None:
     rank = modes.ranks[slot] = ridge.rank
     for i in range(size):
         modes.states[slot, i] = model.x[i, 0]
-    for j in range(model.latent):
-        modes.points[slot, j] = model.z[0, j]
+    copy(model.z, rows_of(modes.points, slot, 1), model.latent)
     for i in range(seen):
         modes.weights[slot, i] = model.weights[i]
     copy(ridge.root, rows_of(page(modes.roots, slot), 0, rank), rank)

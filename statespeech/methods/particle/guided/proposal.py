@@ -45,6 +45,7 @@ class GuidedProposal(Struct):
     whitened: Matrix
     increments: Matrix  # of the child's log weight
     row: Matrix  # scratch
+    normal: Matrix  # to the plane between two modes
     iterations: int = unset()  # of Gauss–Newton, for each particle
 
 
@@ -63,6 +64,7 @@ def guided_proposal(problem: Problem, window: Window, lanes: int, start_noises: 
         forward=forward_model(problem, "float32", lanes, start),
         modes=modes(size, noises, seen),
         normals=source,
+        normal=np.zeros((1, size)),
         **blocks,
     )
 
@@ -134,13 +136,12 @@ def _weigh_child(
         add_scaled(guided.forward.start.log_weights, 1.0, increments, count)
 
     for other in range(modes.count):
-        # The child's side of the plane between two modes: zero against this one itself, and NaN if it is not finite.
+        # The child's side of the plane: zero against this mode itself, and NaN if it is not finite.
         middle = 0.0
-        fill(row, 0.0, count)
         for i in range(len(modes.scales)):
-            normal = (modes.states[mode, i] - modes.states[other, i]) * modes.scales[i] ** 2
-            add_scaled(rows_of(guided.child, i, 1), normal, row, count)
-            middle += normal * (modes.states[mode, i] + modes.states[other, i]) / 2
+            guided.normal[0, i] = (modes.states[mode, i] - modes.states[other, i]) * modes.scales[i] ** 2
+            middle += guided.normal[0, i] * (modes.states[mode, i] + modes.states[other, i]) / 2
+        multiply(guided.normal, rows_of(guided.child, 0, len(modes.scales)), row, count)
         replace_outside(row, middle, math.inf, -math.inf, increments, count)
     replace_outside(increments, -math.inf, math.inf, -math.inf, increments, count)
 
