@@ -11,28 +11,36 @@ from statespeech.kernels.maths import maximum
 
 
 @kernel
-def newton_roots(polynomials: np.ndarray, starts: np.ndarray, steps: int, longest_step: float) -> np.ndarray:
-    """Move each complex64 start (T, K) toward a root of its float32 polynomial (T, terms), highest power first."""
-    count, terms = polynomials.shape
-    roots = np.empty_like(starts)
-    a = np.empty((terms, FLOATS), np.float32)
-    z = np.empty((2, FLOATS), np.float32)
+def newton_roots(
+    polynomials: tuple[np.ndarray, ...], starts: np.ndarray, radius: Any, steps: int, longest_step: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """|arg z| and |log |z|²|, (T, K, P), of the roots z that are reached from radius · exp(j·starts), (T, K).
+
+    Each of the P polynomials is (T, terms), highest power first. Everything is in float32.
+    """
+    count, terms = polynomials[0].shape
+    angles = np.empty((count, starts.shape[1], len(polynomials)), np.float32)
+    logs = np.empty_like(angles)
+    a, z = np.empty((terms, FLOATS), np.float32), np.empty((2, FLOATS), np.float32)
     for first in range(0, count, FLOATS):
-        for lane in range(FLOATS):
-            for i in range(terms):
-                a[i, lane] = polynomials[min(first + lane, count - 1), i]
-        for k in range(starts.shape[1]):
+        for kind, polynomial in enumerate(polynomials):
             for lane in range(FLOATS):
-                start = starts[min(first + lane, count - 1), k]
-                z[0, lane], z[1, lane] = start.real, start.imag
-            x, y = load(z, 0, 0), load(z, 1, 0)
-            for _ in range(steps):
-                x, y = _step(a, x, y, np.float32(1 / longest_step))
-            store(z, 0, 0, x)
-            store(z, 1, 0, y)
-            for lane in range(min(FLOATS, count - first)):
-                roots[first + lane, k] = complex(z[0, lane], z[1, lane])
-    return roots
+                for i in range(terms):
+                    a[i, lane] = polynomial[min(first + lane, count - 1), i]
+            for k in range(starts.shape[1]):
+                for lane in range(FLOATS):
+                    angle = starts[min(first + lane, count - 1), k]
+                    z[0, lane], z[1, lane] = radius * np.cos(angle), radius * np.sin(angle)
+                x, y = load(z, 0, 0), load(z, 1, 0)
+                for _ in range(steps):
+                    x, y = _step(a, x, y, np.float32(1 / longest_step))
+                store(z, 0, 0, x)
+                store(z, 1, 0, y)
+                for lane in range(min(FLOATS, count - first)):
+                    real, imag = z[0, lane], z[1, lane]
+                    angles[first + lane, k, kind] = abs(np.arctan2(imag, real))
+                    logs[first + lane, k, kind] = abs(np.log(real * real + imag * imag + np.float32(1e-30)))
+    return angles, logs
 
 
 @inline

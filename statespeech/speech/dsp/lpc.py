@@ -58,23 +58,11 @@ def weighted_lpc(
     return WeightedLpc(*fit_weighted(samples[(width - hop - SPAN) // 2 - order :], hop, plain, variance, floor))
 
 
-@kernel
 def nearest_poles(predictors: tuple[np.ndarray, ...], hertz: np.ndarray, rate: int) -> tuple[np.ndarray, np.ndarray]:
     """The frequency and bandwidth (T, K, P) of the root of A(z) that Newton's method reaches from each of (T, K) Hz.
 
     Each of the P predictors is (T, p + 1), in float32.
     """
     hertz_per_radian = np.float32(rate / (2 * np.pi))
-    starts = np.empty(hertz.shape, np.complex64)
-    for index in np.ndindex(hertz.shape):
-        angle = hertz[index] / hertz_per_radian
-        starts[index] = complex(START_RADIUS * np.cos(angle), START_RADIUS * np.sin(angle))
-    frequency = np.empty((*hertz.shape, len(predictors)), np.float32)
-    bandwidth = np.empty_like(frequency)
-    for kind, predictor in enumerate(predictors):
-        poles = newton_roots(predictor, starts, NEWTON_STEPS, LONGEST_STEP)
-        for t, k in np.ndindex(hertz.shape):
-            x, y = poles[t, k].real, poles[t, k].imag
-            frequency[t, k, kind] = abs(np.arctan2(y, x)) * hertz_per_radian
-            bandwidth[t, k, kind] = abs(np.log(x * x + y * y + np.float32(1e-30))) * hertz_per_radian
-    return frequency, bandwidth
+    angles, logs = newton_roots(predictors, hertz / hertz_per_radian, START_RADIUS, NEWTON_STEPS, LONGEST_STEP)
+    return angles * hertz_per_radian, logs * hertz_per_radian

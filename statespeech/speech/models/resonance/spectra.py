@@ -94,8 +94,9 @@ def _relative_power(spectrum: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @kernel
 def _with_floor(correlation: np.ndarray, floor: np.ndarray) -> np.ndarray:
     out = np.empty((len(correlation), len(floor)))
-    for t, lag in np.ndindex(out.shape):
-        out[t, lag] = correlation[t, lag] + max(correlation[t, 0], 0.5) * floor[lag]
+    for t in range(len(out)):
+        for lag in range(len(floor)):
+            out[t, lag] = correlation[t, lag] + max(correlation[t, 0], 0.5) * floor[lag]
     return out
 
 
