@@ -14,12 +14,7 @@ from statespeech.speech.io.channels import named_channel, only_channel
 from statespeech.speech.io.textgrids import Interval, TextGrid, Tier
 from statespeech.speech.measurement.intervals import merged, time_within
 from statespeech.speech.measurement.labels import is_pause, vowels_among
-from statespeech.speech.measurement.speakers import (
-    Speaker,
-    SpeakerChannel,
-    assign_channels,
-    channel_levels,
-)
+from statespeech.speech.measurement.speakers import Speaker, SpeakerChannel, assign_channels, channel_levels
 from statespeech.speech.measurement.time_offset import misaligned_stretches, offset_of, require_fit
 from statespeech.speech.measurement.tokens import Row, unmeasured
 
