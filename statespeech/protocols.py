@@ -31,7 +31,7 @@ class Step(Protocol):
         """From the state x (d,) at t - dt: the noiseless state at t, its Jacobian F, and the noise's covariance Q."""
 
     def h(self, x: np.ndarray) -> np.ndarray:
-        """h at each of the states x (n, d), as (n, m). An angle is turned to lie as near to its sample as it can."""
+        """h at each of the states x (n, d), as (n, m). An angle's values are kept together, and near to y."""
 
     def linearise_h(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """h at the state x (d,), and its Jacobian H (m, d)."""
@@ -77,7 +77,8 @@ class Proposal:
     def propose(self, x: np.ndarray, step: Step) -> tuple[np.ndarray, np.ndarray]:
         """A draw x' (n, d) from q for each particle x (n, d), and log p(x' | x) - log q(x' | x, y), (n,).
 
-        The filter multiplies in the likelihood p(y | x'). It is not called for the first sample, or a missing one.
+        The filter passes a block of its particles at a time, and multiplies in the likelihood p(y | x').
+        It does not ask at the first sample, or at a missing one.
         """
         raise NotImplementedError(f"{type(self).__name__} does not define propose")
 
@@ -89,8 +90,8 @@ class Solver:
     """A one-step scheme for dX = g dt + v dV, which every verb takes as `solver`, together with `step`."""
 
     def step(self, g: Coefficient, v: Coefficient, x: np.ndarray, t: float, dt: float, dV: np.ndarray) -> np.ndarray:
-        """The state (d,) at t + dt, from x at t and the Wiener increment dV (r,). g gives (d,), and v gives (d, r).
+        """The state (d,) at t + dt, from x at t and the Wiener increment dV (r,), which is N(0, dt I).
 
-        It is traced and compiled like a model's own functions.
+        g(x, t) gives (d,), and v(x, t) gives (d, r). It is traced and compiled like a model's own functions.
         """
         raise NotImplementedError(f"{type(self).__name__} does not define step")

@@ -21,6 +21,7 @@ PENDULUM = ss.Model(
     params={"gravity": 4.0},
 )
 LINEAR = ss.Model([[0, 1], [-2, -0.5]], [[1, 0]], [0, 0.5], ss.PerSample(0.3), ss.Gaussian([1.0, 0.0], std=0.3))
+RNG = np.random.default_rng(0)
 inputs = np.sin(t)[:, None]
 
 
@@ -115,6 +116,8 @@ def test_moments_alone_are_not_taken_for_a_gaussian_law():
         ({"update": ss.Method.update}, TypeError, "must define update"),
         ({"moments": lambda self, law: (law[0], np.diag(law[1]))}, ss.ModelError, r"a covariance \(2, 2\)"),
         ({"moments": lambda self, law: (law[0], -law[1])}, ss.NumericalError, "negative variance"),
+        ({"moments": lambda self, law: (law[0], np.tril(law[1]))}, ss.NumericalError, "asymmetric"),
+        ({"update": lambda self, law, step: law}, ss.ModelError, r"must return \(law, log-likelihood"),
         ({"predict": lambda self, law, step: step.propagate(law[0])}, ss.ModelError, r"shape \(n, 2\), not shape"),
     ],
 )
@@ -166,6 +169,26 @@ def test_a_solver_that_branches_makes_a_linear_model_nonlinear():
     assert_allclose(ours.std, exact.std)
 
 
+@pytest.mark.parametrize("method", [ss.EKF(), ss.UKF(), PlainEKF()], ids=lambda method: type(method).__name__)
+def test_milstein_s_term_is_not_taken_for_a_drift(method):
+    class Milstein(ss.Solver):
+        def step(self, g, v, x, t, dt, dV):
+            return x + g(x, t) * dt + v(x, t) @ dV + 0.32 * x * (dV**2 - dt)
+
+    model = ss.Model(lambda x: 0.5 * x, lambda x: x, lambda x: 0.8 * x, ss.PerSample(1.0), [1.0])
+    assert ss.forward(model, [0, 1], method, step=0.01, solver=Milstein()).mean[1, 0] == pytest.approx(1.005**100)
+
+
+def test_a_step_keeps_an_angle_s_values_together():
+    class Probe(PlainEKF):
+        def update(self, law, step):
+            assert_allclose(step.h([[-1], [0], [1 + 2 * np.pi]]), [[-1], [0], [1]], atol=1e-12)
+            return law, 0.0
+
+    model = ss.Model(0.0, lambda x: x, 0.1, ss.PerSample(0.1), ss.Gaussian(0.0, 1.0), angles=[0])
+    assert ss.filter(model, [0.0], [2.5], Probe()).log_likelihood == 0
+
+
 def test_a_solver_sees_the_time_and_a_diffusion_that_depends_on_the_state():
     class Midpoint(ss.Solver):
         def step(self, g, v, x, t, dt, dV):
@@ -182,6 +205,8 @@ def test_a_solver_sees_the_time_and_a_diffusion_that_depends_on_the_state():
     [
         (lambda *_: 0, {}, ss.ModelError, "needs step="),
         (lambda self, g, v, x, t, dt, dV: x[:1], {"step": 0.1}, ss.ModelError, r"must give shape \(2,\)"),
+        (lambda self, g, v, x, t, dt, dV: x + np.random.default_rng().normal(), {"step": 0.1}, ss.ModelError, "use dV"),
+        (lambda self, g, v, x, t, dt, dV: x + RNG.normal(), {"step": 0.1}, ss.ModelError, "use dV"),
         (lambda self, g, v, x, t, dt, dV: x * float(dt), {"step": 0.1}, ss.ModelError, "cannot be compiled"),
     ],
 )

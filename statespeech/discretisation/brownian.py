@@ -10,10 +10,7 @@ import numpy as np
 
 from statespeech.kernels import Matrix, Struct, block, inner, struct
 from statespeech.kernels.blocks import add_scaled
-from statespeech.kernels.elementwise import (
-    combine,
-    scale,
-)
+from statespeech.kernels.elementwise import combine, scale
 from statespeech.kernels.random import fill_labelled_normals
 
 

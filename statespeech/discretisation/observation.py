@@ -7,14 +7,12 @@ import numpy as np
 from statespeech.codegen.graph import FIRST_INPUT, TIME
 from statespeech.kernels import Matrix, Struct, Vector, inline, inner, rows_of, struct
 from statespeech.kernels.blocks import add_scaled, copy, fill
-from statespeech.kernels.elementwise import (
-    normal_log_density,
-    standardise,
-    student_log_density,
-)
+from statespeech.kernels.elementwise import normal_log_density, standardise, student_log_density
 from statespeech.kernels.gaussian import cholesky
 from statespeech.kernels.program import Program, run
 from statespeech.model.series import Chunk, load_inputs
+
+TURN = 2 * math.pi
 
 
 @struct
@@ -30,6 +28,7 @@ class Observation(Struct):
     dof: float  # infinite for Gaussian noise
     unit_constant: float  # the log density of unit noise at zero
     frame: float
+    periods: Vector  # a whole turn in each channel that is an angle, and zero in the others
     reach: int  # h reads only this many leading components
     size: Matrix  # in column 0, the noise's standard deviations, or else its covariance row by row, in unit time
     scratch: Matrix  # a row for each channel
@@ -86,6 +85,25 @@ def _factorise(observation: Observation) -> None:
 @inline
 def measure(observation: Observation, x: np.ndarray, hx: np.ndarray, count: int) -> None:
     run(observation.float32_h if observation.is_float32 else observation.h, x, x, hx, count)
+
+
+@inner
+def unwrap_angles(observation: Observation, hx: np.ndarray, count: int, deciding: int) -> None:
+    """Keep each angle's points together, about the mean direction of the first `deciding`, so that they have moments.
+
+    `measure` turns each point toward the sample by itself, which can part neighbours by a whole turn.
+    """
+    for i in range(len(observation.y)):
+        period, y = observation.periods[i], observation.y[i]
+        if period == 0 or math.isnan(y):
+            continue
+        sine = cosine = 0.0
+        for n in range(deciding):
+            sine += math.sin((hx[i, n] - y) * TURN / period)
+            cosine += math.cos((hx[i, n] - y) * TURN / period)
+        centre = y + math.atan2(sine, cosine) * period / TURN
+        for n in range(count):
+            hx[i, n] += period * np.rint((centre - hx[i, n]) / period)
 
 
 @inner

@@ -147,10 +147,13 @@ class Problem:
         single = self.is_exact or self.equations.discrete
         return 1 if single else max(1, noises // max(self.noises, 1))
 
-    def transition(self, mode: str, lanes: int, steps_per_call: int, is_random: bool = False) -> Transition:
+    def transition(
+        self, mode: str, lanes: int, steps_per_call: int, is_random: bool = False, of_mean: bool = False
+    ) -> Transition:
         """A transition for one thread's blocks of up to `lanes` columns, in one of the modes of `kernels.program`.
 
         Here and in `observation`, "float32" becomes "exact" unless the noise hides the difference.
+        If it is `of_mean`, a sub-step with no noise stands for the mean of all, as a Kalman filter takes it to.
         """
         if self.model.regimes:
             raise ModelError("this needs a model without regimes; model.variants has one for each regime")
@@ -162,7 +165,8 @@ class Problem:
         elif self.is_exact:
             solver = exact_linear.build(equations, lanes, known, self.failures)
         else:
-            solver = fixed_step.build(self.fixed_step, mode, lanes, known, self.failures)
+            function = fixed_step.centred(self.fixed_step, equations) if of_mean else self.fixed_step
+            solver = fixed_step.build(function, mode, lanes, known, self.failures)
         controls_error = self.is_adaptive and not self.rate
         controller = Controller(
             tolerance=self.tolerance or TOLERANCE,
@@ -216,6 +220,7 @@ class Problem:
             dof=dof,
             unit_constant=unit_constant,
             frame=self.frame,
+            periods=equations.periods,
             reach=equations.reach,
             size=size,
             scratch=block(channels, lanes),

@@ -19,9 +19,7 @@ from statespeech.codegen.trace import CATCHES
 from statespeech.codegen.user_function import UserFunction
 from statespeech.errors import ModelError
 from statespeech.kernels import LANES, Matrix, Struct, block, inline, inner, struct
-from statespeech.kernels.elementwise import (
-    fill_evenly,
-)
+from statespeech.kernels.elementwise import fill_evenly
 from statespeech.kernels.program import NO_PROGRAM, Program, run
 from statespeech.model.traced.couplings import unchanging
 from statespeech.model.traced.equations import Equations

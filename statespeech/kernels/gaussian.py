@@ -168,20 +168,24 @@ def _expected_precision(residual: float, variance: float, dof: float) -> float:
 def condition(law: np.ndarray, channels: int, columns: int, dof: float, work: Workspace) -> float:
     """Condition a joint law on its first rows: each, plus unit noise, was seen to be zero.
 
-    The noise is Gaussian, or Student's t for a finite `dof`. Channels are taken in turn (Potter's update), and each
-    row is left with its residual given those before it. A row of zeros changes nothing. Returns the log-likelihood,
-    without the noise's normalising constant.
+    Channels are taken in turn, by Potter's update. With the channel's row [r | aᵀ] and the later rows [m | L]:
+
+        S = aᵀ a + 1        K = L a / S        m ← m - K r        L ← L - L a aᵀ / (S + √S)
+
+    The noise is Gaussian, or Student's t for a finite `dof`. Each row is left with its residual given those before it,
+    and a row of zeros changes nothing. Returns the log-likelihood, without the noise's normalising constant.
     """
     vectors, misfit, volume = work.vectors, 0.0, 1.0
     for channel in range(channels):
         residual, variance = law[channel, 0], _isolate(law, channel, 1, columns, vectors)
         noise = work.noises[channel] = 1.0 if dof == math.inf else 1 / _expected_precision(residual, variance, dof)
-        spread = math.sqrt(noise + variance)
-        gain, shrink = 1 / (noise + variance), 1 / (spread * (spread + math.sqrt(noise)))
+        S = variance + noise
+        precision = work.precisions[channel] = 1 / S
+        shrink = 1 / (math.sqrt(S) * (math.sqrt(S) + math.sqrt(noise)))
         for lane in range(0, columns, LANES):
-            store(vectors, 1, lane, where(lane_numbers() + lane == 0, residual * gain, load(vectors, 0, lane) * shrink))
+            row = where(lane_numbers() + lane == 0, residual * precision, load(vectors, 0, lane) * shrink)
+            store(vectors, 1, lane, row)
         _update_below(law, channel, 0, _extent(vectors, 0, columns), vectors, work.products, channel)
-        work.precisions[channel] = gain
         spread = work.spreads[channel] = math.sqrt(1 + variance)
         misfit += penalty((residual / spread) ** 2, dof)
         volume *= spread

@@ -1,7 +1,9 @@
 """Run a user's `Method`: predict and update in Python, a sample at a time."""
 
+import copy
 from collections.abc import Collection
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -30,7 +32,7 @@ class StepwiseRun:
     def __init__(self, method: Method, problem: Problem, keep: Collection[str]) -> None:
         rng = generator_for(problem.seed, "method")
         self.method, self.problem, self.keep = method, problem, keep
-        self.memory = Memory(method.initialise(problem.model.start, rng), rng)
+        self.memory = Memory(method.initialise(copy.deepcopy(problem.model.start), rng), rng)
         self.step = CompiledStep(problem, rng)
         self.highest = 0.0  # as in a `Controller`
 
@@ -46,24 +48,25 @@ class StepwiseRun:
             if chunk.index + row > 0:
                 memory.law = method.predict(memory.law, step)
             if len(step.y):
-                memory.law, log_likelihood = method.update(memory.law, step)
+                answer = method.update(memory.law, step)
+                if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Real)):
+                    raise ModelError(f"{type(method).__name__}.update must return (law, log-likelihood as one number)")
+                memory.law, log_likelihood = answer
             self._write(record, offset + row, *method.moments(memory.law), log_likelihood)
         self.highest = step.highest
 
     def _write(self, record: Record, row: int, mean: np.ndarray, cov: np.ndarray, log_likelihood: float) -> None:
         name, size = type(self.method).__name__, self.problem.size
-        if (shapes := (np.shape(mean), np.shape(cov), np.shape(log_likelihood))) != ((size,), (size, size), ()):
+        if (shapes := (np.shape(mean), np.shape(cov))) != ((size,), (size, size)):
             raise ModelError(
-                f"{name} must give a mean ({size},), a covariance ({size}, {size}) and one number as the "
-                f"log-likelihood, not shapes {shapes}"
+                f"{name}.moments must give a mean ({size},) and a covariance ({size}, {size}), not {shapes}"
             )
+        if not (np.isfinite(mean).all() and np.isfinite(cov).all() and np.isfinite(log_likelihood)):
+            raise NumericalError(f"{name} gave moments or a log-likelihood that are not finite at t = {self.step.t:g}")
         variances = np.diag(cov)
-        is_positive = (variances >= -1e-12 * np.abs(cov).max()).all()
-        if not (is_positive and np.isfinite(mean).all() and np.isfinite(cov).all() and np.isfinite(log_likelihood)):
-            raise NumericalError(
-                f"{name} gave a negative variance, or moments or a log-likelihood that are not finite, "
-                f"at t = {self.step.t:g}"
-            )
+        largest = np.abs(cov).max()
+        if variances.min() < -1e-12 * largest or np.abs(cov - np.transpose(cov)).max() > 1e-6 * largest:
+            raise NumericalError(f"{name} gave a negative variance or an asymmetric covariance at t = {self.step.t:g}")
         record.mean[row] = mean
         record.std[row] = np.sqrt(variances.clip(0))
         record.log_likelihoods[row] = log_likelihood

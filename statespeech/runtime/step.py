@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from statespeech.discretisation.observation import Observation, log_density, measure, set_observation
+from statespeech.discretisation.observation import Observation, log_density, measure, set_observation, unwrap_angles
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.propagation import sample
 from statespeech.discretisation.step_control import error_ratio, next_attempt
@@ -57,6 +57,8 @@ def _measure(observation: Observation, x: Matrix, hx: Matrix, log_likelihoods: M
     measure(observation, x, hx, count)
     if not observation.linearised:
         log_density(observation, hx, log_likelihoods, count)
+        if not observation.has_density:
+            unwrap_angles(observation, hx, count, count)
 
 
 def _as_block(columns: np.ndarray) -> np.ndarray:
@@ -73,7 +75,7 @@ class CompiledStep:
         self.highest = 0.0  # the most sub-steps in unit time that any interval needed
         self._problem = problem
         self._transition: Callable[[str, int], Transition] = cache(
-            lambda mode, lanes: problem.transition(mode, lanes, 1, is_random=mode == "exact")
+            lambda mode, lanes: problem.transition(mode, lanes, 1, is_random=mode == "exact", of_mean=mode != "exact")
         )
         self._observation: Callable[[str, int], Observation] = cache(problem.observation)
 

@@ -69,3 +69,13 @@ def test_a_channel_can_be_given_its_own_turn_or_none():
     assert reading(lambda x: x[0], {0: 360}) == pytest.approx(-10, abs=0.1)
     assert reading(lambda x: x[0] + np.arctan2(0, x[1]), {0: 0}) == pytest.approx(350, abs=0.1)
     assert reading(lambda x: x[0] + np.arctan2(x[1] - 1, 1), ()) == pytest.approx(350, abs=0.1)  # it cannot pass ±π
+
+
+@pytest.mark.parametrize("y", [1.5, 2.0, -2.8])
+@pytest.mark.parametrize("method", [ss.UKF(), ss.Ensemble(4000)], ids=repr)
+def test_a_vague_angle_s_points_are_not_parted_by_a_distant_sample(method, y):
+    line = ss.Model(ss.Discrete(lambda x: x), lambda x: x, 0.1, ss.PerSample(0.1), ss.Gaussian(0.0, 0.8))
+    exact = ss.filter(line, T[:4], [y] * 4, ss.EKF())
+    post = ss.filter(line.replace(h=wrap, angles=[0]), T[:4], [y + 2 * np.pi] * 4, method, seed=0)
+    np.testing.assert_allclose(post.mean, exact.mean, atol=0.02)
+    np.testing.assert_allclose(post.std, exact.std, rtol=0.1)

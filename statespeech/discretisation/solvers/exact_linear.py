@@ -8,23 +8,9 @@ import numpy as np
 
 from statespeech.codegen.graph import Reads
 from statespeech.discretisation.transition import Transition
-from statespeech.kernels import (
-    Closure,
-    Matrices,
-    Matrix,
-    Struct,
-    Vector,
-    block,
-    closure,
-    inner,
-    page,
-    rows_of,
-    struct,
-)
+from statespeech.kernels import Closure, Matrices, Matrix, Struct, Vector, block, closure, inner, page, rows_of, struct
 from statespeech.kernels.blocks import add_product, add_scaled, copy, dot, fill, multiply
-from statespeech.kernels.elementwise import (
-    fill_columns,
-)
+from statespeech.kernels.elementwise import fill_columns
 from statespeech.kernels.gaussian import cholesky
 from statespeech.kernels.program import Program, run
 from statespeech.model.traced.equations import Equations

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.codegen.graph import ROOT_STEP, STEP, TIME, Untraceable, substitute
-from statespeech.codegen.namespace import ALLOCATORS, traceable
+from statespeech.codegen.freezing import Freezer
+from statespeech.codegen.graph import ROOT_STEP, STEP, TIME, Reads, Untraceable, is_affine, reads_of, substitute, walk
+from statespeech.codegen.namespace import ALLOCATORS, RandomDraw, traceable
 from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import SymbolArray, leaves, lift, symbolic
 from statespeech.codegen.trace import explore_branches
@@ -43,15 +44,41 @@ def trace_step(equations: Equations, solver: Solver) -> BlockFunction:
     def v(x: np.ndarray, t: Any) -> np.ndarray:
         return at(equations.v, x, t).view(_Diffusion)
 
+    g.__qualname__, v.__qualname__ = "g", "v"  # for Python's own complaints about their arguments
     step = traceable(solver.step, ALLOCATORS)
     dV = leaves("noise", range(equations.noises)) * known[ROOT_STEP]
+    name = f"{type(solver).__name__}.step"
+    freezer = Freezer()
+    freezer(solver.step)
+    draws = freezer.draws()
     try:
         result = explore_branches(lambda: step(g, v, equations.x.copy(), known[TIME], known[STEP], dV.copy()))
+        if freezer.draws() != draws:
+            raise RandomDraw
+    except RandomDraw:
+        raise ModelError(f"{name} draws random numbers, but is traced only once: use dV, which is N(0, dt I)") from None
     except Untraceable as error:
-        raise ModelError(f"{type(solver).__name__}.step cannot be compiled, because {error}") from error
+        raise ModelError(f"{name} cannot be compiled, because {error}") from error
     if np.shape(result) != (equations.size,):
-        raise ModelError(f"{type(solver).__name__}.step must give shape ({equations.size},), not {np.shape(result)}")
+        raise ModelError(f"{name} must give shape ({equations.size},), not {np.shape(result)}")
     return BlockFunction(result, equations.noises)
+
+
+def centred(step: BlockFunction, equations: Equations) -> BlockFunction:
+    """The step plus ½ Σⱼ ∂²/∂zⱼ² of it, by second differences, so that at z = 0 it gives the mean of the next state.
+
+    Without that, Milstein's term ½ v ∂v (ΔV² - Δt) would act as a drift. It matters only if v depends on the state.
+    """
+    if not reads_of(equations.v.flat) & Reads.STATE or is_affine(step.outputs, Reads.NOISE):
+        return step
+    noises = [node for node in walk(step.outputs) if node.name == "noise"]
+
+    def at(index: int, size: float) -> np.ndarray:
+        return lift(substitute(step.outputs, {id(z): size * (z.detail == index) for z in noises}))
+
+    origin = at(0, 0.0)
+    bends = sum(at(j, 1.0) + at(j, -1.0) - 2 * origin for j in range(equations.noises))
+    return BlockFunction(lift(step.outputs) + bends / 2, equations.noises)
 
 
 @struct

@@ -21,23 +21,12 @@ from statespeech.codegen.graph import ROOT_STEP, STEP, TIME, Reads, evaluate, su
 from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import leaves
 from statespeech.codegen.user_function import CallFailed
-from statespeech.discretisation.local_error import (
-    BRAKING,
-    CHANGE,
-    DIFFUSION,
-    DRIFT,
-    MOST_MOTION,
-    MOTION,
-    SPREAD,
-    WIDTH,
-)
+from statespeech.discretisation.local_error import BRAKING, CHANGE, DIFFUSION, DRIFT, MOST_MOTION, MOTION, SPREAD, WIDTH
 from statespeech.discretisation.switches import BLIND_SUBSTEPS, timetable
 from statespeech.discretisation.transition import Transition, locate
 from statespeech.kernels import LANES, Closure, Matrices, Struct, block, closure, inner, page, rows_of, struct
 from statespeech.kernels.blocks import add_scaled, all_finite, copy
-from statespeech.kernels.elementwise import (
-    add_scaled_sum,
-)
+from statespeech.kernels.elementwise import add_scaled_sum
 from statespeech.kernels.program import NO_PROGRAM, Program, run
 from statespeech.kernels.stages import FORCE, advance_row, leading_sums, squared_difference
 from statespeech.model.traced.equations import Equations

@@ -1,14 +1,14 @@
 """The extended Kalman filter, in the notation of Särkkä's Bayesian Filtering and Smoothing.
 
 Each sub-step of the model is x' = f(x, q), with q standard normal, and a sample is y = h(x) + N(0, R). With the
-Jacobians F = ∂f/∂x, G = ∂f/∂q and H = ∂h/∂x taken at the mean, and Q = G Gᵀ:
+Jacobians F = ∂f/∂x, B = ∂f/∂q and H = ∂h/∂x taken at the mean, and Q = B Bᵀ:
 
     predict    m⁻ = f(m, 0)              P⁻ = F P Fᵀ + Q
     update     S = H P⁻ Hᵀ + R           K = P⁻ Hᵀ S⁻¹
                m = m⁻ + K (y - h(m⁻))    P = P⁻ - K S Kᵀ        log p(y | earlier samples) = log N(y; h(m⁻), S)
 
 The filter holds [m | L], where P = L Lᵀ. Forward differentiation takes that block to [f(m) | F L] or [h(m) | H L], so
-no Jacobian is formed. [F L | G] is a factor of P⁻, and [H L | R^½] one of S. For the loop, see `filter`.
+no Jacobian is formed. [F L | B] is a factor of P⁻, and [H L | R^½] one of S. For the loop, see `filter`.
 """
 
 from collections.abc import Collection
@@ -33,7 +33,7 @@ NOISES_PER_CALL = 16  # more would save triangularisations, but every sub-step c
 def predict(noises: UnitNoises, kf: KalmanFilter, first: int, steps: int) -> None:
     q = noise_directions(noises, first, steps * kf.transition.noises)
     columns = kf.columns + len(q)
-    move(kf.transition, kf.state, q, columns, first, steps)  # [m | L | 0] becomes [f(m) | F L | G]
+    move(kf.transition, kf.state, q, columns, first, steps)  # [m | L | 0] becomes [f(m) | F L | B]
     triangularise(kf.carried, len(kf.carried), columns, kf.work)  # [m⁻ | L⁻], with L⁻ L⁻ᵀ = F P Fᵀ + Q
 
 
@@ -41,7 +41,7 @@ def update(_: UnitNoises, kf: KalmanFilter) -> None:
     columns = 1 + kf.observation.reach  # L⁻ is triangular, and h reads only so many leading states
     measure(kf.observation, kf.state, kf.residuals, columns)  # [h(m⁻) | H L⁻]
     form_residuals(kf, columns)  # R^-½ [h(m⁻) - y | H L⁻]
-    kalman_update(kf, columns, kf.observation.dof)  # S and K, and from them [m | L]
+    kalman_update(kf, columns, kf.observation.dof)  # S and K, and from them [m | L]: see `kernels.gaussian.condition`
 
 
 def extended_filter(problem: Problem, smoothing: bool = False, iterations: int = 1) -> KalmanFilter:
@@ -53,7 +53,7 @@ def extended_filter(problem: Problem, smoothing: bool = False, iterations: int =
     noises = unit_noises(count, problem.size, rows, columns)
     predictor = diagonal_predict(noises) if is_diagonal else closure(predict, noises)
     corrector = iterated_update(problem, columns, iterations) if iterations > 1 else closure(update, noises)
-    transition = problem.transition("linearised", columns, steps_per_call)
+    transition = problem.transition("linearised", columns, steps_per_call, of_mean=True)
     observation = problem.observation("linearised", columns)
     return kalman_filter(problem, transition, observation, columns, smoothing, predictor, corrector)
 

@@ -8,15 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.codegen.graph import (
-    FIRST_INPUT,
-    TIME,
-    Reads,
-    is_affine,
-    reach,
-    reads_of,
-    walk,
-)
+from statespeech.codegen.graph import FIRST_INPUT, TIME, Reads, is_affine, reach, reads_of, walk
 from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import LARGE_MATRIX, is_symbolic, leaves, lift, matmul, symbolic
 from statespeech.codegen.trace import Point, trace, values_at
