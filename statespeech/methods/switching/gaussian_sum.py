@@ -8,17 +8,17 @@ import numpy as np
 
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError
-from statespeech.methods.gaussian.rts_smoother import NO_HISTORY, history
+from statespeech.methods.gaussian.rts_smoother import NO_HISTORY
 from statespeech.methods.switching.mixture import Mixture, advance, filter_bank
 from statespeech.methods.switching.moment_matching import SwitchingRecord, hypotheses
-from statespeech.methods.switching.smoother import filter_nodes, smooth_nodes, smoother
-from statespeech.methods.switching.trellis import Nodes, Trellis, edges
+from statespeech.methods.switching.smoother import smooth_states
+from statespeech.methods.switching.trellis import Trellis, edges
 from statespeech.model.distributions import require_gaussian
 from statespeech.model.series import Chunk, Series
 from statespeech.runtime.driver import drive
 from statespeech.runtime.estimator import Estimator
 from statespeech.runtime.faults import raise_fault, require_count, require_memory
-from statespeech.runtime.record import Record, record
+from statespeech.runtime.record import record
 
 GAUSSIANS, FEWEST_COMPONENTS = 64, 8  # by default: in all, and for each regime
 
@@ -26,19 +26,19 @@ GAUSSIANS, FEWEST_COMPONENTS = 64, 8  # by default: in all, and for each regime
 class MixtureRun:
     def __init__(self, problem: Problem, keep: Collection[str], components: int, iterations: int) -> None:
         self.problem, self.keep, self.components = problem, keep, components
-        self.trellis: Trellis | None = None
+        self.trellis = Trellis(len(problem.variants))
         size = problem.size
         count = len(problem.variants) * components
         require_memory(count * 3.0 * (size + 2) ** 2, f"filtering with {components:,} components", "use fewer")
-        vectors = dict(zip(("logs", "candidates", "mixing", "distances", "within"), np.zeros((5, count))))
         self.mixture = Mixture(
             bank=filter_bank(problem, iterations, smoothing=False),
             held=hypotheses(record(problem, count, ("cov",))),
             no_history=NO_HISTORY,
             laws=np.zeros((count, size, 1 + size)),
             clusters=np.zeros(count, np.int64),
-            mean=np.zeros(size),
-            **vectors,
+            logs=np.zeros(count),
+            mixing=np.zeros(count),
+            distances=np.zeros(count),
         )
 
     def record(self, length: int) -> SwitchingRecord:
@@ -50,13 +50,13 @@ class MixtureRun:
     def advance(self, chunk: Chunk, record: SwitchingRecord, offset: int) -> None:
         chain = self.problem.model.chain
         matrices, which = chain.transitions(chunk)
-        most = np.count_nonzero(matrices, axis=(1, 2))[which].sum() * self.components if self.trellis else 0
-        piece = edges(len(which), most)
+        moves = np.count_nonzero(matrices, axis=(1, 2))[which].sum() if self.mixture.keeps_edges else matrices[0].size
+        piece = edges(len(which), moves * self.components)
         evidence = chain.log_evidence(chunk)
         with np.errstate(divide="ignore"):
             code = advance(self.mixture, chunk, np.log(matrices), which, evidence, record, offset, piece)
         raise_fault(code, self.problem, chunk)
-        if self.trellis:
+        if self.mixture.keeps_edges:
             self.trellis.extend(piece)
 
 
@@ -93,19 +93,11 @@ class GaussianSum(Estimator):
 
     def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
         run = self.start(problem, keep)
-        trellis = run.trellis = Trellis(len(problem.variants))
+        run.mixture.keeps_edges = True
         filtered = drive(run, series)
+        trellis = run.trellis
         trellis.close(run.mixture.held.weights)
         if filtered.common.std.any():  # a state that is known exactly, as in a plain HMM, is already smoothed
             histories = self.histories or 4 * max(run.components, FEWEST_COMPONENTS)
-            self._smooth_states(problem, series, trellis.likely_nodes(histories), filtered.common)
+            smooth_states(problem, series, self.iterations, trellis.likely_nodes(histories), filtered.common)
         return filtered.results() | {"regime_probabilities": trellis.probabilities(), "best_regimes": trellis.best()}
-
-    def _smooth_states(self, problem: Problem, series: Series, nodes: Nodes, result: Record) -> None:
-        count, size = len(nodes.regimes), problem.size
-        chunk = series.chunk(0, len(series.t))
-        filtered = record(problem, count, (), extra=3 * size**2)
-        tools = smoother(nodes, history(count, size), size)
-        bank = filter_bank(problem, self.iterations, smoothing=True)
-        raise_fault(filter_nodes(tools, bank, chunk, filtered), problem, chunk)
-        smooth_nodes(tools, result)

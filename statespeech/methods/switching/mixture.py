@@ -14,7 +14,6 @@ from statespeech.kernels import Integers, Matrices, Matrix, Struct, Vector, inli
 from statespeech.kernels.blocks import fill
 from statespeech.kernels.columns import copy_columns
 from statespeech.kernels.dispatch import Closures, closures, invoke_nth
-from statespeech.kernels.gaussian import cholesky
 from statespeech.methods.gaussian.ekf import extended_filter
 from statespeech.methods.gaussian.filter import KalmanFilter, filter_step
 from statespeech.methods.gaussian.rts_smoother import History
@@ -22,7 +21,7 @@ from statespeech.methods.switching.moment_matching import (
     Hypotheses,
     SwitchingRecord,
     combine_hypotheses,
-    match_moments,
+    merge,
     normalise,
 )
 from statespeech.methods.switching.trellis import Edges
@@ -64,15 +63,12 @@ class Mixture(Struct):
     bank: Bank
     held: Hypotheses
     no_history: History
+    keeps_edges: bool = unset()  # or else each sample's overwrite the last one's
     laws: Matrices  # each new hypothesis before its step: [m | L]
     logs: Vector  # and its log weight
-    # For each old hypothesis, as it would go on in one regime.
-    candidates: Vector  # its log weight
-    mixing: Vector  # μ
-    clusters: Integers  # which new hypothesis it joins
-    distances: Vector  # from that cluster's centre
-    within: Vector  # its weight within one cluster
-    mean: Vector
+    mixing: Vector  # for each old hypothesis, as it would go on in one regime: μ,
+    clusters: Integers  # which new hypothesis it joins,
+    distances: Vector  # and how far it is from that cluster's centre
 
 
 @inline
@@ -90,9 +86,8 @@ def _distance(results: Record, a: int, b: int) -> float:
 def _cluster(mixture: Mixture, most: int) -> int:
     """Weighted farthest-first clustering. Fills `clusters`, and returns how many there are."""
     mixing, distances = mixture.mixing, mixture.distances
-    for old in range(len(mixing)):
-        distances[old] = 1.0
-        mixture.clusters[old] = -1
+    distances[:] = 1.0
+    mixture.clusters[:] = -1
     for count in range(most):
         centre = 0
         for old in range(len(mixing)):
@@ -111,36 +106,26 @@ def _cluster(mixture: Mixture, most: int) -> int:
 
 @inner
 def _mix(mixture: Mixture, regime: int, log_transition: np.ndarray, edges: Edges, edge: int) -> int:
-    """Make a regime's new hypotheses. Writes their edges from number `edge` on, if there is room; returns the next."""
-    held, within = mixture.held, mixture.within
-    each = len(mixture.logs) // len(log_transition)
+    """Make a regime's new hypotheses. Writes their edges from number `edge` on, and returns the next number."""
+    held, mixing = mixture.held, mixture.mixing
+    each = len(mixing) // len(log_transition)
     for source in range(len(log_transition)):
         for old in range(source * each, (source + 1) * each):
-            mixture.candidates[old] = held.logs[old] + log_transition[source, regime]
-    log_total = normalise(mixture.candidates, mixture.mixing)
-    count = _cluster(mixture, each)
-    for new in range(regime * each + count, (regime + 1) * each):
-        mixture.logs[new] = -math.inf
-    for cluster in range(count):
-        new = regime * each + cluster
-        weight = 0.0
-        for old in range(len(within)):
-            within[old] = mixture.mixing[old] if mixture.clusters[old] == cluster else 0.0
-            weight += within[old]
-        for old in range(len(within)):
-            if within[old]:
-                within[old] /= weight
-            if within[old] and len(edges.shares):
+            mixing[old] = held.logs[old] + log_transition[source, regime]
+    log_total = normalise(mixing, mixing)
+    for cluster in range(_cluster(mixture, each)):
+        new, first = regime * each + cluster, edge
+        for old in range(len(mixing)):
+            if mixture.clusters[old] == cluster:
                 edges.parents[edge], edges.children[edge], edges.regimes[edge] = old, new, regime
-                edges.shares[edge] = within[old]
+                edges.shares[edge] = mixing[old]
                 edge += 1
+        shares = edges.shares[first:edge]
+        weight = shares.sum()
+        for i in range(len(shares)):
+            shares[i] /= weight
         mixture.logs[new] = log_total + math.log(weight)
-        match_moments(held.results, within, mixture.mean, held.cov)
-        cholesky(held.cov, held.cov)
-        for i in range(len(mixture.mean)):
-            mixture.laws[new, i, 0] = mixture.mean[i]
-            for j in range(len(mixture.mean)):
-                mixture.laws[new, i, 1 + j] = held.cov[i, j]
+        merge(held.results, edges.parents[first:edge], shares, page(mixture.laws, new))
     return edge
 
 
@@ -159,7 +144,8 @@ def advance(
     each = len(mixture.logs) // evidence.shape[1]
     edge = 0
     for row in range(len(chunk.t)):
-        first_edge = edge
+        edge = first_edge = edge if mixture.keeps_edges else 0
+        mixture.logs[:] = -math.inf
         for regime in range(evidence.shape[1]):
             edge = _mix(mixture, regime, page(log_transitions, which[row]), edges, edge)
         edges.counts[row] = edge - first_edge

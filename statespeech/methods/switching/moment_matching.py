@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels import Matrix, Struct, Vector, inline, struct
-from statespeech.kernels.blocks import mirror
+from statespeech.kernels import Integers, Matrix, Struct, Vector, inline, inner, struct, view
+from statespeech.kernels.gaussian import cholesky
 from statespeech.runtime.record import Record
 
 
@@ -15,6 +15,7 @@ class Hypotheses(Struct):
     """Equally many for each regime, one regime after another."""
 
     results: Record  # a row for each
+    rows: Integers
     logs: Vector  # their log weights; minus infinity for those not in use
     priors: Vector  # their weights before the sample
     weights: Vector
@@ -26,8 +27,9 @@ def hypotheses(results: Record) -> Hypotheses:
     logs[0] = 0.0  # the one parent of the first sample's hypotheses
     for name in Record._arrays:
         getattr(results, name).fill(0)
+    rows = np.arange(len(logs))
     priors, weights = np.zeros((2, len(logs)))
-    return Hypotheses(results=results, logs=logs, priors=priors, weights=weights, cov=results.cov[0].copy())
+    return Hypotheses(results=results, rows=rows, logs=logs, priors=priors, weights=weights, cov=results.cov[0].copy())
 
 
 @struct
@@ -58,53 +60,58 @@ def normalise(logs: np.ndarray, weights: np.ndarray) -> float:
 
 
 @inline
-def match_moments(parts: Record, weights: np.ndarray, mean: np.ndarray, cov: np.ndarray) -> None:
-    """The mean and covariance of a mixture of the rows of `parts`, with weights that sum to one."""
-    count, size = np.uint64(len(weights)), np.uint64(len(mean))
-    heaviest = 0
-    for part in range(len(weights)):
-        heaviest = part if weights[part] > weights[heaviest] else heaviest
+def match_moments(parts: Record, rows: np.ndarray, weights: np.ndarray, mean: np.ndarray, cov: np.ndarray) -> None:
+    """The mean and the covariance's lower triangle of a mixture of these rows, with weights that sum to one."""
+    size = np.uint64(len(mean))
+    origin = parts.mean[rows[np.argmax(weights)]]  # a component on which all agree then stays exact
     for i in range(size):
-        mean[i] = parts.mean[heaviest, i]  # a component on which all agree then stays exact
-        for j in range(size):
-            cov[i, j] = 0.0
-    for part in range(count):
-        if weights[part]:
-            for i in range(size):
-                mean[i] += weights[part] * (parts.mean[part, i] - parts.mean[heaviest, i])
-    for part in range(count):
-        weight = weights[part]
+        mean[i] = origin[i]
+        cov[i, :size] = 0.0
+        for row, weight in zip(rows, weights):
+            mean[i] += weight * (parts.mean[row, i] - origin[i]) if weight else 0.0
+    for row, weight in zip(rows, weights):
         if weight:
             for i in range(size):
-                gap = parts.mean[part, i] - mean[i]
+                gap = parts.mean[row, i] - mean[i]
                 for j in range(i + np.uint64(1)):
-                    cov[i, j] += weight * (parts.cov[part, i, j] + gap * (parts.mean[part, j] - mean[j]))
-    mirror(cov)
+                    cov[i, j] += weight * (parts.cov[row, i, j] + gap * (parts.mean[row, j] - mean[j]))
+
+
+@inner
+def merge(parts: Record, rows: np.ndarray, weights: np.ndarray, law: np.ndarray) -> None:
+    """law = [m | L] of that mixture."""
+    factor = view(law, 1, len(law), law.shape[1])
+    match_moments(parts, rows, weights, law[:, 0], factor)
+    cholesky(factor, factor)
+
+
+@inline
+def write_spread(cov: np.ndarray, record: Record, out: int) -> None:
+    """From a covariance's lower triangle."""
+    for i in range(len(cov)):
+        record.std[out, i] = math.sqrt(max(cov[i, i], 0.0))
+        for j in range(record.cov.shape[1]):
+            record.cov[out, i, j] = cov[max(i, j), min(i, j)]
 
 
 @inline
 def combine_hypotheses(held: Hypotheses, evidence: np.ndarray, combined: SwitchingRecord, out: int) -> bool:
     """Weigh the hypotheses by the sample, and write row `out`. Returns False if none can explain it."""
-    results, logs, cov = held.results, held.logs, held.cov
+    results, logs = held.results, held.logs
     record, probabilities = combined.common, combined.probabilities
     each = len(logs) // len(evidence)
+    record.innovations[out] = 0.0
     for i in range(len(logs)):
         held.priors[i] = math.exp(logs[i])
+        if held.priors[i]:
+            for channel in range(record.innovations.shape[1]):
+                record.innovations[out, channel] += held.priors[i] * results.innovations[i, channel]
         logs[i] += results.log_likelihoods[i] + evidence[i // each]
     log_total = record.log_likelihoods[out] = normalise(logs, held.weights)
-    for regime in range(len(evidence)):
-        probabilities[out, regime] = 0.0
-        for i in range(regime * each, (regime + 1) * each):
-            logs[i] -= log_total
-            probabilities[out, regime] += held.weights[i]
-    for channel in range(record.innovations.shape[1]):
-        innovation = 0.0
-        for i in range(len(logs)):
-            innovation += held.priors[i] * results.innovations[i, channel] if held.priors[i] else 0.0
-        record.innovations[out, channel] = innovation
-    match_moments(results, held.weights, record.mean[out], cov)
-    for i in range(len(cov)):
-        record.std[out, i] = math.sqrt(cov[i, i])
-        for j in range(record.cov.shape[1]):
-            record.cov[out, i, j] = cov[i, j]
+    probabilities[out] = 0.0
+    for i in range(len(logs)):
+        logs[i] -= log_total
+        probabilities[out, i // each] += held.weights[i]
+    match_moments(results, held.rows, held.weights, record.mean[out], held.cov)
+    write_spread(held.cov, record, out)
     return log_total > -math.inf

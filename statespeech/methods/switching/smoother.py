@@ -10,17 +10,19 @@ the histories, `between` sums (1, its mean) times its transpose, and `within` it
 
 import numpy as np
 
+from statespeech.discretisation.problem import Problem
 from statespeech.kernels import Matrices, Matrix, Struct, block, inline, inner, kernel, page, rows_of, struct, view
 from statespeech.kernels.blocks import add_congruent, add_gram, add_scaled, copy, copy_transposed, fill, multiply
 from statespeech.kernels.columns import copy_columns
 from statespeech.kernels.dispatch import invoke_nth
 from statespeech.kernels.gaussian import cholesky, solve_lower_rows
-from statespeech.methods.gaussian.rts_smoother import History
-from statespeech.methods.switching.mixture import Bank
+from statespeech.methods.gaussian.rts_smoother import History, history
+from statespeech.methods.switching.mixture import Bank, filter_bank
+from statespeech.methods.switching.moment_matching import merge, write_spread
 from statespeech.methods.switching.trellis import Nodes
-from statespeech.model.series import Chunk
-from statespeech.runtime.faults import FINE
-from statespeech.runtime.record import Record
+from statespeech.model.series import Chunk, Series
+from statespeech.runtime.faults import FINE, raise_fault
+from statespeech.runtime.record import Record, record
 
 FINEST = 1e-12  # the least share of a merged law's variance that later samples may leave
 
@@ -28,29 +30,14 @@ FINEST = 1e-12  # the least share of a merged law's variance that later samples 
 @struct
 class Smoother(Struct):
     nodes: Nodes
-    past: History  # a row for each node
+    filtered: Record  # a row for each node
+    past: History
     between: Matrices  # for the nodes of two samples, which take turns
     within: Matrices
     merged: Matrix  # [mean | factor] of a node's parents
-    factor: Matrix
     earlier: Matrices  # `between` and `within` for the merged law's z, and the latter's factor
     affine: Matrix  # a map from one (1, z) to another
     scratch: Matrices
-
-
-def smoother(nodes: Nodes, past: History, size: int) -> Smoother:
-    most = 2 * int(np.diff(nodes.firsts).max())
-    return Smoother(
-        nodes=nodes,
-        past=past,
-        between=block(most, 1 + size, 1 + size),
-        within=block(most, size, size),
-        merged=np.zeros((size, 1 + size)),
-        factor=block(size, size),
-        earlier=block(3, 1 + size, 1 + size),
-        affine=np.eye(1 + size),
-        scratch=block(7, 1 + size, 1 + size),
-    )
 
 
 @inner
@@ -64,34 +51,23 @@ def _centre(law: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
 @inner
 def _merge(smoother: Smoother, node: int) -> None:
     """Match the moments of a node's parents."""
-    nodes, laws, merged, factor = smoother.nodes, smoother.past.laws, smoother.merged, smoother.factor
+    nodes, merged = smoother.nodes, smoother.merged
     first, end = nodes.edges[node], nodes.edges[node + 1]
-    size = len(merged)
-    origin = page(laws, nodes.parents[first])  # a component on which all agree then stays exact
-    copy_columns(origin, merged, 1 + size)
     if end == first + 1:
-        return
-    for i in range(size):
-        for edge in range(first, end):
-            merged[i, 0] += nodes.shares[edge] * (laws[nodes.parents[edge], i, 0] - origin[i, 0])
-    centred = rows_of(page(smoother.scratch, 0), 0, size)
-    fill(factor, 0.0, size)
-    for edge in range(first, end):
-        _centre(page(laws, nodes.parents[edge]), merged, centred)
-        add_gram(centred, 1 + size, nodes.shares[edge], factor, smoother.scratch)
-    cholesky(factor, factor)
-    copy_columns(factor, view(merged, 1, size, 1 + size), size)
+        copy_columns(page(smoother.past.laws, nodes.parents[first]), merged, merged.shape[1])
+    else:
+        merge(smoother.filtered, nodes.parents[first:end], nodes.shares[first:end], merged)
 
 
 @kernel
-def filter_nodes(smoother: Smoother, bank: Bank, chunk: Chunk, record: Record) -> int:
-    """Filter again along the nodes alone, and keep each one's law and link. The record has a row for each."""
+def _filter_nodes(smoother: Smoother, bank: Bank, chunk: Chunk) -> int:
+    """Filter again along the nodes alone, and keep each one's law and link."""
     nodes = smoother.nodes
     for row in range(len(chunk.t)):
         for node in range(nodes.firsts[row], nodes.firsts[row + 1]):
             if row:
                 _merge(smoother, node)
-            step = bank, smoother.merged, chunk, row, record, node, smoother.past
+            step = bank, smoother.merged, chunk, row, smoother.filtered, node, smoother.past
             invoke_nth(bank.filters, nodes.regimes[node], step)
             if bank.fault:
                 return bank.fault
@@ -100,16 +76,17 @@ def filter_nodes(smoother: Smoother, bank: Bank, chunk: Chunk, record: Record) -
 
 @inline
 def _slot(smoother: Smoother, row: int, node: int) -> int:
-    return node - smoother.nodes.firsts[row] + row % 2 * (len(smoother.within) // 2)
+    """The last sample's nodes come first."""
+    return node - smoother.nodes.firsts[row] + (len(smoother.nodes.firsts) - row) % 2 * (len(smoother.within) // 2)
 
 
 @inner
 def _write_moments(smoother: Smoother, row: int, record: Record) -> None:
     """The moments of the mixture of a sample's nodes."""
-    nodes, laws, cov, scratch = smoother.nodes, smoother.past.laws, smoother.factor, smoother.scratch
-    size, first = len(cov), nodes.firsts[row]
+    nodes, laws, scratch = smoother.nodes, smoother.past.laws, smoother.scratch
+    size, first = len(smoother.merged), nodes.firsts[row]
     mean = view(record.mean, row * size, size, 1)
-    centred = rows_of(page(scratch, 0), 0, size)
+    centred, cov = rows_of(page(scratch, 0), 0, size), rows_of(page(scratch, 3), 0, size)
     for i in range(size):
         mean[i, 0] = laws[first, i, 0]
         for node in range(first, nodes.firsts[row + 1]):
@@ -123,10 +100,7 @@ def _write_moments(smoother: Smoother, row: int, record: Record) -> None:
         _centre(page(laws, node), mean, centred)
         add_congruent(centred, page(smoother.between, slot), 1.0, cov, scratch)
         add_congruent(view(centred, 1, size, centred.shape[1]), page(smoother.within, slot), 1.0, cov, scratch)
-    for i in range(size):
-        record.std[row, i] = max(cov[i, i], 0.0) ** 0.5
-        for j in range(record.cov.shape[1]):
-            record.cov[row, i, j] = cov[max(i, j), min(i, j)]
+    write_spread(cov, record, row)
 
 
 @inner
@@ -154,7 +128,7 @@ def _condition_parent(smoother: Smoother, parent: int, share: float, mass: float
     M, Q = rows_of(page(scratch, 0), 0, size), rows_of(page(scratch, 3), 0, size)  # each with its mean first
     U, products = rows_of(page(smoother.earlier, 2), 0, size), page(scratch, 4)
     _centre(page(smoother.past.laws, parent), smoother.merged, M)
-    solve_lower_rows(smoother.factor, M, 1 + size)
+    solve_lower_rows(view(smoother.merged, 1, size, 1 + size), M, 1 + size)
     copy(M, Q, 1 + size)
     solve_lower_rows(U, Q, 1 + size)
     fill(products, 0.0, 1 + size)
@@ -168,14 +142,13 @@ def _condition_parent(smoother: Smoother, parent: int, share: float, mass: float
             inverse[i, j] = i == j
     cholesky(precision, precision)
     solve_lower_rows(precision, inverse, size)
-    copy_transposed(inverse, precision, size)
-    cov = inverse
-    fill(cov, 0.0, size)
-    add_gram(precision, size, 1.0, cov, scratch)
+    cov = precision  # whose room is free now
+    copy_transposed(inverse, page(scratch, 1), size)
+    multiply(page(scratch, 1), inverse, cov, size)
     add_scaled(cov, share * mass, page(smoother.within, slot), size)
 
     # The new mean is affine in U⁻¹ a, whose sums `earlier` now holds.
-    information, mean = M, Q  # whose room is free now
+    information, mean = M, Q
     for i in range(size):
         information[i, 0] = -products[1 + i, 0]
         for j in range(size):
@@ -201,15 +174,9 @@ def _whiten_earlier(smoother: Smoother, mass: float) -> None:
 
 
 @kernel
-def smooth_nodes(smoother: Smoother, record: Record) -> None:
-    """Replace the record's moments by those given all the samples."""
-    nodes, size, last = smoother.nodes, len(smoother.merged), len(record.mean) - 1
-    for node in range(nodes.firsts[last], nodes.firsts[last + 1]):
-        slot = _slot(smoother, last, node)
-        smoother.between[slot, 0, 0] = nodes.weights[node - nodes.firsts[last]]
-        for i in range(size):
-            smoother.within[slot, i, i] = smoother.between[slot, 0, 0]
-    for row in range(last, -1, -1):
+def _smooth_nodes(smoother: Smoother, record: Record) -> None:
+    nodes, size = smoother.nodes, len(smoother.merged)
+    for row in range(len(record.mean) - 1, -1, -1):
         _write_moments(smoother, row, record)
         if row == 0:
             break
@@ -230,3 +197,24 @@ def smooth_nodes(smoother: Smoother, record: Record) -> None:
                 for edge in range(first, end):
                     parent = nodes.parents[edge]
                     _condition_parent(smoother, parent, nodes.shares[edge], mass, _slot(smoother, row - 1, parent))
+
+
+def smooth_states(problem: Problem, series: Series, iterations: int, nodes: Nodes, result: Record) -> None:
+    """Replace the result's moments by those given all the samples."""
+    count, size, slots = len(nodes.regimes), problem.size, 2 * int(np.diff(nodes.firsts).max())
+    smoother = Smoother(
+        nodes=nodes,
+        filtered=record(problem, count, ("cov",), extra=3 * size**2),
+        past=history(count, size),
+        between=block(slots, 1 + size, 1 + size),
+        within=block(slots, size, size),
+        merged=np.zeros((size, 1 + size)),
+        earlier=block(3, 1 + size, 1 + size),
+        affine=np.eye(1 + size),
+        scratch=block(7, 1 + size, 1 + size),
+    )
+    smoother.between[: len(nodes.weights), 0, 0] = nodes.weights  # at the last sample, z is standard normal
+    smoother.within[: len(nodes.weights), :, :size] = np.multiply.outer(nodes.weights, np.eye(size))
+    chunk = series.chunk(0, len(series.t))
+    raise_fault(_filter_nodes(smoother, filter_bank(problem, iterations, smoothing=True), chunk), problem, chunk)
+    _smooth_nodes(smoother, result)

@@ -43,49 +43,34 @@ def edges(samples: int, most: int) -> Edges:
 
 
 @kernel
-def _backward_pass(edges: Edges, masses: Matrix, probabilities: Matrix) -> None:
-    """Sum each regime's smoothed probability. masses[0] starts as the weights of the last nodes."""
-    end = len(edges.shares)
-    later = 0
-    for row in range(len(edges.counts) - 1, -1, -1):
-        start = end - edges.counts[row]
-        for edge in range(start, end):
-            mass = masses[later, edges.children[edge]] * edges.shares[edge]
-            masses[1 - later, edges.parents[edge]] += mass
+def _backward_pass(edges: Edges, firsts: Integers, later: Vector, earlier: Vector, probabilities: Matrix) -> None:
+    """Sum each regime's smoothed probability. `later` starts as the weights of the last nodes."""
+    for row in range(len(probabilities) - 1, -1, -1):
+        earlier[:] = 0.0
+        for edge in range(firsts[row], firsts[row + 1]):
+            mass = later[edges.children[edge]] * edges.shares[edge]
+            earlier[edges.parents[edge]] += mass
             probabilities[row, edges.regimes[edge]] += mass
-        for edge in range(start, end):
-            masses[later, edges.children[edge]] = 0.0
-        end = start
-        later = 1 - later
+        later, earlier = earlier, later
 
 
 @kernel
-def _viterbi(edges: Edges, best: Vector, chosen: Vector) -> None:
-    """Leave the last nodes' scores in `best`, and mark each node's best edge in `chosen`."""
-    start = 0
-    for count in edges.counts:
-        for edge in range(start, start + count):
-            chosen[edge] = (best[edges.parents[edge]] if start else 0.0) + math.log(edges.shares[edge])
-        for edge in range(start, start + count):
-            best[edges.children[edge]] = -math.inf
-        for edge in range(start, start + count):
-            best[edges.children[edge]] = max(best[edges.children[edge]], chosen[edge])
-        for edge in range(start, start + count):
-            chosen[edge] = chosen[edge] == best[edges.children[edge]]
-        start += count
-
-
-@kernel
-def _trace_back(edges: Edges, chosen: Vector, node: int, regimes: Integers) -> None:
-    """Follow the chosen edges back from the last `node`."""
-    end = len(edges.shares)
-    for row in range(len(edges.counts) - 1, -1, -1):
-        start = edge = end - edges.counts[row]
-        while edge < end - 1 and not (edges.children[edge] == node and chosen[edge]):
-            edge += 1
-        regimes[row] = edges.regimes[edge]
-        node = edges.parents[edge]
-        end = start
+def _viterbi(edges: Edges, firsts: Integers, later: Vector, earlier: Vector, scores: Vector, regimes: Integers) -> None:
+    """Score each edge by the best way on to the end, and follow the best. `later` starts as the last log weights."""
+    for row in range(len(regimes) - 1, -1, -1):
+        earlier[:] = -math.inf
+        for edge in range(firsts[row], firsts[row + 1]):
+            scores[edge] = later[edges.children[edge]] + math.log(edges.shares[edge])
+            earlier[edges.parents[edge]] = max(earlier[edges.parents[edge]], scores[edge])
+        later, earlier = earlier, later
+    node = 0  # the one parent of the first sample's nodes
+    for row in range(len(regimes)):
+        for edge in range(firsts[row], firsts[row + 1]):
+            if edges.parents[edge] != node:
+                scores[edge] = -math.inf
+        best = firsts[row] + np.argmax(scores[firsts[row] : firsts[row + 1]])
+        regimes[row] = edges.regimes[best]
+        node = edges.children[best]
 
 
 @inner
@@ -103,16 +88,15 @@ def _keep_heaviest(masses: np.ndarray, is_needed: np.ndarray, most: int) -> None
 
 
 @kernel
-def _prune(edges: Edges, work: Matrix, most: int, is_kept: Vector) -> None:
+def _prune(edges: Edges, firsts: Integers, work: Matrix, most: int, is_kept: Vector) -> None:
     """Mark the likely edges. A kept node always keeps its best edge. work[0] starts as the last nodes' weights."""
     later, earlier, best, is_needed = work[0], work[1], work[2], work[3]
     is_needed[np.argmax(later)] = 1.0
-    end = len(edges.shares)
     _keep_heaviest(later, is_needed, most)
     for row in range(len(edges.counts) - 1, -1, -1):
-        start = end - edges.counts[row]
-        for node in range(len(later)):
-            earlier[node], best[node], is_needed[node] = 0.0, -1.0, 0.0
+        start, end = firsts[row], firsts[row + 1]
+        earlier[:] = is_needed[:] = 0.0
+        best[:] = -1.0
         for edge in range(start, end):
             child = edges.children[edge]
             earlier[edges.parents[edge]] += later[child] * edges.shares[edge]
@@ -125,16 +109,12 @@ def _prune(edges: Edges, work: Matrix, most: int, is_kept: Vector) -> None:
         for edge in range(start, end):
             if earlier[edges.parents[edge]] and later[edges.children[edge]] * edges.shares[edge] > NEGLIGIBLE:
                 is_kept[edge] = 1.0
-        total = 0.0
-        for node in range(len(later)):
-            earlier[node] = 0.0
+        earlier[:] = 0.0
         for edge in range(start, end):
-            flow = is_kept[edge] * later[edges.children[edge]] * edges.shares[edge]
-            earlier[edges.parents[edge]] += flow
-            total += flow
+            earlier[edges.parents[edge]] += is_kept[edge] * later[edges.children[edge]] * edges.shares[edge]
+        total = earlier.sum()
         for node in range(len(later)):
             later[node] = max(earlier[node] / total, 1e-300 * is_needed[node])
-        end = start
 
 
 class Trellis:
@@ -152,34 +132,30 @@ class Trellis:
         """End with these weights on the last sample's nodes."""
         self.edges = Edges(**{name: np.concatenate([piece[name] for piece in self.pieces]) for name in Edges._arrays})
         self.pieces.clear()
-        self.weights = weights
+        self.firsts = np.r_[0, np.cumsum(self.edges.counts)]  # each sample's first edge, and then their number
         self.length = len(self.edges.counts)
         self.width = max(len(weights), self.edges.children.max() + 1)
+        self.weights = np.pad(weights, (0, self.width - len(weights)))
 
     def probabilities(self) -> np.ndarray:
         """(T, K): of each regime, given all the samples."""
-        masses, probabilities = np.zeros((2, self.width)), np.zeros((self.length, self.regimes))
-        masses[0, : len(self.weights)] = self.weights
-        _backward_pass(self.edges, masses, probabilities)
+        probabilities = np.zeros((self.length, self.regimes))
+        _backward_pass(self.edges, self.firsts, self.weights.copy(), np.empty(self.width), probabilities)
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
     def best(self) -> np.ndarray:
         """(T,): the most probable history."""
-        scores, chosen, regimes = np.zeros(self.width), np.empty(self.size), np.empty(self.length, np.int64)
-        _viterbi(self.edges, scores, chosen)
+        regimes = np.empty(self.length, np.int64)
         with np.errstate(divide="ignore"):
-            last = int(np.argmax(scores[: len(self.weights)] + np.log(self.weights)))
-        _trace_back(self.edges, chosen, last, regimes)
+            _viterbi(self.edges, self.firsts, np.log(self.weights), np.empty(self.width), np.empty(self.size), regimes)
         return regimes
 
     def likely_nodes(self, most: int) -> Nodes:
         """At most so many for each sample, with the edges between them."""
-        whole = self.edges
-        masses, is_kept = np.zeros((4, self.width)), np.zeros(self.size)
-        masses[0, : len(self.weights)] = self.weights
-        _prune(whole, masses, most, is_kept)
+        whole, is_kept = self.edges, np.zeros(self.size)
+        _prune(whole, self.firsts, np.vstack([self.weights, np.zeros((3, self.width))]), most, is_kept)
         kept = np.flatnonzero(is_kept)
-        rows = np.searchsorted(np.cumsum(whole.counts), kept, "right")
+        rows = np.searchsorted(self.firsts[1:], kept, "right")
         names, edges, owners = np.unique(
             rows * self.width + whole.children[kept], return_index=True, return_inverse=True
         )
