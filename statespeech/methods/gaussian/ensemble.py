@@ -18,24 +18,14 @@ from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.propagation import sample
 from statespeech.discretisation.transition import begin_interval
 from statespeech.errors import ModelError
-from statespeech.kernels import Matrix, Struct, block, inline, kernel, padded, struct
+from statespeech.kernels import NO_CLOSURE, Matrix, Struct, block, inline, kernel, padded, struct
 from statespeech.kernels.columns import centre, read_column, uncentre
 from statespeech.kernels.random import Normals, generator_for, key_for, normals, seek
-from statespeech.methods.gaussian.filter import KalmanFilter, form_residuals, kalman_filter, kalman_update
+from statespeech.methods.gaussian.filter import KalmanFilter, form_residuals, kalman_filter, kalman_update, record_step
 from statespeech.methods.points import PointMethod, PointRecord, point_record
 from statespeech.model.distributions import Samples, require_gaussian
 from statespeech.model.series import Chunk
-from statespeech.runtime.faults import (
-    BAD_OBSERVATION,
-    BAD_STATE,
-    FINE,
-    fault,
-    fault_on_arrival,
-    raise_fault,
-    require_count,
-    require_memory,
-)
-from statespeech.runtime.record import write_estimate
+from statespeech.runtime.faults import FINE, fault_on_arrival, raise_fault, require_count, require_memory
 
 
 @struct
@@ -73,14 +63,11 @@ def _advance(members: Members, kf: KalmanFilter, chunk: Chunk, record: PointReco
             return code
         if kf.observation.seen:
             update(members, kf)
-            if not kf.is_h_finite:
-                return fault(BAD_OBSERVATION, row)
         else:
             centre(x, 1 / math.sqrt(count - 1), kf.state, count)
-            kf.log_likelihood = 0.0
-        record.common.log_likelihoods[out] = kf.log_likelihood
-        if not write_estimate(record.common, out, kf.observation.y, kf.innovation, kf.joint, 1 + count, kf.work):
-            return fault(BAD_STATE, row)
+        code = record_step(kf, 1 + count, row, record.common, out)
+        if code != FINE:
+            return code
         for member in range(record.weights.shape[1]):
             record.weights[out, member] = 1 / count
             read_column(x, member, record.particles[out, member])
@@ -98,7 +85,8 @@ class EnsembleRun:
         self.members = Members(normals=source, count=count, inflation=inflation, x=x, hx=block(channels, count))
         transition = problem.transition("float32", count, 1, is_random=True)
         transition.bridge.key = ~source.key
-        self.kf = kalman_filter(problem, transition, problem.observation("float32", count), 1 + padded(count))
+        observation = problem.observation("float32", count)
+        self.kf = kalman_filter(problem, transition, observation, 1 + padded(count), False, NO_CLOSURE, NO_CLOSURE)
 
     def record(self, length: int) -> PointRecord:
         return point_record(self.problem, length, self.keep, self.count)

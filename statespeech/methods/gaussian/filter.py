@@ -13,22 +13,11 @@ from statespeech.discretisation.observation import Observation, whiten
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.step_control import attempt
 from statespeech.discretisation.transition import Transition, begin_interval
-from statespeech.kernels import (
-    NO_CLOSURE,
-    Closure,
-    Matrix,
-    Struct,
-    Vector,
-    block,
-    inline,
-    invoke,
-    kernel,
-    struct,
-    unset,
-)
+from statespeech.kernels import Closure, Matrix, Struct, Vector, block, inline, invoke, kernel, page, struct, unset
 from statespeech.kernels.blocks import all_finite, fill
+from statespeech.kernels.columns import copy_columns
 from statespeech.kernels.gaussian import Workspace, condition, make_standard, workspace
-from statespeech.methods.gaussian.rts_smoother import History, remember
+from statespeech.methods.gaussian.rts_smoother import History
 from statespeech.model.distributions import require_gaussian
 from statespeech.model.series import Chunk
 from statespeech.runtime.faults import BAD_OBSERVATION, BAD_STATE, FINE, fault, fault_on_arrival
@@ -60,9 +49,9 @@ def kalman_filter(
     transition: Transition,
     observation: Observation,
     columns: int,
-    smoothing: bool = False,
-    predict: Closure = NO_CLOSURE,
-    update: Closure = NO_CLOSURE,
+    smoothing: bool,
+    predict: Closure,
+    update: Closure,
 ) -> KalmanFilter:
     """A filter with room for so many columns. Unless it is an ensemble's, with no steps, it is at the model's start."""
     size, channels = problem.size, problem.channels
@@ -121,6 +110,16 @@ def kalman_update(kf: KalmanFilter, columns: int, dof: float) -> None:
 
 
 @inline
+def record_step(kf: KalmanFilter, columns: int, row: int, record: Record, out: int) -> int:
+    """Write row `out` of the record. Returns a fault's code, or `FINE`."""
+    if kf.observation.seen and not kf.is_h_finite:
+        return fault(BAD_OBSERVATION, row)
+    record.log_likelihoods[out] = kf.log_likelihood if kf.observation.seen else 0.0
+    is_finite = write_estimate(record, out, kf.observation.y, kf.innovation, kf.joint, columns, kf.work)
+    return FINE if is_finite else fault(BAD_STATE, row)
+
+
+@inline
 def filter_step(kf: KalmanFilter, chunk: Chunk, row: int, record: Record, out: int, past: History) -> int:
     """Take in one sample, and write row `out` of the record and of any `past`. Returns a fault's code, or `FINE`."""
     columns = 1 + len(kf.state)
@@ -130,18 +129,13 @@ def filter_step(kf: KalmanFilter, chunk: Chunk, row: int, record: Record, out: i
     code = fault_on_arrival(has_moved, kf.state, columns, kf.observation, chunk, row)  # sets the observation
     if code != FINE:
         return code
-    kf.log_likelihood = 0.0
     if kf.observation.seen:
         fill(kf.residuals, 0.0, kf.residuals.shape[1])
         invoke(kf.update, (kf,))
-        if not kf.is_h_finite:
-            return fault(BAD_OBSERVATION, row)
-    record.log_likelihoods[out] = kf.log_likelihood
-    if not write_estimate(record, out, kf.observation.y, kf.innovation, kf.joint, columns, kf.work):
-        return fault(BAD_STATE, row)
     if len(past.laws):
-        remember(past, out, kf.state, kf.link)
-    return FINE
+        copy_columns(kf.state, page(past.laws, out), past.laws.shape[2])
+        copy_columns(kf.link, page(past.links, out), past.links.shape[2])
+    return record_step(kf, columns, row, record, out)
 
 
 @kernel

@@ -66,8 +66,7 @@ def _update(iekf: Iterated, kf: KalmanFilter) -> None:
     z, best_z, columns = iekf.z, iekf.best_z, 1 + len(iekf.z)
     measure(kf.observation, kf.state, kf.residuals, columns)
     form_residuals(kf, columns)
-    for j in range(len(z)):
-        z[j] = 0.0
+    z[:] = 0.0
     best = _misfit(kf)
     improved = True
     for _ in range(iekf.iterations - 1):
@@ -93,6 +92,5 @@ def _update(iekf: Iterated, kf: KalmanFilter) -> None:
 def iterated_update(problem: Problem, columns: int, iterations: int) -> Closure:
     z, best_z = np.zeros((2, problem.equations.reach))
     joint = block(problem.channels + len(z), columns)
-    return closure(
-        _update, Iterated(iterations=iterations, z=z, best_z=best_z, point=np.zeros(problem.size), joint=joint)
-    )
+    iekf = Iterated(iterations=iterations, z=z, best_z=best_z, point=np.zeros(problem.size), joint=joint)
+    return closure(_update, iekf)

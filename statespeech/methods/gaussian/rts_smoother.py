@@ -12,9 +12,9 @@ smoothed law of z' to that of z.
 
 import numpy as np
 
-from statespeech.kernels import Matrices, Matrix, Struct, block, inline, kernel, page, rows_of, struct
+from statespeech.kernels import Matrices, Matrix, Struct, block, kernel, page, rows_of, struct
 from statespeech.kernels.blocks import copy, multiply
-from statespeech.kernels.columns import copy_columns, read_column
+from statespeech.kernels.columns import read_column
 from statespeech.kernels.gaussian import Workspace, make_standard, moments, triangularise, workspace
 from statespeech.kernels.random import Normals, draw, key_for, normals, seek
 from statespeech.runtime.faults import require_memory
@@ -36,37 +36,25 @@ def history(length: int, size: int) -> History:
 NO_HISTORY = history(0, 0)
 
 
-@inline
-def remember(past: History, row: int, state: np.ndarray, link: np.ndarray) -> None:
-    copy_columns(state, page(past.laws, row), past.laws.shape[2])
-    copy_columns(link, page(past.links, row), past.links.shape[2])
-
-
-@struct
-class RtsWorkspace(Struct):
-    latent: Matrix  # the law of (1, z, e)
-    law: Matrix
-    work: Workspace
-
-
-def rts_workspace(size: int) -> RtsWorkspace:
+def rts_workspace(size: int) -> tuple[np.ndarray, np.ndarray, Workspace]:
+    """The first arguments of `smooth_backward`: the law of (1, z, e), and room for one of x."""
     columns = 1 + 2 * size
     latent = block(columns, columns)
     np.fill_diagonal(latent, 1)
-    return RtsWorkspace(latent=latent, law=block(size, columns), work=workspace(size, columns))
+    return latent, block(size, columns), workspace(size, columns)
 
 
 @kernel
-def smooth_backward(rts: RtsWorkspace, past: History, first: int, record: Record) -> None:
+def smooth_backward(latent: Matrix, law: Matrix, work: Workspace, past: History, first: int, record: Record) -> None:
     """Fill the record with the smoothed moments of as many samples as it holds, from number `first` of `past`."""
-    latent, law, size = rts.latent, rts.law, len(rts.law)
+    size = len(law)
     z = rows_of(latent, 1, size)
     make_standard(z)  # at the last sample, smoothing is filtering
     for row in range(len(record.mean) - 1, -1, -1):
         multiply(page(past.laws, first + row), rows_of(latent, 0, 1 + size), law, 1 + size)  # x = m + L z
-        moments(law, 1 + size, record.mean[row], record.std[row], page(record.cov, row), rts.work)
+        moments(law, 1 + size, record.mean[row], record.std[row], page(record.cov, row), work)
         multiply(page(past.links, first + row), latent, law, len(latent))  # the z before is a + B z + C e
-        triangularise(law, size, len(latent), rts.work)
+        triangularise(law, size, len(latent), work)
         copy(law, z, len(latent))
 
 

@@ -37,7 +37,7 @@ class GaussianRun:
 
     def smooth(self, series: Series) -> Record:
         result = drive(self, series)
-        smooth_backward(self.rts, self.past, 0, result)
+        smooth_backward(*self.rts, self.past, 0, result)
         return result
 
 
