@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -44,26 +45,21 @@ def _window(whole: Any, rows: slice, **replaced: np.ndarray) -> Any:
     return type(whole)(**parts | replaced)
 
 
-class Watched:
-    """A run that shows its points to a watcher, a few samples at a time, instead of keeping them."""
-
-    def __init__(self, run: Any, series: Series, watcher: Watcher) -> None:
-        self.run, self.series, self.watcher, self.record = run, series, watcher, run.record
-        length = min(len(series.t), window_length(run.count, run.problem.size))
-        self.points, self.weights = np.empty((length, run.count, run.problem.size)), np.empty((length, run.count))
-
-    def advance(self, chunk: Chunk, record: Any, offset: int) -> None:
-        for start in range(offset, offset + len(chunk.t), len(self.points)):
-            rows = slice(start, min(start + len(self.points), offset + len(chunk.t)))
-            points, weights = self.points[: rows.stop - start], self.weights[: rows.stop - start]
-            window = _window(record, rows, particles=points, weights=weights)
-            self.run.advance(self.series.chunk(start, rows.stop), window, 0)
-            self.watcher(rows, points, weights)
-
-
 def watch(run: Any, series: Series, watcher: Watcher | None) -> Any:
-    """Drive a run, and return its record."""
-    return drive(Watched(run, series, watcher) if watcher else run, series)
+    """Drive a run, and return its record. A watcher sees its points, a few samples at a time, which are not kept."""
+    if not watcher:
+        return drive(run, series)
+    length = min(len(series.t), window_length(run.count, run.problem.size))
+    room = np.empty((length, run.count, run.problem.size)), np.empty((length, run.count))
+
+    def advance(chunk: Chunk, record: Any, offset: int) -> None:
+        for start in range(offset, offset + len(chunk.t), length):
+            rows = slice(start, min(start + length, offset + len(chunk.t)))
+            points, weights = (part[: rows.stop - start] for part in room)
+            run.advance(series.chunk(start, rows.stop), _window(record, rows, particles=points, weights=weights), 0)
+            watcher(rows, points, weights)
+
+    return drive(SimpleNamespace(record=run.record, advance=advance), series)
 
 
 def log_mass(problem: Problem, record: Any) -> dict[str, Any]:

@@ -112,9 +112,8 @@ class Online(Stream):
             pieces = []
             for start in range(0, len(sequel.t), smoother.most_samples):
                 smoother.prepare(self._run, self.samples)
-                pieces.append(
-                    smoother.take(self._run, self._filter(sequel, slice(start, start + smoother.most_samples)))
-                )
+                rows = self._filter(sequel, slice(start, start + smoother.most_samples))
+                pieces.append(smoother.take(self._run, rows))
             rows = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
         else:
             rows = self._filter(sequel, slice(None))
@@ -131,13 +130,8 @@ class Online(Stream):
         self._variance += float(np.sum(results.get("log_likelihood_variances", 0.0)))
         if "mc_error" in results and not self.misfits:
             self._watch_particles(results)
-        if (
-            type(record) is Record
-            and "innovations" in results
-            and not self.lag
-            and self.samples > 1
-            and not self._single
-        ):
+        is_plain = type(record) is Record and "innovations" in results and not self.lag
+        if is_plain and self.samples > 1 and not self._single:
             record, place = self._run.record(1), self._place
             outputs = (record.mean, record.std, record.cov, record.innovations, record.whitened_innovations)
             self._single = (place.t, place.y[0], place.inputs[0], record, *(output[0] for output in outputs))
@@ -194,14 +188,8 @@ class Online(Stream):
         return self.latest
 
     def _posterior(self, rows: Rows, kind: type[Posterior] = Posterior) -> Posterior:
-        noise = self._problem.noise_per_sample()
-        return kind(
-            method=self.method,
-            seed=self.seed,
-            noise_per_sample=noise,
-            dof=self._problem.equations.dof,
-            **(NOT_GIVEN | rows),
-        )
+        noise, dof = self._problem.noise_per_sample(), self._problem.equations.dof
+        return kind(method=self.method, seed=self.seed, noise_per_sample=noise, dof=dof, **(NOT_GIVEN | rows))
 
     def _require_samples(self) -> None:
         self._require_running()

@@ -19,8 +19,6 @@ from statespeech.model.series import ROUNDING, Chunk, Series, check_series, firs
 from statespeech.runtime.driver import drive
 from statespeech.streaming.checkpoint import progress, restore
 
-PLACE = ("t", "y", "inputs", "index", "time_before", "inputs_before", "origin", "first_span")
-
 
 @dataclass(frozen=True)
 class Sequel(Series):
@@ -146,7 +144,7 @@ class Stream:
         if self._run:
             state["_run"] = progress(self._run, self._start())
             state["_code"] = source_digest("statespeech")
-            state["_place"] = {name: getattr(self._place, name) for name in PLACE}
+            state["_place"] = {name: getattr(self._place, name) for name, _ in Chunk._layout}
         return dumps(state)
 
     def __setstate__(self, saved: bytes) -> None:

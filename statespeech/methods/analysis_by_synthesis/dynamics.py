@@ -7,7 +7,7 @@ from statespeech.discretisation.step_control import error_ratio
 from statespeech.discretisation.transition import begin_interval, move
 from statespeech.kernels import Integers, Matrices, Matrix, Struct, Vector, block, inline, inner, kernel, struct
 from statespeech.kernels.blocks import all_finite, fill
-from statespeech.kernels.columns import copy_columns, write_column
+from statespeech.kernels.columns import copy_columns, read_column, write_column
 from statespeech.kernels.gaussian import cholesky, moments
 from statespeech.methods.analysis_by_synthesis.cost import Path, load_point
 from statespeech.methods.gaussian.ekf import extended_filter
@@ -105,8 +105,7 @@ def _find_jacobians(dynamics: Dynamics, states: Matrix) -> int:
         rank = 0
         for j in range(size):  # the columns of L that are not zero, each of which begins lower than the last
             scales[j] = dynamics.std[j] or scales[j]
-            for i in range(size):
-                dynamics.jacobians[row, rank, i] = dynamics.cov[i, j]
+            read_column(dynamics.cov, j, dynamics.jacobians[row, rank])
             rank += dynamics.cov[j, j] != 0
         dynamics.ranks[row] = rank
     for i in range(size):

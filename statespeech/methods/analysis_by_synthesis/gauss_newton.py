@@ -8,16 +8,9 @@ import numpy as np
 
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import NumericalError
-from statespeech.kernels import Matrix, Vector, kernel, page
-from statespeech.kernels.gaussian import student_weight
 from statespeech.methods.analysis_by_synthesis.cost import Misfit, Path, blank_path
 from statespeech.methods.analysis_by_synthesis.dynamics import Dynamics, linearise
-from statespeech.methods.analysis_by_synthesis.information_smoother import (
-    backward_pass,
-    forward_pass,
-    information_smoother,
-    rounding_shift,
-)
+from statespeech.methods.analysis_by_synthesis.information_smoother import backward_pass, forward_pass, smoother_for
 from statespeech.runtime.faults import raise_failure
 
 SHORTEST_STEP = 1e-6  # as a fraction of the Gauss–Newton step
@@ -37,7 +30,7 @@ def minimise(
 ) -> Minimum:
     y, is_linear = dynamics.chunk.y, problem.equations.is_linear
     path, trial = (blank_path(len(y), problem.size, misfit.reach, problem.channels) for _ in range(2))
-    smoother = information_smoother(y, problem.size, misfit.reach, misfit.dof)
+    smoother = smoother_for(y, problem.size, misfit.reach, misfit.dof)
 
     def cost_at(step_length: float) -> float:
         forward_pass(smoother, dynamics, path, step_length, trial)
@@ -53,19 +46,26 @@ def minimise(
         shortest = max(SHORTEST_STEP, negligible / decrease) if decrease > 0 else 1.0
         has_defects = iteration == 0 or not is_linear
         step_length = _line_search(cost_at, path.cost, min(1.0, 2 * step_length), shortest, has_defects)
-        _update_damping(smoother.damping, misfit.dof, path, trial, np.empty(misfit.reach))
         path, trial = trial, path
         converged = decrease <= negligible or step_length == 0
         if converged and (iteration or abs(trial.cost - path.cost) <= negligible):  # a start may have had defects
             break
+        _update_damping(smoother.damping, misfit.dof, trial, path)
         step_length = step_length or 1.0
         if is_linear:
             dynamics.defects[:] = 0
         else:
             linearise(problem, dynamics, path)
-    if not rounding_shift(smoother, dynamics, path) < 0.1:
-        raise NumericalError(f"the path depends on its first state too finely for double precision. {UNSTABLE}")
+    _require_precision(dynamics, smoother.feedback[0].diagonal()[: dynamics.ranks[0]], path.states[0])
     return Minimum(path.cost, path.states, converged, dynamics.kf.transition.controller.rate)
+
+
+def _require_precision(dynamics: Dynamics, pivots: np.ndarray, first: np.ndarray) -> None:
+    """Rounding the first state must not move the later residuals much. `pivots` are their slopes by its noises."""
+    spreads = np.abs(dynamics.jacobians[0, : len(pivots)]).max(axis=0, initial=0)
+    sizes = (np.abs(first) + np.abs(dynamics.start[:, 0]))[spreads > 0] / spreads[spreads > 0]
+    if not np.finfo(float).eps * sizes.max(initial=0) * np.abs(pivots).max(initial=0) < 0.1:
+        raise NumericalError(f"the path depends on its first state too finely for double precision. {UNSTABLE}")
 
 
 def _line_search(
@@ -96,33 +96,18 @@ def _trial_cost(problem: Problem, misfit: Misfit, trial: Path) -> float:
     return trial.cost
 
 
-@kernel
-def _update_damping(damping: Matrix, dof: float, path: Path, trial: Path, information: Vector) -> None:
+def _update_damping(damping: np.ndarray, dof: float, path: Path, trial: Path) -> None:
     """Set D to a diagonal secant estimate of r · ∇²r, the part of the Hessian that Gauss–Newton leaves out.
 
     Where h fits badly a full step overshoots. With one step length for the path, the worst sample would slow them all.
     """
-    length, reach = damping.shape
-    channels = path.residuals.shape[2]
-    for i in range(reach):  # the diagonal of Σ JᵀJ puts the states on a common scale
-        total = 0.0
-        for row in range(length):
-            for channel in range(channels):
-                total += trial.residuals[row, 1 + i, channel] ** 2
-        information[i] = total
-    for row in range(length):
-        before, after = page(path.residuals, row), page(trial.residuals, row)
-        squared_step = 0.0
-        for i in range(reach):
-            squared_step += information[i] * (trial.states[row, i] - path.states[row, i]) ** 2
-        if not squared_step > 0:
-            continue
-        for i in range(reach):
-            change = trial.states[row, i] - path.states[row, i]
-            secant = 0.0
-            for channel in range(channels):
-                weighted = after[0, channel] * student_weight(after[0, channel] ** 2, dof)
-                secant += (after[1 + i, channel] - before[1 + i, channel]) * weighted
-            # A state that hardly moved says little about its own curvature, so the others' steps temper it.
-            curvature = information[i] * secant * change / (information[i] * change**2 + 0.1 * squared_step)
-            damping[row, i] = max(damping[row, i] / 2, curvature)
+    r, J, earlier_J = trial.residuals[:, 0], trial.residuals[:, 1:], path.residuals[:, 1:]
+    weighted = r if dof == math.inf else r * (dof + 1) / (dof + r**2)
+    secant = np.matvec(J, weighted) - np.matvec(earlier_J, weighted)
+    information = np.einsum("tic,tic->i", J, J)  # the diagonal of Σ JᵀJ puts the states on a common scale
+    change = (trial.states - path.states)[:, : len(information)]
+    squared_step = (change**2 @ information)[:, None]
+    with np.errstate(all="ignore"):
+        # A state that hardly moved says little about its own curvature, so the others' steps temper it.
+        curvature = information * secant * change / (information * change**2 + 0.1 * squared_step)
+    np.fmax(damping / 2, curvature, out=damping, where=squared_step > 0)

@@ -37,7 +37,7 @@ class Smoother(Struct):
     work: Workspace
 
 
-def information_smoother(y: np.ndarray, size: int, reach: int, dof: float) -> Smoother:
+def smoother_for(y: np.ndarray, size: int, reach: int, dof: float) -> Smoother:
     length, channels = y.shape
     rows, columns = 2 * size + 2, 1 + 2 * size + channels + reach
     return Smoother(
@@ -127,13 +127,3 @@ def forward_pass(smoother: Smoother, dynamics: Dynamics, path: Path, step_length
             for i in range(size):
                 trial.states[row, i] += noise * dynamics.jacobians[row, j, i]  # x = φ + L ξ
     trial.prior_cost = prior_cost
-
-
-def rounding_shift(smoother: Smoother, dynamics: Dynamics, path: Path) -> float:
-    """How far the rounding of the first state can move the later residuals, in standard deviations."""
-    rank = dynamics.ranks[0]
-    if rank == 0:
-        return 0.0
-    spreads = np.abs(dynamics.jacobians[0, :rank]).max(axis=0)
-    sizes = (np.abs(path.states[0]) + np.abs(dynamics.start[:, 0]))[spreads > 0] / spreads[spreads > 0]
-    return float(np.finfo(float).eps * sizes.max() * np.abs(smoother.feedback[0, :rank, :rank].diagonal()).max())

@@ -8,7 +8,7 @@ import numpy as np
 from statespeech.discretisation.observation import set_observation
 from statespeech.discretisation.step_control import error_ratio
 from statespeech.discretisation.transition import begin_interval, plan
-from statespeech.kernels import Matrix, inner, kernel
+from statespeech.kernels import Matrix, inner, kernel, view
 from statespeech.methods.grid.bayes import GridFilter, measure_nodes, multiply, take_logs, weigh_nodes, zoom
 from statespeech.methods.grid.filter import GridRecord, write_law
 from statespeech.methods.grid.fokker_planck import UNRESOLVED, FokkerPlanck, adjoint_step, step
@@ -32,14 +32,10 @@ def _carry_back(forward: FokkerPlanck, filtered: np.ndarray, room: np.ndarray) -
 
 
 @inner
-def _mass_on_edges(density: np.ndarray) -> float:
+def _mass_inside_edges(density: np.ndarray) -> float:
     rows, columns = shape_of(density)
-    total = 0.0
-    for n, mass in enumerate(masses(density)):
-        i, j = divmod(n, columns)
-        if (rows > 1 and i % (rows - 1) == 0) or (columns > 1 and j % (columns - 1) == 0):
-            total += mass
-    return total
+    top, left = int(rows > 1), int(columns > 1)  # a flat axis has no edges
+    return view(density, HEAD, rows, columns)[top : rows - top, left : columns - left].sum()
 
 
 @inner
@@ -54,7 +50,7 @@ def _smooth(grid: GridFilter, filtered: np.ndarray, room: np.ndarray, most_zooms
             smoothed[HEAD + n] *= beta
         if not normalise(smoothed, grid.forward.depth)[0] > 0:
             return False
-        if is_resolved(smoothed) and (zooms == 0 or _mass_on_edges(smoothed) < 1e-6):
+        if is_resolved(smoothed) and (zooms == 0 or _mass_inside_edges(smoothed) > 1 - 1e-6):
             return True
         take_logs(grid)
         zoom(grid)

@@ -79,11 +79,10 @@ def zoom(grid: GridFilter) -> float:
     forward, posterior, mixture = grid.forward, grid.posterior, grid.forward.mixture
     across, along, shear = posterior[CELL], posterior[CELL + 1], posterior[SHEAR]
     point_masses(forward, posterior)
-    for n in range(forward.count):  # the law may reach almost to the next node
-        mixture[Q00, n] = across**2 / 16
-        mixture[Q01, n] = shear * across**2 / 16
-        mixture[Q11, n] = (along**2 + (shear * across) ** 2) / 16
-        mixture[REACH, n] = 4.0
+    mixture[REACH] = 4.0  # the law may reach almost to the next node
+    mixture[Q00] = across**2 / 16
+    mixture[Q01] = shear * across**2 / 16
+    mixture[Q11] = (along**2 + (shear * across) ** 2) / 16
     lattice.lay_lattice(mixture, forward.count, forward.points, posterior)
     measure_nodes(grid, posterior)
     shrinkage = 0.0
