@@ -96,18 +96,18 @@ def _trial_cost(problem: Problem, misfit: Misfit, trial: Path) -> float:
     return trial.cost
 
 
+@np.errstate(all="ignore")  # where a sample did not move, its curvature is 0 / 0 and is not used
 def _update_damping(damping: np.ndarray, dof: float, path: Path, trial: Path) -> None:
     """Set D to a diagonal secant estimate of r · ∇²r, the part of the Hessian that Gauss–Newton leaves out.
 
     Where h fits badly a full step overshoots. With one step length for the path, the worst sample would slow them all.
     """
     r, J, earlier_J = trial.residuals[:, 0], trial.residuals[:, 1:], path.residuals[:, 1:]
-    weighted = r if dof == math.inf else r * (dof + 1) / (dof + r**2)
+    weighted = r if dof == math.inf else r * (dof + 1) / (dof + r**2)  # see `student_weight`
     secant = np.matvec(J, weighted) - np.matvec(earlier_J, weighted)
     information = np.einsum("tic,tic->i", J, J)  # the diagonal of Σ JᵀJ puts the states on a common scale
     change = (trial.states - path.states)[:, : len(information)]
     squared_step = (change**2 @ information)[:, None]
-    with np.errstate(all="ignore"):
-        # A state that hardly moved says little about its own curvature, so the others' steps temper it.
-        curvature = information * secant * change / (information * change**2 + 0.1 * squared_step)
+    # A state that hardly moved says little about its own curvature, so the others' steps temper it.
+    curvature = information * secant * change / (information * change**2 + 0.1 * squared_step)
     np.fmax(damping / 2, curvature, out=damping, where=squared_step > 0)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from statespeech.discretisation.problem import Problem
-from statespeech.methods.gaussian.rts_smoother import History, smooth_backward
+from statespeech.methods.gaussian.rts_smoother import History
 from statespeech.runtime.fixed_lag import FixedLag, Rows, join, part, revise
 from statespeech.runtime.record import record
 
@@ -23,13 +23,13 @@ class GaussianLag(FixedLag):
         window = record(run.problem, self.lag + 1 if ready else 0, self.keep)
         whole = History(**past)
         for row in range(ready):
-            smooth_backward(*run.rts, whole, row, window)
+            run.smooth_backward(whole, row, window)
             revise(finished, row, {"mean": window.mean[0], "std": window.std[0], "cov": window.cov[0]})
         self.past = part(past, ready)
 
     def pending(self, run: Any) -> Rows:
         rows = part(self.held, 0)
         window = record(run.problem, len(rows["t"]), self.keep)
-        smooth_backward(*run.rts, History(**self.past), 0, window)
+        run.smooth_backward(History(**self.past), 0, window)
         revise(rows, slice(None), {"mean": window.mean, "std": window.std, "cov": window.cov})
         return rows

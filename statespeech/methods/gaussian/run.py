@@ -1,6 +1,7 @@
 """How the verbs run a Gaussian filter: forward, and then backward to smooth or to draw paths."""
 
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ class GaussianRun:
         self.problem, self.keep, self.kf = problem, keep, kf
         self.past = NO_HISTORY
         if len(kf.link):
-            self.rts = rts_workspace(problem.size)
+            self.smooth_backward = partial(smooth_backward, *rts_workspace(problem.size))
 
     def record(self, length: int) -> Record:
         linked = len(self.kf.link)
@@ -37,7 +38,7 @@ class GaussianRun:
 
     def smooth(self, series: Series) -> Record:
         result = drive(self, series)
-        smooth_backward(*self.rts, self.past, 0, result)
+        self.smooth_backward(self.past, 0, result)
         return result
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels import Integers, Matrix, Struct, Vector, inline, inner, struct, view
+from statespeech.kernels import Integers, Matrix, Struct, Vector, inline, struct, view
 from statespeech.kernels.gaussian import cholesky
 from statespeech.runtime.record import Record
 
@@ -62,14 +62,16 @@ def normalise(logs: np.ndarray, weights: np.ndarray) -> float:
 @inline
 def match_moments(parts: Record, rows: np.ndarray, weights: np.ndarray, mean: np.ndarray, cov: np.ndarray) -> None:
     """The mean and the covariance's lower triangle of a mixture of these rows, with weights that sum to one."""
-    size = np.uint64(len(mean))
+    count, size = np.uint64(len(rows)), np.uint64(len(mean))
     origin = parts.mean[rows[np.argmax(weights)]]  # a component on which all agree then stays exact
     for i in range(size):
-        mean[i] = origin[i]
+        offset = 0.0
+        for k in range(count):
+            offset += weights[k] * (parts.mean[np.uint64(rows[k]), i] - origin[i]) if weights[k] else 0.0
+        mean[i] = origin[i] + offset
         cov[i, :size] = 0.0
-        for row, weight in zip(rows, weights):
-            mean[i] += weight * (parts.mean[row, i] - origin[i]) if weight else 0.0
-    for row, weight in zip(rows, weights):
+    for k in range(count):
+        row, weight = np.uint64(rows[k]), weights[k]
         if weight:
             for i in range(size):
                 gap = parts.mean[row, i] - mean[i]
@@ -77,7 +79,7 @@ def match_moments(parts: Record, rows: np.ndarray, weights: np.ndarray, mean: np
                     cov[i, j] += weight * (parts.cov[row, i, j] + gap * (parts.mean[row, j] - mean[j]))
 
 
-@inner
+@inline
 def merge(parts: Record, rows: np.ndarray, weights: np.ndarray, law: np.ndarray) -> None:
     """law = [m | L] of that mixture."""
     factor = view(law, 1, len(law), law.shape[1])
