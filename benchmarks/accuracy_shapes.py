@@ -1,5 +1,6 @@
 """Speak measured area functions, and recover them with a prior that has never seen the speaker."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,10 +8,11 @@ from scipy import linalg, signal
 
 from statespeech import speech
 from statespeech.speech.acoustics import shapes, tube
+from statespeech.speech.acoustics.shapes import LARGEST_AREA, SECTIONS
 from statespeech.speech.models.files import model_path
 from statespeech.speech.models.resonance.model import build
 from statespeech.speech.training import voices
-from statespeech.speech.training.resonance import shape_prior
+from statespeech.speech.training.resonance.shape_prior import COSINES, MODES
 from statespeech.speech.training.resonance.tract import train_tract
 
 TAKES = 3  # random voices for each shape
@@ -29,19 +31,45 @@ class Recovery(NamedTuple):
     length_error: np.ndarray  #: (N,) in cm
 
 
+LENGTH_WEIGHT = 5.0  # how much a change of log length counts beside a change of a cosine's coefficient
+
+
+def resample(areas: np.ndarray) -> np.ndarray:
+    """Any number of equal sections as `SECTIONS`, by averaging log area."""
+    return np.exp(np.log(np.repeat(areas, SECTIONS)).reshape(SECTIONS, -1).mean(axis=1))
+
+
+def summarise(speakers: Sequence[Sequence[tuple[np.ndarray, float]]]) -> np.ndarray:
+    """The mean and principal modes of each speaker's (areas, length) pairs, as a table like `MEASURED`."""
+    rows = []
+    for vowels in speakers:
+        areas = np.minimum([resample(areas) for areas, _ in vowels], 0.75 * LARGEST_AREA)
+        stretch = np.log([length for _, length in vowels])
+        openness = -np.log(1 / areas - 1 / LARGEST_AREA)
+        rows.append(np.c_[openness @ np.linalg.pinv(COSINES), LENGTH_WEIGHT * (stretch - stretch.mean())])
+    measured = np.concatenate(rows)
+    # A few speakers' vowels do not span every tract, so every smooth change keeps some variance.
+    variances, modes = np.linalg.eigh(
+        np.cov(measured.T) + np.diag(np.r_[0, np.full(8, 0.15**2), np.zeros(len(COSINES) - 8)])
+    )
+    modes = (modes * np.sqrt(np.abs(variances))).T[: -MODES - 1 : -1]
+    modes *= np.sign(modes[np.arange(MODES), np.abs(modes).argmax(axis=1)])[:, None]
+    return np.round(1000 * np.vstack([measured.mean(axis=0), modes]) / np.r_[np.ones(len(COSINES)), LENGTH_WEIGHT])
+
+
 def recover(speakers: Speakers, steps: int = 12_000) -> Recovery:
     rng, shipped, rows = np.random.default_rng(0), dict(np.load(model_path("resonance"))), []
     for speaker, vowels in speakers.items():
         others = [theirs for name, theirs in speakers.items() if name not in (speaker, UNRELIABLE)]
-        model = build(shipped | train_tract(rng, shape_prior.summarise(others), steps))
-        usual = np.mean([np.log(shape_prior.resample(areas)) for theirs in others for areas, _ in theirs], axis=0)
+        model = build(shipped | train_tract(rng, summarise(others), steps))
+        usual = np.mean([np.log(resample(areas)) for theirs in others for areas, _ in theirs], axis=0)
         for areas, length in vowels:
             for sound in voices.frames(np.tile(areas, (TAKES, 1)), length, rng, size=6400):
                 found = speech.track(sound, voices.RATE, model=model)
                 estimates = [np.nanmean(np.log(found.areas), axis=0), usual]
                 estimates += [wakita(sound, length, order) for order in WAKITA_ORDERS]
                 deviation, length_error = np.nanmean(found.log_area_std, axis=0), np.nanmean(found.length) - length
-                rows.append((np.log(shape_prior.resample(areas)), estimates, deviation, length_error))
+                rows.append((np.log(resample(areas)), estimates, deviation, length_error))
     measured, estimates, deviation, length_error = map(np.array, zip(*rows))
     measured, estimates = (x - x.mean(axis=-1, keepdims=True) for x in (measured, estimates))
     ours, mean, *by_order = estimates.swapaxes(0, 1)

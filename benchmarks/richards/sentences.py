@@ -8,7 +8,7 @@ import soundfile
 import soxr
 
 from benchmarks.richards.codebook import codebook
-from statespeech.speech.dsp.front_end import cut_frames
+from statespeech.speech.dsp.framing import cut_frames
 from statespeech.speech.models.richards import WINDOW, PlpFrontEnd, cepstra, power_spectra
 
 ROY = Path(__file__).parents[2] / "docs" / "sample" / "roy.wav"

@@ -7,6 +7,7 @@ from benchmarks.richards.codebook import codebook
 from benchmarks.richards.cost import FIRST_ORDER, SECOND_ORDER, SYNTHESISER, misfit, rms
 from benchmarks.richards.report import Section, figure, table, verdict
 from benchmarks.richards.sentences import Sentence
+from benchmarks.richards.synthesiser import log_spectrum
 from statespeech.speech.dsp import plp
 from statespeech.speech.models.richards import TOP_HERTZ
 
@@ -22,7 +23,7 @@ def _spectrograms(name: str, roy: Sentence, paths: dict[str, np.ndarray | None])
         for axes, (title, x) in zip(drawing.subplots(2, 3, sharex=True, sharey=True).flat, paths.items()):
             levels = np.full((frames[-1] + 1, len(bark)), np.nan)
             cepstra = roy.y if x is None else SYNTHESISER(np.tanh(x))
-            levels[frames] = plp.log_spectrum(cepstra, 2 * TOP_HERTZ, 600 * np.sinh(bark / 6))
+            levels[frames] = log_spectrum(cepstra, 2 * TOP_HERTZ, 600 * np.sinh(bark / 6))
             extent = (0, len(levels) / 100, 0, bark[-1])
             axes.imshow(levels.T, "gray_r", vmin=-24, vmax=24, origin="lower", aspect="auto", extent=extent)
             axes.set_yticks(plp.bark(np.array([500, 1000, 2000, 3000])), ["0.5", "1", "2", "3"])

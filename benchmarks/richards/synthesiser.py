@@ -23,9 +23,21 @@ def _source(hertz: np.ndarray) -> np.ndarray:
     return 1 / (1 + (hertz / 200) ** 2)
 
 
+def region_areas(parameters: np.ndarray) -> np.ndarray:
+    """Areas (..., 30) in cm², glottis first, for parameters (..., 4) from -1 to 1. Zeros give a uniform tube."""
+    return regions.NEUTRAL_AREA * np.exp(parameters @ regions.LOG_AREA_BASIS)
+
+
+def log_spectrum(cepstra: np.ndarray, rate: int, hertz: np.ndarray) -> np.ndarray:
+    """The smooth auditory spectrum (..., len(hertz)) that RPS cepstra describe, in dB of intensity about its mean."""
+    n = np.arange(1, cepstra.shape[-1] + 1)
+    angles = np.pi * plp.bark(hertz) / plp.bark(rate / 2)
+    return (cepstra / n) @ np.cos(np.outer(n, angles)) * 20 / np.log(10) / plp.COMPRESSION
+
+
 def reference(parameters: np.ndarray) -> np.ndarray:
     hertz = np.linspace(0, TOP_HERTZ, BINS)
-    power = np.abs(tube.transfer(regions.region_areas(parameters), LENGTH, hertz)) ** 2
+    power = np.abs(tube.transfer(region_areas(parameters), LENGTH, hertz)) ** 2
     return plp.rps_cepstra(power * _source(hertz), 2 * TOP_HERTZ)
 
 

@@ -1,4 +1,4 @@
-"""The `statespeech` command. Each subcommand is a module with `add_arguments(parser)` and `run(arguments)`."""
+"""The `statespeech` command. Each subcommand is a module with `add_arguments(parser)` and `run(**arguments)`."""
 
 import argparse
 import atexit
@@ -8,10 +8,11 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from statespeech.cli.compile_notice import announcing_compilation
+from statespeech.kernels import on_first_compilation
 
 COMMANDS = ("track", "synth", "resynth", "learn", "recognise", "decode", "rebuild")
 INTERRUPTED = 130
+COMPILING = "Compiling for this machine. This happens once, and takes up to half a minute."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,10 +28,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    arguments = parser.parse_args(argv)
+    arguments = vars(parser.parse_args(argv))
     try:
-        with announcing_compilation():
-            return arguments.run(arguments)
+        with on_first_compilation(lambda: print(COMPILING, file=sys.stderr)):
+            return arguments.pop("run")(**arguments)
     except (ValueError, OSError, ImportError) as error:
         print(f"statespeech: {error}", file=sys.stderr)
         return 2

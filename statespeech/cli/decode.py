@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from statespeech.cli.options import add_channel
 
@@ -17,20 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_channel(add)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(audio: Path, out: Path, targets: Path | None, **options: Any) -> int:
     from statespeech.speech.recognition import decode
     from statespeech.speech.synthesis import read_targets
 
-    if arguments.out.exists():  # a TextGrid may hold hours of someone's corrections
-        raise ValueError(f"{arguments.out} exists: delete it, or choose another --out.")
-    targets = read_targets(arguments.targets) if arguments.targets else None
-    decoding = decode(
-        arguments.audio,
-        sequence=arguments.sequence,
-        labels=arguments.labels,
-        targets=targets,
-        channel=arguments.channel,
-    )
-    decoding.save(arguments.out)
+    if out.exists():  # a TextGrid may hold hours of someone's corrections
+        raise ValueError(f"{out} exists: delete it, or choose another --out.")
+    decoding = decode(audio, targets=read_targets(targets) if targets else None, **options)
+    decoding.save(out)
     print(*decoding.labels)
     return 0

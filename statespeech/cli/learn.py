@@ -13,12 +13,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_channel(add)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(labels: Path, out: Path, channel: int | str | None) -> int:
     from statespeech.speech.recognition import learn, read_labels
 
-    examples = read_labels(arguments.labels)
-    protect_inputs(arguments.out, [arguments.labels, *(file for file, _ in examples)])
-    recogniser = learn(progress(examples, "file"), channel=arguments.channel)
-    recogniser.save(arguments.out)
+    examples = read_labels(labels)
+    protect_inputs(out, [labels, *(file for file, _ in examples)])
+    recogniser = learn(progress(examples, "file"), channel=channel)
+    recogniser.save(out)
     print(f"Learned {len(recogniser.words)} labels from {len(examples)} recordings: {' '.join(recogniser.words)}")
     return 0

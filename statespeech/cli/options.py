@@ -25,7 +25,7 @@ def progress[Item](items: Iterable[Item], unit: str) -> Iterable[Item]:
     return tqdm(items, unit=unit, delay=1, disable=None)
 
 
-def seed(text: str) -> int:
+def whole_number(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0")
     return int(text)
@@ -45,15 +45,11 @@ def _channel(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
 
 
-class _Expanding(argparse.Action):
-    """Windows' shells leave wildcards to the program. One that matches nothing stays, to be named in an error."""
-
-    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
-        matches = ([] if os.path.lexists(name) else glob.glob(name.replace("[", "[[]")) for name in values)
-        paths = [Path(one) for name, found in zip(values, matches) for one in sorted(found) or [name]]
-        setattr(namespace, self.dest, paths)
-
-
 def add_inputs(add: Callable[..., Any]) -> None:
-    """The recordings to work on."""
-    add("inputs", nargs="+", action=_Expanding, metavar="IN", help="sound files, or folders to search")
+    add("inputs", nargs="+", metavar="IN", help="sound files, or folders to search")
+
+
+def expanded(names: list[str]) -> list[Path]:
+    """Windows' shells leave wildcards to the program. One that matches nothing stays, to be named in an error."""
+    matches = ([] if os.path.lexists(name) else glob.glob(name.replace("[", "[[]")) for name in names)
+    return [Path(one) for name, found in zip(names, matches) for one in sorted(found) or [name]]

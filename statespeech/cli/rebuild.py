@@ -9,16 +9,16 @@ from statespeech.speech.models.files import KINDS, WEIGHTS, save_model
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(KINDS)} (default: all)")
-    parser.add_argument("--seed", type=int, default=0, help="0, the default, made the shipped weights")
+    parser.add_argument("--seed", type=int, default=0, help="default: 0; the weights also depend on the machine")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help=f"the shipped files are in {WEIGHTS}")
 
 
-def run(arguments: argparse.Namespace) -> int:
-    if unknown := [name for name in arguments.names if name not in KINDS]:
+def run(names: list[str], seed: int, out: Path) -> int:
+    if unknown := [name for name in names if name not in KINDS]:
         raise ValueError(f"There is no shipped model {unknown[0]!r}: choose from {', '.join(KINDS)}.")
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    for name in arguments.names or KINDS:
-        path = arguments.out / f"{name}.npz"
-        save_model(path, name, import_module(KINDS[name][1]).train(arguments.seed))
+    out.mkdir(parents=True, exist_ok=True)
+    for name in names or KINDS:
+        path = out / f"{name}.npz"
+        save_model(path, name, import_module(KINDS[name][1]).train(seed))
         print(f"Wrote {path}")
     return 0

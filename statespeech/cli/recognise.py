@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from statespeech.cli.options import add_channel, add_inputs, progress, protect_inputs
+from statespeech.cli.options import add_channel, add_inputs, expanded, progress, protect_inputs
 from statespeech.corpus.discovery import discover
 from statespeech.speech import AudioError
 from statespeech.speech.io.tables import as_cell, csv_writer
@@ -12,30 +12,30 @@ from statespeech.speech.io.tables import as_cell, csv_writer
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("recogniser", type=Path, metavar="MODEL.npz", help="what `statespeech learn` wrote")
+    add("model", type=Path, metavar="MODEL.npz", help="what `statespeech learn` wrote")
     add_inputs(add)
     add("--out", required=True, type=Path, metavar="HEARD.csv", help="gets the columns file, label and probability")
     add_channel(add)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(model: Path, inputs: list[str], out: Path, channel: int | str | None) -> int:
     from statespeech.speech.recognition import Recogniser
 
-    recogniser = Recogniser.load(arguments.recogniser)
-    files = list(dict.fromkeys(file for path in arguments.inputs for file in _recordings(path)))
-    protect_inputs(arguments.out, [arguments.recogniser, *files])
+    recogniser = Recogniser.load(model)
+    files = list(dict.fromkeys(file for path in expanded(inputs) for file in _recordings(path)))
+    protect_inputs(out, [model, *files])
     failures = []
-    with csv_writer(arguments.out) as writer:
+    with csv_writer(out) as writer:
         writer.writerow(["file", "label", "probability"])
         for file in progress(files, "file"):
             try:
-                heard = recogniser.recognise(file, channel=arguments.channel)
+                heard = recogniser.recognise(file, channel=channel)
                 answer = [as_cell(heard.label), f"{heard.probability:.4f}"]
             except AudioError as error:
                 failures.append(error)
                 answer = ["", ""]
             writer.writerow([as_cell(file.as_posix()), *answer])
-    summary = f"Recognised {len(files) - len(failures)} of {len(files)} recordings into {arguments.out}"
+    summary = f"Recognised {len(files) - len(failures)} of {len(files)} recordings into {out}"
     print(*failures, summary, sep="\n", file=sys.stderr if failures else sys.stdout)
     return 1 if failures else 0
 

@@ -2,8 +2,9 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
-from statespeech.cli.options import add_channel, add_speech_model, protect_inputs, seed
+from statespeech.cli.options import add_channel, add_speech_model, protect_inputs, whole_number
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,27 +15,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--pitch", type=float, metavar="HZ", help="the median pitch (default: as recorded)")
     add("--draw", action="store_true", help="follow a path drawn from the posterior; each --seed gives another")
     add("--voiced-only", action="store_true", help="silence the unvoiced sounds, which are otherwise copied")
-    add("--seed", type=seed, default=0)
+    add("--seed", type=whole_number, default=0)
     add_speech_model(add)
     add_channel(add)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(audio: Path, out: Path, voiced_only: bool, **options: Any) -> int:
     from statespeech.speech.synthesis import resynthesise
 
-    if arguments.out.suffix.lower() != ".wav":
-        raise ValueError(f"--out must name a .wav file, not {arguments.out}.")
-    protect_inputs(arguments.out, [arguments.audio])
-    take = resynthesise(
-        arguments.audio,
-        length=arguments.length,
-        pitch=arguments.pitch,
-        draw=arguments.draw,
-        unvoiced=not arguments.voiced_only,
-        model=arguments.model,
-        channel=arguments.channel,
-        seed=arguments.seed,
-    )
-    take.write_wav(arguments.out)
-    print(f"Wrote {arguments.out}")
+    if out.suffix.lower() != ".wav":
+        raise ValueError(f"--out must name a .wav file, not {out}.")
+    protect_inputs(out, [audio])
+    resynthesise(audio, unvoiced=not voiced_only, **options).write_wav(out)
+    print(f"Wrote {out}")
     return 0

@@ -2,8 +2,9 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
-from statespeech.cli.options import progress, protect_inputs, seed
+from statespeech.cli.options import progress, protect_inputs, whole_number
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,21 +18,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--pitch", type=float, metavar="HZ", help="for a score without pitches (default: one that suits the length)")
     add("--targets", type=Path, metavar="TARGETS.csv", help="your own: columns label, F1, F2, perhaps F3, F4, length")
     add("--variability", type=float, default=1.0, help="scales every random movement (default: 1)")
-    add("--seed", type=seed, default=0, help="another seed gives other takes (default: 0)")
+    add("--seed", type=whole_number, default=0, help="another seed gives other takes (default: 0)")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(score: Path | None, say: str, out: Path, takes: int, targets: Path | None, seed: int, **voice: Any) -> int:
     from statespeech.speech.synthesis import Speaker, read_score, read_targets
 
-    if arguments.takes < 1:
-        raise ValueError(f"Ask for at least one take, not {arguments.takes}.")
-    targets = read_targets(arguments.targets) if arguments.targets else {}
-    speaker = Speaker(arguments.length, arguments.pitch, targets, arguments.variability)
-    plan = speaker.plan(read_score(arguments.score) if arguments.score else arguments.say)
-    name = arguments.score.stem if arguments.score else "take"
-    for k in progress(range(arguments.takes), "take"):
-        stem = arguments.out / f"{name}_{k + 1:03}"
-        protect_inputs(Path(f"{stem}.csv"), [arguments.score, arguments.targets])
-        speaker.say(plan, (arguments.seed, k)).save(stem)
-    print(f"Wrote {arguments.takes} take{'s' * (arguments.takes > 1)} to {arguments.out}")
+    if takes < 1:
+        raise ValueError(f"Ask for at least one take, not {takes}.")
+    speaker = Speaker(targets=read_targets(targets) if targets else {}, **voice)
+    plan = speaker.plan(read_score(score) if score else say)
+    name = score.stem if score else "take"
+    for k in progress(range(takes), "take"):
+        stem = out / f"{name}_{k + 1:03}"
+        protect_inputs(Path(f"{stem}.csv"), [score, targets])
+        speaker.say(plan, (seed, k)).save(stem)
+    print(f"Wrote {takes} take{'s' * (takes > 1)} to {out}")
     return 0

@@ -3,8 +3,9 @@
 import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
-from statespeech.cli.options import add_channel, add_inputs, add_speech_model
+from statespeech.cli.options import add_channel, add_inputs, add_speech_model, expanded
 from statespeech.corpus import Settings, measure
 from statespeech.speech import Selection
 from statespeech.speech.models.speech_model import METHODS
@@ -41,28 +42,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--quiet", action="store_true", help="show no progress bar")
 
 
-def run(arguments: argparse.Namespace) -> int:
-    settings = Settings(
-        model=arguments.model,
-        method=arguments.method,
-        channel=arguments.channel,
-        seed=arguments.seed,
-        selection=Selection(
-            arguments.tier, arguments.word_tier, arguments.labels, arguments.label_pattern, arguments.vowels
-        ),
-        praat=arguments.praat,
-        plot=arguments.plot,
-        html=arguments.html,
-        span=tuple(arguments.span) if arguments.span else None,
-    )
-    report = measure(
-        arguments.inputs,
-        arguments.out,
-        settings,
-        textgrids=arguments.textgrids,
-        workers=arguments.workers,
-        scheduler=arguments.scheduler,
-        progress=not arguments.quiet,
-    )
+def run(inputs: list[str], out: Path, span: list[float] | None, quiet: bool, **options: Any) -> int:
+    selection = Selection(*map(options.pop, ("tier", "word_tier", "labels", "label_pattern", "vowels")))
+    running = {name: options.pop(name) for name in ("textgrids", "workers", "scheduler")}
+    settings = Settings(selection=selection, span=(span[0], span[1]) if span else None, **options)
+    report = measure(expanded(inputs), out, settings, progress=not quiet, **running)
     print(report, file=sys.stderr)
     return 1 if report.failures else 0

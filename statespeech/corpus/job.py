@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from statespeech import speech
 from statespeech.corpus.discovery import Entry
+from statespeech.corpus.measurement import Transcript
 from statespeech.corpus.settings import Settings, digest
-from statespeech.corpus.transcript import Transcript
 from statespeech.speech.io.atomic import replacing
 from statespeech.speech.measurement.tokens import Row, unmeasured
 

@@ -8,17 +8,44 @@ import numpy as np
 
 from statespeech import speech
 from statespeech.corpus.settings import Settings
-from statespeech.corpus.transcript import Transcript
 from statespeech.speech.io.audio import Sound
 from statespeech.speech.io.channels import named_channel, only_channel
 from statespeech.speech.io.textgrids import Interval, TextGrid, Tier
 from statespeech.speech.measurement.intervals import merged, time_within
 from statespeech.speech.measurement.labels import is_pause, vowels_among
-from statespeech.speech.measurement.speakers import Speaker, SpeakerChannel, assign_channels, channel_levels
+from statespeech.speech.measurement.selection import Selection, Token
+from statespeech.speech.measurement.speakers import (
+    Speaker,
+    SpeakerChannel,
+    assign_channels,
+    channel_levels,
+    speakers_in,
+)
 from statespeech.speech.measurement.time_offset import misaligned_stretches, offset_of, require_fit
 from statespeech.speech.measurement.tokens import Row, unmeasured
 
 TOUCHING = 0.001  # s by which two speakers' boundaries may cross, as times are rounded
+
+
+class Transcript:
+    """The speakers and tokens that a selection finds. Where a tier names no speaker, the recording's folder does."""
+
+    def __init__(self, audio: Path, grid: list[Tier], selection: Selection) -> None:
+        self._folder = audio.absolute().parent.name
+        self._grid, self._selection = grid, selection
+        self.tiers = selection.chosen_tiers(grid) if grid else []  #: those to measure
+        self.speakers = speakers_in(grid, self.tiers)  #: everybody, measured or not
+        #: The numbers of the speakers who have one of those tiers.
+        self.measured = [k for k, one in enumerate(self.speakers) if any(tier in self.tiers for tier in one.tiers)]
+
+    def tokens(self, tier: Tier) -> list[Token]:
+        """A tier's selected tokens, each with a speaker."""
+        tokens = list(self._selection.tokens_of(tier, self._grid))
+        if not tokens or tokens[0].speaker:
+            return tokens
+        # The folder's name alone would pool two people.
+        name = f"{self._folder}/{tokens[0].tier}" if len(self.measured) > 1 else self._folder
+        return [token._replace(speaker=name) for token in tokens]
 
 
 class Measurement:
@@ -47,9 +74,8 @@ class Measurement:
             options = {name: getattr(self._settings, name) for name in ("model", "method", "seed")}
             self.tracks = {c: speech.track(recording, **options) for c, recording in self.recordings.items()}
             self._misaligned = {channel: self._check_fit(channel) for channel in self.tracks if grid}
-        self.rows: list[Row] = [
-            row for tier in self._transcript.tiers for row in self._rows(tier, file)
-        ]  #: of the token table
+        #: Those of the token table.
+        self.rows: list[Row] = [row for tier in self._transcript.tiers for row in self._rows(tier, file)]
 
     @cached_property
     def offset(self) -> float:
@@ -77,9 +103,8 @@ class Measurement:
                 given = only_channel(sound.distinct_channels)
             return [SpeakerChannel(given)] * len(speakers), [given] * max(len(self._measured), 1)
         found = [k for k in self._measured if assigned[k].channel >= 0]
-        if (
-            given is not None and len(found) == 1 and (guess := assigned[found[0]]).power is None
-        ):  # the user knows better
+        if given is not None and len(found) == 1 and (guess := assigned[found[0]]).power is None:
+            # The user knows better.
             assigned = [guess if one.power is None and one.channel == given else one for one in assigned]
             assigned[found[0]] = SpeakerChannel(given)
         elif len({one.channel for one in assigned} - {-1}) > 1 or len(speakers) == 1:
@@ -99,10 +124,8 @@ class Measurement:
 
     def _is_elsewhere(self, k: int, channel: int) -> bool:
         """Whether a channel that the user chose for several speakers is clearly another's than this one's."""
-        own = self._assigned[k]
-        return len(self._measured) > 1 and not all(
-            own.masks(self._assigned[r], channel) for r in self._rivals(k, channel)
-        )
+        rivals = (self._assigned[r] for r in self._rivals(k, channel))
+        return len(self._measured) > 1 and not all(self._assigned[k].masks(other, channel) for other in rivals)
 
     def _check_fit(self, channel: int) -> np.ndarray:
         """The stretches in which the TextGrid does not fit a channel's voice."""

@@ -153,10 +153,7 @@ def _omissions(entries: list[Entry], orphans: list[Path], selection: Selection, 
 
 
 def _passed_over(records: list[Record]) -> Iterator[str]:
-    counts: Counter[str] = Counter()
-    for record in records:
-        counts.update(record.passed_over)
-    if counts:
+    if counts := sum((Counter(record.passed_over) for record in records), Counter[str]()):
         ordered = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
         listing = ", ".join(f"{label} ({count})" for label, count in ordered[:MOST_LABELS])
         more = f", and {len(counts) - MOST_LABELS} more" * (len(counts) > MOST_LABELS)

@@ -32,18 +32,14 @@ def on_cores(jobs: Sequence[Job], workers: int) -> Iterator[Record]:
             for pipe in [pipe for pipe, (process, _) in busy.items() if pipe in ready or not process.is_alive()]:
                 process, job = busy[pipe]
                 try:
-                    if not pipe.poll():
-                        raise EOFError
-                    record = pipe.recv()
+                    record = pipe.recv() if pipe.poll() else None
                 except EOFError, OSError:
-                    record = _lost(job)
-                    _stop(pipe, busy.pop(pipe)[0])
+                    record = None
+                if record and waiting:
+                    busy[pipe] = process, _hand_over(pipe, waiting.popleft())
                 else:
-                    if waiting:
-                        busy[pipe] = process, _hand_over(pipe, waiting.popleft())
-                    else:
-                        _stop(pipe, busy.pop(pipe)[0])
-                yield record
+                    _stop(pipe, busy.pop(pipe)[0])
+                yield record or _lost(job)
     finally:
         for pipe, (process, _) in busy.items():
             _stop(pipe, process)

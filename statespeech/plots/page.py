@@ -10,8 +10,7 @@ import numpy as np
 import soundfile
 from matplotlib.image import imsave
 
-from statespeech.plots import spectrogram
-from statespeech.plots.figures import FORMANT_COLOURS, caption, shown_span
+from statespeech.plots.figures import FORMANT_COLOURS, RATE, TOP_HERTZ, darkness, excerpt
 from statespeech.speech import Recording, Tier, Track
 from statespeech.speech.io.atomic import replacing
 from statespeech.speech.io.audio import Audio
@@ -28,19 +27,17 @@ def write_page(
     title: str = "",
 ) -> None:
     """Write one HTML file that needs no network. `span` is in seconds; by default, the first minute."""
-    recording = Recording.of(audio)
-    start, end = shown_span(span, recording.duration, LONGEST_SECONDS)
-    samples = recording.samples(spectrogram.RATE, start, end)
+    start, end, samples, caption = excerpt(audio, span, LONGEST_SECONDS, title)
     shown = track.between(start, end)
     sound, picture = io.BytesIO(), io.BytesIO()
-    soundfile.write(sound, 0.9 * samples / (np.abs(samples).max(initial=0) or 1), spectrogram.RATE, format="WAV")
-    shades = spectrogram.darkness(samples, most_columns=15_000)
+    soundfile.write(sound, 0.9 * samples / (np.abs(samples).max(initial=0) or 1), RATE, format="WAV")
+    shades = darkness(samples, most_columns=15_000)
     imsave(picture, shades, cmap="Greys", vmin=0, vmax=1.15, origin="lower", format="jpeg")
     data = {
-        "title": caption(title, start, end, recording.duration),
+        "title": caption,
         "start": start,
         "end": end,
-        "topHertz": spectrogram.TOP_HERTZ,
+        "topHertz": TOP_HERTZ,
         "colours": FORMANT_COLOURS,
         "sound": _data_url("audio/wav", sound),
         "spectrogram": _data_url("image/jpeg", picture),

@@ -6,8 +6,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from statespeech.plots import spectrogram
-from statespeech.plots.figures import FORMANT_COLOURS, caption, shown_span
+from statespeech.plots.figures import FORMANT_COLOURS, TOP_HERTZ, darkness, excerpt
 from statespeech.speech import Recording, Tier, Track
 from statespeech.speech.io.audio import Audio
 
@@ -26,16 +25,15 @@ def overview(
 
     `audio` is a file, or `Recording(samples, sample_rate)`. `span` is in seconds; by default, the first ten.
     """
-    recording = Recording.of(audio)
-    start, end = shown_span(span, recording.duration, LONGEST_SECONDS)
+    start, end, samples, caption = excerpt(audio, span, LONGEST_SECONDS, title)
     figure = Figure(figsize=(np.clip(5 + 1.6 * (end - start), 9, 20), 6.5), layout="constrained")
     axes = figure.subplots(3 if tier else 2, sharex=True, height_ratios=(8, 0.8, 4) if tier else (8, 4))
     shown = track.between(start, end)
-    shades = spectrogram.darkness(recording.samples(spectrogram.RATE, start, end), most_columns=3000)
-    extent = (start, end, 0, spectrogram.TOP_HERTZ)
+    shades = darkness(samples, most_columns=3000)
+    extent = (start, end, 0, TOP_HERTZ)
     axes[0].imshow(shades, cmap="Greys", vmin=0, vmax=1.15, origin="lower", aspect="auto", extent=extent)
     draw_formants(axes[0], shown)
-    axes[0].set_title(caption(title, start, end, recording.duration), loc="left", parse_math=False)
+    axes[0].set_title(caption, loc="left", parse_math=False)
     axes[0].legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False, borderaxespad=0)
     if tier:
         draw_tier(axes[1], tier, start, end)
@@ -55,7 +53,7 @@ def draw_formants(axes: Axes, track: Track) -> None:
         axes.fill_between(track.time, low[:, k], high[:, k], color=colour, alpha=0.3, linewidth=0)
         axes.plot(track.time, track.formants[:, k], color=colour, linewidth=1.3, label=f"F{k + 1}")
         axes.scatter(track.time[alone], track.formants[alone, k], s=3, color=colour, linewidths=0)
-    axes.set(ylim=(0, spectrogram.TOP_HERTZ), ylabel="frequency (Hz)")
+    axes.set(ylim=(0, TOP_HERTZ), ylabel="frequency (Hz)")
 
 
 def draw_tier(axes: Axes, tier: Tier, start: float, end: float) -> None:

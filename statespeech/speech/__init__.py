@@ -4,8 +4,7 @@ from statespeech.speech.acoustics import tube as tube
 from statespeech.speech.dsp.front_end import Frames, FrontEnd
 from statespeech.speech.dsp.pitch import pitch
 from statespeech.speech.io.audio import AudioError, Recording
-from statespeech.speech.io.praat import write_formant
-from statespeech.speech.io.tables import write_frames
+from statespeech.speech.io.tables import write_formant, write_frames
 from statespeech.speech.io.textgrids import Interval, TextGrid, Tier, read_textgrid, write_textgrid
 from statespeech.speech.live import LiveTracker
 from statespeech.speech.measurement.selection import Selection, Token

@@ -62,13 +62,14 @@ class Track:
         return {
             "time": self.time,
             "voiced": self.voiced,
-            **formant_columns(self.formants),
-            **formant_columns(self.formant_std, "_sd"),
-            **tract_columns(self.length, self.areas),
+            **numbered("F{}", self.formants),
+            **numbered("F{}_sd", self.formant_std),
+            "length_cm": self.length,
+            **numbered("area_{:02}", self.areas),
             "length_sd": self.length_std,
-            **_numbered("log_sd_{:02}", self.log_area_std),
-            **_numbered("parameter_{}", self.parameters),
-            **_numbered("parameter_{}_sd", self.parameter_std),
+            **numbered("log_sd_{:02}", self.log_area_std),
+            **numbered("parameter_{}", self.parameters),
+            **numbered("parameter_{}_sd", self.parameter_std),
         }
 
     def to_dataframe(self) -> Any:
@@ -89,17 +90,8 @@ class Track:
         return Track(*(np.concatenate(columns.pop(0)) for _ in fields(Track)))
 
 
-def formant_columns(hertz: np.ndarray, suffix: str = "") -> dict[str, np.ndarray]:
-    """The columns of formants (T, 4), by the names that every frame table gives them."""
-    return _numbered("F{}" + suffix, hertz)
-
-
-def tract_columns(length: np.ndarray, areas: np.ndarray) -> dict[str, np.ndarray]:
-    """Likewise for the length (T,) and the areas (T, S)."""
-    return {"length_cm": length, **_numbered("area_{:02}", areas)}
-
-
-def _numbered(name: str, table: np.ndarray) -> dict[str, np.ndarray]:
+def numbered(name: str, table: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns of a table (T, k), with their numbers from 1 put into the name."""
     return {name.format(k): column for k, column in enumerate(table.T, 1)}
 
 

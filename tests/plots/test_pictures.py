@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 
 from statespeech import plots
-from statespeech.plots import spectrogram
+from statespeech.plots import figures
 from statespeech.speech import Interval, Recording, Tier, Token, measure_tokens
 from tests.speech.sounds import SAMPLE
 from tests.speech.tracks import ramp
 
 
 def test_the_spectrogram_is_darkest_at_a_tone():
-    shades = spectrogram.darkness(np.sin(2 * np.pi * 2000 * np.arange(8000) / spectrogram.RATE), 100)
-    assert shades.mean(axis=1).argmax() / (len(shades) - 1) * spectrogram.TOP_HERTZ == pytest.approx(2000, abs=30)
+    shades = figures.darkness(np.sin(2 * np.pi * 2000 * np.arange(8000) / figures.RATE), 100)
+    assert shades.mean(axis=1).argmax() / (len(shades) - 1) * figures.TOP_HERTZ == pytest.approx(2000, abs=30)
 
 
 def test_the_overview_shows_the_span_asked_for_with_labels_as_plain_text(tmp_path):

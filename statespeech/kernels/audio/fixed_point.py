@@ -7,11 +7,9 @@ no sum passes 2³¹. Rounding moves an output by about 1e-5 of the product of th
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from statespeech.kernels import aligned, inline, kernel, padded, page, view
+from statespeech.kernels._numba.int16 import low_halves, pair_products
 from statespeech.kernels._numba.simd import convert, load, splat, store, total, where
 from statespeech.kernels.audio.float32 import FLOATS, zeros
 from statespeech.kernels.maths import FLOAT32_ROUNDER
@@ -61,7 +59,7 @@ def _apply(x: np.ndarray, pairs: np.ndarray, unit_and_bias: np.ndarray, step: in
             # Adding the rounder leaves the nearest integer in the low bits.
             scale = np.float32(1) / units[row * windows]
             for column in range(0, width, FLOATS):
-                store(rounded, row, column // 2, _low_halves(load(x, first + row, column) * scale + FLOAT32_ROUNDER))
+                store(rounded, row, column // 2, low_halves(load(x, first + row, column) * scale + FLOAT32_ROUNDER))
         out = view(result, first * windows * outputs, rows * windows, outputs)
         for column in range(0, outputs, FLOATS):
             weights, inputs = page(pairs, column // FLOATS), view(rounded, 0, 1, rounded.size)
@@ -84,44 +82,13 @@ def _length(x: np.ndarray, row: int) -> Any:
 
 @inline
 def _add_pair(window: int, running: Any, inputs: np.ndarray, starts: np.ndarray, k: int, weights: Any) -> Any:
-    return running + _pair_products(weights, splat(inputs[0, starts[window] + k]))
+    return running + pair_products(weights, splat(inputs[0, starts[window] + k]))
 
 
 @inline
 def _restore(
     window: int, sums: Any, units: np.ndarray, unit_and_bias: np.ndarray, floor: float, out: np.ndarray, column: int
 ) -> None:
-    value = convert(sums, np.float32) * (units[window] * load(unit_and_bias, 0, column)) + load(
-        unit_and_bias, 1, column
-    )
+    unit = units[window] * load(unit_and_bias, 0, column)
+    value = convert(sums, np.float32) * unit + load(unit_and_bias, 1, column)
     store(out, window, column, where(value > floor, value, floor))
-
-
-def _vector(bits: int, count: int) -> ir.VectorType:
-    return ir.VectorType(ir.IntType(bits), count)
-
-
-@intrinsic
-def _low_halves(typer: Any, x: Any) -> Any:
-    """The low 16 bits of each lane, two to an integer."""
-
-    def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
-        halves = builder.trunc(builder.bitcast(values[0], _vector(32, x.count)), _vector(16, x.count))
-        return builder.bitcast(halves, _vector(32, x.count // 2))
-
-    return type(x)(types.int32, x.count // 2)(x), emit
-
-
-@intrinsic
-def _pair_products(typer: Any, a: Any, b: Any) -> Any:
-    """Each lane holds two 16-bit integers: multiply a's by b's, and add the two. x86 has this as one instruction."""
-
-    def emit(context: Any, builder: Any, called: Any, values: Any) -> Any:
-        count = 2 * a.count
-        products = builder.mul(
-            *(builder.sext(builder.bitcast(v, _vector(16, count)), _vector(32, count)) for v in values)
-        )
-        lanes = (_vector(32, a.count)(list(range(first, count, 2))) for first in (0, 1))
-        return builder.add(*(builder.shuffle_vector(products, products, picked) for picked in lanes))
-
-    return a(a, b), emit

@@ -14,11 +14,6 @@ LOG_RANGE = 1.5
 LOG_AREA_BASIS = LOG_RANGE * np.repeat(np.hstack([np.eye(4), -np.eye(4)[:, ::-1]]), SECTIONS_PER_REGION, axis=1)
 
 
-def region_areas(parameters: np.ndarray) -> np.ndarray:
-    """Areas (..., 30) in cm², glottis first, for parameters (..., 4) from -1 to 1. Zeros give a uniform tube."""
-    return NEUTRAL_AREA * np.exp(parameters @ LOG_AREA_BASIS)
-
-
 def codebook(levels: int, extent: float = 1.0) -> np.ndarray:
     """Every combination (levels⁴, 4) of evenly spaced parameter values. The paper uses 15 and 3 levels."""
     return np.stack(np.meshgrid(*[np.linspace(-extent, extent, levels)] * 4, indexing="ij"), axis=-1).reshape(-1, 4)

@@ -9,11 +9,6 @@ SECTIONS = 32
 LARGEST_AREA = 15.0  # cm²
 
 
-def area(openness: np.ndarray) -> np.ndarray:
-    """The area in cm² of a section with this openness."""
-    return 1 / (1 / LARGEST_AREA + np.exp(-openness))
-
-
 def tract(shape: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The areas (..., SECTIONS) in cm² and length (...) in cm of shapes (..., SECTIONS + 1)."""
-    return area(shape[..., :-1]), np.exp(shape[..., -1])
+    return 1 / (1 / LARGEST_AREA + np.exp(-shape[..., :-1])), np.exp(shape[..., -1])

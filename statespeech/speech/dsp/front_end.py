@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import soxr
 
-from statespeech.speech.dsp.framing import cut_frames as cut_frames  # for the front ends built on this one
-
 
 class Frames(NamedTuple):
     """Audio as a filter sees it."""

@@ -1,7 +1,5 @@
 """Linear predictive coding (LPC). A predictor is the row 1, a₁, ... aₚ of A(z) = 1 + a₁z⁻¹ + ... + aₚz⁻ᵖ."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from statespeech.kernels import kernel
@@ -33,17 +31,9 @@ def levinson(autocorrelation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return predictors, errors
 
 
-class WeightedLpc(NamedTuple):
-    """Of T frames."""
-
-    predictor: np.ndarray  #: (T, p + 1)
-    mean_weight: np.ndarray  #: (T,) from 0 to 1: about the share of the time in which the tract rings freely
-    mean_reciprocal: np.ndarray  #: (T,) of the weights
-
-
 def weighted_lpc(
     samples: np.ndarray, width: int, hop: int, plain: np.ndarray, variance: np.ndarray, floor: np.ndarray
-) -> WeightedLpc:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Weighted LPC by the covariance method, in float32. Frame t is the `width` samples from t·hop on.
 
     It minimises Σ w[n] (Σ aᵢ x[n - i])² over the frame's middle hop, plus half that sum for each neighbour, with
@@ -52,10 +42,10 @@ def weighted_lpc(
 
     where e is the error of the `plain` predictor (T, p + 1), and x and e are in units of that error's √`variance` (T,).
     That discounts the glottal pulses, so harmonics pull the poles less. `floor` (p + 1,) is the autocorrelation of a
-    noise to add, relative to the frame's power.
+    noise to add, relative to the frame's power. Returns the predictors, and the means (T,) of w and of 1 / w.
     """
     order = plain.shape[1] - 1
-    return WeightedLpc(*fit_weighted(samples[(width - hop - SPAN) // 2 - order :], hop, plain, variance, floor))
+    return fit_weighted(samples[(width - hop - SPAN) // 2 - order :], hop, plain, variance, floor)
 
 
 def nearest_poles(predictors: tuple[np.ndarray, ...], hertz: np.ndarray, rate: int) -> tuple[np.ndarray, np.ndarray]:

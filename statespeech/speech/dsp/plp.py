@@ -14,12 +14,6 @@ def bark(hertz: np.ndarray | float) -> np.ndarray:
     return 6 * np.arcsinh(np.divide(hertz, 600))
 
 
-def band_centres(rate: int) -> np.ndarray:
-    """The centres in Hz of the critical bands, which lie about one Bark apart from 0 to half the sample rate."""
-    top = bark(rate / 2)
-    return 600 * np.sinh(np.linspace(0, top, int(np.ceil(top)) + 1) / 6)
-
-
 def rps_cepstra(power: np.ndarray, rate: int, order: int = 10) -> np.ndarray:
     """n·cₙ for n = 1..order, (..., order), of power spectra (..., bins) that run evenly from 0 to rate / 2.
 
@@ -36,16 +30,11 @@ def rps_cepstra(power: np.ndarray, rate: int, order: int = 10) -> np.ndarray:
     return sums[..., 1:]
 
 
-def log_spectrum(cepstra: np.ndarray, rate: int, hertz: np.ndarray) -> np.ndarray:
-    """The smooth auditory spectrum (..., len(hertz)) that RPS cepstra describe, in dB of intensity about its mean."""
-    n = np.arange(1, cepstra.shape[-1] + 1)
-    angles = np.pi * bark(hertz) / bark(rate / 2)
-    return (cepstra / n) @ np.cos(np.outer(n, angles)) * 20 / np.log(10) / COMPRESSION
-
-
 @cache
 def _band_weights(rate: int, bins: int) -> np.ndarray:
-    centres = band_centres(rate)
+    """Of critical bands that lie about one Bark apart, from 0 to half the sample rate."""
+    top = bark(rate / 2)
+    centres = 600 * np.sinh(np.linspace(0, top, int(np.ceil(top)) + 1) / 6)
     distance = bark(np.linspace(0, rate / 2, bins))[:, None] - bark(centres)
     masking = 10 ** np.minimum(0, np.minimum(distance + 0.5, -2.5 * (distance - 0.5)))
     square = centres**2

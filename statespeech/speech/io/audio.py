@@ -35,7 +35,7 @@ class Sound:
             raise TypeError("Give either a file, which states its own rate, or samples and their sample_rate.")
         with self.refusing():
             if self.path is None:
-                self.reader = Reader(_as_columns(np.asarray(audio)), float(sample_rate or 0))
+                self.reader = Reader(np.asarray(audio), float(sample_rate or 0))
             else:
                 self.reader = open_file(self.path, BLOCK)
             self.rate, self.channels = self.reader.rate, self.reader.channels
@@ -150,11 +150,8 @@ def _check_finite(block: np.ndarray, position: int, rate: float) -> None:
     """Refuse NaN, infinity and what would overflow a spectrum, in a block that starts at sample `position`."""
     if not np.abs(block).max() < LARGEST_SAMPLE:
         first = tuple(np.argwhere(~(np.abs(block) < LARGEST_SAMPLE))[0])
-        kind = (
-            f"sample of {block[first]:.0e}, which is no sound,"
-            if np.isfinite(block[first])
-            else "NaN or infinite sample"
-        )
+        value = block[first]
+        kind = f"sample of {value:.0e}, which is no sound," if np.isfinite(value) else "NaN or infinite sample"
         raise ValueError(f"it has a {kind} at {(position + first[0]) / rate:.3f} s")
 
 
@@ -169,12 +166,6 @@ def _check_limits(length: int, rate: float, channels: int) -> None:
         )
     if length > LONGEST_HOURS * 3600 * rate:
         raise ValueError(f"it lasts {length / rate / 3600:.1f} hours, over the limit of {LONGEST_HOURS}: split it")
-
-
-def _as_columns(samples: np.ndarray) -> np.ndarray:
-    if samples.ndim not in (1, 2) or samples.dtype.kind not in "fiu":
-        raise ValueError(f"expected real samples (n,) or (n, channels), got {samples.dtype} {samples.shape}")
-    return samples[:, None] if samples.ndim == 1 else samples
 
 
 def _split(samples: np.ndarray) -> Iterator[np.ndarray]:

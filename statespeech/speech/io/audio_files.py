@@ -25,8 +25,11 @@ class Reader:
     codec = "pcm"
 
     def __init__(self, samples: np.ndarray, rate: float) -> None:
-        self.samples, self.rate = samples, rate
-        self.expected, self.channels = samples.shape
+        if samples.ndim not in (1, 2) or samples.dtype.kind not in "fiu":
+            raise ValueError(f"expected real samples (n,) or (n, channels), got {samples.dtype} {samples.shape}")
+        self.samples = samples[:, None] if samples.ndim == 1 else samples
+        self.rate = rate
+        self.expected, self.channels = self.samples.shape
         self.length = self.expected
 
     def blocks(self) -> Iterator[np.ndarray]:

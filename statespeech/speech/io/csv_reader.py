@@ -46,7 +46,8 @@ def read_csv(path: str | PathLike[str], required: Sequence[str], optional: Seque
             header = [name.lower() for name in line]
             if set(required) <= set(header):
                 _check_header(place, header, [*required, *optional])
-                rows = [_row(place, header, cells) for place, cells in lines[number + 1 :] if _holds_data(cells)]
+                body = [(place, cells) for place, cells in lines[number + 1 :] if any(cells)]
+                rows = [_row(place, header, cells) for place, cells in body if not TOTAL.fullmatch(" ".join(cells))]
                 if not rows:
                     raise ValueError(f"{path} has no rows under its header.")
                 return rows
@@ -60,10 +61,6 @@ def _check_header(place: str, header: list[str], names: list[str]) -> None:
             raise ValueError(f"{place}: there are two columns named {name!r}.")
         if name not in header and (like := [other for other in header if other.startswith(name)]):
             raise ValueError(f"{place}: name the column {like[0]!r} just {name!r}, or something unlike it.")
-
-
-def _holds_data(cells: list[str]) -> bool:
-    return any(cells) and not TOTAL.fullmatch(" ".join(cells))
 
 
 def _row(place: str, header: list[str], cells: list[str]) -> Row:

@@ -28,9 +28,9 @@ def load_model(model: str | PathLike[str] | SpeechModel | None = None) -> Speech
     """The speech model with this shipped name or in this file; by default, the most accurate shipped one."""
     if isinstance(model, SpeechModel):
         return model
-    if model is None or model in KINDS:
-        return _read(SHIPPED[str(model or DEFAULT)], ())
     path = model_path(model)
+    if model is None or model in KINDS:
+        return _read(path, ())
     status = path.stat()
     return _read(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 

@@ -54,7 +54,7 @@ def cepstra(power: np.ndarray) -> np.ndarray:
 
 
 def build(arrays: Mapping[str, np.ndarray]) -> SpeechModel:
-    """The model whose networks and noise `richards_training.train` or `train_model` made."""
+    """The model whose networks and noise `training.richards.train` or `train_model` made."""
     h, noise = unpack(arrays, "h"), arrays["noise"]
     size = len(h.weights[0])
     a1, a2, drive = (per_parameter(name, arrays[name], size) for name in ("a1", "a2", "drive"))

@@ -14,7 +14,7 @@ class Chain(NamedTuple):
 
     label: np.ndarray  #: (K,) the number of the label that each belongs to, or `PAUSE`
     targets: np.ndarray  #: (K, 3) log F1 to F3
-    transition: np.ndarray  #: (K, K)
+    moves: np.ndarray  #: (K, K) the chance of each change of regime; the rest is that of staying
     start: np.ndarray  #: (K,)
     may_end: np.ndarray  #: (K,) bool
 
@@ -25,20 +25,19 @@ def any_order(stages: list[np.ndarray]) -> Chain:
     moves[np.ix_(last, first)] += NEW_LABEL * LEAVE / len(first)
     moves[last, -1], moves[-1, first] = LEAVE, 1 / len(first)
     start = np.isin(np.arange(len(label)), first) / len(first)
-    return Chain(label, targets, _with_staying(moves), start, np.isin(np.arange(len(label)), last))
+    return Chain(label, targets, moves, start, np.isin(np.arange(len(label)), last))
 
 
 def in_order(stages: list[np.ndarray]) -> Chain:
     """For labels that come once each and in turn, each perhaps after a pause."""
     # A steady target is taken twice, like a diphthong's two, so that a label that fits badly still gets three frames.
-    label, targets, moves, first, last = _lay_out(
-        [each.repeat(1 + (len(each) == 1), axis=0) for each in stages], pauses=len(stages) - 1
-    )
+    stages = [each.repeat(1 + (len(each) == 1), axis=0) for each in stages]
+    label, targets, moves, first, last = _lay_out(stages, pauses=len(stages) - 1)
     pauses = np.flatnonzero(label == PAUSE)
     moves[last[:-1], first[1:]] = moves[last[:-1], pauses] = LEAVE
     moves[pauses, first[1:]] = 1
     regimes = np.arange(len(label))
-    return Chain(label, targets, _with_staying(moves), 1.0 * (regimes == 0), regimes == last[-1])
+    return Chain(label, targets, moves, 1.0 * (regimes == 0), regimes == last[-1])
 
 
 def _lay_out(stages: list[np.ndarray], pauses: int) -> tuple[np.ndarray, ...]:
@@ -51,7 +50,3 @@ def _lay_out(stages: list[np.ndarray], pauses: int) -> tuple[np.ndarray, ...]:
     moves = np.diag(3 * LEAVE * ((label[1:] == label[:-1]) & (label[1:] != PAUSE)), 1)
     ends = np.cumsum(counts)
     return label, np.r_[targets, np.tile(targets.mean(axis=0), (pauses, 1))], moves, ends - counts, ends - 1
-
-
-def _with_staying(moves: np.ndarray) -> np.ndarray:
-    return moves + np.diag(np.maximum(1 - moves.sum(axis=1), 0))

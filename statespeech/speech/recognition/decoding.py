@@ -41,6 +41,7 @@ class Decoding:
 
     @property
     def labels(self) -> list[str]:
+        """The intervals' labels, in order."""
         return [interval.label for interval in self.intervals]
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -106,7 +107,7 @@ def _best_labels(chain: Chain, spread: np.ndarray, tracked: Track, stretches: li
     kind = np.r_[paused[:-1], 2]  # of each sample, as a row of `evidence`
     regimes = ss.Regimes(
         [{"target": target} for target in chain.targets],
-        transition=chain.transition,
+        transition=chain.moves + np.diag(np.maximum(1 - chain.moves.sum(axis=1), 0)),
         start=chain.start,
         evidence=lambda u: evidence[int(u[3])],
     )

@@ -59,6 +59,7 @@ class Recogniser:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Recogniser:
+        """The recogniser that `save` or `statespeech learn` wrote."""
         try:
             archive = read_arrays(path)
             if (kind := str(archive["kind"])) != KIND:

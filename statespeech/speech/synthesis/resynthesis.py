@@ -13,9 +13,17 @@ from statespeech.speech.dsp.pitch import pitch as find_pitch
 from statespeech.speech.io.audio import Audio, Recording
 from statespeech.speech.models.files import load_model
 from statespeech.speech.models.speech_model import SpeechModel
-from statespeech.speech.synthesis.sound import FRAME, HOP, LONGEST_SECONDS, check_pitch, fade, phonate, poles
+from statespeech.speech.synthesis.sound import (
+    FRAME,
+    HOP,
+    LONGEST_SECONDS,
+    check_length,
+    check_pitch,
+    fade,
+    phonate,
+    poles,
+)
 from statespeech.speech.synthesis.take import Take
-from statespeech.speech.synthesis.targets import check_length
 from statespeech.speech.tracking import track
 
 

@@ -18,6 +18,12 @@ GLOTTAL_LOSS = 35.0  # Hz of bandwidth: the tube's own glottis is always closed
 BREATH = 0.01
 
 
+def check_length(length: float) -> None:
+    """Refuse a tract that is no human's."""
+    if not 7 <= length <= 25:
+        raise ValueError(f"a tract's length must be from 7 to 25 cm, not {length:g}")
+
+
 def check_pitch(hertz: float) -> None:
     """Refuse a pitch that the source cannot make."""
     if not LOWEST_PITCH <= hertz <= HIGHEST_PITCH:

@@ -13,17 +13,9 @@ from statespeech.speech.measurement.labels import composed
 from statespeech.speech.models.gestures import HALFWAY, STIFFNESS, diffusion, drift, stationary_std
 from statespeech.speech.synthesis.articulators import MODES, log_formants, tract_areas
 from statespeech.speech.synthesis.score import Gesture, Score, gestures_of
-from statespeech.speech.synthesis.sound import FRAME, HOP, check_pitch, fade, phonate, poles
+from statespeech.speech.synthesis.sound import FRAME, HOP, check_length, check_pitch, fade, phonate, poles
 from statespeech.speech.synthesis.take import Take
-from statespeech.speech.synthesis.targets import (
-    ENGLISH,
-    PAUSE,
-    REFERENCE_LENGTH,
-    Target,
-    Targets,
-    check_length,
-    english_name,
-)
+from statespeech.speech.synthesis.targets import ENGLISH, PAUSE, REFERENCE_LENGTH, Target, Targets, english_name
 
 # For each articulator and then log pitch, at a variability of 1:
 WANDER = np.r_[np.full(MODES, 0.012), 0.006]  # the deviation about a target
@@ -90,10 +82,9 @@ class Speaker:
         stages = self.targets.get(composed(label), ENGLISH.get(english_name(label)))
         if not stages:
             raise ValueError(f"There is no target {label!r}: choose from {' '.join([*self.targets, *ENGLISH, PAUSE])}.")
+        stages = [stages] if isinstance(stages, Target) else stages
         try:
-            return np.array(
-                [_posture(each, self.length) for each in ([stages] if isinstance(stages, Target) else stages)]
-            )
+            return np.array([_posture(each, self.length) for each in stages])
         except ValueError as error:
             raise ValueError(f"The target {label!r} is out of reach: {error}.") from None
 
@@ -155,15 +146,11 @@ def synthesise(score: Score, takes: int = 1, speaker: Speaker | None = None, see
     return [speaker.say(plan, None if seed is None else (seed, k)) for k in range(takes)]
 
 
-@lru_cache(1024)
-def _posture(target: Target, length: float) -> np.ndarray:
-    return target.posture(length)
-
-
 def _through(stages: np.ndarray, progress: np.ndarray) -> np.ndarray:
     """Hold the first stage for a quarter of the gesture, and glide through the rest to reach the last at 85%."""
     position = np.interp(progress, [0.25, 0.85], [0, len(stages) - 1])
     return np.maximum(1 - np.abs(position[:, None] - np.arange(len(stages))), 0) @ stages
 
 
+_posture = lru_cache(1024)(Target.posture)
 _USUAL_SPEAKER = Speaker()

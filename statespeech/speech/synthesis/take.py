@@ -9,7 +9,7 @@ import soundfile
 from statespeech.speech.acoustics.source_filter import RATE
 from statespeech.speech.io.atomic import replacing
 from statespeech.speech.io.textgrids import Interval, write_textgrid
-from statespeech.speech.result import formant_columns, tract_columns
+from statespeech.speech.result import numbered
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,9 +34,10 @@ class Take:
         return {
             "time": self.time,
             "voiced": self.voiced,
-            **formant_columns(self.formants),
+            **numbered("F{}", self.formants),
             "pitch": self.pitch,
-            **tract_columns(self.length, self.areas),
+            "length_cm": self.length,
+            **numbered("area_{:02}", self.areas),
         }
 
     def write_wav(self, path: str | PathLike[str]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from statespeech.speech.io.csv_reader import read_csv
 from statespeech.speech.measurement.labels import composed
 from statespeech.speech.synthesis.articulators import posture_for_areas, posture_for_formants
+from statespeech.speech.synthesis.sound import check_length
 
 REFERENCE_LENGTH = 17.5  # cm
 PAUSE = "sil"
@@ -50,17 +51,10 @@ class Target:
 Targets = Mapping[str, Target | Sequence[Target]]
 
 
-def check_length(length: float) -> None:
-    """Refuse a tract that is no human's."""
-    if not 7 <= length <= 25:
-        raise ValueError(f"a tract's length must be from 7 to 25 cm, not {length:g}")
-
-
 def _man(*formants: tuple[int, int, int]) -> tuple[Target, ...]:
     return tuple(Target(hertz, REFERENCE_LENGTH) for hertz in formants)
 
 
-#: General American vowels and glides by their ARPAbet names, in round figures for a man.
 ENGLISH = {
     "IY": _man((300, 2300, 3000)),
     "IH": _man((420, 2000, 2650)),
@@ -83,6 +77,7 @@ ENGLISH = {
     "R": _man((350, 1050, 1500)),
     "L": _man((380, 1000, 2750)),
 }
+"""General American vowels and glides by their ARPAbet names, in round figures for a man."""
 GLIDES = ("W", "Y", "R", "L")
 IPA = dict(zip("i ɪ ɛ æ ɑ ɔ ʊ u ʌ ə ɝ eɪ oʊ aɪ aʊ ɔɪ w j ɹ l".split(), ENGLISH, strict=True)) | {"ɚ": "ER"}  # noqa: SIM905
 

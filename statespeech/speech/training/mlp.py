@@ -66,11 +66,8 @@ def fit_mlp(x: np.ndarray, y: np.ndarray, hidden: Sequence[int], *, steps: int =
         raise ValueError(f"Expected x (N, d) and y (N, m) with a row per example, got {x.shape} and {y.shape}.")
     if not (np.isfinite(x).all() and np.isfinite(y).all()):
         raise ValueError("The training data hold NaN or infinite values: drop those rows.")
-    x_mean = x.mean(0)
-    x_scale = _scale(x)
-    y_mean = y.mean(0)
-    y_scale = _scale(y)
-    x, y = (x - x_mean) / x_scale, (y - y_mean) / y_scale
+    x, x_mean, x_scale = _standardised(x)
+    y, y_mean, y_scale = _standardised(y)
     if hidden:
         rng = np.random.default_rng(seed)
         sizes = pairwise([x.shape[1], *hidden, y.shape[1]])
@@ -86,10 +83,11 @@ def fit_mlp(x: np.ndarray, y: np.ndarray, hidden: Sequence[int], *, steps: int =
     return ss.MLP(weights, biases, states=range(x.shape[1]))
 
 
-def _scale(columns: np.ndarray) -> np.ndarray:
-    return np.where(np.ptp(columns, axis=0) > 0, columns.std(0), 1.0)
-
-
 def _squared_error(layers: Any, x: Any, y: Any) -> Any:
     weights, biases = zip(*layers)
     return ((forward(weights, biases, x) - y) ** 2).mean()
+
+
+def _standardised(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    mean, scale = columns.mean(0), np.where(np.ptp(columns, axis=0) > 0, columns.std(0), 1.0)
+    return (columns - mean) / scale, mean, scale

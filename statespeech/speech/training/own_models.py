@@ -81,9 +81,8 @@ def train_model(
     # Starts at several lengths escape the commonest local minimum, which is a tract of the wrong size.
     groups = np.array_split(np.argsort(tables["length"][:, 0] + 1e-9 * rng.random(len(squashed))), CODEBOOKS)
     entries = [squashed[rng.choice(group, min(ENTRIES, len(groups[-1])), replace=False)] for group in groups]
-    save_model(
-        path, "richards", arrays | {"codebooks": np.arctanh(0.9 * np.array(entries)), "model_error": np.array(0.0)}
-    )
+    arrays |= {"codebooks": np.arctanh(0.9 * np.array(entries)), "model_error": np.array(0.0)}
+    save_model(path, "richards", arrays)
     return load_model(Path(path))
 
 

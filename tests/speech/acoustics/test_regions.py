@@ -1,5 +1,6 @@
 import numpy as np
 
+from benchmarks.richards.synthesiser import region_areas
 from statespeech.speech.acoustics import regions, tube
 
 
@@ -13,7 +14,7 @@ def test_each_region_moves_the_formants_in_its_own_published_direction():
 def test_a_parameter_widens_its_region_and_narrows_the_mirror_image():
     expected = np.full(30, 3.5)
     expected[3:5], expected[25:27] = 3.5 * np.exp(1.5), 3.5 * np.exp(-1.5)
-    np.testing.assert_allclose(regions.region_areas(np.array([0, 1, 0, 0])), expected)
+    np.testing.assert_allclose(region_areas(np.array([0, 1, 0, 0])), expected)
 
 
 def test_the_codebooks_have_the_papers_sizes():

@@ -1,6 +1,7 @@
 import numpy as np
 from scipy.linalg import solve_toeplitz
 
+from benchmarks.richards.synthesiser import log_spectrum
 from statespeech.speech.dsp import plp
 
 
@@ -28,4 +29,4 @@ def test_rps_cepstra_are_the_power_sums_of_the_poles_at_any_gain():
 def test_the_smooth_spectrum_peaks_at_a_resonance():
     hertz = np.linspace(0, 8000, 257)
     cepstra = plp.rps_cepstra(1 / (1 + ((hertz - 1500) / 50) ** 2), 16_000)
-    assert abs(hertz[plp.log_spectrum(cepstra, 16_000, hertz).argmax()] - 1500) < 100
+    assert abs(hertz[log_spectrum(cepstra, 16_000, hertz).argmax()] - 1500) < 100

@@ -10,7 +10,7 @@ from statespeech.kernels import kernel
 from statespeech.speech.dsp.front_end import Frames, FrontEnd
 from statespeech.speech.dsp.moving import moving_mean, ramp
 from statespeech.speech.models.resonance import coarse_network, fine_network, harmonics, poles, spectra, voicing
-from statespeech.speech.models.resonance.layers import FixedPointLayers, Weights
+from statespeech.speech.models.resonance.layers import Layers, Weights
 
 BLOCK = 1024  # frames analysed at once, which keeps the working arrays in cache
 LOWEST_F1 = 225.0  # Hz; a closed tract resonates just below this
@@ -44,7 +44,7 @@ class ResonanceFrontEnd(FrontEnd):
     ahead = coarse_network.AHEAD + fine_network.AHEAD + 2
 
     def __init__(self, weights: Weights) -> None:
-        self.layers = FixedPointLayers(weights, coarse_network.SIZES | fine_network.SIZES)
+        self.layers = Layers(weights, coarse_network.SIZES | fine_network.SIZES)
         # Until it has freed a block this large, glibc returns the working arrays to the system after every recording,
         # and taking them back costs a tenth of the time.
         np.empty(16 << 20, np.uint8)

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from types import ModuleType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from statespeech.kernels.audio import fixed_point
-from statespeech.kernels.audio.float32 import FLOATS
-from statespeech.kernels.audio.pooling import pool_rows
+from statespeech.kernels.audio.float32 import FLOATS, pool_rows
 
 Weights = Mapping[str, Any]  # each layer's (inputs, outputs) under its name, and (outputs,) under name + "_bias"
 
@@ -22,24 +21,8 @@ class Size(NamedTuple):
     step: int = FLOATS
 
 
-class Layers(Protocol):
-    """The operations on frames (..., T, n) from which the networks are built."""
-
-    xp: ModuleType
-    weights: Weights
-
-    def apply(self, name: str, x: Any) -> Any:
-        """The layer's outputs, perhaps followed by some columns of padding."""
-
-    def pool(self, state: Any, audible: Any, spans: np.ndarray, stride: int) -> Any:
-        """Sums of the states of the frames that are `audible`, side by side.
-
-        Each row of `spans` gives the least and the most strides back that one sum reaches, and its divisor.
-        """
-
-
-class FixedPointLayers:
-    """`Layers` for tracking: rows (T, n) of float32, multiplied in fixed point."""
+class Layers:
+    """Operations on rows (T, n) of float32, multiplied in fixed point. Training overrides them in JAX."""
 
     xp: ModuleType = np
 
@@ -53,7 +36,9 @@ class FixedPointLayers:
             self._layers[name] = fixed_point.Layer(matrix, bias, rectified, step)
 
     def apply(self, name: str, x: np.ndarray) -> np.ndarray:
+        """The layer's outputs, perhaps followed by some columns of padding."""
         return self._layers[name](x)
 
     def pool(self, state: np.ndarray, audible: np.ndarray, spans: np.ndarray, stride: int) -> np.ndarray:
+        """Sums of the `audible` frames' states. A span is the least and the most strides back, and a divisor."""
         return pool_rows(state, audible, spans, stride)

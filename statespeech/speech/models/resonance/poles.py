@@ -19,17 +19,18 @@ class Poles(NamedTuple):
 
     hertz: np.ndarray  #: (T, K, 2)
     widths: np.ndarray  #: (T, K, 2) bandwidths in Hz
-    mean_weight: np.ndarray  #: (T,) as in `WeightedLpc`
+    mean_weight: np.ndarray  #: (T,) from 0 to 1: about the share of the time in which the tract rings freely
     #: (T,) the log of the prediction error's arithmetic over its harmonic mean, less that of noise
     impulsiveness: np.ndarray
 
 
 def measure(spectra: Spectra, bandwidth: float, near: np.ndarray) -> Poles:
     """The poles beside the float32 frequencies `near` (T, K)."""
-    weighted = weighted_lpc(spectra.samples, WIDTH, HOP, spectra.predictor, spectra.residual, noise_floor(bandwidth))
-    hertz, widths = nearest_poles((spectra.predictor, weighted.predictor), near, RATE)
+    floor = noise_floor(bandwidth)
+    weighted, weight, reciprocal = weighted_lpc(spectra.samples, WIDTH, HOP, spectra.predictor, spectra.residual, floor)
+    hertz, widths = nearest_poles((spectra.predictor, weighted), near, RATE)
     _pick_peaks(spectra.logs, hertz)
-    return Poles(hertz, widths, weighted.mean_weight, _impulsiveness(weighted.mean_weight, weighted.mean_reciprocal))
+    return Poles(hertz, widths, weight, _impulsiveness(weight, reciprocal))
 
 
 @kernel

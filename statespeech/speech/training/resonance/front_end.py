@@ -1,6 +1,7 @@
 """Train the front end's two networks on synthetic speech. No recording is used."""
 
 from collections.abc import Callable, Iterator, Mapping
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,10 @@ from tqdm import tqdm
 
 from statespeech.speech.models.resonance import coarse_network, fine_network, poles, spectra
 from statespeech.speech.models.resonance.coarse_network import GRID, LOWEST, PITCH, SCALE, SPACING, VOICING
-from statespeech.speech.models.resonance.layers import FixedPointLayers, Layers, Size, Weights
+from statespeech.speech.models.resonance.layers import Layers, Size, Weights
 from statespeech.speech.training.dependencies import jax, optax
 from statespeech.speech.training.mlp import Batches, descend, random_batches
 from statespeech.speech.training.resonance import recordings, scripts
-from statespeech.speech.training.resonance.layers import JaxLayers
 
 SECONDS = 0.8  # in each utterance
 GROUP = 32  # utterances synthesised at once, and in each step of the coarse network's training
@@ -24,13 +24,38 @@ PLAIN_SHARE = np.array([0.45, 0.6, 0.6, 0.6], np.float32)
 POOL = 16_384  # recent recordings from which its batches are drawn
 
 
+class JaxLayers(Layers):
+    """Layers with gradients: batches (..., T, n), multiplied in floating point."""
+
+    xp: ModuleType = jax.numpy
+
+    def __init__(self, weights: Weights, sizes: Mapping[str, Size]) -> None:
+        self.weights, self._sizes = weights, sizes
+
+    def apply(self, name: str, x: Any) -> Any:
+        inputs, _, rectified, step = self._sizes[name]
+        rows = x.shape[:-1]
+        if x.shape[-1] > inputs:
+            pieces, reach = x.reshape(*rows, -1, step), inputs // step
+            x = self.xp.concatenate([pieces[..., k : k + 1 - reach or None, :] for k in range(reach)], axis=-1)
+        out = (x.reshape(-1, inputs) @ self.weights[name] + self.weights[name + "_bias"]).reshape(*rows, -1)
+        return self.xp.where(out > 0, out, 0) if rectified else out
+
+    def pool(self, state: Any, audible: Any, spans: np.ndarray, stride: int) -> Any:
+        frames = np.arange(state.shape[-2])
+        back, between = np.divmod(frames[:, None] - frames, stride)
+        mixtures = [((least <= back) & (back <= most) & (between == 0)) / divisor for least, most, divisor in spans]
+        state = state * audible[..., None]
+        return self.xp.concatenate([mixture.astype(np.float32) @ state for mixture in mixtures], axis=-1)
+
+
 def train_coarse_network(rng: np.random.Generator, steps: int) -> dict[str, np.ndarray]:
     initial = _initial(coarse_network.SIZES | {"onset": coarse_network.ONSET}, rng)
     return _muon(_coarse_network_loss, initial, _coarse_network_batches(rng, steps), steps, 0.016)
 
 
 def train_fine_network(rng: np.random.Generator, first: Weights, steps: int) -> dict[str, np.ndarray]:
-    rows = _fine_network_rows(rng, FixedPointLayers(first, coarse_network.SIZES), groups=1 + steps // 12)
+    rows = _fine_network_rows(rng, Layers(first, coarse_network.SIZES), groups=1 + steps // 12)
     batches = random_batches(rows, rng, [STEPS_PER_CALL] * (steps // STEPS_PER_CALL), 2048)
     return _muon(_fine_network_loss, _initial(fine_network.SIZES, rng), batches, steps, 0.01)
 
@@ -112,9 +137,8 @@ def _fine_network_rows(rng: np.random.Generator, first: Layers, groups: int) -> 
             coarse = coarse_network.estimate(first, analysis)
             measured = poles.measure(analysis, bandwidth, coarse.hertz)
             features, offsets = fine_network.inputs(analysis, coarse, measured, np.arange(len(label)))
-            kept = (label[:, 4:5] > 0.3) & (
-                rng.random(coarse.hertz.shape) < (0.3 + 0.7 * label[:, 8:]) * (0.7, 0.7, 0.7, 0.3)
-            )
+            chance = (0.3 + 0.7 * label[:, 8:]) * (0.7, 0.7, 0.7, 0.3)
+            kept = (label[:, 4:5] > 0.3) & (rng.random(chance.shape) < chance)
             wanted = (label[:, :4] - coarse.hertz)[kept]
             rows.append((features[kept.ravel()].astype(np.float16), offsets[kept.ravel()], wanted))
     return [np.concatenate(column) for column in zip(*rows)]
@@ -122,9 +146,8 @@ def _fine_network_rows(rng: np.random.Generator, first: Layers, groups: int) -> 
 
 def _fine_network_loss(weights: Weights, features: Any, offsets: Any, wanted: Any) -> Any:
     """Laplace's likelihood, weighted so that the hard cases are not given up for the sake of the easy ones."""
-    correction, log_error = fine_network.refine(
-        JaxLayers(weights, fine_network.SIZES), features.astype("float32"), offsets
-    )
+    layers = JaxLayers(weights, fine_network.SIZES)
+    correction, log_error = fine_network.refine(layers, features.astype("float32"), offsets)
     weight = jax.lax.stop_gradient(jax.numpy.exp((log_error - 3) / 2))
     return (weight * (abs(correction - wanted) * jax.numpy.exp(-log_error) + log_error)).mean()
 

@@ -1,48 +1,24 @@
 """A Gaussian prior over `acoustics.shapes`, from the principal components of measured area functions."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from statespeech.speech.acoustics.shapes import LARGEST_AREA, SECTIONS
+from statespeech.speech.acoustics.shapes import SECTIONS
 
 MODES = 10
 TYPICAL_LENGTH = 15.0  # cm, between men's and children's
-_TERMS = 16
-_COSINES = np.cos(np.pi * np.arange(_TERMS)[:, None] * (np.arange(SECTIONS) + 0.5) / SECTIONS)
-_LENGTH_WEIGHT = 5.0  # how much a change of log length counts beside a change of a cosine's coefficient
+COSINES = np.cos(np.pi * np.arange(16)[:, None] * (np.arange(SECTIONS) + 0.5) / SECTIONS)
 
 
 def prior(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean shape and the modes (MODES, SECTIONS + 1), each of one deviation, from a table like `MEASURED`."""
-    rows = np.c_[table[:, :-1] @ _COSINES, table[:, -1]] / 1000
+    rows = np.c_[table[:, :-1] @ COSINES, table[:, -1]] / 1000
     rows[0, -1] += np.log(TYPICAL_LENGTH)
     return rows[0], rows[1:]
 
 
-def resample(areas: np.ndarray) -> np.ndarray:
-    """Any number of equal sections as `SECTIONS`, by averaging log area."""
-    return np.exp(np.log(np.repeat(areas, SECTIONS)).reshape(SECTIONS, -1).mean(axis=1))
-
-
-def summarise(speakers: Sequence[Sequence[tuple[np.ndarray, float]]]) -> np.ndarray:
-    """The mean and principal modes of each speaker's (areas, length) pairs, as a table like `MEASURED`."""
-    rows = []
-    for vowels in speakers:
-        areas = np.minimum([resample(areas) for areas, _ in vowels], 0.75 * LARGEST_AREA)
-        stretch = np.log([length for _, length in vowels])
-        openness = -np.log(1 / areas - 1 / LARGEST_AREA)
-        rows.append(np.c_[openness @ np.linalg.pinv(_COSINES), _LENGTH_WEIGHT * (stretch - stretch.mean())])
-    measured = np.concatenate(rows)
-    # A few speakers' vowels do not span every tract, so every smooth change keeps some variance.
-    variances, modes = np.linalg.eigh(np.cov(measured.T) + np.diag(np.r_[0, np.full(8, 0.15**2), np.zeros(_TERMS - 8)]))
-    modes = (modes * np.sqrt(np.abs(variances))).T[: -MODES - 1 : -1]
-    modes *= np.sign(modes[np.arange(MODES), np.abs(modes).argmax(axis=1)])[:, None]
-    return np.round(1000 * np.vstack([measured.mean(axis=0), modes]) / np.r_[np.ones(_TERMS), _LENGTH_WEIGHT])
-
-
 #: The mean shape, then each mode, in thousandths: 16 cosine coefficients of openness, and the change of log length.
-#: It summarises 40 vowels measured by Story, Titze & Hoffman (1996, 1998), Story (2008) and Fant (1960).
+#: It summarises 40 vowels measured by Story, Titze & Hoffman (1996, 1998), Story (2008) and Fant (1960),
+#: by `benchmarks.accuracy_shapes.summarise`.
 MEASURED = np.array(
     [
         [581, -621, -242, -115, -320, 30, -242, -40, -43, -12, -7, 52, 78, 44, 64, 24, 0],

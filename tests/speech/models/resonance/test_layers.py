@@ -5,8 +5,8 @@ from scipy import special
 from statespeech import speech
 from statespeech.speech.models.files import model_path
 from statespeech.speech.models.resonance import coarse_network, fine_network, poles, spectra
-from statespeech.speech.models.resonance.layers import FixedPointLayers
-from statespeech.speech.training.resonance.layers import JaxLayers
+from statespeech.speech.models.resonance.layers import Layers
+from statespeech.speech.training.resonance.front_end import JaxLayers
 from tests.speech.sounds import SAMPLE
 
 SIZES = coarse_network.SIZES | fine_network.SIZES
@@ -32,13 +32,13 @@ def test_tracking_runs_the_coarse_network_that_training_does(weights, analysis, 
             analysis.level[:frames],
             coarse_network.STRIDE,
         )
-        for layers in (FixedPointLayers(weights, SIZES), JaxLayers(weights, SIZES))
+        for layers in (Layers(weights, SIZES), JaxLayers(weights, SIZES))
     ]
     np.testing.assert_allclose(outputs[0][:, :195], outputs[1], atol=1e-3 * np.abs(outputs[1]).max())
 
 
 def test_tracking_runs_the_fine_network_that_training_does(weights, analysis):
-    compiled = FixedPointLayers(weights, SIZES)
+    compiled = Layers(weights, SIZES)
     coarse = coarse_network.estimate(compiled, analysis)
     evidence = fine_network.inputs(
         analysis, coarse, poles.measure(analysis, 8000, coarse.hertz), np.arange(len(analysis.level))
@@ -50,7 +50,7 @@ def test_tracking_runs_the_fine_network_that_training_does(weights, analysis):
 
 
 def test_the_coarse_formants_are_the_medians_of_the_coarse_networks_distributions(weights, analysis):
-    layers = FixedPointLayers(weights, SIZES)
+    layers = Layers(weights, SIZES)
     scores = coarse_network.score(
         layers, coarse_network.encode(layers, analysis.logs), analysis.level, coarse_network.STRIDE
     )
@@ -63,4 +63,4 @@ def test_the_coarse_formants_are_the_medians_of_the_coarse_networks_distribution
 
 def test_weights_of_the_wrong_shape_are_refused(weights):
     with pytest.raises(ValueError, match=r"'mix1' has weights \(128, 128\), and needs \(384, 128\)"):
-        FixedPointLayers(weights | {"mix1": weights["update1"]}, SIZES)
+        Layers(weights | {"mix1": weights["update1"]}, SIZES)

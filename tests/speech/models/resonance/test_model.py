@@ -4,6 +4,7 @@ import pytest
 
 import statespeech as ss
 from benchmarks import accuracy_sets as sets
+from benchmarks.accuracy_shapes import resample, summarise
 from statespeech import speech
 from statespeech.speech.acoustics import shapes, tube
 from statespeech.speech.training import voices
@@ -95,7 +96,7 @@ def test_particles_do_not_collapse_on_the_sharp_observations():
 
 def test_the_prior_summarises_the_measured_shapes(data):
     speakers = [vowels for name, vowels in sets.area_functions(data).items() if not name.startswith("dvtd")]
-    np.testing.assert_allclose(shape_prior.summarise(speakers), shape_prior.MEASURED, atol=1)
+    np.testing.assert_allclose(summarise(speakers), shape_prior.MEASURED, atol=1)
 
 
 def test_shapes_outside_the_prior_are_recovered_better_than_by_its_mean(data):
@@ -106,6 +107,6 @@ def test_shapes_outside_the_prior_are_recovered_better_than_by_its_mean(data):
     )
     for areas, length in sets.area_functions(data)["dvtd_s1_derived"]:
         found = speech.track(voices.frames(areas, length, rng, size=6400)[0], voices.RATE)
-        measured = np.log(shape_prior.resample(areas))
+        measured = np.log(resample(areas))
         gains.append(np.std(np.nanmean(np.log(found.areas), axis=0) - measured) / np.std(usual - measured))
     assert np.mean(gains) < 0.9
