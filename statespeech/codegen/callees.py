@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from statespeech.codegen.perceptron import forward
 from statespeech.kernels import Closure, block, closure, network, product
 from statespeech.kernels.callback import python_closure
 from statespeech.kernels.network import pack
@@ -38,9 +39,7 @@ class Layers:
         self.outputs, self.linear = len(biases[-1]), len(weights) == 1
 
     def evaluate(self, inputs: np.ndarray) -> np.ndarray:
-        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases)):
-            inputs = (np.tanh(inputs) if depth else inputs) @ weight + bias
-        return inputs
+        return forward(self.weights, self.biases, inputs)
 
     def link(self, mode: str, failures: list[BaseException]) -> Closure:
         mode = "exact" if mode == "float32" and self.linear else mode  # a matrix product may be moving the state

@@ -11,31 +11,3 @@ from statespeech.kernels._numba.jit import inline, inline_view, inner, kernel, s
 from statespeech.kernels._numba.memory import aligned, block, page, rows_of, view
 from statespeech.kernels._numba.simd import LANES, padded
 from statespeech.kernels._numba.structs import Integers, Matrices, Matrix, Struct, Vector, struct, unset
-
-__all__ = [
-    "LANES",
-    "NO_CLOSURE",
-    "Closure",
-    "Integers",
-    "Matrices",
-    "Matrix",
-    "Struct",
-    "Vector",
-    "aligned",
-    "block",
-    "closure",
-    "inline",
-    "inline_view",
-    "inner",
-    "invoke",
-    "kernel",
-    "on_first_compilation",
-    "padded",
-    "page",
-    "rows_of",
-    "source_digest",
-    "struct",
-    "unset",
-    "view",
-    "write_atomically",
-]
