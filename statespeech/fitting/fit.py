@@ -115,8 +115,9 @@ def fit(
 
     t, y    One series, as for `filter`; or lists with an entry for each; or one t and y (series, T, m). So is `inputs`.
     method  Gives the likelihood. By default the first of `EKF`, `UKF` and `KushnerStratonovich` that can run the model
-            and that no more exact method disputes.
+            and whose likelihood a more exact method confirms.
     bounds  For any free name, (low, high), with None for no limit.
+    iterations  The most quasi-Newton steps from each start.
 
     A `FitWarning` is given if the fit has not converged, or if the data cannot determine a parameter.
     """

@@ -20,18 +20,19 @@ class Fit:
     model: Model
     params: dict[str, Any]  # only the free ones
     standard_errors: dict[str, Any]  # infinite if undetermined, and NaN at a bound
-    labels: tuple[str, ...]
-    cov: np.ndarray
-    log_likelihood: float
+    labels: tuple[str, ...]  # of the free numbers, in the order of `cov`
+    cov: np.ndarray  # the inverse of the observed information
+    log_likelihood: float  # at the maximum
     objections: tuple[str, ...]  # why it has not converged
-    undetermined: tuple[str, ...]
-    at_bounds: tuple[str, ...]
-    method: Method
+    undetermined: tuple[str, ...]  # the labels that the data cannot determine
+    at_bounds: tuple[str, ...]  # those whose maximum lies on a bound
+    method: Method  # that gave the likelihood
     seed: int
     evaluations: int  # of the likelihood
 
     @property
     def converged(self) -> bool:
+        """Whether there are no `objections`."""
         return not self.objections
 
     def __repr__(self) -> str:

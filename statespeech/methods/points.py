@@ -1,6 +1,5 @@
 """What the methods whose law is a set of weighted points share: particles, ensembles and grids."""
 
-import math
 from collections.abc import Callable, Collection
 from types import SimpleNamespace
 from typing import Any
@@ -60,13 +59,6 @@ def watch(run: Any, series: Series, watcher: Watcher | None) -> Any:
             watcher(rows, points, weights)
 
     return drive(SimpleNamespace(record=run.record, advance=advance), series)
-
-
-def log_mass(problem: Problem, record: Any) -> dict[str, Any]:
-    """Zakai's log π̄(1), which needs Gaussian noise."""
-    if problem.equations.has_density or problem.equations.dof < math.inf:
-        return {}
-    return {"log_mass": np.cumsum(record.common.log_likelihoods - record.noise_log_likelihoods)}
 
 
 class PointMethod(Estimator):

@@ -68,4 +68,4 @@ def restore(fresh: Any, changes: dict[Path, Any]) -> None:
 
 
 def _with_first_thread(path: Path) -> Path:
-    return tuple(0 if before in ("engines", "workers") else name for before, name in zip(("", *path), path))
+    return tuple(0 if before == "workers" else name for before, name in zip(("", *path), path))

@@ -4,7 +4,7 @@ Each of N members xᵢ moves by the model, with noise. Their anomalies (xᵢ - m
 of P⁻, and those of h(xᵢ) stand for H L. The update of `ekf` on these gives the new m and L, and so the new members.
 
 Its gain is the σ(h, x) of Ramsay's eq. 12. No weights are kept, so none can collapse however many channels are seen.
-The gain is the same for all members, which is exact for a linear model and cannot split the law into peaks.
+The gain is the same for all members, which is exact for a linear model and cannot split the law into modes.
 """
 
 import math
@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from statespeech.discretisation.observation import measure
+from statespeech.discretisation.observation import measure, unwrap_angles
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.propagation import sample
 from statespeech.discretisation.transition import begin_interval
@@ -42,6 +42,7 @@ def update(members: Members, kf: KalmanFilter) -> None:
     count = members.count
     root = math.sqrt(count - 1)
     measure(kf.observation, members.x, members.hx, count)
+    unwrap_angles(kf.observation, members.hx, count, count)
     centre(members.x, members.inflation / root, kf.state, count)  # [m⁻ | L⁻]
     centre(members.hx, members.inflation / root, kf.residuals, count)  # [ŷ | H L⁻]
     form_residuals(kf, 1 + count)
@@ -100,7 +101,7 @@ class EnsembleRun:
 
 @dataclass(frozen=True)
 class Ensemble(PointMethod):
-    """An ensemble Kalman filter, for tens of states whose law has one peak.
+    """An ensemble Kalman filter, for tens of states whose distribution has one mode.
 
     members     By default 400, or ten for each state if that is more.
     inflation   Widens the ensemble by this factor before each sample. A few per cent make up for having few members.

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from statespeech.codegen.graph import Reads, reads_of
-from statespeech.discretisation.observation import measure
+from statespeech.discretisation.observation import measure, unwrap_angles
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.transition import move
 from statespeech.errors import ModelError
@@ -102,6 +102,7 @@ def update(ukf: Unscented, kf: KalmanFilter) -> None:
     free = 1 + len(kf.carried)
     _sigma_points(ukf, kf.state, pairs, 1 + 2 * pairs)
     measure(kf.observation, ukf.points, ukf.hx, 1 + 2 * pairs)
+    unwrap_angles(kf.observation, ukf.hx, 1 + 2 * pairs, 1)
     _unscented_transform(ukf, ukf.hx, kf.residuals, pairs, 0, free)
     columns = free + pairs
     if ukf.q and pairs < len(kf.state):  # each of those adds the same column q δ, so one stands for all

@@ -19,7 +19,8 @@ from statespeech.methods.grid.fokker_planck import PROBES, TOO_SHALLOW, FokkerPl
 from statespeech.methods.grid.lattice import HEAD, REACH, SHEAR
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.methods.particle.particle_filter import some_paths
-from statespeech.methods.points import PointMethod, Watcher, log_mass, point_record, watch
+from statespeech.methods.particle.zakai import log_mass
+from statespeech.methods.points import PointMethod, Watcher, point_record, watch
 from statespeech.model.distributions import Law
 from statespeech.model.series import Chunk, Series
 from statespeech.posterior.diagnostics import has_wild_run
