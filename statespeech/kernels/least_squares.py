@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import LANES, Matrix, Struct, inner, rows_of, struct, unset
+from statespeech.kernels import LANES, Matrix, Struct, block, inner, rows_of, struct, unset
 from statespeech.kernels.blocks import add_scaled, copy, dot, fill
 from statespeech.kernels.elementwise import scale
-from statespeech.kernels.lazy import lazy_blocks
 
 DEPENDENT = 1e-24  # of a row's square, if no more is left of it
 
@@ -57,8 +56,9 @@ class Ridge(Struct):
 def ridge(residuals: int, columns: int) -> Ridge:
     rank = min(residuals, columns)
     wide = residuals + rank
-    blocks = lazy_blocks(basis=(rank + 1, columns), root=(rank, rank), whitener=(rank + 1, wide), system=(rank, wide))
-    return Ridge(**blocks)
+    return Ridge(
+        basis=block(rank + 1, columns), root=block(rank, rank), whitener=block(rank + 1, wide), system=block(rank, wide)
+    )
 
 
 @inner

@@ -12,20 +12,7 @@ import numpy as np
 from statespeech.discretisation.observation import Observation, log_density, measure, set_observation
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.transition import Transition
-from statespeech.kernels import (
-    Integers,
-    Matrices,
-    Matrix,
-    Struct,
-    Vector,
-    block,
-    inline,
-    inner,
-    kernel,
-    page,
-    rows_of,
-    struct,
-)
+from statespeech.kernels import Integers, Matrices, Matrix, Struct, Vector, block, inner, kernel, page, rows_of, struct
 from statespeech.kernels.blocks import BLOCK, add_product, add_scaled, copy, fill, multiply
 from statespeech.kernels.dispatch import Closures, closures, invoke_nth
 from statespeech.kernels.gaussian import Workspace, triangularise, workspace
@@ -122,14 +109,14 @@ def coupling(
     )
 
 
-@inline
+@inner
 def locate(coupling: Coupling, label: int, row: int) -> tuple[int, int]:
     """The row of the genealogy, and the particle there, that a label at this sample stands for."""
     regime, particle = divmod(label, coupling.count) if label >= coupling.count else (0, label)
     return regime * len(coupling.tolerances) + row, particle
 
 
-@inline
+@inner
 def noises_used(coupling: Coupling, label: int, row: int) -> int:
     regime = label // coupling.count if label >= coupling.count else 0
     return coupling.past.plans[PLAN * (regime * len(coupling.tolerances) + row) + PIECES] * coupling.noises[regime]
@@ -202,9 +189,7 @@ def find_gains(coupling: Coupling, first: int, steps: int, horizon: int) -> None
         for i in range(size):
             for j in range(size):
                 to_go[i, 1 + size + j] = root * coupling.whiteners[first + step, i, j]
-        commonest = 0
-        for regime in range(regimes):
-            commonest = regime if coupling.shares[slot, regime] > coupling.shares[slot, commonest] else commonest
+        commonest = coupling.shares[slot].argmax()
         for turn in range(regimes):
             regime = (commonest + 1 + turn) % regimes  # the commonest comes last, and sets the cost to go
             if coupling.shares[slot, regime] == 0:
@@ -276,14 +261,3 @@ def meet(coupling: Coupling, chunk: Chunk, first: int, steps: int) -> None:
                     is_done = False
         if is_done:
             return
-
-
-@inline
-def keep_trial(coupling: Coupling, first: int, path: int) -> None:
-    size = len(coupling.x)
-    for step in range(coupling.lengths[path]):
-        row = first + step
-        for i in range(size):
-            coupling.past.states[row, i, path] = coupling.trials[step + 1, i, path]
-        for j in range(noises_used(coupling, coupling.labels[row * coupling.count + path], row)):
-            coupling.past.noise[row, j, path] = coupling.trials[step + 1, size + j, path]

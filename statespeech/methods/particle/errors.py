@@ -11,23 +11,9 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import (
-    LANES,
-    Matrices,
-    Matrix,
-    Struct,
-    block,
-    inline,
-    inner,
-    page,
-    rows_of,
-    struct,
-    unset,
-    view,
-)
+from statespeech.kernels import LANES, Matrices, Matrix, Struct, block, inline, page, rows_of, struct, unset, view
 from statespeech.kernels.blocks import add_scaled, copy, dot, fill
 from statespeech.kernels.elementwise import combine
-from statespeech.kernels.weighted import sum_batches
 
 FEWEST_BATCHES, MOST_BATCHES = 12, 32
 
@@ -68,23 +54,14 @@ def batches(count: int, size: int, block_lanes: int, sums: np.ndarray) -> Batche
 
 
 @inline
-def sum_block(batches: Batches, index: int, x: np.ndarray, weights: np.ndarray, count: int) -> None:
-    sum_batches(x, weights, batches.lanes, count, page(batches.sums, index))
-
-
-@inline
-def add_block(batches: Batches, index: int, lanes: int, unit: float) -> None:
-    """Add the sums of a block whose weights `unit` normalises. Take the blocks in order."""
-    first = index * lanes // batches.lanes
-    if index == 0:
-        fill(batches.residuals, 0.0, batches.count)
-    out = view(batches.residuals, first, *batches.residuals.shape)
-    add_scaled(page(batches.sums, index), unit, out, min(batches.sums.shape[2], batches.count - first))
-
-
-@inline
-def centre(batches: Batches, mean: np.ndarray) -> None:
-    """Turn the added sums Σ W x into residuals."""
+def find_residuals(batches: Batches, normalisers: np.ndarray, block_lanes: int, mean: np.ndarray) -> None:
+    """From the blocks' `sums`, and what normalises each block's weights."""
+    fill(batches.residuals, 0.0, batches.count)
+    for index in range(len(normalisers)):
+        first = index * block_lanes // batches.lanes
+        out = view(batches.residuals, first, *batches.residuals.shape)
+        width = min(batches.sums.shape[2], batches.count - first)
+        add_scaled(page(batches.sums, index), normalisers[index], out, width)
     shares = rows_of(batches.residuals, len(mean), 1)
     for i in range(len(mean)):
         add_scaled(shares, -mean[i], rows_of(batches.residuals, i, 1), batches.count)
@@ -117,7 +94,7 @@ def write_mean_errors(batches: Batches, std: np.ndarray, within: np.ndarray, ess
 
 @inline
 def added_variance(batches: Batches) -> float:
-    """What the sample whose blocks have been added adds to the log-likelihood's variance."""
+    """What the sample whose residuals have been found adds to the log-likelihood's variance."""
     count = batches.count
     shares = rows_of(batches.residuals, len(batches.residuals) - 1, 1)
     combine(1.0, shares, -1.0, batches.earlier_shares, batches.earlier_shares, count)
@@ -128,7 +105,7 @@ def added_variance(batches: Batches) -> float:
     return batches.variance - before
 
 
-@inner
+@inline
 def equalise_shares(batches: Batches, particles: int) -> None:
     """After a resampling."""
     for batch in range(batches.count):

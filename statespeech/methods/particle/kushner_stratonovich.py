@@ -23,13 +23,13 @@ from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.transition import begin_interval
 from statespeech.kernels import inline, kernel
 from statespeech.kernels.weighted import pool
-from statespeech.methods.particle.bootstrap import bootstrap
 from statespeech.methods.particle.genealogy import Genealogy
 from statespeech.methods.particle.particle_filter import ParticleFilter
 from statespeech.methods.particle.particles import normalise
-from statespeech.methods.particle.proposals import choose_proposal, importance_sample, sample_log_likelihood
+from statespeech.methods.particle.proposals import choose_proposal, sample_log_likelihood
 from statespeech.methods.particle.recording import ParticleRecord, record_posterior, record_prediction
 from statespeech.methods.particle.run import Settings
+from statespeech.methods.particle.sampling import bootstrap, importance_sample
 from statespeech.methods.particle.worker import BOOTSTRAP, Worker, diagnose, resample
 from statespeech.model.series import Chunk
 from statespeech.runtime.faults import BAD_NOISE, FINE, fault
@@ -48,13 +48,13 @@ def filter_step(worker: Worker, chunk: Chunk, row: int, record: ParticleRecord, 
     if status != FINE:
         return status
     if worker.proposal == BOOTSTRAP:
-        bootstrap(worker, past, False)  # x ~ p(· | parent), and W ← W p(y | x)
+        bootstrap(worker, past)  # x ~ p(· | parent), and W ← W p(y | x)
     else:
         importance_sample(worker, past)  # x ~ q(· | parent, y), and W ← W p(y | x) p / q
-    record_prediction(worker, record, out)
+    record_prediction(worker, record, out)  # under the old W, before y is taken in
 
     log_total = normalise(particles)  # W ← W / Σ W
-    pool(worker.posterior, particles.shares)  # π(x), and the covariance
+    pool(worker.posterior, particles.shares)  # π(x) and the covariance, from each block's own and its share of W
     status = diagnose(worker, log_total)
     if status == FINE:
         record_posterior(worker, record, out, past, sample_log_likelihood(worker, log_total))
@@ -79,8 +79,9 @@ def filter_chunk(worker: Worker, chunk: Chunk, record: ParticleRecord, offset: i
 class KushnerStratonovich(ParticleFilter):
     """A particle filter for the normalised law π, with the `predictor` and `corrector` terms of its mean.
 
-    `proposal` is "prior", for the bootstrap filter; "guided", which draws the noise given the sample whenever the
-    bootstrap filter would degenerate; or a `Proposal` of your own. With each, the likelihood is unbiased.
+    particles  How many. The time grows in proportion, and the Monte Carlo error falls as one over the square root.
+    proposal   "prior", for the bootstrap filter; "guided", which draws the noise given the sample whenever the
+               bootstrap filter would degenerate; or a `Proposal` of your own. With each, the likelihood is unbiased.
     """
 
     def settings(self, problem: Problem) -> Settings:

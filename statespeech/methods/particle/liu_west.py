@@ -18,8 +18,9 @@ class LiuWest(ParticleFilter):
 
     The kernel jitter changes the model, so neither the law nor the likelihood is exact for any number of particles.
 
-    discount  Between 1/3 and 1. The nearer to one, the less jitter.
-    states    The components to jitter. By default, those that start uncertain and that no noise reaches.
+    particles  How many. This and `proposal` are as in `KushnerStratonovich`.
+    discount   Between 1/3 and 1. The nearer to one, the less jitter.
+    states     The components to jitter. By default, those that start uncertain and that no noise reaches.
     """
 
     discount: float = 0.95

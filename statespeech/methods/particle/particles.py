@@ -45,8 +45,10 @@ class Particles(Struct):
     ess: float
     masses: Vector  # Σ weights in each of the last step's blocks
     shares: Vector  # of the total weight, likewise
+    normalisers: Vector  # which turn each block's `old_weights` into shares of the total
     old: int = unset()  # where the last step's blocks start
     new: int = unset()
+    is_trial: bool = unset()  # whether the new ones only predict the sample, and are then thrown away
     is_resampled: bool = unset()  # if so, the parents are x[ancestors]
     was_resampled: bool = unset()  # before the last step
 
@@ -69,28 +71,24 @@ def particle_views(count: int, size: int, lanes: int, team: int, unweighted: Seq
         "unweighted": np.array(unweighted, np.int64),
     }
     shared["weights"].reshape(-1)[:count] = 1
+    shared |= {"count": count, "blocks": blocks, "lanes": lanes}
     return [
-        Particles(
-            count=count, blocks=blocks, lanes=lanes, ess=count, masses=masses.copy(), shares=masses / count, **shared
-        )
+        Particles(ess=count, masses=masses.copy(), shares=masses / count, normalisers=masses / count / masses, **shared)
         for _ in range(team)
     ]
 
 
 def write_blocks(points: np.ndarray, x: np.ndarray, lanes: int) -> None:
-    """Fill the first blocks of x with the points (count, d)."""
-    whole, rest = divmod(len(points), lanes)
-    x[:whole, :, :lanes] = points[: whole * lanes].reshape(whole, lanes, points.shape[1]).transpose(0, 2, 1)
-    if rest:
-        x[whole] = points[-1, :, None]
-        x[whole, :, :rest] = points[-rest:].T
+    """Fill the first blocks of x with the points (count, d). Spare lanes repeat the last."""
+    slots = np.arange(-(-len(points) // lanes) * lanes).reshape(-1, lanes)
+    x[: len(slots), :, :lanes] = points.take(slots, axis=0, mode="clip").transpose(0, 2, 1)
 
 
 def read_blocks(particles: Particles) -> tuple[np.ndarray, np.ndarray]:
     """The last step's particles (count, d), and their normalised weights."""
     index, lane = np.divmod(np.arange(particles.count), particles.lanes)
-    units = particles.shares / np.maximum(particles.masses, 1e-300)
-    return particles.x[particles.old + index, :, lane], particles.weights[particles.old + index, lane] * units[index]
+    weights = particles.weights[particles.old + index, lane] * particles.normalisers[index]
+    return particles.x[particles.old + index, :, lane], weights
 
 
 @inline
@@ -110,9 +108,9 @@ def old_weights(particles: Particles, index: int) -> np.ndarray:
 
 
 @inline
-def normaliser(particles: Particles, index: int) -> float:
-    """What turns a block's `old_weights` into shares of the total."""
-    return particles.shares[index] / particles.masses[index] if particles.shares[index] > NEGLIGIBLE else 0.0
+def place_of(particles: Particles, slot: int) -> int:
+    """Where a particle starts in memory, from its step's first block."""
+    return slot + slot // particles.lanes * (page(particles.x, 0).size - particles.lanes)
 
 
 @inline
@@ -152,7 +150,9 @@ def normalise(particles: Particles) -> float:
     log_unit, mass, particles.ess = total_weight(particles)
     for index in range(particles.blocks):
         particles.masses[index] = particles.sums[index, MASS]
-        particles.shares[index] = math.exp(particles.sums[index, LOG_UNIT] - log_unit) * particles.masses[index] / mass
+        share = math.exp(particles.sums[index, LOG_UNIT] - log_unit) * particles.masses[index] / mass
+        particles.shares[index] = share
+        particles.normalisers[index] = share / particles.masses[index] if share > NEGLIGIBLE else 0.0
     particles.old = particles.new
     particles.was_resampled = particles.is_resampled
     particles.is_resampled = False
@@ -165,6 +165,7 @@ def equalise_weights(particles: Particles, own: range) -> None:
     for index in range(particles.blocks):
         members = particles.masses[index] = members_of(particles, index)
         particles.shares[index] = members / particles.count
+        particles.normalisers[index] = particles.shares[index] / members
         if own.start <= index < own.stop:
             fill(old_weights(particles, index), 1.0, members)
             for spare in range(members, particles.lanes):

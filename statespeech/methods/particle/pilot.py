@@ -11,7 +11,9 @@ from statespeech.kernels.blocks import fill
 from statespeech.kernels.random import seek
 from statespeech.kernels.team import barrier
 from statespeech.kernels.weighted import reweight
-from statespeech.methods.particle.worker import Worker, has_spare_start, log_likelihood, sample_transition
+from statespeech.methods.particle.particles import place_of
+from statespeech.methods.particle.sampling import has_spare_start, log_likelihood, sample_transition
+from statespeech.methods.particle.worker import Worker
 
 MOST_PILOTS = 32
 PILOT_STREAM = 2**32 - 2
@@ -29,14 +31,10 @@ def load_pilot(worker: Worker, is_from_window: bool) -> None:
     is_from_window |= has_spare_start(worker)
     blocks = page(worker.window.x, 0) if is_from_window else page(particles.x, particles.old)
     spacing = particles.count / pilot_count(worker)
-    index = 0
     for n in range(pilot_count(worker)):
         slot = int((n + 0.5) * spacing)
-        while slot >= (index + 1) * particles.lanes:
-            index += 1
-        place = slot + index * (blocks.size - particles.lanes)
-        if particles.is_resampled and not is_from_window:
-            place = particles.ancestors[np.uint64(slot)]
+        is_inherited = particles.is_resampled and not is_from_window
+        place = particles.ancestors[np.uint64(slot)] if is_inherited else place_of(particles, slot)
         for i in range(len(blocks)):
             worker.pilot[i, n] = blocks[i, np.uint64(place)]
     seek(worker.normals, worker.step, PILOT_STREAM, worker.normals.position)

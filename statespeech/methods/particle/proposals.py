@@ -1,4 +1,4 @@
-"""Which proposal takes a step, and the pass over the particles for any but the bootstrap filter's.
+"""Which proposal takes a step.
 
     BOOTSTRAP       the transition density, unless a pilot and then a trial show that the weights would degenerate
     GUIDED          a Gaussian approximation to the optimal proposal; see `guided`
@@ -11,37 +11,21 @@ Every choice is made from the past, the sample, and draws that are thrown away, 
 
 import math
 
-import numpy as np
-
-from statespeech.discretisation.step_control import error_ratio, is_pilot
+from statespeech.discretisation.step_control import is_pilot
 from statespeech.kernels import inline, inner, invoke, page, rows_of
-from statespeech.kernels.blocks import add_scaled, copy, fill
+from statespeech.kernels.blocks import copy
 from statespeech.kernels.elementwise import scale
-from statespeech.kernels.random import draw, seek
+from statespeech.kernels.random import seek
 from statespeech.kernels.team import barrier
-from statespeech.kernels.weighted import keep_one
-from statespeech.methods.particle.bootstrap import bootstrap
 from statespeech.methods.particle.errors import rewind, save_for_rewind
-from statespeech.methods.particle.genealogy import Genealogy, row_for, write_block
-from statespeech.methods.particle.particles import lanes_in, make_room, normaliser, old_weights, total_weight
+from statespeech.methods.particle.genealogy import Genealogy
+from statespeech.methods.particle.particles import make_room, old_weights, total_weight
 from statespeech.methods.particle.pilot import pilot_outcome, run_bootstrap_pilot
-from statespeech.methods.particle.window import add_row, close, has_room, may_block_sample, plan_last_row
-from statespeech.methods.particle.worker import (
-    BLOCK_SAMPLING,
-    BOOTSTRAP,
-    NESTED,
-    USER,
-    Worker,
-    diagnose,
-    load_parents,
-    log_likelihood,
-    noises_of,
-    own_blocks,
-    pieces_of,
-    reweight_block,
-    sample_transition,
-)
-from statespeech.model.series import Chunk
+from statespeech.methods.particle.plans import save_plan
+from statespeech.methods.particle.sampling import bootstrap, load_parents, noises_of, pieces_of
+from statespeech.methods.particle.window import close, has_room, may_block_sample
+from statespeech.methods.particle.worker import BLOCK_SAMPLING, BOOTSTRAP, NESTED, USER, Worker, diagnose, own_blocks
+from statespeech.model.series import Chunk, copy_sample
 from statespeech.runtime.faults import FINE, STEP_UNDERFLOW
 
 DEGENERATE = 0.25  # of the effective sample size, if a bootstrap step would leave less
@@ -65,7 +49,9 @@ def choose_proposal(worker: Worker, chunk: Chunk, row: int, past: Genealogy) -> 
         _consider_block_sampling(worker, chunk, row)
 
     if may_degenerate or worker.proposal != BOOTSTRAP:
-        bootstrap(worker, past, True)  # this trial also settles the sub-steps, and gives the predicted law
+        worker.particles.is_trial = True
+        bootstrap(worker, past)  # which also settles the sub-steps, and gives the predicted law
+        worker.particles.is_trial = False
         _, mass, ess = total_weight(worker.particles)
         if worker.transition.has_underflowed or math.isnan(mass):
             return diagnose(worker, mass)
@@ -99,17 +85,27 @@ def _consider_block_sampling(worker: Worker, chunk: Chunk, row: int) -> None:
 @inner
 def _ask_guided(worker: Worker, chunk: Chunk, row: int, about_block_sampling: bool) -> None:
     """It sees this sample as the window's last row."""
-    add_row(worker.window, chunk, row)
-    _plan_row(worker)
+    _add_row(worker, chunk, row)
     seek(worker.normals, worker.step, 0, (2 + about_block_sampling) << 36)
     invoke(worker.tools.choose, (worker, about_block_sampling))
     worker.window.rows -= 1
 
 
 @inner
+def _add_row(worker: Worker, chunk: Chunk, row: int) -> None:
+    copy_sample(chunk, row, worker.window.samples, worker.window.rows)
+    worker.window.rows += 1
+    _plan_row(worker)
+
+
+@inner
 def _plan_row(worker: Worker) -> None:
+    window = worker.window
+    last = window.rows - 1
     residuals = len(worker.observation.y) if worker.observation.seen else 0
-    plan_last_row(worker.window, worker.transition, pieces_of(worker), noises_of(worker), residuals)
+    save_plan(window.plans, last, worker.transition, pieces_of(worker))
+    window.noises_before[last + 1] = window.noises_before[last] + noises_of(worker)
+    window.residuals_before[last + 1] = window.residuals_before[last] + residuals
 
 
 @inline
@@ -121,8 +117,7 @@ def _extend_window(worker: Worker, chunk: Chunk, row: int) -> None:
     if is_wanted and len(window.x) and not window.is_open:
         _open_window(worker)
     if window.is_open or worker.proposal not in (BOOTSTRAP, NESTED):
-        add_row(window, chunk, row)
-        _plan_row(worker)
+        _add_row(worker, chunk, row)
         if worker.proposal == BLOCK_SAMPLING or window.rows == 1:
             window.redrawn = window.rows
 
@@ -132,54 +127,14 @@ def _open_window(worker: Worker) -> None:
     particles, window = worker.particles, worker.window
     barrier(worker.member)  # everyone has resampled, and has finished with the last window
     for index in own_blocks(worker):
-        load_parents(worker, index, page(window.x, index), False)
+        load_parents(worker, index, page(window.x, index))
         weights = rows_of(window.weights, index, 1)
-        scale(old_weights(particles, index), normaliser(particles, index), weights, particles.lanes)
+        scale(old_weights(particles, index), particles.normalisers[index], weights, particles.lanes)
     for i in range(len(window.mean)):
         window.mean[i] = worker.posterior.mean[i]
     copy(worker.posterior.cov, window.cov, len(window.mean))
     save_for_rewind(worker.batches)
     window.is_open = True
-
-
-@inner
-def sample_nested(worker: Worker, x: np.ndarray, kept: np.ndarray, count: int) -> None:
-    """Nested sequential Monte Carlo (Naesseth, Lindsten and Schön 2015).
-
-    Each parent has several children, and keeps one by its likelihood, with the mean likelihood of all as its weight.
-    """
-    child = rows_of(worker.child, 0, len(x))
-    log_total = rows_of(worker.child, len(worker.child) - 1, 1)
-    copy(x, rows_of(kept, 0, len(x)), count)
-    fill(log_total, -math.inf, count)
-    for _ in range(worker.children):
-        copy(x, child, count)
-        sample_transition(worker, child, rows_of(worker.child, len(x), len(kept) - len(x)), count)
-        error_ratio(worker.transition)  # the trial has settled the sub-steps, so this only clears the record
-        log_likelihood(worker, child, count)
-        keep_one(kept, log_total, worker.child, worker.increments, draw(worker.normals, 2, count), count)
-    copy(kept, x, count)
-    fill(worker.increments, -math.log(worker.children), count)
-    add_scaled(log_total, 1.0, worker.increments, count)
-
-
-@inner
-def importance_sample(worker: Worker, past: Genealogy) -> None:
-    """Draw all the particles from the chosen proposal, and reweight them."""
-    particles = worker.particles
-    barrier(worker.member)  # everyone has finished with the trial's sums
-    for index in own_blocks(worker):
-        x = page(particles.x, particles.new + index)
-        load_parents(worker, index, x, False)
-        if worker.proposal == NESTED:
-            count = lanes_in(particles, index)
-            noise = rows_of(worker.kept, len(x), noises_of(worker) if past.noise.shape[1] and worker.step else 0)
-            sample_nested(worker, x, rows_of(worker.kept, 0, len(x) + len(noise)), count)
-            write_block(noise, past.noise, row_for(past, worker.step), index * particles.lanes, count)
-        else:
-            invoke(worker.tools.propose, (worker, past, index, x))
-        reweight_block(worker, index, x, False)
-    barrier(worker.member)
 
 
 @inline

@@ -5,18 +5,21 @@ from collections.abc import Collection
 
 import numpy as np
 
+from statespeech.discretisation.observation import log_density
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Matrices, Matrix, Struct, Vector, inline, inner, page, rows_of, struct, view
-from statespeech.kernels.blocks import leading_dot, write_columns
+from statespeech.kernels import Matrices, Matrix, Struct, Vector, inline, inner, page, struct, view
+from statespeech.kernels.blocks import fill, leading_dot, write_columns
+from statespeech.kernels.columns import copy_columns
 from statespeech.kernels.gaussian import cholesky, solve_lower
 from statespeech.kernels.team import barrier
 from statespeech.kernels.weighted import Moments, pool
-from statespeech.methods.particle.errors import add_block, added_variance, centre, write_mean_errors
+from statespeech.methods.particle.errors import Batches, added_variance, find_residuals, write_mean_errors
 from statespeech.methods.particle.genealogy import Genealogy, parents_of, row_for, write_block
 from statespeech.methods.particle.jitter import add_hidden_error
-from statespeech.methods.particle.particles import lanes_in, members_of, normaliser, old_weights
+from statespeech.methods.particle.particles import lanes_in, members_of, old_weights
 from statespeech.methods.particle.plans import save_plan
-from statespeech.methods.particle.worker import BLOCK_SAMPLING, Worker, own_blocks, pieces_of
+from statespeech.methods.particle.sampling import pieces_of
+from statespeech.methods.particle.worker import BLOCK_SAMPLING, Worker, own_blocks
 from statespeech.runtime.record import Record, record
 
 
@@ -46,9 +49,20 @@ def particle_record(problem: Problem, length: int, keep: Collection[str], count:
     )
 
 
+@inline
+def noise_log_likelihood(worker: Worker) -> float:
+    """log p(y | h = 0), which for Gaussian noise is log N(y; 0, R)."""
+    fill(worker.hx, 0.0, 1)
+    log_density(worker.observation, worker.hx, worker.increments, 1)
+    return worker.increments[0, 0]
+
+
 @inner
 def record_prediction(worker: Worker, record: ParticleRecord, out: int) -> None:
-    """From the latest bootstrap pass: the predicted mean, and the innovations y - π(h) of Ramsay's eq. 13."""
+    """The predicted mean, and the innovations y - π(h) of Ramsay's eq. 13.
+
+    They come from the latest bootstrap pass under the parents' weights, so this must go before `normalise`.
+    """
     if worker.member.rank:
         return
     observation, signal = worker.observation, worker.signal
@@ -60,16 +74,12 @@ def record_prediction(worker: Worker, record: ParticleRecord, out: int) -> None:
     for i in range(len(worker.predicted.mean)):
         record.predicted[out, i] = worker.predicted.mean[i]
     pool(signal, worker.particles.shares)
-    record.noise_log_likelihoods[out] = observation.constant
+    record.noise_log_likelihoods[out] = noise_log_likelihood(worker)
     for i in range(len(y)):
         innovations[i] = y[i] - signal.mean[i] if len(signal.mean) else math.nan
-        whitened[i] = math.nan if observation.has_density else y[i]
+        whitened[i] = math.nan if observation.has_density else innovations[i]
     if observation.has_density:
         return
-    solve_lower(observation.factor, whitened)
-    for i in range(len(y)):
-        record.noise_log_likelihoods[out] -= whitened[i] ** 2 / 2
-        whitened[i] = innovations[i]
 
     cov = signal.cov  # of h, and then of the innovations
     for i in range(len(y)):
@@ -85,13 +95,15 @@ def record_prediction(worker: Worker, record: ParticleRecord, out: int) -> None:
 
 
 @inline
-def record_moments(law: Moments, record: Record, out: int) -> None:
+def record_moments(law: Moments, batches: Batches, ess: float, record: ParticleRecord, out: int) -> None:
+    """With the mean's Monte Carlo error, from the batches' residuals."""
+    std = record.common.std[out]
     for i in range(len(law.mean)):
-        record.mean[out, i] = law.mean[i]
-        record.std[out, i] = math.sqrt(max(law.cov[i, i], 0.0))
-    size = record.cov.shape[1]
-    for i in range(size):
-        write_columns(rows_of(law.cov, i, 1), 1.0, view(record.cov, (out * size + i) * size, size, 1))
+        record.common.mean[out, i] = law.mean[i]
+        std[i] = math.sqrt(max(law.cov[i, i], 0.0))
+    cov = page(record.common.cov, out)
+    copy_columns(law.cov, cov, len(cov))
+    write_mean_errors(batches, std, std, ess, record.mc_error[out])
 
 
 @inner
@@ -100,12 +112,8 @@ def record_posterior(worker: Worker, record: ParticleRecord, out: int, past: Gen
     if worker.member.rank == 0:
         record.common.log_likelihoods[out] = log_likelihood
         record.ess[out] = particles.ess
-        for index in range(particles.blocks):
-            add_block(worker.batches, index, particles.lanes, normaliser(particles, index))
-        centre(worker.batches, posterior.mean)
-        record_moments(posterior, record.common, out)
-        std = record.common.std[out]
-        write_mean_errors(worker.batches, std, std, particles.ess, record.mc_error[out])
+        find_residuals(worker.batches, particles.normalisers, particles.lanes, posterior.mean)
+        record_moments(posterior, worker.batches, particles.ess, record, out)
         record.log_likelihood_variances[out] = added_variance(worker.batches)
         if len(worker.jitter.states):
             add_hidden_error(worker.jitter, posterior, particles.was_resampled, record.mc_error[out])
@@ -114,7 +122,7 @@ def record_posterior(worker: Worker, record: ParticleRecord, out: int, past: Gen
             x = page(particles.x, particles.old + index)
             first = out * particles.count + index * particles.lanes
             weights = view(record.weights, first, members_of(particles, index), 1)
-            write_columns(old_weights(particles, index), normaliser(particles, index), weights)
+            write_columns(old_weights(particles, index), particles.normalisers[index], weights)
             write_columns(x, 1.0, view(record.particles, first * len(x), len(weights), len(x)))
     if len(past.states):
         _record_genealogy(worker, past)
@@ -137,7 +145,7 @@ def _record_genealogy(worker: Worker, past: Genealogy) -> None:
         count = lanes_in(particles, index)
         write_block(page(particles.x, particles.old + index), past.states, row, first, count)
         weights = view(past.weights, row * len(parents) + first, count, 1)
-        write_columns(old_weights(particles, index), normaliser(particles, index), weights)
+        write_columns(old_weights(particles, index), particles.normalisers[index], weights)
         for slot in range(np.uint64(first), np.uint64(first + members_of(particles, index))):
             place = particles.ancestors[slot]
             while has_ancestors and place >= (source + 1) * stride:

@@ -12,18 +12,11 @@ import numpy as np
 
 from statespeech.kernels import Integers, Matrix, inline, kernel, page
 from statespeech.kernels.random import generator_for
-from statespeech.methods.particle.coupling import (
-    Coupling,
-    coupling,
-    find_gains,
-    keep_trial,
-    linearise,
-    locate,
-    meet,
-    noises_used,
-)
+from statespeech.kernels.resampling import gather
+from statespeech.methods.particle.coupling import Coupling, coupling, find_gains, linearise, locate, meet, noises_used
 from statespeech.methods.particle.genealogy import parents_of
-from statespeech.methods.particle.smoother import BackwardPass, record_marginal
+from statespeech.methods.particle.recording import ParticleRecord
+from statespeech.methods.particle.smoother import BackwardPass, Marginal, record_marginal
 from statespeech.model.series import Chunk
 
 MOST_ROUNDS, ENOUGH_MOVES = 8, 0.6  # of Metropolis steps at a sample, and the share of the paths that they should move
@@ -58,39 +51,49 @@ def _trace_ancestors(coupling: Coupling, chunk: Chunk, row: int, indices: Intege
 
 
 @inline
-def _shifted(slot: int, shift: float, count: int) -> int:
-    slot += int(np.rint(shift))
-    return slot - count if slot >= count else slot + count if slot < 0 else slot
+def _keep_trial(coupling: Coupling, first: int, path: int) -> None:
+    size = len(coupling.x)
+    for step in range(coupling.lengths[path]):
+        row = first + step
+        for i in range(size):
+            coupling.past.states[row, i, path] = coupling.trials[step + 1, i, path]
+        for j in range(noises_used(coupling, coupling.labels[row * coupling.count + path], row)):
+            coupling.past.noise[row, j, path] = coupling.trials[step + 1, size + j, path]
 
 
 @kernel
 def _metropolis(
-    coupling: Coupling, chunk: Chunk, row: int, steps: int, parents: Integers, slots: Integers, draws: Matrix
+    coupling: Coupling, chunk: Chunk, row: int, steps: int, parents: Integers, slots: Integers, offers: Integers
 ) -> int:
-    """Offer each path another slot. `draws` has how far along, and the log of a uniform. Returns how many move."""
+    """Offer each path another slot. The `log_ratios` start as minus the logs of uniforms. Returns how many move."""
     past, count = coupling.past, coupling.count
     for path in range(count):
         at = locate(coupling, coupling.labels[row * count + path], row)[0]
-        offered = _shifted(slots[path], draws[0, path], count)
+        offered = offers[path]
         old_at, old = locate(coupling, parents[path], row - 1)
         new_at, new = locate(coupling, parents_of(past, at)[offered], row - 1)
         for i in range(len(coupling.x)):
             coupling.parents[i, path] = past.states[old_at, i, old]
             coupling.trials[0, i, path] = past.states[new_at, i, new]
         coupling.lengths[path] = -1
-        coupling.log_ratios[path] = -draws[1, path]
         if not past.is_resampled[at]:
             coupling.log_ratios[path] += math.log(past.weights[row - 1, offered] / past.weights[row - 1, slots[path]])
     meet(coupling, chunk, row, steps)
     moved = 0
     for path in range(count):
         if coupling.lengths[path] >= 0 and coupling.log_ratios[path] > 0:
-            keep_trial(coupling, row, path)
+            _keep_trial(coupling, row, path)
             at = locate(coupling, coupling.labels[row * count + path], row)[0]
-            slots[path] = _shifted(slots[path], draws[0, path], count)
+            slots[path] = offers[path]
             parents[path] = parents_of(past, at)[slots[path]]
             moved += 1
     return moved
+
+
+@kernel
+def _record_paths(law: Marginal, states: Matrix, order: Integers, record: ParticleRecord, row: int) -> None:
+    gather(states, order, 0, law.x, len(order))
+    record_marginal(law, record, row)
 
 
 class Rejuvenation(BackwardPass):
@@ -142,8 +145,9 @@ class Rejuvenation(BackwardPass):
         for _ in range(MOST_ROUNDS):
             # Only relatives share a constant, and those lie near each other.
             reach = count ** self.rng.random(count) if self.has_constants else count
-            draws = np.array([reach * (self.rng.random(count) - 0.5), -self.rng.standard_exponential(count)])
-            moved += _metropolis(self.coupling, self.samples, row, steps, self.indices, slots, draws)
+            offers = (slots + np.rint(reach * (self.rng.random(count) - 0.5)).astype(np.int64)) % count
+            self.rng.standard_exponential(out=self.coupling.log_ratios)
+            moved += _metropolis(self.coupling, self.samples, row, steps, self.indices, slots, offers)
             if moved > ENOUGH_MOVES * count:
                 break
         self.tried = row
@@ -151,7 +155,7 @@ class Rejuvenation(BackwardPass):
 
     def finish(self) -> None:
         self.law.weights[0, : self.count] = 1 / self.count
+        key_type = np.min_scalar_type(self.count)  # NumPy sorts short integers by radix, several times as fast
         for row, labels in enumerate(self.coupling.labels.reshape(self.length, self.count)):
-            order = np.argsort(labels % self.count, kind="stable")  # which puts relatives side by side
-            self.law.x[:, : self.count] = self.past.states[row].take(order, axis=1)
-            record_marginal(self.law, self.filtered, row)
+            order = (labels % self.count).astype(key_type).argsort(kind="stable")  # which puts relatives side by side
+            _record_paths(self.law, self.past.states[row], order, self.filtered, row)

@@ -5,20 +5,12 @@ from typing import Any
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Matrix, Struct, Vector, block, kernel, padded, struct
+from statespeech.kernels import Matrix, Struct, Vector, block, kernel, padded, page, struct
 from statespeech.kernels.blocks import dot
 from statespeech.kernels.random import generator_for
 from statespeech.kernels.resampling import systematic
-from statespeech.kernels.weighted import COVARIANCES, Moments, blank_parts, moments, pool, summarise
-from statespeech.methods.particle.errors import (
-    Batches,
-    add_block,
-    batch_sums,
-    batches,
-    centre,
-    sum_block,
-    write_mean_errors,
-)
+from statespeech.kernels.weighted import COVARIANCES, Moments, blank_parts, moments, pool, sum_batches, summarise
+from statespeech.methods.particle.errors import Batches, batch_sums, batches, find_residuals
 from statespeech.methods.particle.genealogy import Genealogy
 from statespeech.methods.particle.recording import ParticleRecord, record_moments
 from statespeech.model.series import Chunk, Series
@@ -52,13 +44,10 @@ def marginal(count: int, size: int) -> Marginal:
 def record_marginal(law: Marginal, record: ParticleRecord, row: int) -> None:
     lanes = law.weights.shape[1]
     summarise(law.moments, 0, law.x, law.weights, 1.0, lanes)
+    sum_batches(law.x, law.weights, law.batches.lanes, lanes, page(law.batches.sums, 0))
     pool(law.moments, law.whole)
-    record_moments(law.moments, record.common, row)
-    sum_block(law.batches, 0, law.x, law.weights, lanes)
-    add_block(law.batches, 0, lanes, 1.0)
-    centre(law.batches, law.moments.mean)
-    std = record.common.std[row]
-    write_mean_errors(law.batches, std, std, 1 / dot(law.weights, 0, law.weights, 0, lanes), record.mc_error[row])
+    find_residuals(law.batches, law.whole, lanes, law.moments.mean)
+    record_moments(law.moments, law.batches, 1 / dot(law.weights, 0, law.weights, 0, lanes), record, row)
 
 
 class BackwardPass:

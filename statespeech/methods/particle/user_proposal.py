@@ -10,7 +10,8 @@ from statespeech.kernels.callback import python_closure
 from statespeech.kernels.random import generator_for
 from statespeech.methods.particle.genealogy import Genealogy
 from statespeech.methods.particle.particles import lanes_in, members_of
-from statespeech.methods.particle.worker import Proposer, Worker, log_likelihood
+from statespeech.methods.particle.sampling import log_likelihood
+from statespeech.methods.particle.worker import Proposer, Worker
 from statespeech.model.series import Chunk, copy_sample
 from statespeech.protocols import Proposal
 from statespeech.runtime.step import CompiledStep

@@ -10,10 +10,9 @@ import math
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
-from statespeech.discretisation.transition import Transition
-from statespeech.kernels import Integers, Matrices, Matrix, Struct, Vector, block, inline, inner, struct, unset
-from statespeech.methods.particle.plans import PLAN, most_noises, save_plan
-from statespeech.model.series import Chunk, Series, copy_sample
+from statespeech.kernels import Integers, Matrices, Matrix, Struct, Vector, block, inline, struct, unset
+from statespeech.methods.particle.plans import PLAN, most_noises
+from statespeech.model.series import Chunk, Series
 from statespeech.model.traced.couplings import couplings
 
 MOST_ROWS, MOST_NOISES, MOST_RESIDUALS = 128, 256, 64
@@ -76,19 +75,6 @@ def close(window: Window) -> None:
     window.rows = 0
     window.is_open = window.is_diffuse = False
     window.log_likelihood = 0.0
-
-
-@inner
-def add_row(window: Window, chunk: Chunk, row: int) -> None:
-    copy_sample(chunk, row, window.samples, window.rows)
-    window.rows += 1
-
-
-@inline
-def plan_last_row(window: Window, transition: Transition, pieces: int, noises: int, residuals: int) -> None:
-    save_plan(window.plans, window.rows - 1, transition, pieces)
-    window.noises_before[window.rows] = window.noises_before[window.rows - 1] + noises
-    window.residuals_before[window.rows] = window.residuals_before[window.rows - 1] + residuals
 
 
 @inline

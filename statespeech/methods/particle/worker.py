@@ -1,31 +1,17 @@
-"""One thread's workspace in a particle filter, and what every proposal does to a block of particles."""
+"""One thread's workspace in a particle filter, with resampling and the diagnosis of faults."""
 
 import math
 
-import numpy as np
-
-from statespeech.discretisation.observation import Observation, log_density, measure
-from statespeech.discretisation.propagation import count_pieces, follow, propagate
+from statespeech.discretisation.observation import Observation
 from statespeech.discretisation.transition import Transition
-from statespeech.kernels import Closure, Matrix, Struct, inline, inner, page, rows_of, struct, unset
-from statespeech.kernels.blocks import add_product, copy, fill
-from statespeech.kernels.random import Normals, draw, seek, uniform
+from statespeech.kernels import Closure, Matrix, Struct, inline, inner, page, struct, unset
+from statespeech.kernels.random import Normals, uniform
 from statespeech.kernels.resampling import assign_offspring
 from statespeech.kernels.team import Member, share
-from statespeech.kernels.weighted import Moments, clear_spare_lanes, reweight, summarise
-from statespeech.methods.particle.errors import Batches, equalise_shares, sum_block
-from statespeech.methods.particle.jitter import Jitter, jitter_block
-from statespeech.methods.particle.particles import (
-    LOG_UNIT,
-    MASS,
-    SQUARES,
-    Particles,
-    copy_parents,
-    equalise_weights,
-    lanes_in,
-    normaliser,
-    old_weights,
-)
+from statespeech.kernels.weighted import Moments
+from statespeech.methods.particle.errors import Batches, equalise_shares
+from statespeech.methods.particle.jitter import Jitter
+from statespeech.methods.particle.particles import Particles, equalise_weights, lanes_in, old_weights
 from statespeech.methods.particle.window import Window
 from statespeech.runtime.faults import BAD_OBSERVATION, BAD_STATE, FINE, IMPOSSIBLE, STEP_UNDERFLOW
 
@@ -78,23 +64,6 @@ def own_blocks(worker: Worker) -> range:
     return range(first, end)
 
 
-@inline
-def pieces_of(worker: Worker) -> int:
-    """Into which this step's noise is cut. With no sample at its end, one is enough."""
-    return count_pieces(worker.transition, worker.most_pieces if worker.observation.seen else 1)
-
-
-@inline
-def noises_of(worker: Worker) -> int:
-    return pieces_of(worker) * worker.transition.noises if worker.step else worker.start_noises
-
-
-@inline
-def has_spare_start(worker: Worker) -> bool:
-    """Whether the window holds spare draws of an x0 that is not Gaussian, as no choice may see the kept ones."""
-    return worker.step == 0 and worker.start_noises > len(worker.start_factor)
-
-
 @inner
 def resample(worker: Worker) -> None:
     """Systematic resampling: each block's weights cover its share of the line from -u to N - u."""
@@ -110,61 +79,6 @@ def resample(worker: Worker) -> None:
         start += length
     equalise_weights(particles, own)
     equalise_shares(worker.batches, particles.count)
-
-
-@inner
-def load_parents(worker: Worker, index: int, x: np.ndarray, is_trial: bool) -> None:
-    """Put a block's parents in x, and turn to its random numbers. A trial has its own."""
-    particles = worker.particles
-    count = lanes_in(particles, index)
-    seek(worker.normals, worker.step, index, is_trial << 36)
-    worker.transition.bridge.first_label = index * particles.lanes + is_trial * particles.count
-    if has_spare_start(worker) if is_trial else worker.proposal == BLOCK_SAMPLING:
-        copy(page(worker.window.x, index), x, count)
-        return
-    copy_parents(particles, index, x, count)
-    if len(worker.jitter.states) and particles.is_resampled:
-        jitter_block(worker.jitter, worker.posterior, x, worker.normals, count)
-
-
-@inner
-def sample_transition(worker: Worker, x: np.ndarray, noise: np.ndarray, count: int) -> None:
-    """x ~ p(· | x), or at the first sample x ~ x0. If `noise` has rows, it keeps the normals that did it."""
-    if worker.step == 0:
-        add_product(worker.start_factor, draw(worker.normals, len(worker.start_factor), count), x, count)
-    elif len(noise):
-        copy(draw(worker.normals, len(noise), count), noise, count)
-        follow(worker.transition, x, noise, pieces_of(worker), count)
-    else:
-        propagate(worker.transition, x, worker.normals, count)
-
-
-@inner
-def log_likelihood(worker: Worker, x: np.ndarray, count: int) -> None:
-    """hx = h(x), and increments = log p(y | x), which is zero for a missing sample."""
-    if not worker.observation.seen:
-        fill(worker.increments, 0.0, count)
-        return
-    measure(worker.observation, x, worker.hx, count)
-    clear_spare_lanes(worker.hx, count)
-    if not worker.observation.has_density:
-        log_density(worker.observation, worker.hx, worker.increments, count)
-
-
-@inner
-def reweight_block(worker: Worker, index: int, x: np.ndarray, is_trial: bool) -> None:
-    """New weights = the parents' weights × exp(increments). Then the block's part of the posterior's sums."""
-    particles = worker.particles
-    count = lanes_in(particles, index)
-    weights = rows_of(particles.weights, particles.new + index, 1)
-    is_from_window = worker.proposal == BLOCK_SAMPLING and not is_trial
-    old = rows_of(worker.window.weights, index, 1) if is_from_window else old_weights(particles, index)
-    unit = 1.0 if is_from_window else normaliser(particles, index)
-    sums = particles.sums[index]
-    sums[LOG_UNIT], sums[MASS], sums[SQUARES] = reweight(old, unit, worker.increments, weights, count)
-    if not is_trial:
-        summarise(worker.posterior, index, x, weights, sums[MASS], count)
-        sum_block(worker.batches, index, x, weights, count)
 
 
 @inner

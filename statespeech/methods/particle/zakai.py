@@ -37,7 +37,10 @@ def log_mass(problem: Problem, record: Any) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Zakai(ParticleFilter):
-    """The unnormalised law π̄. For Gaussian noise it adds `log_mass`, log π̄(1). See `KushnerStratonovich`."""
+    """The unnormalised law π̄. For Gaussian noise it adds `log_mass`, log π̄(1).
+
+    `particles` is how many there are. It and `proposal` are as in `KushnerStratonovich`.
+    """
 
     def settings(self, problem: Problem) -> Settings:
         return Settings(filter_chunk, self.particles, self.proposal)

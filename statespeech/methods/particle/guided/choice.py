@@ -1,10 +1,12 @@
 """What the filter asks of the guided proposal: whether a pilot run favours it, and then its draws."""
 
 import math
+import weakref
+from typing import Any
 
 import numpy as np
 
-from statespeech.discretisation.problem import Problem
+from statespeech.discretisation.problem import EULER_MARUYAMA, Problem
 from statespeech.kernels import closure, inline, inner, rows_of
 from statespeech.kernels.blocks import copy, fill
 from statespeech.kernels.random import seek
@@ -15,18 +17,37 @@ from statespeech.methods.particle.guided.modes import find_modes
 from statespeech.methods.particle.guided.proposal import GuidedProposal, guided_proposal, sample_guided
 from statespeech.methods.particle.particles import lanes_in
 from statespeech.methods.particle.pilot import PILOT_STREAM, load_pilot, pilot_count, pilot_outcome
-from statespeech.methods.particle.proposals import sample_nested
+from statespeech.methods.particle.sampling import sample_nested
 from statespeech.methods.particle.window import Window
 from statespeech.methods.particle.worker import BLOCK_SAMPLING, GUIDED, Proposer, Worker
+from statespeech.model.traced.equations import Equations
 
 ENOUGH = 0.2  # of the effective sample size, for a proposal to leave
 PARTICLES_PER_RESTART = 250  # that finds no new mode; so the search for modes grows with the particles
 WITHIN_REACH = 5.0  # how far nested sampling's log-likelihood may lie below the guided proposal's, to be of use
 
 
+def _idle_proposers(equations: Equations) -> dict[Any, Proposer]:
+    return {}
+
+
 def guided_proposer(problem: Problem, window: Window, lanes: int, start_noises: int) -> Proposer:
-    guided = guided_proposal(problem, window, lanes, start_noises)
-    return Proposer(propose=closure(_propose, guided), choose=closure(_choose, guided))
+    """One takes longer to build than a short run, so when a run is gone the next like it takes its proposer over."""
+    idle = problem.equations.derived(_idle_proposers)
+    start = problem.model.start
+    # Python functions report their failures to one problem, and a user's solver may be changed.
+    calls_python = problem.calls_python or (start_noises and not start.is_gaussian)
+    if calls_python or problem.solver not in (None, EULER_MARUYAMA) or start is not problem.equations.start:
+        idle = {}
+    substeps = problem.step, problem.tolerance, problem.rate, problem.most_substeps
+    key = substeps, problem.frame, len(window.samples.t), lanes, start_noises
+    proposer = idle.pop(key, None)  # in one step, so no two threads get the same
+    if proposer is None:
+        idle.clear()
+        guided = guided_proposal(problem, window, lanes, start_noises)
+        proposer = Proposer(propose=closure(_propose, guided), choose=closure(_choose, guided))
+    weakref.finalize(window.plans, idle.update, {key: proposer})  # the window's arrays live as long as its worker
+    return proposer
 
 
 @inline

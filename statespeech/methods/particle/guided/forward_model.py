@@ -18,24 +18,19 @@ from statespeech.kernels import Matrix, Struct, Vector, block, inner, rows_of, s
 from statespeech.kernels.blocks import add_product
 from statespeech.kernels.elementwise import fill_columns
 from statespeech.kernels.lanewise import add_squares
-from statespeech.kernels.program import NO_PROGRAM, Program, run
+from statespeech.kernels.program import Program, run
 from statespeech.methods.particle.plans import PLAN, replay
 from statespeech.methods.particle.window import Window
-
-
-@struct
-class Start(Struct):
-    mean: Vector
-    factor: Matrix  # with no rows if no normals make x0
-    log_ratio: Program  # for a stand-in: the log of x0's density over the stand-in's at its mean
-    log_weights: Matrix
 
 
 @struct
 class ForwardModel(Struct):
     transition: Transition
     observation: Observation
-    start: Start
+    start_mean: Vector
+    start_factor: Matrix  # with no rows if no normals make x0
+    log_ratio: Program  # for a stand-in: the log of x0's density over the stand-in's at its mean
+    log_weights: Matrix
 
 
 class _OnBlocks(Untraced):
@@ -43,22 +38,22 @@ class _OnBlocks(Untraced):
         return self.evaluate(x.T)[None]
 
 
-def gaussian_start(problem: Problem, lanes: int, noises: int) -> Start:
+def stand_in_ratio(problem: Problem, lanes: int) -> Program:
     law = problem.model.start
-    log_ratio = NO_PROGRAM
-    if noises and not law.is_gaussian:
-        constant = np.log(math.sqrt(2 * math.pi) * np.abs(law.factor.diagonal())).sum()
-        ratio = _OnBlocks(lambda x: law.log_density(x) + constant, problem.size, 1)
-        log_ratio = BlockFunction(call(ratio, problem.equations.x)).program(
-            "exact", lanes, np.zeros(0), problem.failures
-        )
-    factor = np.array(law.factor[:noises], order="C")
-    return Start(mean=law.mean.copy(), factor=factor, log_ratio=log_ratio, log_weights=block(1, lanes))
+    constant = np.log(math.sqrt(2 * math.pi) * np.abs(law.factor.diagonal())).sum()
+    ratio = _OnBlocks(lambda x: law.log_density(x) + constant, problem.size, 1)
+    return BlockFunction(call(ratio, problem.equations.x)).program("exact", lanes, np.zeros(0), problem.failures)
 
 
-def forward_model(problem: Problem, mode: str, lanes: int, start: Start) -> ForwardModel:
-    transition = problem.transition(mode, lanes, 1, is_random=mode != "linearised")
-    return ForwardModel(transition=transition, observation=problem.observation(mode, lanes), start=start)
+def forward_model(problem: Problem, mode: str, lanes: int, start_noises: int, log_ratio: Program) -> ForwardModel:
+    return ForwardModel(
+        transition=problem.transition(mode, lanes, 1, is_random=mode != "linearised"),
+        observation=problem.observation(mode, lanes),
+        start_mean=problem.model.start.mean.copy(),
+        start_factor=np.array(problem.model.start.factor[:start_noises], order="C"),
+        log_ratio=log_ratio,
+        log_weights=block(1, lanes),
+    )
 
 
 @inner
@@ -67,13 +62,12 @@ def propagate_row(forward: ForwardModel, window: Window, row: int, x: np.ndarray
     if window.samples.index + row:
         replay(forward.transition, window.samples, row, window.plans[PLAN * row :], x, z, count)
         return
-    start = forward.start
-    size = len(start.factor)
-    fill_columns(start.mean, rows_of(x, 0, size), forward.transition.linearised, count)
-    add_product(start.factor, rows_of(z, 0, size), rows_of(x, 0, size), count)
-    if start.log_ratio.is_set and not forward.transition.linearised:
-        run(start.log_ratio, x, x, start.log_weights, count)
-        add_squares(rows_of(z, 0, size), 0.5, start.log_weights, count)
+    size = len(forward.start_factor)
+    fill_columns(forward.start_mean, rows_of(x, 0, size), forward.transition.linearised, count)
+    add_product(forward.start_factor, rows_of(z, 0, size), rows_of(x, 0, size), count)
+    if forward.log_ratio.is_set and not forward.transition.linearised:
+        run(forward.log_ratio, x, x, forward.log_weights, count)
+        add_squares(rows_of(z, 0, size), 0.5, forward.log_weights, count)
 
 
 @inner

@@ -10,13 +10,12 @@ import math
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Matrix, Struct, Vector, inline, inner, rows_of, struct, unset
+from statespeech.kernels import Matrix, Struct, Vector, block, inline, inner, rows_of, struct, unset
 from statespeech.kernels.blocks import add_scaled, all_finite, copy, dot, fill
 from statespeech.kernels.elementwise import combine
 from statespeech.kernels.gaussian import Workspace, cholesky, condition, penalty, workspace
-from statespeech.kernels.lazy import lazy_blocks
 from statespeech.kernels.least_squares import Ridge, factorise, ridge
-from statespeech.methods.particle.guided.forward_model import ForwardModel, Start, evaluate, forward_model
+from statespeech.methods.particle.guided.forward_model import ForwardModel, evaluate
 from statespeech.methods.particle.window import Window
 
 MOST_ITERATIONS = 60
@@ -44,26 +43,30 @@ class Linearisation(Struct):
     latent: int = unset()  # the length of z
 
 
-def linearisation(problem: Problem, window: Window, start: Start) -> Linearisation:
+def linearisation(problem: Problem, window: Window, forward: ForwardModel) -> Linearisation:
     size, noises, seen = problem.size, window.most_noises, window.most_residuals
     latent = size + noises
-    rows = {"x": size, "noise": noises, "residuals": seen, "scratch": seen}
-    linearised = {name: (number, 1 + latent) for name, number in rows.items()}
     return Linearisation(
-        forward=forward_model(problem, "linearised", 1 + latent, start),
+        forward=forward,
         ridge=ridge(seen, latent),
         work=workspace(seen, 1 + latent, seen),
         is_linear=problem.equations.is_linear_gaussian,
         mean=np.zeros(size),
+        factor=block(size, size),
+        z=block(1, latent),
+        best=block(1, latent),
+        x=block(size, 1 + latent),
+        noise=block(noises, 1 + latent),
+        residuals=block(seen, 1 + latent),
+        scratch=block(seen, 1 + latent),
         weights=np.ones(seen),
-        **lazy_blocks(factor=(size, size), z=(1, latent), best=(1, latent), **linearised),
     )
 
 
 @inline
 def has_stand_in(model: Linearisation, window: Window) -> bool:
     """Whether the rows in use begin at an x0 that is not Gaussian."""
-    return window.samples.index + model.first == 0 and model.forward.start.log_ratio.is_set
+    return window.samples.index + model.first == 0 and model.forward.log_ratio.is_set
 
 
 @inner

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import Integers, Matrices, Matrix, Struct, Vector, inner, page, rows_of, struct, unset, view
+from statespeech.kernels import Integers, Matrices, Matrix, Struct, Vector, block, inner, page, rows_of, struct, view
 from statespeech.kernels.blocks import add_product, add_scaled, copy, copy_transposed, fill, leading_dot, multiply
+from statespeech.kernels.columns import read_column
 from statespeech.kernels.elementwise import fill_columns, scale
 from statespeech.kernels.lanewise import add_squares
-from statespeech.kernels.lazy import lazy_blocks
 from statespeech.kernels.random import Normals, draw
 from statespeech.methods.particle.guided.forward_model import ForwardModel, evaluate
 from statespeech.methods.particle.guided.linearisation import Linearisation, factorise_slopes, find_mode, log_evidence
@@ -23,42 +23,39 @@ FAINT = 15.0  # how far a mode's log evidence may lie below the best one's
 class Modes(Struct):
     """For each mode, the matrices of a `Ridge` in the noise alone, in the forms that multiply blocks."""
 
+    count: int
     ranks: Integers
     evidences: Vector
     log_determinants: Vector  # of C
     states: Matrix  # at the window's end
     points: Matrix  # z
     coordinates: Matrix  # a
-    weights: Matrix  # of the residuals
     bases: Matrices
     spans: Matrices  # the bases, transposed
     roots: Matrices
     inverse_roots: Matrices
-    whiteners: Matrices  # negated
+    whiteners: Matrices  # negated, and with the residuals' weights
     scales: Vector  # one over the spread of each state, in which a mode is the nearest
     candidates: Matrix  # their states, two rows of scores, their residuals, and what a linearisation misses
-    count: int = unset()
 
 
 def modes(size: int, noises: int, residuals: int) -> Modes:
     rank = min(residuals, noises)
     return Modes(
+        count=0,
         ranks=np.zeros(MOST_MODES, np.int64),
         evidences=np.zeros(MOST_MODES),
         log_determinants=np.zeros(MOST_MODES),
+        states=block(MOST_MODES, size),
+        points=block(MOST_MODES, size + noises),
+        coordinates=block(MOST_MODES, rank),
+        bases=block(MOST_MODES, rank, noises),
+        spans=block(MOST_MODES, noises, rank),
+        roots=block(MOST_MODES, rank, rank),
+        inverse_roots=block(MOST_MODES, rank, rank),
+        whiteners=block(MOST_MODES, rank, residuals + rank),
         scales=np.zeros(size),
-        **lazy_blocks(
-            states=(MOST_MODES, size),
-            points=(MOST_MODES, size + noises),
-            coordinates=(MOST_MODES, rank),
-            weights=(MOST_MODES, residuals),
-            bases=(MOST_MODES, rank, noises),
-            spans=(MOST_MODES, noises, rank),
-            roots=(MOST_MODES, rank, rank),
-            inverse_roots=(MOST_MODES, rank, rank),
-            whiteners=(MOST_MODES, rank, residuals + rank),
-            candidates=(size + 2 + 2 * residuals, CANDIDATES),
-        ),
+        candidates=block(size + 2 + 2 * residuals, CANDIDATES),
     )
 
 
@@ -68,11 +65,8 @@ def _store_mode(modes: Modes, model: Linearisation, slot: int) -> None:
     size = len(model.x)
     factorise_slopes(model, size)
     rank = modes.ranks[slot] = ridge.rank
-    for i in range(size):
-        modes.states[slot, i] = model.x[i, 0]
+    read_column(model.x, 0, modes.states[slot, :size])
     copy(model.z, rows_of(modes.points, slot, 1), model.latent)
-    for i in range(seen):
-        modes.weights[slot, i] = model.weights[i]
     copy(ridge.root, rows_of(page(modes.roots, slot), 0, rank), rank)
     copy(ridge.basis, rows_of(page(modes.bases, slot), 0, rank), model.latent - size)
     scale(ridge.whitener, -1.0, rows_of(page(modes.whiteners, slot), 0, rank), seen + rank)
@@ -80,6 +74,8 @@ def _store_mode(modes: Modes, model: Linearisation, slot: int) -> None:
     copy_transposed(view(ridge.whitener, seen, rank, ridge.whitener.shape[1]), page(modes.inverse_roots, slot), rank)
     modes.log_determinants[slot] = 0.0
     for k in range(rank):
+        for i in range(seen):
+            modes.whiteners[slot, k, i] *= model.weights[i]
         modes.log_determinants[slot] += math.log(ridge.root[k, k])
         modes.coordinates[slot, k] = leading_dot(ridge.basis, k, view(model.z, size, 1, 0), 0, model.latent - size)
 
@@ -173,8 +169,7 @@ def find_modes(
         if not scores[0, best] < math.inf or failures == most_failures:
             break
         scores[0, best] = math.inf
-        for j in range(model.latent):
-            model.z[0, j] = z[j, best]
+        read_column(z, best, model.z[0, : model.latent])
         is_found = _add_mode(modes, model, window)
         failures += not is_found
     return modes.count > 0

@@ -10,18 +10,19 @@ a linear model that is the optimal proposal. For any other, two things keep it s
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Matrix, Struct, inner, page, rows_of, struct, unset
+from statespeech.kernels import Matrix, Struct, block, inner, page, rows_of, struct, unset
 from statespeech.kernels.blocks import add_product, add_scaled, copy, fill, multiply
-from statespeech.kernels.elementwise import combine, fill_columns, scale, student_log_density
+from statespeech.kernels.elementwise import combine, fill_columns, student_log_density
 from statespeech.kernels.lanewise import add_squares, replace_outside, softplus
-from statespeech.kernels.lazy import lazy_blocks
+from statespeech.kernels.program import NO_PROGRAM
 from statespeech.kernels.random import Normals, draw, normals
 from statespeech.kernels.weighted import keep_one
-from statespeech.methods.particle.guided.forward_model import ForwardModel, evaluate, forward_model, gaussian_start
+from statespeech.methods.particle.guided.forward_model import ForwardModel, evaluate, forward_model, stand_in_ratio
 from statespeech.methods.particle.guided.linearisation import Linearisation, has_stand_in, linearisation
 from statespeech.methods.particle.guided.modes import CANDIDATES, Modes, modes
 from statespeech.methods.particle.window import Window
@@ -53,17 +54,16 @@ def guided_proposal(problem: Problem, window: Window, lanes: int, start_noises: 
     size, noises, seen = problem.size, window.most_noises, window.most_residuals
     lanes = max(lanes, CANDIDATES)
     rank = min(seen, noises)
-    start = gaussian_start(problem, lanes, start_noises)
+    log_ratio = stand_in_ratio(problem, lanes) if start_noises and not problem.model.start.is_gaussian else NO_PROGRAM
+    linearised = forward_model(problem, "linearised", 1 + size + noises, start_noises, log_ratio)
     rows = {"parents": size, "child": size + noises, "prior_noise": noises, "residuals": seen + rank}
     rows |= {"prior_coordinates": rank, "change": rank, "whitened": rank, "increments": 1, "row": 1}
-    blocks = lazy_blocks(buffer=(1, (size + noises + 5) * lanes), **{name: (n, lanes + 1) for name, n in rows.items()})
-    source = normals(0, 0)
-    source.buffer = blocks.pop("buffer")
+    blocks: dict[str, Any] = {name: block(number, lanes + 1) for name, number in rows.items()}
     return GuidedProposal(
-        model=linearisation(problem, window, start),
-        forward=forward_model(problem, "float32", lanes, start),
+        model=linearisation(problem, window, linearised),
+        forward=forward_model(problem, "float32", lanes, start_noises, log_ratio),
         modes=modes(size, noises, seen),
-        normals=source,
+        normals=normals(0, (size + noises + 2) * lanes),
         normal=np.zeros((1, size)),
         **blocks,
     )
@@ -89,9 +89,6 @@ def _gauss_newton_step(guided: GuidedProposal, window: Window, mode: int, count:
     coordinates = rows_of(guided.residuals, seen, modes.ranks[mode])
     step = rows_of(guided.change, 0, len(coordinates))
     _make_child(guided, window, mode, coordinates, count)
-    if guided.forward.observation.dof < math.inf:
-        for i in range(seen):
-            scale(rows_of(guided.residuals, i, 1), modes.weights[mode, i], rows_of(guided.residuals, i, 1), count)
     multiply(page(modes.whiteners, mode), rows_of(guided.residuals, 0, seen + len(step)), step, count)
     fill(guided.row, 0.0, count)
     add_squares(step, 1.0, guided.row, count)
@@ -133,7 +130,7 @@ def _weigh_child(
         softplus(row, count)
     add_scaled(row, -1.0, increments, count)
     if has_stand_in(guided.model, window):
-        add_scaled(guided.forward.start.log_weights, 1.0, increments, count)
+        add_scaled(guided.forward.log_weights, 1.0, increments, count)
 
     for other in range(modes.count):
         # The child's side of the plane: zero against this mode itself, and NaN if it is not finite.
