@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statespeech.errors import ModelError
-from statespeech.methods.points import PointMethod
 from statespeech.posterior.diagnostics import error_shares, model_misfits, particle_misfits, total_error
 from statespeech.posterior.expectations import Expectation
 from statespeech.posterior.marginals import Marginal, Quantiles
 from statespeech.posterior.specification import RunSpecification, require_whole_law, show
 from statespeech.runtime.estimator import Estimator
 from statespeech.runtime.faults import require_count
+from statespeech.runtime.points import PointMethod
 
 MOST_MISFITS = 4  # in a summary
 

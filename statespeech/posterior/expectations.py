@@ -17,11 +17,11 @@ from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError, NumericalError
 from statespeech.kernels import Matrices, Matrix, Vector, block, kernel, page
 from statespeech.kernels.program import Program, run
-from statespeech.methods.points import WINDOW
 from statespeech.model.series import Series
 from statespeech.model.traced.angles import unwrapped
 from statespeech.model.traced.equations import Equations
 from statespeech.posterior.marginals import normal_quantile
+from statespeech.runtime.points import WINDOW
 
 NEGLIGIBLE = 1e-9  # φ need not be defined at points that weigh less than this in all
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from statespeech.discretisation.problem import Options, Problem
 from statespeech.errors import ModelError
-from statespeech.methods.points import PointMethod, window_length
 from statespeech.model.model import Model
 from statespeech.model.series import Series
 from statespeech.protocols import Method
 from statespeech.runtime.estimator import Estimator
+from statespeech.runtime.points import PointMethod, window_length
 
 
 def show(readers: Sequence[Any], fields: dict[str, Any]) -> None:

@@ -12,7 +12,6 @@ from statespeech.discretisation.problem import Options
 from statespeech.errors import ModelError
 from statespeech.methods.choice import estimator_for
 from statespeech.methods.particle.particle_filter import ParticleFilter
-from statespeech.methods.points import PointMethod, watch
 from statespeech.model.model import Model
 from statespeech.model.series import Series, check_series, require_observations
 from statespeech.posterior.diagnostics import LASTING, error_shares, particle_misfits, total_error
@@ -23,6 +22,7 @@ from statespeech.results import Posterior, Prior
 from statespeech.runtime.driver import drive
 from statespeech.runtime.faults import require_count
 from statespeech.runtime.fixed_lag import Rows, join, part
+from statespeech.runtime.points import PointMethod, watch
 from statespeech.runtime.record import Record
 from statespeech.streaming.checkpoint import progress, restore
 from statespeech.streaming.stream import Sequel, Stream

@@ -5,6 +5,7 @@ A `Struct` costs neither, and kernels can change its numbers, which is what make
 """
 
 import ctypes
+import zlib
 from typing import Annotated, Any, ClassVar, dataclass_transform, get_args
 
 import numpy as np
@@ -44,11 +45,7 @@ SHAPE_OFFSET = DATA_OFFSET + 16
 class StructType(types.Type):
     def __init__(self, name: str, fields: dict[str, tuple[int, types.Type]]) -> None:
         self.fields = fields  # name: (offset, type)
-        super().__init__(name)
-
-    @property
-    def key(self) -> tuple[Any, ...]:
-        return self.name, tuple(self.fields)
+        super().__init__(f"{name}_{zlib.crc32(repr(fields).encode()):x}")  # the disk cache knows a type by its name
 
 
 @dataclass_transform(kw_only_default=True)

@@ -22,10 +22,10 @@ from statespeech.kernels import NO_CLOSURE, Matrix, Struct, block, inline, kerne
 from statespeech.kernels.columns import centre, read_column, uncentre
 from statespeech.kernels.random import Normals, generator_for, key_for, normals, seek
 from statespeech.methods.gaussian.filter import KalmanFilter, form_residuals, kalman_filter, kalman_update, record_step
-from statespeech.methods.points import PointMethod, PointRecord, point_record
 from statespeech.model.distributions import Samples, require_gaussian
 from statespeech.model.series import Chunk
 from statespeech.runtime.faults import FINE, fault_on_arrival, raise_fault, require_count, require_memory
+from statespeech.runtime.points import PointMethod, PointRecord, point_record
 
 
 @struct

@@ -20,12 +20,12 @@ from statespeech.methods.grid.lattice import HEAD, REACH, SHEAR
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.methods.particle.particle_filter import some_paths
 from statespeech.methods.particle.zakai import log_mass
-from statespeech.methods.points import PointMethod, Watcher, point_record, watch
 from statespeech.model.distributions import Law
 from statespeech.model.series import Chunk, Series
 from statespeech.posterior.diagnostics import has_wild_run
 from statespeech.runtime.driver import drive
 from statespeech.runtime.faults import raise_fault, require_count, require_memory
+from statespeech.runtime.points import PointMethod, Watcher, point_record, watch
 
 FEWEST_POINTS = 16
 POINTS = {1: (256, 8192), 2: (64, 256)}  # by number of states: the first and last tried

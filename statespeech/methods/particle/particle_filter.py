@@ -18,11 +18,11 @@ from statespeech.methods.particle.recording import ParticleRecord
 from statespeech.methods.particle.rejuvenation import Rejuvenation
 from statespeech.methods.particle.run import ParticleRun, Settings
 from statespeech.methods.particle.smoother import BackwardPass
-from statespeech.methods.points import PointMethod
 from statespeech.model.series import Series
 from statespeech.protocols import Proposal
 from statespeech.runtime.driver import drive
 from statespeech.runtime.faults import require_count
+from statespeech.runtime.points import PointMethod
 
 PROPOSALS = ("guided", "prior")
 
