@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from statespeech.codegen.derivatives import tangents
 from statespeech.codegen.graph import Callee, Node, walk
 from statespeech.codegen.writer import Form, Writer, as_soon_as_possible, indented, strict_nodes
-from statespeech.kernels._numba.simd import LANES
+from statespeech.kernels import LANES
 
 HEADER = """\
 from statespeech.kernels.angles import *

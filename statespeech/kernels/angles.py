@@ -17,38 +17,37 @@ from statespeech.kernels.maths import ROUNDER, economised
 # Each leading part ends in zero bits, so its product with a whole number of periods is exact.
 PI_HIGH, PI_MIDDLE = float.fromhex("0x1.921fb54400000p+1"), float.fromhex("0x1.0b4611a600000p-33")
 PI_LOW = float.fromhex("0x1.3198a2e037073p-68")
+LARGE = 1e6
 SIGN_BIT = -(2**63)
 HALF_OCTANT = tan(pi / 8)
 SINE_SERIES = economised(lambda n: (-1) ** (n + 1) / factorial(2 * n + 3), 0, (pi / 2) ** 2, 8)
 ARCTAN_SERIES = economised(lambda n: (-1) ** (n + 1) / (2 * n + 3), 0, HALF_OCTANT**2, 11)
 
 
-@inner
-def _slow_sine(x: Any, half_turns: float) -> Any:
-    seldom_called()
-    return libm("cos", (x,)) if half_turns else libm("sin", (x,))
-
-
 @inline
-def _sine(x: Any, half_turns: float) -> Any:
-    """sin(x + half_turns π)"""
+def _usual_sine(x: Any, half_turns: float) -> Any:
+    """sin(x + half_turns π), for |x| < `LARGE`."""
     shifted = (x * (1 / pi) + half_turns) + ROUNDER
     k = (shifted - ROUNDER) - half_turns
     r = x - k * PI_HIGH - k * PI_MIDDLE - k * PI_LOW
     r = reinterpret(reinterpret(r, np.int64) ^ (reinterpret(shifted, np.int64) << 63), np.float64)
-    result = r + r * (r * r) * polynomial(r * r, SINE_SERIES)
-    usual = abs(x) < 1e6
-    return result if every(usual) else where(usual, result, _slow_sine(x, half_turns))
+    return r + r * (r * r) * polynomial(r * r, SINE_SERIES)
+
+
+@inner
+def _slow_sine(x: Any, half_turns: float) -> Any:
+    seldom_called()
+    return where(abs(x) < LARGE, _usual_sine(x, half_turns), libm("cos", (x,)) if half_turns else libm("sin", (x,)))
 
 
 @inline
 def sin(x: Any) -> Any:
-    return _sine(x, 0.0)
+    return _usual_sine(x, 0.0) if every(abs(x) < LARGE) else _slow_sine(x, 0.0)
 
 
 @inline
 def cos(x: Any) -> Any:
-    return _sine(x, 0.5)
+    return _usual_sine(x, 0.5) if every(abs(x) < LARGE) else _slow_sine(x, 0.5)
 
 
 @inline

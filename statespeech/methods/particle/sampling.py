@@ -87,7 +87,13 @@ def reweight_block(worker: Worker, index: int, x: np.ndarray) -> None:
     sums[LOG_UNIT], sums[MASS], sums[SQUARES] = reweight(old, unit, worker.increments, weights, count)
     if not particles.is_trial:
         summarise(worker.posterior, index, x, weights, sums[MASS], count)
-        sum_batches(x, weights, worker.batches.lanes, count, page(worker.batches.sums, index))
+        batch_sums = page(worker.batches.sums, index)
+        if worker.batches.lanes < count:
+            sum_batches(x, weights, worker.batches.lanes, count, batch_sums)
+        else:  # the block lies in one batch, and its mean is already known
+            for i in range(len(x)):
+                batch_sums[i, 0] = sums[MASS] * worker.posterior.parts[index, len(x), i]
+            batch_sums[len(x), 0] = sums[MASS]
 
 
 @inline
