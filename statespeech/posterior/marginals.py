@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from statespeech.errors import ModelError
 from statespeech.model.arrays import frozen
 
-CELLS = 1024  # on which particles are blurred; their range takes the middle half
-WIDTHS = np.geomspace(1.5, CELLS / 16, 20)  # of the blurs that are tried, in cells
-BLURS = np.exp(-2 * (math.pi * WIDTHS[:, None] * np.fft.rfftfreq(CELLS)) ** 2)
+CELLS = 1024  # of a kernel density estimate; the particles' range takes the middle half
+BANDWIDTHS = np.geomspace(1.5, CELLS / 16, 20)  # that are tried, in cells
+KERNELS = np.exp(-2 * (math.pi * BANDWIDTHS[:, None] * np.fft.rfftfreq(CELLS)) ** 2)
 
 normal_quantile = np.vectorize(NormalDist().inv_cdf, [float])
 
@@ -30,18 +30,18 @@ def _distribution(x: np.ndarray, weights: np.ndarray, on_lattice: bool) -> tuple
     return values, np.cumsum(masses) - masses / 2
 
 
-def _blurred(values: np.ndarray, below: np.ndarray, squares: float) -> tuple[np.ndarray, np.ndarray]:
-    """A `_distribution` of particles whose weights have this sum of squares, with its sampling noise blurred away.
+def _kernel_estimate(values: np.ndarray, below: np.ndarray, squares: float) -> tuple[np.ndarray, np.ndarray]:
+    """A `_distribution` of particles whose weights have this sum of squares, smoothed by a Gaussian kernel.
 
-    The width is chosen by least-squares cross-validation, so sharp peaks and edges keep it narrow.
+    The bandwidth is chosen by least-squares cross-validation, so sharp peaks and edges keep it narrow.
     """
     edges = values[0] + (values[-1] - values[0]) * np.linspace(-0.5, 1.5, CELLS + 1)
     spectrum = np.fft.rfft(np.diff(np.interp(edges, values, below, left=0, right=1)))
     power = np.abs(spectrum) ** 2
-    best = np.argmin((1 - squares) * BLURS**2 @ power - 2 * BLURS @ (power - squares))
+    best = np.argmin((1 - squares) * KERNELS**2 @ power - 2 * KERNELS @ (power - squares))
     if best == 0 or len(values) == 1:
         return values, below
-    return edges, np.cumsum(np.r_[0, np.fft.irfft(spectrum * BLURS[best])])
+    return edges, np.cumsum(np.r_[0, np.fft.irfft(spectrum * KERNELS[best])])
 
 
 class Quantiles:
@@ -76,7 +76,7 @@ class Marginal:
     def __call__(self, rows: slice, points: np.ndarray, weights: np.ndarray) -> None:
         for out, x, masses in zip(self.values[rows], points[:, :, self.state], weights):
             law = _distribution(x, masses, self.on_lattice)
-            law = law if self.on_lattice else _blurred(*law, masses @ masses)
+            law = law if self.on_lattice else _kernel_estimate(*law, masses @ masses)
             below = np.interp(self.edges, *law, left=0, right=1)
             out[:] = np.diff(below).clip(0) / np.diff(self.edges)
 
