@@ -30,9 +30,10 @@ def _start_of(offset: int, lane: int, length: int) -> int:
 
 @inline
 def read_transposed(rows: np.ndarray, out: np.ndarray, multiplies: bool, count: int) -> None:
-    """out = rowsᵀ, or out *= rowsᵀ, where `rows` (count, len(out)) has no padding."""
+    """out = rowsᵀ, or out *= rowsᵀ, where `rows` (count, len(out)) has no padding. It is read up to a whole vector."""
+    flat = view(rows, 0, 1, (count + LANES) * len(out))
     for lane in range(0, count, LANES):
         starts = each(_start_of, ((0, 1, 2, 3, 4, 5, 6, 7),), (lane, len(out)))
         for i in range(len(out)):
-            values = load(rows, lane, 0) if len(out) == 1 else load_at(view(rows, i, 1, 0), 0, starts)
+            values = load(flat, 0, lane) if len(out) == 1 else load_at(view(flat, i, 1, flat.size - i), 0, starts)
             store(out, i, lane, values * load(out, i, lane) if multiplies else values)

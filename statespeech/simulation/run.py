@@ -62,7 +62,7 @@ class Simulation:
                 step=transition.solver.context.step if strides else NO_PROGRAM,
                 observation=problem.observation(mode, BLOCK, has_samples=False),
                 state_noise=normals(0, steps_per_call * problem.noises * lanes, reads_ahead=True),
-                noise=normals(0, self.measured * BLOCK, reads_ahead=True),
+                noise=normals(0, self.measured * (BLOCK + LANES), reads_ahead=True),
                 blocks=states,
                 progress=progress,
                 waiting=block(problem.size, BLOCK + LANES),
