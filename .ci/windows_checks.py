@@ -10,19 +10,22 @@ import subprocess
 import sys
 import sysconfig
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 import soundfile
 
 SAMPLE = Path(__file__).absolute().parents[1] / "docs" / "sample"
 OUT = Path("ɑː")  # the summary names it, and no Windows code page has these letters
+RUNS = count()
 
 
 def track(arguments):
     """The exit status and the output of a command typed into cmd.exe and redirected to a file."""
     program = Path(sysconfig.get_path("scripts"), "statespeech.exe")
-    status = subprocess.call(f'"{program}" track {arguments} --out {OUT} --quiet >log.txt 2>&1', shell=True)
-    output = Path("log.txt").read_text(encoding="utf-8")
+    log = Path(f"log{next(RUNS)}.txt")  # the last run's workers may not have let go of its log yet
+    status = subprocess.call(f'"{program}" track {arguments} --out {OUT} --quiet >{log} 2>&1', shell=True)
+    output = log.read_text(encoding="utf-8")
     print(ascii(output))
     return status, output
 
