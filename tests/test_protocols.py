@@ -5,10 +5,11 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.stats import multivariate_normal, norm
+from scipy.stats import norm
 
 import statespeech as ss
 from tests.listings import definitions
+from tests.plain_ekf import PlainEKF
 
 manual = definitions("guides/extending.md")
 t = np.cumsum(np.random.default_rng(0).uniform(0.05, 0.2, 30))
@@ -23,27 +24,6 @@ PENDULUM = ss.Model(
 LINEAR = ss.Model([[0, 1], [-2, -0.5]], [[1, 0]], [0, 0.5], ss.PerSample(0.3), ss.Gaussian([1.0, 0.0], std=0.3))
 RNG = np.random.default_rng(0)
 inputs = np.sin(t)[:, None]
-
-
-class PlainEKF(ss.Method):
-    is_gaussian = True
-
-    def initialise(self, start, rng):
-        return start.mean, start.cov
-
-    def predict(self, law, step):
-        mean, F, Q = step.linearise_transition(law[0])
-        return mean, F @ law[1] @ F.T + Q
-
-    def update(self, law, step):
-        mean, P = law
-        predicted, H = step.linearise_h(mean)
-        S = H @ P @ H.T + step.noise_cov
-        K = P @ H.T @ np.linalg.inv(S)
-        return (mean + K @ (step.y - predicted), P - K @ S @ K.T), multivariate_normal.logpdf(step.y, predicted, S)
-
-    def moments(self, law):
-        return law
 
 
 @pytest.fixture(scope="module")

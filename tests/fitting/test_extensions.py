@@ -4,30 +4,13 @@ import numpy as np
 import pytest
 
 import statespeech as ss
+from tests.plain_ekf import PlainEKF
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 T = np.arange(60) * 0.5
 MODEL = ss.Model(lambda x, p: -p.rate * x, [[1]], 1.0, ss.PerSample(0.7), ss.Gaussian(0, 1), {"rate": 0.5})
 START = MODEL.replace(params={"rate": 3.0})
-
-
-class Kalman(ss.Method):
-    def initialise(self, start, rng):
-        return start.mean, start.cov
-
-    def predict(self, law, step):
-        mean, F, Q = step.linearise_transition(law[0])
-        return mean, F @ law[1] @ F.T + Q
-
-    def update(self, law, step):
-        (m, P), (predicted, H) = law, step.linearise_h(law[0])
-        S, e = H @ P @ H.T + step.noise_cov, step.y - predicted
-        K = np.linalg.solve(S, H @ P).T
-        return (m + K @ e, P - K @ S @ K.T), -(np.linalg.slogdet(2 * np.pi * S)[1] + e @ np.linalg.solve(S, e)) / 2
-
-    def moments(self, law):
-        return law
 
 
 class Bootstrap(ss.Method):
@@ -52,7 +35,7 @@ class Euler(ss.Solver):
         return x + g(x, t) * dt + v(x, t) @ dV
 
 
-@pytest.mark.parametrize(("method", "shift", "spread"), [(Kalman(), 0.01, 0.01), (Bootstrap(), 0.5, 0.3)])
+@pytest.mark.parametrize(("method", "shift", "spread"), [(PlainEKF(), 0.01, 0.01), (Bootstrap(), 0.5, 0.3)])
 def test_a_user_s_method_fits_as_the_exact_filter_does(method, shift, spread):
     y = ss.simulate(MODEL, T, seed=0).y
     exact, fit = (ss.fit(START, T, y, one, free="rate", seed=0) for one in (ss.EKF(), method))
