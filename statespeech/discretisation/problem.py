@@ -82,7 +82,8 @@ class Problem:
         if solver is not None and not self.step:
             raise ModelError("solver= needs step=, the length of its sub-steps, and a g that is not Discrete")
         self.solver = solver or (EULER_MARUYAMA if self.step else None)
-        if self.solver not in (None, EULER_MARUYAMA):  # it may be nonlinear even where the model is not
+        self.has_user_solver = self.solver not in (None, EULER_MARUYAMA)
+        if self.has_user_solver:  # it may be nonlinear even where the model is not
             self.equations = equations.taken_as_nonlinear()
         self.is_fixed_step = bool(self.step or equations.discrete)
         self.is_exact = not self.is_fixed_step and equations.is_linear
@@ -112,11 +113,11 @@ class Problem:
     @property
     def is_affine_in_noise(self) -> bool:
         """Whether a sub-step is Gaussian given its start. A solver with stages passes the noise through g."""
-        return self.solver in (None, EULER_MARUYAMA) and not self.is_adaptive
+        return not (self.has_user_solver or self.is_adaptive)
 
     @cached_property
     def fixed_step(self) -> BlockFunction:
-        if self.solver in (None, EULER_MARUYAMA):
+        if self.solver is None or not self.has_user_solver:
             return self.equations.derived(fixed_step.trace_step, EULER_MARUYAMA)
         return fixed_step.trace_step(self.equations, self.solver)  # not kept, as a user's solver may be changed
 
@@ -165,7 +166,9 @@ class Problem:
         elif self.is_exact:
             solver = exact_linear.build(equations, lanes, known, self.failures)
         else:
-            function = fixed_step.centred(self.fixed_step, equations) if of_mean else self.fixed_step
+            function = self.fixed_step
+            if of_mean and self.has_user_solver:
+                function = fixed_step.centred(function, equations)
             solver = fixed_step.build(function, mode, lanes, known, self.failures)
         controls_error = self.is_adaptive and not self.rate
         controller = Controller(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.discretisation.problem import EULER_MARUYAMA, Problem
+from statespeech.discretisation.problem import Problem
 from statespeech.kernels import closure, inline, inner, rows_of
 from statespeech.kernels.blocks import copy, fill
 from statespeech.kernels.random import seek
@@ -37,7 +37,7 @@ def guided_proposer(problem: Problem, window: Window, lanes: int, start_noises: 
     start = problem.model.start
     # Python functions report their failures to one problem, and a user's solver may be changed.
     calls_python = problem.calls_python or (start_noises and not start.is_gaussian)
-    if calls_python or problem.solver not in (None, EULER_MARUYAMA) or start is not problem.equations.start:
+    if calls_python or problem.has_user_solver or start is not problem.equations.start:
         idle = {}
     substeps = problem.step, problem.tolerance, problem.rate, problem.most_substeps
     key = substeps, problem.frame, len(window.samples.t), lanes, start_noises
