@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from statespeech.kernels import LANES, aligned, inline, kernel
+from statespeech.kernels import LANES, inline, kernel
 from statespeech.kernels._numba.simd import load, splat, store
 from statespeech.kernels.audio.float32 import FLOATS, zeros
 
@@ -11,19 +11,13 @@ SOFTENING = 0.1 * SPAN  # the summed error that halves a sample's weight
 TOGETHER = 4  # running sums, which hide each other's latency
 
 
+@kernel
 def fit_weighted(
     samples: np.ndarray, hop: int, plain: np.ndarray, variance: np.ndarray, floor: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Frame t reads the hop + order + SPAN samples from t·hop on."""
-    rows = aligned((3, hop + plain.shape[1] + SPAN + TOGETHER, FLOATS), np.float32)
-    return _fit(samples, hop, plain, variance, floor, rows)
-
-
-@kernel
-def _fit(
-    samples: np.ndarray, hop: int, plain: np.ndarray, variance: np.ndarray, floor: np.ndarray, rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     count, terms = plain.shape
+    rows = np.zeros((3, hop + terms + SPAN + TOGETHER, FLOATS), np.float32)
     x, weight, weighted = rows[0], rows[1], rows[2]
     predictor = np.empty_like(plain)
     mean_weight, mean_reciprocal = np.empty(count, np.float32), np.empty(count, np.float32)

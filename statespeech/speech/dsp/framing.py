@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 
 def mirrored(samples: np.ndarray, before: int, after: int) -> np.ndarray:
@@ -16,7 +15,8 @@ def mirrored(samples: np.ndarray, before: int, after: int) -> np.ndarray:
 
 def cut_frames(samples: np.ndarray, width: int, hop: int) -> np.ndarray:
     """A (ceil(n / hop), width) view whose row k is centred on sample k·hop of the `mirrored` audio."""
-    return sliding_window_view(mirrored(samples, width // 2, (width - 1) // 2), width)[::hop]
+    padded, size = mirrored(samples, width // 2, (width - 1) // 2), samples.itemsize
+    return np.ndarray((-(-len(samples) // hop), width), padded.dtype, padded, strides=(hop * size, size))
 
 
 def frame_power(samples: np.ndarray, hop: int) -> np.ndarray:

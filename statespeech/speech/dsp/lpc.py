@@ -11,24 +11,22 @@ LONGEST_STEP = 0.04  # in the z-plane, or 100 Hz at 16 kHz: a longer one could l
 
 
 @kernel
-def levinson(autocorrelation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The predictors (T, p + 1) and their error powers (T,), by the Levinson–Durbin recursion on lags 0 to p."""
-    count, terms = autocorrelation.shape
-    predictors = np.zeros((count, terms))
-    errors = np.empty(count)
-    for t in range(count):
-        r, a = autocorrelation[t], predictors[t]
-        a[0] = 1
-        errors[t] = r[0]
-        for m in range(1, terms):
+def levinson(r: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The predictors (T, p + 1) and their error powers (T,), by the Levinson–Durbin recursion on lags r[:, 0..p]."""
+    a, errors = np.zeros(r.shape), np.empty(len(r))
+    for t in range(len(r)):
+        a[t, 0] = 1
+        errors[t] = r[t, 0]
+    for m in range(1, r.shape[1]):
+        for t in range(len(r)):  # innermost, so that the frames hide each other's latency
             unexplained = 0.0
             for i in range(m):
-                unexplained += a[i] * r[m - i]
+                unexplained += a[t, i] * r[t, m - i]
             reflection = -unexplained / errors[t]
             for i in range(m // 2 + 1):
-                a[i], a[m - i] = a[i] + reflection * a[m - i], a[m - i] + reflection * a[i]
+                a[t, i], a[t, m - i] = a[t, i] + reflection * a[t, m - i], a[t, m - i] + reflection * a[t, i]
             errors[t] *= 1 - reflection**2
-    return predictors, errors
+    return a, errors
 
 
 def weighted_lpc(

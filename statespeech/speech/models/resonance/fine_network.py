@@ -30,7 +30,8 @@ SIZES = {
 
 def inputs(spectra: Spectra, coarse: CoarseFormants, poles: Poles, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The network's inputs (4N, FEATURES) in the N numbered frames, and each candidate's Hz from the coarse value."""
-    hertz, widths = _candidates(coarse.hertz, coarse.spread, poles.hertz, poles.widths)
+    hertz = np.concatenate([coarse.hertz[..., None], poles.hertz], axis=2)  # each formant's three candidates
+    widths = np.log(0.01 * np.concatenate([(coarse.hertz * coarse.spread)[..., None], poles.widths], axis=2) + 0.1)
     return _gather(frames, hertz, widths, spectra.level, coarse.voicing, coarse.pitch, spectra.logs)
 
 
@@ -40,21 +41,6 @@ def refine(layers: Layers, features: Any, offsets: Any) -> tuple[Any, Any]:
     odds = layers.xp.exp(answer[:, :CANDIDATES].clip(-LARGEST_SCORE, LARGEST_SCORE))
     blend = layers.xp.einsum("nk,nk->n", odds, offsets) / layers.xp.einsum("nk->n", odds)
     return blend + 20 * answer[:, CANDIDATES], 3 + answer[:, CANDIDATES + 1]
-
-
-@kernel
-def _candidates(
-    coarse: np.ndarray, spread: np.ndarray, pole_hertz: np.ndarray, pole_widths: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The frequencies and log widths (T, 4, 3) of each formant's coarse value and its two poles."""
-    hertz, widths = np.empty((len(coarse), 4, 3), np.float32), np.empty((len(coarse), 4, 3), np.float32)
-    for t in range(len(coarse)):
-        for k in range(4):
-            for kind in range(3):
-                hertz[t, k, kind] = pole_hertz[t, k, kind - 1] if kind else coarse[t, k]
-                width = pole_widths[t, k, kind - 1] if kind else coarse[t, k] * spread[t, k]
-                widths[t, k, kind] = np.log(np.float32(0.01 * width + 0.1))
-    return hertz, widths
 
 
 @inline

@@ -6,7 +6,7 @@ import numpy as np
 
 from statespeech.kernels import kernel
 from statespeech.speech.dsp.lpc import nearest_poles, weighted_lpc
-from statespeech.speech.dsp.moving import moving_mean, ramp
+from statespeech.speech.dsp.moving import moving_mean
 from statespeech.speech.models.resonance.spectra import BIN_HZ, BINS, HOP, RATE, WIDTH, Spectra, noise_floor
 
 # The impulsiveness that noise is allowed, by the mean reciprocal weight. Where a band is empty the error falls short of
@@ -30,16 +30,9 @@ def measure(spectra: Spectra, bandwidth: float, near: np.ndarray) -> Poles:
     weighted, weight, reciprocal = weighted_lpc(spectra.samples, WIDTH, HOP, spectra.predictor, spectra.residual, floor)
     hertz, widths = nearest_poles((spectra.predictor, weighted), near, RATE)
     _pick_peaks(spectra.logs, hertz)
-    return Poles(hertz, widths, weight, _impulsiveness(weight, reciprocal))
-
-
-@kernel
-def _impulsiveness(weight: np.ndarray, reciprocal: np.ndarray) -> np.ndarray:
-    """Over three frames, as creak may skip one."""
-    out, reciprocals = moving_mean(weight, 1, 1), moving_mean(reciprocal, 1, 1)
-    for t in range(len(out)):
-        out[t] = np.log(out[t] * reciprocals[t]) - ramp(reciprocals[t], RECIPROCALS, NOISE_IMPULSIVENESS)
-    return out
+    reciprocal = moving_mean(reciprocal, 1, 1)  # over three frames, as creak may skip one
+    ratio = np.log(moving_mean(weight, 1, 1) * reciprocal)
+    return Poles(hertz, widths, weight, ratio - np.interp(reciprocal, RECIPROCALS, NOISE_IMPULSIVENESS))
 
 
 @kernel

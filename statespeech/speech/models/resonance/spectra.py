@@ -52,7 +52,8 @@ def analyse(emphasised: np.ndarray, bandwidth: float) -> Spectra:
     """The spectra of pre-emphasised audio (n,) that holds no signal above `bandwidth` Hz, every HOP samples."""
     samples = mirrored(emphasised, WIDTH // 2, WIDTH // 2 - 1)
     power, level = _relative_power(fft.rfft(_windowed(samples, _WINDOW)))
-    predictor, error = levinson(_with_floor(product(power, _TO_CORRELATION), noise_floor(bandwidth)))
+    lags = product(power, _TO_CORRELATION)[:, : ORDER + 1]
+    predictor, error = levinson(lags + np.maximum(lags[:, :1], 0.5) * noise_floor(bandwidth))
     predictor, error = predictor.astype(np.float32), error.astype(np.float32)
     logs = _spectrum_and_envelope(power, error, product(predictor, _TO_RESPONSE))
     take_logs(logs.reshape(-1, BINS), 0.25, 0.75)
@@ -89,15 +90,6 @@ def _relative_power(spectrum: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         for k in range(_ALL_BINS):
             power[t, k] *= scale
     return power, level
-
-
-@kernel
-def _with_floor(correlation: np.ndarray, floor: np.ndarray) -> np.ndarray:
-    out = np.empty((len(correlation), len(floor)))
-    for t in range(len(out)):
-        for lag in range(len(floor)):
-            out[t, lag] = correlation[t, lag] + max(correlation[t, 0], 0.5) * floor[lag]
-    return out
 
 
 @kernel
