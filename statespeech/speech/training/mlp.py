@@ -69,13 +69,11 @@ def fit_mlp(x: np.ndarray, y: np.ndarray, hidden: Sequence[int], *, steps: int =
     x, x_mean, x_scale = _standardised(x)
     y, y_mean, y_scale = _standardised(y)
     if hidden:
-        rng = np.random.default_rng(seed)
-        sizes = pairwise([x.shape[1], *hidden, y.shape[1]])
-        layers = [(rng.standard_normal((n, m)) / np.sqrt(n), np.zeros(m)) for n, m in sizes]
+        layers = random_layers([x.shape[1], *hidden, y.shape[1]], 1.0, np.random.default_rng(seed))
         layers = minimise(_squared_error, layers, (x, y), steps, seed)
     else:
-        layers = [(np.linalg.lstsq(x, y, rcond=None)[0], np.zeros(y.shape[1]))]
-    weights, biases = ([np.array(array, float) for array in arrays] for arrays in zip(*layers))
+        layers = [np.linalg.lstsq(x, y, rcond=None)[0]], [np.zeros(y.shape[1])]
+    weights, biases = ([np.array(array, float) for array in arrays] for arrays in layers)
     weights[0] /= x_scale[:, None]
     biases[0] -= x_mean @ weights[0]
     weights[-1] *= y_scale
@@ -83,9 +81,13 @@ def fit_mlp(x: np.ndarray, y: np.ndarray, hidden: Sequence[int], *, steps: int =
     return ss.MLP(weights, biases, states=range(x.shape[1]))
 
 
+def random_layers(sizes: Sequence[int], gain: float, rng: np.random.Generator) -> Any:
+    """The weights and the biases from which to train a network with these numbers of units."""
+    return [rng.normal(0, gain / np.sqrt(n), (n, m)) for n, m in pairwise(sizes)], [np.zeros(m) for m in sizes[1:]]
+
+
 def _squared_error(layers: Any, x: Any, y: Any) -> Any:
-    weights, biases = zip(*layers)
-    return ((forward(weights, biases, x) - y) ** 2).mean()
+    return ((forward(layers[0], layers[1], x) - y) ** 2).mean()
 
 
 def _standardised(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import statespeech as ss
+from statespeech.speech.acoustics import tube
 from statespeech.speech.models.files import load_model, save_model
 from statespeech.speech.models.richards import CEPSTRA, WINDOW, cepstra, power_spectra
 from statespeech.speech.models.richards_cost import per_parameter, richards_cost
@@ -75,9 +76,12 @@ def train_model(
     rng, squashed = np.random.default_rng(seed), (tables["parameters"] - centre) / half
     if "cepstra" not in tables:
         tables["cepstra"] = richards.speak(tables["areas"], tables["length"][:, 0], rng)
-    arrays = richards.fit_hierarchy(squashed, tables["cepstra"], hidden, steps, seed) | settings
+    if "areas" in tables:
+        tables["shape"] = np.c_[tables["areas"], tables["length"]]
+        if "formants" not in tables:
+            tables["formants"] = tube.resonances(tables["areas"], tables["length"][:, 0])[0]
+    arrays = richards.fit_networks(squashed, tables, hidden, steps, seed) | settings
     arrays |= richards.pack_squashed("parameters", ss.MLP([np.diag(half)], [centre]))
-    arrays |= richards.fit_readout(squashed, tables.get("areas"), tables["length"], tables.get("formants"), steps, seed)
     # Starts at several lengths escape the commonest local minimum, which is a tract of the wrong size.
     groups = np.array_split(np.argsort(tables["length"][:, 0] + 1e-9 * rng.random(len(squashed))), CODEBOOKS)
     entries = [squashed[rng.choice(group, min(ENTRIES, len(groups[-1])), replace=False)] for group in groups]

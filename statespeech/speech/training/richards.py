@@ -26,12 +26,11 @@ def train(seed: int = 0, examples: int = 60_000, steps: int = 30_000) -> dict[st
     centre = np.log([*[regions.NEUTRAL_AREA] * 30, np.sqrt(LONGEST * SHORTEST)])
     shape = np.exp(squashed @ slopes + centre)
     areas, length = shape[:, :-1], shape[:, -1]
-    formants = tube.resonances(areas, length)[0]
+    tables = {"cepstra": speak(areas, length, rng), "formants": tube.resonances(areas, length)[0]}
     entries = np.arctanh(regions.codebook(5, extent=0.8))
     return {
         # The paper begins with a linear network, whose single minimum would undo the choice of starts.
-        **fit_hierarchy(squashed, speak(areas, length, rng), [(10, 10), (30, 30)], steps, seed),
-        **fit_readout(squashed, None, length, formants, steps, seed),
+        **fit_networks(squashed, tables, [(10, 10), (30, 30)], steps, seed),
         **pack_squashed("shape", ss.MLP([slopes], [centre])),
         "codebooks": np.array([np.c_[entries, np.full(len(entries), start)] for start in START_LENGTHS]),
         # The length changes slowly.
@@ -50,35 +49,20 @@ def speak(areas: np.ndarray, length: np.ndarray, rng: np.random.Generator) -> np
     return np.concatenate([richards.cepstra(richards.power_spectra(sound)) for sound in sounds])
 
 
-def fit_hierarchy(
-    squashed: np.ndarray, cepstra: np.ndarray, hidden: Sequence[Sequence[int]], steps: int, seed: int
+def fit_networks(
+    squashed: np.ndarray, tables: dict[str, np.ndarray], hidden: Sequence[Sequence[int]], steps: int, seed: int
 ) -> dict[str, np.ndarray]:
-    """The networks from parameters (N, p) in (-1, 1) to cepstra, and the covariance of the last one's errors."""
-    *coarse, h = (fit_mlp(squashed, cepstra, layers, steps=steps, seed=seed) for layers in hidden)
-    arrays = pack_squashed("h", h) | {"noise": np.cov((cepstra - h(squashed)).T)}
+    """The networks from parameters (N, p) in (-1, 1) to the "cepstra", and the covariance of the last one's errors.
+
+    Those of a `Readout` are fitted too, for any "shape" (areas, then length) and "formants" among the tables.
+    """
+    *coarse, h = (fit_mlp(squashed, tables["cepstra"], layers, steps=steps, seed=seed) for layers in hidden)
+    arrays = pack_squashed("h", h) | {"noise": np.cov((tables["cepstra"] - h(squashed)).T)}
     for stage, network in enumerate(coarse):
         arrays |= pack_squashed(f"coarse{stage}", network)
-    return arrays
-
-
-def fit_readout(
-    squashed: np.ndarray,
-    areas: np.ndarray | None,
-    length: np.ndarray,
-    formants: np.ndarray | None,
-    steps: int,
-    seed: int,
-) -> dict[str, np.ndarray]:
-    """Whichever networks of a `Readout` the examples allow."""
-    targets = {}
-    if areas is not None:
-        targets["shape"] = np.c_[areas, length]
-        formants = tube.resonances(areas, length.ravel())[0] if formants is None else formants
-    if formants is not None:
-        targets["resonances"] = formants
-    arrays: dict[str, np.ndarray] = {}
-    for name, target in targets.items():
-        arrays |= pack_squashed(name, fit_mlp(squashed, np.log(target), READOUT_LAYERS, steps=steps, seed=seed))
+    for name, values in {"shape": tables.get("shape"), "resonances": tables.get("formants")}.items():
+        if values is not None:
+            arrays |= pack_squashed(name, fit_mlp(squashed, np.log(values), READOUT_LAYERS, steps=steps, seed=seed))
     return arrays
 
 

@@ -14,7 +14,7 @@ from statespeech.codegen.perceptron import forward
 from statespeech.speech.acoustics import shapes, tube
 from statespeech.speech.models.files import pack
 from statespeech.speech.training.dependencies import jax
-from statespeech.speech.training.mlp import fit_mlp, minimise
+from statespeech.speech.training.mlp import fit_mlp, minimise, random_layers
 from statespeech.speech.training.resonance import scripts, shape_prior
 
 SIZE_SPREAD = 0.13  # deviation of log length between speakers
@@ -62,8 +62,7 @@ def _fit_inverse(
         # No tube has some of the wanted formants, such as F2 below F1, so large misfits count only linearly.
         return ((8 * jax.numpy.sqrt(16 + misfit**2)).sum(axis=1) + (weights**2).sum(axis=1)).mean()
 
-    sizes = (4, 32), (32, shape_prior.MODES)
-    layers = [rng.normal(0, 0.4 / np.sqrt(n), (n, m)) for n, m in sizes], [np.zeros(m) for _, m in sizes]
+    layers = random_layers([4, 32, shape_prior.MODES], 0.4, rng)
     return minimise(cost, layers, (parameters, wanted), steps, int(rng.integers(2**31)))
 
 
