@@ -140,8 +140,5 @@ def _content_digest(path: Path) -> str:
 
 def _stamp(path: Path) -> tuple[int, ...]:
     """The change time moves even when a tool restores the size and modification time, but not on Windows."""
-    try:
-        status = path.stat()
-    except OSError:
-        return ()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    status = path.stat() if path.exists() else None
+    return (status.st_size, status.st_mtime_ns, status.st_ctime_ns) if status else ()

@@ -1,10 +1,9 @@
 """Do one job: measure its recording, and write its outputs without harm to any other file."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 from threadpoolctl import ThreadpoolController
@@ -17,6 +16,8 @@ from statespeech.corpus.settings import code_digest
 from statespeech.speech.io.atomic import remove_partial
 
 NO_SPEECH = "has no voiced speech."
+# Finding them takes as long as tracking a word. NumPy's, which is the one in use, is loaded before the first job.
+_thread_pools = cache(ThreadpoolController)
 
 
 def run(job: Job) -> Record:
@@ -41,12 +42,6 @@ def run(job: Job) -> Record:
     except Exception as error:
         return job.failed(f"Cannot track {job.entry.file}: {error!r}.")
     return record
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    """Finding them takes as long as tracking a word. NumPy's, which is the one in use, is loaded by now."""
-    return ThreadpoolController()
 
 
 def _claim(job: Job, record: Record, old: Record | None) -> None:
@@ -74,15 +69,6 @@ def _unchanged_checksum(job: Job, extension: str) -> str:
     return checksum(path) if path.exists() and path.stat().st_mtime <= job.record_path.stat().st_mtime else ""
 
 
-@contextmanager
-def _writing(job: Job, record: Record, extension: str) -> Iterator[Path]:
-    path = job.output(extension)
-    with keeping_edits(path, record.written[extension], record.remarks):
-        yield path
-    record.written[extension] = checksum(path)
-    record.outputs = sorted({*record.outputs, extension})
-
-
 def refuse_to_replace(path: Path) -> None:
     """Raise if a file is in the way."""
     if path.exists():
@@ -94,7 +80,7 @@ def _measure(job: Job, record: Record, old: Record | None) -> None:
     try:
         grid = job.tiers()
         if grid:
-            selection.check(grid)
+            list(selection.tokens(grid))  # to learn whether the tiers are there
     except ValueError as error:
         grid, record.error = speech.TextGrid(), f"No tokens for {file}. {error}"
     measurement = Measurement(job.entry.audio, grid, job.settings, file)
@@ -108,31 +94,35 @@ def _measure(job: Job, record: Record, old: Record | None) -> None:
     elif clipped := sum(track.clipped.sum() for track in tracks.values()):
         share = max(clipped / voiced, 0.01)
         record.notes.append(f"{file} is clipped in {share:.0%} of its speech, and has wider bands there.")
+    endings = job.settings.extensions
     if job.settings.span and job.settings.span[0] >= record.seconds:
         record.notes.append(f"{file} ends before the span to draw.")
+        endings = [ending for ending in endings if ending not in (".png", ".html")]
     _claim(job, record, old)
-    for channel in tracks:
-        _write(job, record, measurement, channel)
+    for channel, ending in product(tracks, endings):
+        path = job.output(extension := record.prefix(channel) + ending)
+        with keeping_edits(path, record.written[extension], record.remarks):
+            _write(job, measurement, channel, path)
+        record.written[extension] = checksum(path)
+        record.outputs = sorted({*record.outputs, extension})
     if measurement.rows:
         record.tokens, record.measured = measurement.rows, time.time()
     record.passed_over = dict(selection.passed_over(grid)) if grid else {}
 
 
-def _write(job: Job, record: Record, measurement: Measurement, channel: int) -> None:
-    settings, track, recording = job.settings, measurement.tracks[channel], measurement.recordings[channel]
-    prefix = record.prefix(channel)
-    with _writing(job, record, f"{prefix}.csv") as path:
+def _write(job: Job, measurement: Measurement, channel: int, path: Path) -> None:
+    """The output that the path's extension names."""
+    track, recording = measurement.tracks[channel], measurement.recordings[channel]
+    if path.suffix == ".csv":
         speech.write_frames(track, path)
-    if settings.praat:
-        with _writing(job, record, f"{prefix}.Formant") as path:  # Praat's scripts read it at the TextGrid's times
-            speech.write_formant(replace(track, time=track.time + measurement.offset), path)
-    if (settings.plot or settings.html) and not (settings.span and settings.span[0] >= record.seconds):
+    elif path.suffix == ".Formant":  # Praat's scripts read it at the TextGrid's times
+        speech.write_formant(replace(track, time=track.time + measurement.offset), path)
+    else:
         from statespeech import plots
 
-        tier, title = measurement.tier(channel), job.entry.file + f", channel {channel}" * bool(prefix)
-        if settings.plot:
-            with _writing(job, record, f"{prefix}.png") as path:
-                plots.save(plots.overview(track, recording, tier, settings.span, title), path)
-        if settings.html:
-            with _writing(job, record, f"{prefix}.html") as path:
-                plots.write_page(track, recording, path, tier, settings.span, title)
+        tier = measurement.tier(channel)
+        title = job.entry.file + f", channel {channel}" * (len(measurement.tracks) > 1)
+        if path.suffix == ".png":
+            plots.save(plots.overview(track, recording, tier, job.settings.span, title), path)
+        else:
+            plots.write_page(track, recording, path, tier, job.settings.span, title)

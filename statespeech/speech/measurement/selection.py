@@ -46,14 +46,9 @@ class Selection:
             raise ValueError(f"The label pattern {self.pattern!r} is not a regular expression: {error}.") from None
 
     def tokens(self, grid: list[Tier]) -> Iterator[Token]:
-        """The selected tokens, tier by tier."""
+        """The selected tokens, tier by tier. A tier that is missing or in doubt is a ValueError."""
         for tier in self.chosen_tiers(grid):
             yield from self.tokens_of(tier, grid)
-
-    def check(self, grid: list[Tier]) -> None:
-        """Raise the ValueError that `tokens` would, if a tier is missing or in doubt."""
-        for tier in self.chosen_tiers(grid):
-            self._words(tier, grid)
 
     def tokens_of(self, tier: Tier, grid: list[Tier]) -> Iterator[Token]:
         """The selected tokens of one tier."""
