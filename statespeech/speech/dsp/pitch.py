@@ -1,5 +1,7 @@
 """Pitch by Boersma's (1993) method: peaks of each frame's autocorrelation, and the best path through them."""
 
+import statistics
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +51,11 @@ def pitch(
     return np.concatenate([_follow(stretch.samples)[stretch.keep] for stretch in stretches])
 
 
+def median_pitch(contour: np.ndarray) -> float:
+    """Of the periodic frames, or NaN if there are none."""
+    return statistics.median(contour[np.isfinite(contour)].tolist() or [np.nan])
+
+
 def candidates(samples: np.ndarray, rate: int, hop: int) -> Candidates:
     """The peaks of each frame's generalised autocorrelation, once that is divided by the window's autocorrelation.
 
@@ -57,20 +64,28 @@ def candidates(samples: np.ndarray, rate: int, hop: int) -> Candidates:
     """
     from scipy import fft  # twice as fast as NumPy's on many short rows
 
-    width, longest = round(WINDOW_SECONDS * rate), int(rate / LOWEST) + 3
-    size = fft.next_fast_len(width + longest, real=True)
-    taper = np.hanning(width).astype(np.float32)
-    frames = cut_frames(samples, width, hop)
+    size, taper, passband, untaper = _tables(rate)
+    frames = cut_frames(samples, len(taper), hop)
     offset = frames.mean(axis=1, keepdims=True)
-    magnitude = np.abs(fft.rfft((frames - offset) * taper, size))
-    bins = fft.rfftfreq(size, 1 / rate).astype(np.float32)
-    magnitude *= np.sqrt((1 - 1 / (1 + (bins / PASSBAND[0]) ** 6)) / (1 + (bins / PASSBAND[1]) ** 8))
+    magnitude = np.abs(fft.rfft((frames - offset) * taper, size)) * passband
     magnitude = np.maximum(magnitude - FLOOR * magnitude.max(axis=1, keepdims=True), 0)
-    own = fft.irfft(np.abs(fft.rfft(taper, size)) ** 2, size)[:longest]
-    correlation = fft.irfft(magnitude, size)[:, :longest] * (own[0] / own)
+    correlation = fft.irfft(magnitude, size)[:, : len(untaper)] * untaper
     # Resampling a constant leaves a periodic rounding error, which is not a voice.
     hertz, strength = _best_peaks(correlation, 3e-5 * np.abs(offset[:, 0]), float(rate))
     return Candidates(hertz, strength, correlation[:, 0])
+
+
+@cache
+def _tables(rate: int) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
+    """The transform's size, the window, each bin's gain, and the reciprocal of the window's autocorrelation."""
+    from scipy import fft
+
+    width, longest = round(WINDOW_SECONDS * rate), int(rate / LOWEST) + 3
+    size = fft.next_fast_len(width + longest, real=True)
+    taper, bins = np.hanning(width).astype(np.float32), fft.rfftfreq(size, 1 / rate).astype(np.float32)
+    passband = np.sqrt((1 - 1 / (1 + (bins / PASSBAND[0]) ** 6)) / (1 + (bins / PASSBAND[1]) ** 8))
+    own = fft.irfft(np.abs(fft.rfft(taper, size)) ** 2, size)[:longest]
+    return size, taper, passband, own[0] / own
 
 
 @kernel

@@ -1,12 +1,12 @@
 """Measure the labelled intervals of a recording on its track, and rank the doubtful ones for checking by ear."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from statespeech.speech.dsp.pitch import median_pitch
 from statespeech.speech.measurement.labels import vowels_among
 from statespeech.speech.measurement.selection import Token
 from statespeech.speech.result import Track
@@ -62,7 +62,8 @@ def measure_tokens(
     measured = np.isfinite(formants[..., 0]).sum(axis=1).tolist()
     for k, (first, last) in enumerate(np.searchsorted(track.time, times[:, [0, -1]]).tolist()):
         row, core = rows[k], slice(max(first - 1, 0), last + 1)  # the frames that the five points are read from
-        row.update(zip(MEASURES, [*hertz[k].tolist(), round(_median(voiced_pitch[core]), 1), *centimetres[k].tolist()]))
+        median = round(median_pitch(voiced_pitch[core]), 1)
+        row.update(zip(MEASURES, [*hertz[k].tolist(), median, *centimetres[k].tolist()]))
         row["status"] = _status(spans[k], track, measured[k], track.clipped[core], faults[k] if faults else "")
         row["offset"] = offset
         if measured[k]:
@@ -111,11 +112,6 @@ def _at(track: Track, values: np.ndarray, times: np.ndarray) -> np.ndarray:
     result = np.where(np.isnan(between), np.where(share <= 0.5, before, after), between)
     result[(times < track.time[0]) | (times > track.time[-1] + OVERHANG)] = np.nan
     return result
-
-
-def _median(values: np.ndarray) -> float:
-    known = values[np.isfinite(values)].tolist()
-    return statistics.median(known) if known else np.nan
 
 
 def _status(span: np.ndarray, track: Track, measured: int, clipped: np.ndarray, fault: str) -> str:

@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from statespeech.archives import read_arrays, require_version
-from statespeech.speech.io.atomic import replacing
 from statespeech.speech.io.audio import Audio, Recording
+from statespeech.speech.models.files import FORMAT_VERSION, save_model
 from statespeech.speech.recognition.utterance import Utterance, hear
 from statespeech.speech.recognition.word import TARGETS, Word
 
-FORMAT_VERSION, KIND = 1, "recogniser"
+KIND = "recogniser"
 TEMPERATURE = 1.5  # real speech has heavier tails than the models, whose plain odds are too sure
 SHAPES = {"onset": (3,), "targets": (TARGETS, 3), "spread": (3,), "usual": (2,), "scatter": (5, 5)}
 
@@ -53,9 +53,8 @@ class Recogniser:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a NumPy .npz archive, with no pickles, at exactly this path."""
-        arrays: dict[str, Any] = {name: [getattr(word, name) for word in self.words.values()] for name in SHAPES}
-        with replacing(path) as partial, open(partial, "wb") as file:
-            np.savez(file, format_version=FORMAT_VERSION, kind=KIND, labels=list(self.words), **arrays)
+        arrays = {name: np.array([getattr(word, name) for word in self.words.values()]) for name in SHAPES}
+        save_model(path, KIND, arrays | {"labels": np.array(list(self.words))})
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Recogniser:

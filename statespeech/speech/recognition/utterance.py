@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from statespeech.speech.dsp.framing import frame_power
-from statespeech.speech.dsp.pitch import HOP, RATE, pitch
+from statespeech.speech.dsp.pitch import HOP, RATE, median_pitch, pitch
 from statespeech.speech.io.audio import Audio, Recording
 from statespeech.speech.tracking import track
 
@@ -45,7 +45,6 @@ def hear(
     phase = (np.cumsum(weight) - weight / 2)[loud] / weight.sum()
     hertz, std = tracked.formants[measured][loud, :3], tracked.formant_std[measured][loud, :3]
     sampled = np.column_stack([np.interp(PHASES, phase, column) for column in np.c_[np.log(hertz), std / hertz].T])
-    contour = pitch(recording).take(frames[weight > 0.5], mode="clip")
-    median = np.nanmedian(contour) if np.isfinite(contour).any() else np.nan
+    median = median_pitch(pitch(samples, RATE).take(frames[weight > 0.5], mode="clip"))
     seconds = weight.sum() * (tracked.time[1] - tracked.time[0])
     return Utterance(sampled[:, :3], sampled[:, 3:], float(np.log(median)), float(np.log(seconds)))

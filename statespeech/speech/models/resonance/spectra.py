@@ -55,7 +55,8 @@ def analyse(emphasised: np.ndarray, bandwidth: float) -> Spectra:
     lags = product(power, _TO_CORRELATION)[:, : ORDER + 1]
     predictor, error = levinson(lags + np.maximum(lags[:, :1], 0.5) * noise_floor(bandwidth))
     predictor, error = predictor.astype(np.float32), error.astype(np.float32)
-    logs = _spectrum_and_envelope(power, error, product(predictor, _TO_RESPONSE))
+    logs = product(predictor, _TO_RESPONSE).reshape(-1, 2, BINS)
+    _spectrum_and_envelope(power, error, logs)
     take_logs(logs.reshape(-1, BINS), 0.25, 0.75)
     return Spectra(np.log(level), logs, predictor, error * level / _WINDOW_POWER, samples)
 
@@ -93,13 +94,9 @@ def _relative_power(spectrum: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _spectrum_and_envelope(power: np.ndarray, error: np.ndarray, response: np.ndarray) -> np.ndarray:
-    """(T, 2, BINS): the power, and its envelope error / |A|²."""
-    out = np.empty((len(power), 2, BINS), np.float32)
+def _spectrum_and_envelope(power: np.ndarray, error: np.ndarray, out: np.ndarray) -> None:
+    """Replace Re A and Im A, (T, 2, BINS), by the power and its envelope error / |A|²."""
     for t in range(len(out)):
         for k in range(BINS):
+            out[t, 1, k] = error[t] / (out[t, 0, k] ** 2 + out[t, 1, k] ** 2)
             out[t, 0, k] = power[t, k] + np.float32(1e-6)
-        for k in range(BINS):
-            real, imag = response[t, k], response[t, BINS + k]
-            out[t, 1, k] = error[t] / (real * real + imag * imag)
-    return out
