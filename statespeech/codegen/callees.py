@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from statespeech.codegen.perceptron import forward
-from statespeech.kernels import Closure, block, closure, network, product
+from statespeech.kernels import Closure, closure, network, product
 from statespeech.kernels.callback import python_closure
 from statespeech.kernels.network import pack
 
@@ -25,8 +25,7 @@ class Linear:
         return self.matrix @ inputs
 
     def link(self, mode: str, failures: list[BaseException]) -> Closure:
-        tools = product.Product(matrix=self.matrix, columns=self.columns, result=block(1, self.outputs))
-        return closure(product.apply, tools)
+        return closure(product.apply, product.Product(matrix=self.matrix, columns=self.columns))
 
 
 class Layers:

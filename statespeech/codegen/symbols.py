@@ -14,9 +14,8 @@ import numpy as np
 from statespeech.codegen.callees import Linear
 from statespeech.codegen.dtypes import WHOLE, common_dtype, dtype_of, result_dtype, sketched
 from statespeech.codegen.graph import REAL, TIME, Callee, Node, Reads, Untraceable
-from statespeech.codegen.networks import as_next_layer
 from statespeech.codegen.operations import ARRAY_FUNCTIONS, COMPOSITES, PRIMITIVES, compute
-from statespeech.codegen.scalings import as_scaled_rows
+from statespeech.codegen.patterns import as_next_layer, as_scaled_rows
 
 LARGE_MATRIX = 20  # from this many entries, a call compiles faster than straight-line code and runs as fast
 PARITIES = {"sin": -1, "cos": 1, "tanh": -1}  # f(-x) / f(x)
@@ -79,6 +78,8 @@ def _record(name: str, *operands: Any) -> Any:
         return 0.0
     if is_plain:
         return compute(name, *operands)
+    if name == "subtract" and a is b and a.name == "state":  # as on the diagonal of a table of all pairs
+        return np.float64(0)
     if name == "power" and type(b) in (int, float) and abs(b) <= 8 and 2 * b == int(2 * b):
         factors = [a] * int(abs(b)) + [apply("sqrt", a)] * (b != int(b))
         product = reduce(partial(apply, "multiply"), factors, 1.0)

@@ -8,28 +8,23 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import Matrix, Struct, block, inner, struct
+from statespeech.kernels import Block, Matrix, Struct, inner, padded
 from statespeech.kernels.blocks import add_scaled
 from statespeech.kernels.elementwise import combine, scale
 from statespeech.kernels.random import fill_labelled_normals
 
 
-@struct
 class Bridge(Struct):
-    key: int
-    interval: int
-    first_label: int  # is added to all the labels
+    key: int = 0
+    interval: int = 0
+    first_label: int = 0  # is added to all the labels
     labels: Matrix  # one row, with a whole number for each lane
-    remaining: Matrix  # the sum of the normals that are yet to come
-    normals: Matrix
+    remaining: Matrix = Block("r, lanes")  # the sum of the normals that are yet to come
+    normals: Matrix = Block("r, lanes")
 
 
 def bridge(noises: int, lanes: int) -> Bridge:
-    labels = block(1, lanes)
-    labels[0] = np.arange(labels.shape[1])
-    return Bridge(
-        key=0, interval=0, first_label=0, labels=labels, remaining=block(noises, lanes), normals=block(noises, lanes)
-    )
+    return Bridge(labels=np.arange(float(padded(lanes)))[None], r=noises, lanes=lanes)
 
 
 @inner

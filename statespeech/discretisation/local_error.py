@@ -2,7 +2,7 @@
 
 import math
 
-from statespeech.kernels import Matrix, Struct, inline, inner, struct, unset
+from statespeech.kernels import Matrix, Struct, Zeros, inline, inner
 
 TOLERANCE = 0.01  # by default
 STIFF = 0.42  # the `BRAKING` where rate × step is a half
@@ -14,19 +14,18 @@ MOST_MOTION = 1e6  # in units of the spread
 NOISELESS_MEMORY = 20.0  # how much longer errors add up, with no noise to wash them out
 
 
-@struct
 class Controller(Struct):
     """What is remembered from one interval to the next."""
 
     tolerance: float
     most_substeps: int  # that it accepts in an interval
-    sums: Matrix
+    sums: Matrix = Zeros("d, SUMS")
     bare_motion: float  # what is taken for a state with no spread at all; zero if the model has noise
-    is_pathwise: bool = unset()  # whether a path is judged by its own noise, and not by the others' spread
-    rate: float = unset()  # sub-steps in unit time; zero when nothing is known yet
-    span: float = unset()  # of the interval that showed it
-    highest: float = unset()  # the highest rate so far
-    steady: bool = unset()  # never slow down
+    is_pathwise: bool = False  # whether a path is judged by its own noise, and not by the others' spread
+    rate: float = 0.0  # sub-steps in unit time; zero when nothing is known yet
+    span: float = 0.0  # of the interval that showed it
+    highest: float = 0.0  # the highest rate so far
+    steady: bool = False  # never slow down
 
 
 @inline

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from statespeech.codegen.graph import FIRST_INPUT, TIME
-from statespeech.kernels import Matrix, Struct, Vector, inline, inner, rows_of, struct
+from statespeech.kernels import Block, Matrix, Struct, Vector, Zeros, inline, inner, rows_of
 from statespeech.kernels.blocks import add_scaled, copy, fill
 from statespeech.kernels.elementwise import normal_log_density, standardise, student_log_density
 from statespeech.kernels.gaussian import cholesky
@@ -15,7 +15,6 @@ from statespeech.model.series import Chunk, load_inputs
 TURN = 2 * math.pi
 
 
-@struct
 class Observation(Struct):
     h: Program  # with a density, its logarithm is one more output
     float32_h: Program  # the same with its networks in float32, if it may use that
@@ -31,15 +30,15 @@ class Observation(Struct):
     periods: Vector  # a whole turn in each channel that is an angle, and zero in the others
     reach: int  # h reads only this many leading components
     size: Matrix  # in column 0, the noise's standard deviations, or else its covariance row by row, in unit time
-    scratch: Matrix  # a row for each channel
+    scratch: Matrix = Block("m, lanes")
     # The current sample.
-    y: Vector  # NaN where missing
-    seen: int
-    factor: Matrix  # the noise's lower factor over the channels that were seen, and zero for the others
-    scales: Vector  # one over its diagonal
-    constant: float  # the noise's log density at zero
-    is_regular: bool
-    is_float32: bool
+    y: Vector = Zeros("m")  # NaN where missing
+    seen: int = -1
+    factor: Matrix = Zeros("m, m")  # the noise's lower factor over the channels that were seen, and zero for the others
+    scales: Vector = Zeros("m")  # one over its diagonal
+    constant: float = 0.0  # the noise's log density at zero
+    is_regular: bool = True
+    is_float32: bool = False
 
 
 @inline
@@ -132,3 +131,11 @@ def log_density(observation: Observation, hx: np.ndarray, out: np.ndarray, count
         copy(hx, observation.scratch, count)
         whiten(observation, observation.scratch, count)
         student_log_density(observation.scratch, observation.dof, observation.constant, out, count)
+
+
+@inline
+def pure_noise_log_density(observation: Observation, hx: np.ndarray, out: np.ndarray) -> float:
+    """log p(y | h = 0), which for Gaussian noise is log N(y; 0, R). The two blocks are overwritten."""
+    fill(hx, 0.0, 1)
+    log_density(observation, hx, out, 1)
+    return out[0, 0]

@@ -9,7 +9,7 @@ import numpy as np
 from statespeech.codegen.graph import FIRST_INPUT
 from statespeech.codegen.program import BlockFunction
 from statespeech.discretisation.brownian import bridge
-from statespeech.discretisation.local_error import SUMS, TOLERANCE, Controller
+from statespeech.discretisation.local_error import TOLERANCE, Controller
 from statespeech.discretisation.observation import Observation
 from statespeech.discretisation.precision import diffusion_hides_rounding, least_noise
 from statespeech.discretisation.solvers import exact_linear, fixed_step, runge_kutta
@@ -18,7 +18,6 @@ from statespeech.discretisation.switches import NO_SWITCHES, switches
 from statespeech.discretisation.transition import Transition
 from statespeech.errors import ModelError
 from statespeech.kernels import block
-from statespeech.kernels.interrupts import INTERRUPT
 from statespeech.kernels.program import NO_PROGRAM
 from statespeech.kernels.random import key_for, settle_seed
 from statespeech.model.model import Model, require_model
@@ -92,6 +91,8 @@ class Problem:
         if not self.is_fixed_step:
             self.noises = (exact_linear if self.is_exact else runge_kutta).count_normals(equations)
 
+        # For the shapes in a `Struct`. With a `Density`, its logarithm is one more of h's outputs.
+        self.sizes = dict(d=self.size, m=self.channels, r=self.noises, outputs=len(equations.h) + equations.has_density)
         frame = _positive("frame", frame)
         self.frame = 1.0 if equations.per_sample else frame or series.spacing() or 0.0
         if not self.frame:
@@ -174,7 +175,7 @@ class Problem:
         controller = Controller(
             tolerance=self.tolerance or TOLERANCE,
             most_substeps=self.most_substeps,
-            sums=np.zeros((self.size, SUMS)),
+            d=self.size,
             bare_motion=equations.derived(runge_kutta.bare_motion) if controls_error else 0.0,
         )
         return Transition(
@@ -190,10 +191,7 @@ class Problem:
             controller=controller,
             switches=switches(equations, known, self.failures) if self.is_adaptive else NO_SWITCHES,
             bridge=bridge(self.noises, lanes) if self.is_adaptive or self.step else NO_BRIDGE,
-            survived=-1,
-            interrupt=INTERRUPT,
             patience=PATIENCE // (4 * self.size + equations.drift.weights // 8),
-            splits=1,
         )
 
     def observation(self, mode: str, lanes: int, has_samples: bool = True) -> Observation:
@@ -226,12 +224,6 @@ class Problem:
             periods=equations.periods,
             reach=equations.reach,
             size=size,
-            scratch=block(channels, lanes),
-            y=np.zeros(channels),
-            seen=-1,
-            factor=np.zeros((channels, channels)),
-            scales=np.zeros(channels),
-            constant=0.0,
-            is_regular=True,
-            is_float32=False,
+            m=channels,
+            lanes=lanes,
         )

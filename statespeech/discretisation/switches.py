@@ -18,7 +18,7 @@ from statespeech.codegen.sketch import sketch
 from statespeech.codegen.trace import CATCHES
 from statespeech.codegen.user_function import UserFunction
 from statespeech.errors import ModelError
-from statespeech.kernels import LANES, Matrix, Struct, block, inline, inner, struct
+from statespeech.kernels import LANES, Block, Matrix, Struct, inline, inner
 from statespeech.kernels.elementwise import fill_evenly
 from statespeech.kernels.program import NO_PROGRAM, Program, run
 from statespeech.model.traced.couplings import unchanging
@@ -96,23 +96,23 @@ def timetable(equations: Equations) -> Timetable:
     return Timetable(BlockFunction(parts) if parts else None, len(signature), is_blind)
 
 
-@struct
 class Switches(Struct):
     program: Program
     parts: int
-    times: Matrix
-    values: Matrix
+    times: Matrix = Block("1, LANES")
+    values: Matrix = Block("outputs, LANES")
 
 
-NO_SWITCHES = Switches(program=NO_PROGRAM, parts=0, times=np.zeros((0, 0)), values=np.zeros((0, 0)))
+NO_SWITCHES = Switches(program=NO_PROGRAM, parts=0, outputs=0)
 
 
 def switches(equations: Equations, known: np.ndarray, failures: list[BaseException]) -> Switches:
     function, parts, _ = equations.derived(timetable)
     if function is None:
         return NO_SWITCHES
-    program = function.program("exact", LANES, known, failures)
-    return Switches(program=program, parts=parts, times=block(1, LANES), values=block(len(function.outputs), LANES))
+    return Switches(
+        program=function.program("exact", LANES, known, failures), parts=parts, outputs=len(function.outputs)
+    )
 
 
 @inline

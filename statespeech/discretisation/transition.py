@@ -13,9 +13,9 @@ from statespeech.codegen.graph import ROOT_STEP, STEP
 from statespeech.discretisation.brownian import Bridge
 from statespeech.discretisation.local_error import Controller
 from statespeech.discretisation.switches import Switches, next_switch, scan_interval
-from statespeech.kernels import Closure, Struct, Vector, inline, inner, invoke, struct, unset
+from statespeech.kernels import Closure, Struct, Vector, inline, inner, invoke
 from statespeech.kernels.blocks import fill
-from statespeech.kernels.interrupts import Interrupt, is_requested
+from statespeech.kernels.interrupts import INTERRUPT, Interrupt, is_requested
 from statespeech.model.series import ROUNDING, Chunk, load_inputs, span_before
 
 FIRST_SUBSTEPS = 7  # with nothing known, an odd count is unlikely to sample a periodic force at only its zeros
@@ -23,19 +23,17 @@ UNSTABLE = 10_000  # an unstable step blows up at once; what blows up after more
 MOST_SUBSTEPS = 2**22  # in one interval
 
 
-@struct
 class Segment(Struct):
     """The part of the interval between two switches that is being crossed."""
 
-    start: float
-    end: float
-    earliest: float  # g and v are read only from here to `latest`, so never across a switch
-    latest: float
-    first: int  # of its sub-steps
-    substeps: int
+    start: float = 0.0
+    end: float = 0.0
+    earliest: float = 0.0  # g and v are read only from here to `latest`, so never across a switch
+    latest: float = 0.0
+    first: int = 0  # of its sub-steps
+    substeps: int = 0
 
 
-@struct
 class Transition(Struct):
     solver: Closure  # a `move` from `solvers`
     known: Vector
@@ -49,21 +47,21 @@ class Transition(Struct):
     controller: Controller
     switches: Switches
     bridge: Bridge
-    survived: int  # how many sub-steps passed before the block stopped being finite; -1 if it has not
-    interrupt: Interrupt
+    survived: int = -1  # how many sub-steps passed before the block stopped being finite; -1 if it has not
+    interrupt: Interrupt = INTERRUPT
     patience: int  # the sub-steps of one lane between looks for Ctrl-C
-    splits: int  # of each sub-step of the current interval, after a rejection that kept their noise
+    splits: int = 1  # of each sub-step of the current interval, after a rejection that kept their noise
     # The rest of the current interval.
-    work: int = unset()
-    begin: float = unset()
-    end: float = unset()
-    span: float = unset()
-    has_switch: bool = unset()
-    base: int = unset()  # how many sub-steps it would take with no switch or split
-    substeps: int = unset()
-    segment: Segment = unset()
-    is_attempting: bool = unset()  # this and the next: see `step_control`
-    has_underflowed: bool = unset()
+    work: int = 0
+    begin: float = 0.0
+    end: float = 0.0
+    span: float = 0.0
+    has_switch: bool = False
+    base: int = 0  # how many sub-steps it would take with no switch or split
+    substeps: int = 0
+    segment: Segment = Segment()
+    is_attempting: bool = False  # this and the next: see `step_control`
+    has_underflowed: bool = False
 
 
 @inline

@@ -9,6 +9,7 @@ import numpy as np
 
 from statespeech.kernels import LANES, inline, inner, page, rows_of, view
 from statespeech.kernels._numba.simd import (
+    each,
     every,
     lane_numbers,
     load,
@@ -20,7 +21,7 @@ from statespeech.kernels._numba.simd import (
     transposed,
     where,
 )
-from statespeech.kernels.tiles import FOUR_ROWS, HEIGHT, add_pairs, add_products, each, load_tile, six_rows, store_tile
+from statespeech.kernels.tiles import FOUR_ROWS, HEIGHT, add_pairs, add_products, load_tile, six_rows, store_tile
 
 BLOCK = 256  # lanes in a full block: few enough to stay in the fastest cache
 

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels import Closure, Integers, Struct, closure, struct
+from statespeech.kernels import Closure, Integers, Struct, closure
 from statespeech.kernels._numba.memory import ask_c
 from statespeech.kernels.blocks import fill
 
 CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64)
 
 
-@struct
 class Callback(Struct):
     address: int
     request: Integers  # the address and width of x and of out, and the count

@@ -1,4 +1,4 @@
-"""Elementwise arithmetic on blocks, beyond the sums and products of `blocks`. `out` may be one of the operands."""
+"""Arithmetic within each lane of a block, beyond the sums and products of `blocks`. `out` may be an operand."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from statespeech.kernels import LANES, inline, inner
 from statespeech.kernels._numba.simd import double_zeros, lane_numbers, load, load_double, splat, store, where
-from statespeech.kernels.maths import log1p
+from statespeech.kernels.maths import log, log1p, log_add
 
 
 @inner
@@ -79,3 +79,57 @@ def student_log_density(residuals: np.ndarray, dof: float, constant: float, out:
             square = load(residuals, i, lane) * load(residuals, i, lane)
             misfit += square if dof == math.inf else (dof + 1) * log1p(square / dof)
         store(out, 0, lane, constant - 0.5 * misfit)
+
+
+@inner
+def add_squares(x: np.ndarray, factor: float, out: np.ndarray, count: int) -> None:
+    """out += factor Σᵢ xᵢ²"""
+    for lane in range(0, count, LANES):
+        running = load(out, 0, lane)
+        for i in range(len(x)):
+            running += factor * load(x, i, lane) * load(x, i, lane)
+        store(out, 0, lane, running)
+
+
+@inner
+def scaled_log(row: np.ndarray, factor: float, out: np.ndarray, count: int) -> None:
+    for lane in range(0, count, LANES):
+        store(out, 0, lane, factor * log(load(row, 0, lane)))
+
+
+@inner
+def softplus(row: np.ndarray, count: int) -> None:
+    """row = log(1 + exp(row))"""
+    for lane in range(0, count, LANES):
+        store(row, 0, lane, log_add(load(row, 0, lane), splat(0.0)))
+
+
+@inner
+def replace_outside(keys: np.ndarray, low: float, high: float, value: float, x: np.ndarray, count: int) -> None:
+    """x = value, in the lanes whose key is NaN or outside [low, high]."""
+    for i in range(len(x)):
+        for lane in range(0, count, LANES):
+            key = load(keys, 0, lane)
+            store(x, i, lane, where((low <= key) & (key <= high), load(x, i, lane), value))
+
+
+@inner
+def reflect(row: np.ndarray, low: float, high: float, out: np.ndarray, count: int) -> None:
+    """out = row, reflected into [low, high]. Where one reflection is not enough, `out` stays as it was."""
+    for lane in range(0, count, LANES):
+        value = load(row, 0, lane)
+        value = where(value < low, 2 * low - value, where(value > high, 2 * high - value, value))
+        store(out, 0, lane, where((low <= value) & (value <= high), value, load(out, 0, lane)))
+
+
+@inner
+def snap(x: np.ndarray, target: np.ndarray, tolerances: np.ndarray, is_apart: np.ndarray, count: int) -> None:
+    """x = target, in the lanes where every row is that near to it. `is_apart` is 0 there, and 1 elsewhere."""
+    for lane in range(0, count, LANES):
+        apart = splat(0.0)
+        for i in range(len(x)):
+            goal = load(target, i, lane)
+            apart = where(abs(load(x, i, lane) - goal) <= tolerances[i] + 1e-14 * abs(goal), apart, 1.0)
+        for i in range(len(x)):
+            store(x, i, lane, where(apart == 0, load(target, i, lane), load(x, i, lane)))
+        store(is_apart, 0, lane, apart)

@@ -10,38 +10,31 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels import LANES, Matrix, Struct, Vector, block, inline, inner, rows_of, struct, view
-from statespeech.kernels._numba.simd import every, lane_numbers, load, splat, store, total, totals, where
+from statespeech.kernels import LANES, Block, Matrix, Struct, Vector, Zeros, inline, inner, rows_of, view
+from statespeech.kernels._numba.simd import each, every, lane_numbers, load, splat, store, total, totals, where
 from statespeech.kernels.blocks import dot, fill, leading_dot, within
-from statespeech.kernels.gram import VANISHED, Gram, covariance, gram, try_cholesky
-from statespeech.kernels.tiles import FOUR_ROWS, add_along, each, four_zeros
+from statespeech.kernels.gram import VANISHED, Gram, covariance, try_cholesky
+from statespeech.kernels.tiles import FOUR_ROWS, add_along, four_zeros
 
 ROUNDING = 1e-14  # a variance this far below the terms that it came from is taken as zero
 MANY_ROWS = 12  # from this many, the tiled products in `gram` repay their set-up
-NO_GRAM = gram(0, 0)
+NO_GRAM = Gram(rows=0, width=0)
 
 
-@struct
 class Workspace(Struct):
     """Scratch space for one law, and what `condition` last found."""
 
     gram: Gram
-    vectors: Matrix  # the two vectors of a rank-one update
-    products: Matrix  # [channel, row]: each later row's covariance with that channel, given the channels before it
-    spreads: Vector  # each channel's predicted standard deviation, given the channels before it
-    precisions: Vector  # one over its predicted variance, with the noise that it was taken to have
-    noises: Vector  # the variance that each channel's noise was taken to have
+    vectors: Matrix = Block("2, columns")  # those of a rank-one update
+    products: Matrix = Block("max(m, 1), rows")  # each later row's covariance with a channel, given those before it
+    spreads: Vector = Zeros("m")  # each channel's predicted standard deviation, given those before it
+    precisions: Vector = Zeros("m")  # one over its predicted variance, with the noise that it was taken to have
+    noises: Vector = Zeros("m")  # the variance that each channel's noise was taken to have
 
 
 def workspace(rows: int, columns: int, channels: int = 0) -> Workspace:
-    return Workspace(
-        gram=gram(rows, columns) if rows >= MANY_ROWS else NO_GRAM,
-        vectors=block(2, columns),
-        products=block(max(channels, 1), rows),
-        spreads=np.zeros(channels),
-        precisions=np.zeros(channels),
-        noises=np.zeros(channels),
-    )
+    gram = Gram(rows=rows, width=columns) if rows >= MANY_ROWS else NO_GRAM
+    return Workspace(gram=gram, rows=rows, columns=columns, m=channels)
 
 
 @inline

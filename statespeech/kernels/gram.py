@@ -11,24 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels import LANES, Matrix, Struct, block, inline, inner, rows_of, struct, view
-from statespeech.kernels._numba.simd import every, lane_numbers, load, store, where
+from statespeech.kernels import LANES, Block, Matrix, Struct, inline, inner, rows_of, view
+from statespeech.kernels._numba.simd import each, every, lane_numbers, load, store, where
 from statespeech.kernels.blocks import copy, load_square, transpose, within
-from statespeech.kernels.tiles import FOUR_ROWS, add_products, each, four_zeros, store_tile
+from statespeech.kernels.tiles import FOUR_ROWS, add_products, four_zeros, store_tile
 
 VANISHED = 1e-145  # a deviation whose square is about to underflow, as when a noiseless component has decayed
 FAIR_PART = 1e-4  # of a row's variance, which leaves that part twelve digits
 
 
-@struct
 class Gram(Struct):
-    columns: Matrix  # the law, transposed
-    upper: Matrix  # the law that is being built, transposed
-    corner: Matrix  # a tile on the diagonal of the covariance, then what the earlier rows of `upper` leave of it
-
-
-def gram(rows: int, columns: int) -> Gram:
-    return Gram(columns=block(columns + 3, rows + LANES), upper=block(rows + 4, rows + LANES), corner=block(8, LANES))
+    columns: Matrix = Block("width + 3, rows + LANES")  # the law, transposed
+    upper: Matrix = Block("rows + 4, rows + LANES")  # the law that is being built, transposed
+    corner: Matrix = Block("8, LANES")  # a diagonal tile of the covariance, then what earlier rows of `upper` leave
 
 
 @inline

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import partial
 from operator import methodcaller
 
-from statespeech.kernels import Struct, inline, struct
+from statespeech.kernels import Struct, inline
 from statespeech.kernels._numba.memory import ask_c
 
 
@@ -37,7 +37,6 @@ this_thread = _ThisThread()
 _should_stop = ctypes.CFUNCTYPE(ctypes.c_int64)(partial(methodcaller("ask"), this_thread))
 
 
-@struct
 class Interrupt(Struct):
     address: int
 

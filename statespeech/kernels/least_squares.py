@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import LANES, Matrix, Struct, block, inner, rows_of, struct, unset
+from statespeech.kernels import LANES, Block, Matrix, Struct, inner, rows_of
 from statespeech.kernels.blocks import add_scaled, copy, dot, fill
 from statespeech.kernels.elementwise import scale
 
@@ -39,26 +39,18 @@ def orthonormalise(rows: np.ndarray, columns: int, basis: np.ndarray, coefficien
     return rank
 
 
-@struct
 class Ridge(Struct):
     """For the least ½ |z|² + ½ |r + J z|²: the few directions in z that J sees, and the precision along them.
 
     With z = basisᵀ a + the rest, the precision of the coordinates a is I + (J basisᵀ)ᵀ (J basisᵀ) = Cᵀ C.
     """
 
-    basis: Matrix
-    root: Matrix  # C
-    whitener: Matrix  # C⁻ᵀ [(J basisᵀ)ᵀ | I], which turns [residuals | a] into minus the whitened Gauss–Newton step
-    system: Matrix
-    rank: int = unset()
-
-
-def ridge(residuals: int, columns: int) -> Ridge:
-    rank = min(residuals, columns)
-    wide = residuals + rank
-    return Ridge(
-        basis=block(rank + 1, columns), root=block(rank, rank), whitener=block(rank + 1, wide), system=block(rank, wide)
-    )
+    basis: Matrix = Block("most + 1, latent")
+    root: Matrix = Block("most, most")  # C
+    # C⁻ᵀ [(J basisᵀ)ᵀ | I], which turns [residuals | a] into minus the whitened Gauss–Newton step
+    whitener: Matrix = Block("most + 1, seen + most")
+    system: Matrix = Block("most, seen + most")
+    rank: int = 0
 
 
 @inner

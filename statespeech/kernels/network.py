@@ -10,18 +10,17 @@ from numba.extending import overload
 
 from statespeech.kernels import (
     LANES,
+    Block,
     Integers,
     Matrices,
     Matrix,
     Struct,
     Vector,
     aligned,
-    block,
     inline,
     inner,
     page,
     rows_of,
-    struct,
     view,
 )
 from statespeech.kernels._numba.jit import INNER, fully_optimised
@@ -35,7 +34,6 @@ ROUNDING, TANH_ERROR = 6e-8, 3e-6  # in float32
 INPUT_ERROR = 2e-6  # the most that rounding a network's inputs may change a unit by
 
 
-@struct
 class Network(Struct):
     sizes: Integers  # of the input and of each layer
     sixes: Integers  # how many of each layer's groups have six units; the rest have four
@@ -44,7 +42,7 @@ class Network(Struct):
     reaches: Vector  # of each input: how large it may be in float32
     strips: Matrices  # one vector of columns goes through all layers, back and forth between two strips
     float32_strips: Annotated[np.ndarray, types.float32[:, :, ::1]]
-    activations: Matrix
+    activations: Matrix = Block("1, widest")
 
 
 def _count_sixes(units: int) -> int:
@@ -83,7 +81,7 @@ def pack(weights: Sequence[np.ndarray], biases: Sequence[np.ndarray]) -> dict[st
 def network(packed: dict[str, np.ndarray]) -> Network:
     widest = int(packed["sizes"].max()) + 3  # for the last group's spare units
     strips, float32_strips = aligned((2, widest, LANES)), aligned((2, widest, 2 * LANES), np.float32)
-    return Network(strips=strips, float32_strips=float32_strips, activations=block(1, widest), **packed)
+    return Network(strips=strips, float32_strips=float32_strips, widest=widest, **packed)
 
 
 @inline

@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from statespeech.kernels import LANES, Matrix, Struct, block, inline, struct, view
-from statespeech.kernels._numba.simd import splat
+from statespeech.kernels import LANES, Block, Matrix, Struct, block, inline, view
+from statespeech.kernels._numba.simd import each, splat
 from statespeech.kernels.blocks import multiply
-from statespeech.kernels.tiles import HEIGHT, add_along, each, six_rows, store_tile
+from statespeech.kernels.tiles import HEIGHT, add_along, six_rows, store_tile
 
 
-@struct
 class Product(Struct):
     matrix: Matrix
     columns: Matrix  # its transpose, with padded rows
-    result: Matrix  # for one lane, in a row
+    result: Matrix = Block("1, len(matrix)")  # for one lane, in a row
 
 
 def padded_columns(matrix: np.ndarray) -> np.ndarray:

@@ -11,20 +11,19 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numba import types
 
-from statespeech.kernels import Closure, Integers, Matrix, Struct, Vector, inline, struct
+from statespeech.kernels import Closure, Integers, Matrix, Struct, Vector, inline
 from statespeech.kernels._numba.jit import address_of
 from statespeech.kernels._numba.memory import call
 from statespeech.kernels._numba.structs import BLOCK_TYPE
 
 
-@struct
 class Program(Struct):
     """A compiled function with its numbers and scratch space. Only one thread may use it."""
 
-    is_set: bool
+    is_set: bool = True
     address: int
-    repeats: int  # steps in an interval
-    intervals: int  # whose ends go side by side in the output; more than one needs at most a vector of lanes
+    repeats: int = 1  # steps in an interval
+    intervals: int = 1  # whose ends go side by side in the output; more than one needs at most a vector of lanes
     known: Vector  # the time, the step, the inputs and the observation
     data: Vector
     links: Integers  # for each call, the addresses of its function and of its struct
@@ -33,25 +32,20 @@ class Program(Struct):
 
 
 NO_VECTOR, NO_MATRIX, NO_LINKS = np.zeros(0), np.zeros((0, 0)), np.zeros(0, np.int64)
-NO_PROGRAM = Program(known=NO_VECTOR, data=NO_VECTOR, links=NO_LINKS, scratch=NO_MATRIX, callees=())  # type: ignore[call-arg]
+NO_PROGRAM = Program(
+    is_set=False, address=0, known=NO_VECTOR, data=NO_VECTOR, links=NO_LINKS, scratch=NO_MATRIX, callees=()
+)
 
 
 def link(
     function: Callable[..., None], callees: Sequence[Closure], known: Vector, data: Vector, scratch: Matrix
 ) -> Program:
     """The program of a generated function, which is compiled on first use."""
-    links = [address for callee in callees for address in (callee.address, ctypes.addressof(callee.context))]
-    return Program(
-        is_set=True,
-        address=address_of(function, Program._numba_type_, BLOCK_TYPE, BLOCK_TYPE, BLOCK_TYPE, types.int64),
-        repeats=1,
-        intervals=1,
-        known=known,
-        data=data,
-        links=np.array(links, np.int64) if links else NO_LINKS,
-        scratch=scratch,
-        callees=callees,
+    address = address_of(function, Program._numba_type_, BLOCK_TYPE, BLOCK_TYPE, BLOCK_TYPE, types.int64)
+    links = np.array(
+        [word for callee in callees for word in (callee.address, ctypes.addressof(callee.context))], np.int64
     )
+    return Program(address=address, known=known, data=data, links=links, scratch=scratch, callees=callees)
 
 
 @inline

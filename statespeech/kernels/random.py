@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.random.bit_generator import ISeedSequence
 
-from statespeech.kernels import LANES, Matrix, Struct, block, inline, inline_view, inner, kernel, struct, view
+from statespeech.kernels import LANES, Block, Matrix, Struct, inline, inline_view, inner, kernel, view
 from statespeech.kernels._numba.simd import (
     alternate,
     convert,
@@ -183,25 +183,17 @@ def uniform(key: int, step: int, stream: int, position: int) -> float:
     return (first(_words(key, step, stream, position)[0] & WORD) + 0.5) / 2.0**32
 
 
-@struct
 class Normals(Struct):
     """A reader of streams of normals, one stream at a time."""
 
-    key: int
-    step: int
-    stream: int
-    position: int
-    ahead: int  # draws go on to a multiple of this, which is a batch or, for a long stream in small pieces, a stretch
-    start: int  # the stream's positions from `start` up to `end` are in the buffer
-    end: int
-    buffer: Matrix
-
-
-def normals(key: int, most: int, reads_ahead: bool = False) -> Normals:
-    """A reader that can hand out `most` draws at a time."""
-    ahead = STRETCH * BATCH if reads_ahead else BATCH
-    buffer = block(1, most + ahead + 2 * BATCH)
-    return Normals(key=key, step=0, stream=0, position=0, ahead=ahead, start=0, end=0, buffer=buffer)
+    key: int = 0
+    step: int = 0
+    stream: int = 0
+    position: int = 0
+    ahead: int = BATCH  # draws go on to a multiple of this; a stretch suits a long stream that is read in small pieces
+    start: int = 0  # the stream's positions from `start` up to `end` are in the buffer
+    end: int = 0
+    buffer: Matrix = Block("1, most + ahead + 2 * BATCH")  # `most` is how many can be handed out at a time
 
 
 @inline

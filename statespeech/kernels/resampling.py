@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from statespeech.kernels import LANES, Integers, Matrix, inline, inner, kernel, rows_of
-from statespeech.kernels._numba.simd import load_at, store
-from statespeech.kernels.tiles import each
+from statespeech.kernels._numba.simd import each, load_at, store
 
 
 @inner

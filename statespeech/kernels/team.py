@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels import Integers, Struct, inner, struct
+from statespeech.kernels import Integers, Struct, inner
 from statespeech.kernels._numba.memory import atomic_add, yield_processor
 from statespeech.kernels.interrupts import this_thread
 
@@ -24,7 +24,6 @@ def available_threads() -> int:
     return os.process_cpu_count() or 1
 
 
-@struct
 class Member(Struct):
     rank: int
     size: int

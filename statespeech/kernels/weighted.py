@@ -8,7 +8,20 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import LANES, Matrices, Matrix, Struct, Vector, block, inline, inner, page, rows_of, struct
+from statespeech.kernels import (
+    LANES,
+    Block,
+    Matrices,
+    Matrix,
+    Struct,
+    Vector,
+    Zeros,
+    block,
+    inline,
+    inner,
+    page,
+    rows_of,
+)
 from statespeech.kernels._numba.simd import (
     convert,
     double_zeros,
@@ -30,30 +43,17 @@ MEANS, VARIANCES, COVARIANCES = range(3)  # how much a `Moments` holds
 NEGLIGIBLE = 1e-25  # as a share of the total weight
 
 
-@struct
 class Moments(Struct):
     detail: int
     parts: Matrices  # for each block, shared between threads: the covariance's lower triangle, then the mean
     scratch: Matrix  # a block with a row to spare; it may be the very one that is summarised
-    shifts: Matrix
-    mean: Vector
-    cov: Matrix  # with padded rows
+    shifts: Matrix = Block("1, parts.shape[1] - 1")
+    mean: Vector = Zeros("parts.shape[1] - 1")
+    cov: Matrix = Block("parts.shape[1] - 1, parts.shape[1] - 1")
 
 
 def blank_parts(blocks: int, size: int) -> np.ndarray:
     return block(blocks, size + 1, size)
-
-
-def moments(detail: int, parts: np.ndarray, scratch: np.ndarray) -> Moments:
-    size = parts.shape[1] - 1
-    return Moments(
-        detail=detail,
-        parts=parts,
-        scratch=scratch,
-        shifts=block(1, size),
-        mean=np.zeros(size),
-        cov=block(size, size),
-    )
 
 
 @inline

@@ -8,14 +8,13 @@ import numpy as np
 
 from statespeech.codegen.graph import FIRST_INPUT
 from statespeech.errors import ModelError
-from statespeech.kernels import Matrix, Struct, Vector, inline, inner, struct
+from statespeech.kernels import Matrix, Struct, Vector, inline, inner
 from statespeech.model.arrays import as_floats
 
 ROUNDING = 4 * float(np.finfo(float).eps)  # of a time, relative to its size
 DRIFT = 1e-10  # the share of the elapsed time that may be lost to rounding
 
 
-@struct
 class Chunk(Struct):
     """Consecutive samples, with all that a kernel needs to know of those before them."""
 

@@ -7,37 +7,49 @@ from typing import Any
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Matrices, Matrix, Struct, Vector, inline, inner, page, rows_of, struct
+from statespeech.kernels import Empty, Matrices, Matrix, Struct, Vector, inline, inner, page, rows_of
 from statespeech.kernels.gaussian import Workspace, moments
 from statespeech.runtime.faults import require_memory
 
 
-@struct
 class Record(Struct):
-    mean: Matrix
-    std: Matrix
-    cov: Matrices  # (T, 0, 0) if it is not kept
-    innovations: Matrix
-    whitened_innovations: Matrix
-    log_likelihoods: Vector  # of each sample, given those before it
+    """An array is empty if it is not kept, or if the method does not give it. See `Posterior` for their meanings."""
+
+    mean: Matrix = Empty("T, d")
+    std: Matrix = Empty("T, d")
+    cov: Matrices = Empty("T, d * has_cov, d * has_cov")
+    innovations: Matrix = Empty("T, m")
+    whitened_innovations: Matrix = Empty("T, m")
+    log_likelihoods: Vector = Empty("T")
+    particles: Matrices = Empty("T, points, d")
+    weights: Matrix = Empty("T, points")
+    regime_probabilities: Matrix = Empty("T, regimes")
+    ess: Vector = Empty("T * is_sampled")
+    mc_error: Matrix = Empty("T * is_sampled, d")
+    log_likelihood_variances: Vector = Empty("T * is_sampled")
+    predicted: Matrix = Empty("T, d * predicts")  # the mean before each sample is taken in
+    noise_log_likelihoods: Vector = Empty("T * has_mass")  # log p(y | h = 0), for Zakai's mass
 
     def results(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._arrays} | ({} if self.cov.shape[1] else {"cov": None})
+        fields: dict[str, Any] = {name: array for name, array in self.arrays().items() if array.size}
+        fields.pop("predicted", None)
+        fields.pop("noise_log_likelihoods", None)
+        return {"cov": None} | fields
 
 
-def record(problem: Problem, length: int, keep: Collection[str], extra: int = 0) -> Record:
-    """`extra` is how many more numbers the method stores for each sample."""
-    size, channels, kept = problem.size, problem.channels, problem.size if "cov" in keep else 0
-    numbers = length * (2 * size + kept**2 + 2 * channels + extra)
-    require_memory(numbers, f"keeping the results of {length:,} samples", "keep less with keep=(), or split the data")
-    return Record(
-        mean=np.empty((length, size)),
-        std=np.empty((length, size)),
-        cov=np.empty((length, kept, kept)),
-        innovations=np.empty((length, channels)),
-        whitened_innovations=np.empty((length, channels)),
-        log_likelihoods=np.empty(length),
+LEFT_OUT = dict(regimes=0, is_sampled=False, predicts=False, has_mass=False)
+
+
+def record(
+    problem: Problem, length: int, keep: Collection[str], points: int = 0, extra: int = 0, **more: int
+) -> Record:
+    """`extra` is how many more numbers the method stores for each sample, and `more` changes what is `LEFT_OUT`."""
+    d, has_cov, points = problem.size, "cov" in keep, points if "particles" in keep else 0
+    numbers = length * (
+        2 * d + has_cov * d**2 + 2 * problem.channels + points * (d + 1) + more.get("regimes", 0) + extra
     )
+    require_memory(numbers, f"keeping the results of {length:,} samples", "keep less with keep=(), or split the data")
+    return Record(problem.sizes | LEFT_OUT | more, T=length, has_cov=has_cov, points=points)
 
 
 @inner

@@ -12,8 +12,8 @@ from statespeech.discretisation.propagation import sample
 from statespeech.discretisation.step_control import error_ratio, next_attempt
 from statespeech.discretisation.transition import Transition, begin_interval, move
 from statespeech.errors import ModelError
-from statespeech.kernels import Matrix, block, kernel
-from statespeech.kernels.random import Normals, normals
+from statespeech.kernels import Matrix, block, for_python, kernel
+from statespeech.kernels.random import Normals
 from statespeech.model.series import Chunk
 from statespeech.runtime.faults import (
     BAD_NOISE,
@@ -33,23 +33,11 @@ def _begin(transition: Transition, chunk: Chunk, row: int) -> None:
 
 
 @kernel
-def _sample(transition: Transition, x: Matrix, source: Normals, count: int, backup: Matrix) -> bool:
-    return sample(transition, x, source, count, backup)
-
-
-@kernel
 def _next_attempt(transition: Transition) -> bool:
     return next_attempt(transition, error_ratio(transition))
 
 
-@kernel
-def _move(transition: Transition, x: Matrix, z: Matrix, count: int, substep: int) -> None:
-    move(transition, x, z, count, substep, 1)
-
-
-@kernel
-def _set_observation(observation: Observation, chunk: Chunk, row: int) -> bool:
-    return set_observation(observation, chunk, row)
+_sample, _move, _set_observation = for_python(sample), for_python(move), for_python(set_observation)
 
 
 @kernel
@@ -106,7 +94,7 @@ class CompiledStep:
         count = len(x)
         lanes = max(count, 4)  # the default solver compares paths, so a lone one gets companions
         states, transition = _as_block(np.resize(x, (lanes, x.shape[1])).T), self._transition("exact", lanes)
-        source = normals(int(self.rng.integers(2**62)), lanes * self._problem.noises)
+        source = Normals(key=int(self.rng.integers(2**62)), most=lanes * self._problem.noises)
         transition.bridge.key = ~source.key
         _begin(transition, self._chunk, self._row)
         self._require(_sample(transition, states, source, lanes, block(*states.shape)), STEP_UNDERFLOW)
@@ -126,7 +114,7 @@ class CompiledStep:
             mean, F, Q = x, np.eye(size), np.zeros((size, size))
             for substep in range(transition.substeps):
                 point[:], point[:, 0] = directions, mean
-                _move(transition, point, z, columns, substep)
+                _move(transition, point, z, columns, substep, 1)
                 if transition.survived >= 0:
                     break
                 mean, by_state, by_noise = (

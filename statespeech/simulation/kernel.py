@@ -7,9 +7,9 @@ import numpy as np
 from statespeech.discretisation.observation import Observation, measure, set_observation
 from statespeech.discretisation.propagation import sample
 from statespeech.discretisation.transition import Transition, begin_interval
-from statespeech.kernels import Matrices, Matrix, Struct, inline, inner, kernel, page, rows_of, struct, view
+from statespeech.kernels import Block, Matrices, Matrix, Struct, inline, inner, kernel, page, rows_of, view
 from statespeech.kernels.blocks import BLOCK, add_product, add_scaled, all_finite, copy
-from statespeech.kernels.layout import read_transposed, transfer
+from statespeech.kernels.columns import read_transposed, transfer
 from statespeech.kernels.program import Program, run
 from statespeech.kernels.random import Normals, draw, seek
 from statespeech.kernels.team import Member, share
@@ -19,7 +19,6 @@ from statespeech.runtime.faults import BAD_NOISE, BAD_OBSERVATION, BAD_STATE, FI
 FEWEST_ADAPTIVE_LANES = 4  # the default solver compares lanes, so a lone path gets unseen companions
 
 
-@struct
 class Paths(Struct):
     """Stored with the paths side by side, as they are in a block, and shown as (paths, T, components)."""
 
@@ -35,7 +34,6 @@ class Paths(Struct):
         return self.samples.T
 
 
-@struct
 class Worker(Struct):
     """One thread's workspace."""
 
@@ -47,10 +45,10 @@ class Worker(Struct):
     noise: Normals
     blocks: Matrices  # all paths' states
     progress: Matrix  # for each block: where it is in its two streams, and its controller's rate and span
-    waiting: Matrix  # states that are yet to be measured and written out, time after time
+    waiting: Matrix = Block("d, BLOCK + LANES")  # states that are yet to be measured and written out, time after time
     is_time_invariant: bool  # whether h and w are the same at all times, so that several times can wait together
-    hx: Matrix
-    backup: Matrix
+    hx: Matrix = Block("m, BLOCK + LANES")
+    backup: Matrix = Block("d, lanes")
 
 
 @inner

@@ -13,7 +13,7 @@ from statespeech.errors import ModelError
 from statespeech.kernels import LANES, block
 from statespeech.kernels.blocks import BLOCK
 from statespeech.kernels.program import NO_PROGRAM
-from statespeech.kernels.random import generator_for, key_for, normals
+from statespeech.kernels.random import BATCH, STRETCH, Normals, generator_for, key_for
 from statespeech.kernels.team import available_threads, members, run_together
 from statespeech.model.series import Chunk
 from statespeech.runtime.faults import FINE, raise_fault, require_memory
@@ -57,18 +57,16 @@ class Simulation:
         reads = reads_of([*equations.h, *equations.w.flat])
         return [
             Worker(
+                dict(d=problem.size, m=self.measured, lanes=lanes),
                 member=member,
                 transition=transition,
                 step=transition.solver.context.step if strides else NO_PROGRAM,
                 observation=problem.observation(mode, BLOCK, has_samples=False),
-                state_noise=normals(0, steps_per_call * problem.noises * lanes, reads_ahead=True),
-                noise=normals(0, self.measured * (BLOCK + LANES), reads_ahead=True),
+                state_noise=Normals(most=steps_per_call * problem.noises * lanes, ahead=STRETCH * BATCH),
+                noise=Normals(most=self.measured * (BLOCK + LANES), ahead=STRETCH * BATCH),
                 blocks=states,
                 progress=progress,
-                waiting=block(problem.size, BLOCK + LANES),
                 is_time_invariant=not (self.measured and reads & (Reads.TIME | Reads.KNOWN)),
-                hx=block(self.measured, BLOCK + LANES),
-                backup=block(problem.size, lanes),
             )
             for member, transition in zip(members(team), transitions)
         ]

@@ -21,7 +21,7 @@ from statespeech.methods.stepwise import Memory
 Path = tuple[str | int, ...]
 VALUES = (np.ndarray, np.random.Generator, Memory, int, float, np.number, type(None))
 # The addresses of structs, which unlike those of code differ from one run to the next; and a proposal's scratch space.
-SKIPPED = ("filters", "tools")
+SKIPPED = ("context_addresses", "tools")
 NO_PROGRESS = (Problem, Program, Member, History, Genealogy)
 
 
@@ -29,7 +29,7 @@ def _parts(owner: Any) -> dict[Any, Any]:
     if isinstance(owner, NO_PROGRESS):
         return {}
     if isinstance(owner, Struct):
-        return {name: getattr(owner, name) for name, _ in owner._layout if name not in SKIPPED}
+        return {name: getattr(owner, name) for name in owner._layout if name not in SKIPPED}
     if isinstance(owner, list):
         return dict(enumerate(owner))
     return vars(owner) if type(owner).__module__.startswith(("statespeech.methods", "statespeech.simulation")) else {}

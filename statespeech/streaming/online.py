@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from statespeech.discretisation.problem import Options
 from statespeech.errors import ModelError
 from statespeech.methods.choice import estimator_for
+from statespeech.methods.gaussian.run import GaussianRun
 from statespeech.methods.particle.particle_filter import ParticleFilter
 from statespeech.model.model import Model
 from statespeech.model.series import Series, check_series, require_observations
@@ -23,7 +24,6 @@ from statespeech.runtime.driver import drive
 from statespeech.runtime.faults import require_count
 from statespeech.runtime.fixed_lag import Rows, join, part
 from statespeech.runtime.points import PointMethod, watch
-from statespeech.runtime.record import Record
 from statespeech.streaming.checkpoint import progress, restore
 from statespeech.streaming.stream import Sequel, Stream
 from statespeech.verbs import check_method, sample_moments
@@ -130,7 +130,7 @@ class Online(Stream):
         self._variance += float(np.sum(results.get("log_likelihood_variances", 0.0)))
         if "mc_error" in results and not self.misfits:
             self._watch_particles(results)
-        is_plain = type(record) is Record and "innovations" in results and not self.lag
+        is_plain = isinstance(self._run, GaussianRun) and not self.lag
         if is_plain and self.samples > 1 and not self._single:
             record, place = self._run.record(1), self._place
             outputs = (record.mean, record.std, record.cov, record.innovations, record.whitened_innovations)

@@ -144,7 +144,7 @@ class Stream:
         if self._run:
             state["_run"] = progress(self._run, self._start())
             state["_code"] = source_digest("statespeech")
-            state["_place"] = {name: getattr(self._place, name) for name, _ in Chunk._layout}
+            state["_place"] = {name: getattr(self._place, name) for name in Chunk._layout}
         return dumps(state)
 
     def __setstate__(self, saved: bytes) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from statespeech.codegen.graph import Reads
 from statespeech.discretisation.transition import Transition
-from statespeech.kernels import Closure, Matrices, Matrix, Struct, Vector, block, closure, inner, page, rows_of, struct
+from statespeech.kernels import Block, Closure, Matrices, Matrix, Struct, Vector, Zeros, closure, inner, page, rows_of
 from statespeech.kernels.blocks import add_product, add_scaled, copy, dot, fill, multiply
 from statespeech.kernels.elementwise import fill_columns
 from statespeech.kernels.gaussian import cholesky
@@ -19,16 +19,15 @@ TERMS = 12  # enough for double precision when ‖A‖ times the step is at most
 A, V, FLOW, Q, FACTOR, TERM, NEXT = range(7)
 
 
-@struct
 class Exact(Struct):
     slope: Program
     varies: bool  # whether A, b or V depend on the inputs
-    span: float  # for which the matrices hold
-    directions: Matrix  # the origin, then a unit direction for each state and each noise
-    derivatives: Matrix  # [b | A | V]
-    matrices: Matrices  # FLOW is [F | Γ]
-    offset: Vector
-    before: Matrix
+    span: float = 0.0  # for which the matrices hold
+    directions: Matrix = Block("d + r, 1 + d + r")  # the origin, then a unit direction for each state and each noise
+    derivatives: Matrix = Block("d, 1 + d + r")  # [b | A | V]
+    matrices: Matrices = Block("7, d, max(2 * d, r)")  # FLOW is [F | Γ]
+    offset: Vector = Zeros("d")
+    before: Matrix = Block("d, lanes")
 
 
 def count_normals(equations: Equations) -> int:
@@ -36,19 +35,10 @@ def count_normals(equations: Equations) -> int:
 
 
 def build(equations: Equations, lanes: int, known: np.ndarray, failures: list[BaseException]) -> Closure:
-    size, both = equations.size, equations.size + equations.noises
-    directions = block(both, 1 + both)
-    directions.reshape(-1)[1 :: directions.shape[1] + 1] = 1
-    solver = Exact(
-        slope=equations.slope.program("linearised", 1 + both, known, failures),
-        varies=bool(equations.slope.reads & Reads.KNOWN),
-        span=0.0,
-        directions=directions,
-        derivatives=block(size, 1 + both),
-        matrices=block(7, size, max(2 * size, equations.noises)),
-        offset=np.zeros(size),
-        before=block(size, lanes),
-    )
+    d, r = equations.size, equations.noises
+    slope = equations.slope.program("linearised", 1 + d + r, known, failures)
+    solver = Exact(slope=slope, varies=bool(equations.slope.reads & Reads.KNOWN), d=d, r=r, lanes=lanes)
+    np.fill_diagonal(solver.directions[:, 1:], 1)
     return closure(move, solver)
 
 

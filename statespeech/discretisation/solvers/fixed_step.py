@@ -12,7 +12,7 @@ from statespeech.codegen.symbols import SymbolArray, leaves, lift, symbolic
 from statespeech.codegen.trace import explore_branches
 from statespeech.discretisation.transition import Transition
 from statespeech.errors import ModelError
-from statespeech.kernels import Closure, Struct, closure, rows_of, struct
+from statespeech.kernels import Closure, Struct, closure, rows_of
 from statespeech.kernels.program import Program, run
 from statespeech.model.traced.equations import Equations, sparse_product
 from statespeech.protocols import Solver
@@ -81,7 +81,6 @@ def centred(step: BlockFunction, equations: Equations) -> BlockFunction:
     return BlockFunction(lift(step.outputs) + bends / 2, equations.noises)
 
 
-@struct
 class FixedStep(Struct):
     step: Program
     repeats: bool  # whether one call of the program can take all the sub-steps

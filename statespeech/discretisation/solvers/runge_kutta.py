@@ -24,7 +24,7 @@ from statespeech.codegen.user_function import CallFailed
 from statespeech.discretisation.local_error import BRAKING, CHANGE, DIFFUSION, DRIFT, MOST_MOTION, MOTION, SPREAD, WIDTH
 from statespeech.discretisation.switches import BLIND_SUBSTEPS, timetable
 from statespeech.discretisation.transition import Transition, locate
-from statespeech.kernels import LANES, Closure, Matrices, Struct, block, closure, inner, page, rows_of, struct
+from statespeech.kernels import LANES, Closure, Matrices, Struct, block, closure, inner, page, rows_of
 from statespeech.kernels.blocks import add_scaled, all_finite, copy
 from statespeech.kernels.elementwise import add_scaled_sum
 from statespeech.kernels.program import NO_PROGRAM, Program, run
@@ -38,7 +38,6 @@ LEAST_BARE_MOTION = 1e3
 WITHOUT_MILSTEIN = 10.0  # times the sub-steps, for a like error in the tails
 
 
-@struct
 class RungeKutta(Struct):
     drift: Program
     forcing: Program

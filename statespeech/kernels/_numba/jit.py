@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -58,6 +59,14 @@ def with_cache(function: Callable[..., Any], **options: Any) -> Any:
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile, on first use, a function that Python calls. It releases the GIL and is cached on disk."""
     return with_cache(keyed_by_source(function), no_cfunc_wrapper=True, **OPTIONS)
+
+
+def for_python[Function: Callable[..., Any]](inlined: Function) -> Function:
+    """A `kernel` with the code of an `inline` function."""
+    function = inlined.py_func  # type: ignore[attr-defined]
+    twin: Any = FunctionType(function.__code__, function.__globals__)
+    twin.__qualname__ += "_for_python"
+    return kernel(twin)
 
 
 def inner[Function: Callable[..., Any]](function: Function) -> Function:

@@ -5,8 +5,10 @@ A `Struct` costs neither, and kernels can change its numbers, which is what make
 """
 
 import ctypes
+import sys
 import zlib
-from typing import Annotated, Any, ClassVar, dataclass_transform, get_args
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar, NamedTuple, get_args
 
 import numpy as np
 from llvmlite import ir
@@ -24,6 +26,9 @@ from numba.extending import (
     unbox,
 )
 from numba.np.arrayobj import populate_array
+
+from statespeech.kernels._numba.memory import block
+from statespeech.kernels._numba.simd import LANES
 
 BLOCK_TYPE = types.float64[:, ::1]
 Vector = Annotated[np.ndarray, types.float64[::1]]
@@ -48,46 +53,68 @@ class StructType(types.Type):
         super().__init__(f"{name}_{zlib.crc32(repr(fields).encode()):x}")  # the disk cache knows a type by its name
 
 
-@dataclass_transform(kw_only_default=True)
-class Struct(ctypes.Union):
-    """Subclass it, annotate the fields and decorate it with `struct`.
+class _Allocation(NamedTuple):
+    make: Callable[[Any, np.dtype], np.ndarray]
+    shape: Any  # a compiled expression
 
-    A struct inside another is copied into it. Arrays are shared, never copied.
+
+def _allocator(make: Callable[[Any, np.dtype], np.ndarray]) -> Callable[[str], Any]:
+    return lambda shape: _Allocation(make, compile(f"{shape},", shape, "eval"))
+
+
+Zeros, Empty, Block = _allocator(np.zeros), _allocator(np.empty), _allocator(lambda shape, _: block(*shape))
+
+
+_Union: Any = ctypes.Union  # whose metaclass mypy cannot extend
+
+
+class _LaidOut(type(_Union)):  # type: ignore[misc]
+    def __init__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> None:
+        super().__init__(name, bases, members)
+        if name != "Struct":
+            _lay_out(cls)
+
+
+class Struct(_Union, metaclass=_LaidOut):
+    """A subclass annotates its fields: int, float, bool, another struct or one of the array kinds.
+
+    `Struct` itself marks a struct of any kind, which kernels can only pass to a closure, and `object` something that is
+    only kept alive. A struct inside another is copied into it. Arrays are shared, never copied.
+
+    An array's default may be `Zeros`, `Empty` or a padded `Block`, of a shape such as "d, 1 + d". The shape can read
+    the `sizes` and keywords that the struct is made with, and its module's constants.
     """
 
     _numba_type_: ClassVar[StructType]
-    _layout: ClassVar[list[tuple[str, Any]]]  # each field's name and C type
+    _layout: ClassVar[dict[str, Any]]  # each field's C type
     _arrays: ClassVar[dict[str, tuple[np.dtype, int]]]
+    _defaults: ClassVar[dict[str, Any]]
+    _constants: ClassVar[dict[str, Any]]
     _boxed: ClassVar[list[str]]
 
-    def __init__(self, **fields: Any) -> None:
-        # Kernels trust these layouts without looking, so a wrong one must stop here.
+    def __init__(self, sizes: Mapping[str, int] = {}, /, **given: Any) -> None:
+        fields = self._defaults | given
+        names = {**sizes, **fields}
         for name, (dtype, ndim) in self._arrays.items():
-            array = fields[name]
-            if (
-                (array.dtype is not dtype and array.dtype != dtype)
-                or array.ndim != ndim
-                or not array.flags.c_contiguous
-            ):
+            if type(array := fields[name]) is _Allocation:
+                fields[name] = array.make(eval(array.shape, self._constants, names), dtype)
+            elif array.dtype != dtype or array.ndim != ndim or not array.flags.c_contiguous:
+                # Kernels trust these layouts without looking, so a wrong one must stop here.
                 raise TypeError(f"{type(self).__name__}.{name} must be a contiguous {ndim}-D array of {dtype}")
         for name in self._boxed:  # ctypes would try to copy one of its own objects instead of referring to it
             fields[name] = ctypes.py_object(fields[name])
-        super().__init__(**fields)
+        super().__init__(**{name: fields[name] for name in self._layout})
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in self._arrays}
 
 
-def unset() -> Any:
-    """As a number's or a struct's default in a `Struct`: it starts as zeros, and kernels set it."""
-
-
-def struct[Layout: Struct](cls: type[Layout]) -> type[Layout]:
-    """Lay out a `Struct` from its annotations: int, float, bool, another struct or one of the array kinds.
-
-    `Struct` itself marks a struct of any kind, which kernels can only pass to `memory.call`, and `object` something
-    that is only kept alive.
-    """
+def _lay_out(cls: Any) -> None:
     kinds: dict[str, Any] = {}
+    cls._constants = {"LANES": LANES} | vars(sys.modules[cls.__module__])
+    cls._defaults = {name: getattr(cls, name) for name in cls.__annotations__ if name in vars(cls)}
     for name, annotation in cls.__annotations__.items():
-        if name in vars(cls):
+        if name in cls._defaults:
             delattr(cls, name)
         if annotation in NUMBERS:
             kinds[name] = NUMBERS[annotation]
@@ -97,10 +124,10 @@ def struct[Layout: Struct](cls: type[Layout]) -> type[Layout]:
             kinds[name] = ctypes.py_object, get_args(annotation)[1]
         else:
             kinds[name] = annotation, annotation._numba_type_
-    cls._layout = [(name, stored) for name, (stored, _) in kinds.items()]
+    cls._layout = {name: stored for name, (stored, _) in kinds.items()}
     # At every call Numba hashes an argument's buffer format. A structure's names all its fields, and a union's none.
     cls._anonymous_ = ["_all"]
-    cls._fields_ = [("_all", type("Layout", (ctypes.Structure,), {"_fields_": cls._layout}))]
+    cls._fields_ = [("_all", type("Layout", (ctypes.Structure,), {"_fields_": list(cls._layout.items())}))]
     fields = {name: (getattr(cls, name).offset, kind) for name, (_, kind) in kinds.items()}
     cls._numba_type_ = StructType(f"{cls.__module__}.{cls.__name__}", fields)
     cls._arrays = {
@@ -109,7 +136,6 @@ def struct[Layout: Struct](cls: type[Layout]) -> type[Layout]:
         if isinstance(kind, types.Array)
     }
     cls._boxed = [name for name, annotation in cls.__annotations__.items() if annotation in (Struct, object)]
-    return cls
 
 
 register_model(StructType)(models.OpaqueModel)

@@ -10,10 +10,10 @@ import numpy as np
 
 from statespeech.kernels import aligned, inline, kernel, padded, page, view
 from statespeech.kernels._numba.int16 import low_halves, pair_products
-from statespeech.kernels._numba.simd import convert, load, splat, store, total, where
+from statespeech.kernels._numba.simd import convert, each, load, splat, store, total, where
 from statespeech.kernels.audio.float32 import FLOATS, zeros
 from statespeech.kernels.maths import FLOAT32_ROUNDER
-from statespeech.kernels.tiles import HEIGHT, each, six_rows
+from statespeech.kernels.tiles import HEIGHT, six_rows
 
 CACHED = 16_384  # bytes of rounded inputs, which stay in the fastest cache while the weights go by
 WEIGHT_LENGTH, INPUT_LENGTH = 65_000, np.float32(32_000)

@@ -20,7 +20,7 @@ import numpy as np
 
 from statespeech.discretisation.observation import Observation, measure, set_observation, whiten
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Matrices, Matrix, Struct, Vector, block, inner, kernel, struct, unset
+from statespeech.kernels import Empty, Matrices, Matrix, Struct, Vector, Zeros, block, inner, kernel
 from statespeech.kernels.blocks import all_finite, fill
 from statespeech.kernels.columns import write_column
 from statespeech.kernels.gaussian import penalty
@@ -28,22 +28,16 @@ from statespeech.model.series import Chunk
 from statespeech.runtime.faults import BAD_NOISE, BAD_OBSERVATION, FINE, fault, raise_fault
 
 
-@struct
 class Path(Struct):
-    states: Matrix  # (T, d)
-    noises: Matrix  # (T, d): ξ, in the first columns
-    residuals: Matrices  # (T, 1 + reach, m): R^-½ (h - y), then its derivative by each state that h reads
-    prior_cost: float = unset()
-    misfit: float = unset()
+    states: Matrix = Empty("T, d")
+    noises: Matrix = Zeros("T, d")  # ξ, in the first columns
+    residuals: Matrices = Zeros("T, 1 + reach, m")  # R^-½ (h - y), then its derivative by each state that h reads
+    prior_cost: float = 0.0
+    misfit: float = 0.0
 
     @property
     def cost(self) -> float:
         return self.misfit + self.prior_cost
-
-
-def blank_path(length: int, size: int, reach: int, channels: int) -> Path:
-    residuals = np.zeros((length, 1 + reach, channels))
-    return Path(states=np.empty((length, size)), noises=np.zeros((length, size)), residuals=residuals)
 
 
 @inner

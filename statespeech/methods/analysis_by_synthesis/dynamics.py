@@ -5,7 +5,7 @@ import numpy as np
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.step_control import error_ratio
 from statespeech.discretisation.transition import begin_interval, move
-from statespeech.kernels import Integers, Matrices, Matrix, Struct, Vector, block, inline, inner, kernel, struct
+from statespeech.kernels import Block, Integers, Matrices, Matrix, Struct, Vector, Zeros, inline, inner, kernel
 from statespeech.kernels.blocks import all_finite, fill
 from statespeech.kernels.columns import copy_columns, read_column, write_column
 from statespeech.kernels.gaussian import cholesky, moments
@@ -16,7 +16,6 @@ from statespeech.model.series import Chunk, Series
 from statespeech.runtime.faults import BAD_STATE, FINE, STEP_UNDERFLOW, fault, raise_fault
 
 
-@struct
 class Dynamics(Struct):
     """L is held as it is on that path, so that nearby paths compare on equal terms."""
 
@@ -24,38 +23,24 @@ class Dynamics(Struct):
     chunk: Chunk
     start: Matrix  # [mean | factor]
     is_constant: bool  # whether intervals of one length have the same matrices
-    is_final: bool  # whether the matrices already hold for every path
-    ranks: Integers  # (T,): how many columns L has
-    jacobians: Matrices  # (T, 2d, d): the rows of Lᵀ, then those of Fᵀ, where F = ∂φ/∂x
-    defects: Matrix  # (T, d): φ + L ξ - x, which is zero if the model can make the path
-    scales: Vector  # of each state, for numerical derivatives
-    point: Matrix  # what `flow` leaves
-    no_noise: Matrix
-    mean: Vector  # this and the next two: of the current interval's prediction
-    std: Vector
-    cov: Matrix
+    is_final: bool = False  # whether the matrices already hold for every path
+    ranks: Integers = Zeros("T")  # how many columns L has
+    jacobians: Matrices = Zeros("T, 2 * d, d")  # the rows of Lᵀ, then those of Fᵀ, where F = ∂φ/∂x
+    defects: Matrix = Zeros("T, d")  # φ + L ξ - x, which is zero if the model can make the path
+    scales: Vector = Zeros("d")  # of each state, for numerical derivatives
+    point: Matrix = Block("d, 1 + d")  # what `flow` leaves
+    no_noise: Matrix = Block("r, 1 + d")
+    mean: Vector = Zeros("d")  # this and the next two: of the current interval's prediction
+    std: Vector = Zeros("d")
+    cov: Matrix = Zeros("d, d")
 
 
 def dynamics_of(problem: Problem, series: Series) -> Dynamics:
-    length, size = len(series.t), problem.size
-    kf = extended_filter(problem)
+    kf, chunk = extended_filter(problem), series.chunk(0, len(series.t))
     kf.transition.controller.steady = True
-    return Dynamics(
-        kf=kf,
-        chunk=series.chunk(0, length),
-        start=kf.state[:, : 1 + size].copy(),
-        is_constant=problem.equations.is_linear and not problem.equations.inputs,
-        is_final=False,
-        ranks=np.zeros(length, np.int64),
-        jacobians=np.zeros((length, 2 * size, size)),
-        defects=np.zeros((length, size)),
-        scales=np.zeros(size),
-        point=block(size, 1 + size),
-        no_noise=block(problem.noises, 1 + size),
-        mean=np.zeros(size),
-        std=np.zeros(size),
-        cov=np.zeros((size, size)),
-    )
+    start = kf.state[:, : 1 + problem.size].copy()
+    is_constant = problem.equations.is_linear and not problem.equations.inputs
+    return Dynamics(problem.sizes, kf=kf, chunk=chunk, start=start, is_constant=is_constant, T=len(series.t))
 
 
 @inner

@@ -8,7 +8,7 @@ import numpy as np
 
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import NumericalError
-from statespeech.methods.analysis_by_synthesis.cost import Misfit, Path, blank_path
+from statespeech.methods.analysis_by_synthesis.cost import Misfit, Path
 from statespeech.methods.analysis_by_synthesis.dynamics import Dynamics, linearise
 from statespeech.methods.analysis_by_synthesis.information_smoother import backward_pass, forward_pass, smoother_for
 from statespeech.runtime.faults import raise_failure
@@ -29,8 +29,9 @@ def minimise(
     problem: Problem, dynamics: Dynamics, misfit: Misfit, start: np.ndarray, iterations: int, tolerance: float
 ) -> Minimum:
     y, is_linear = dynamics.chunk.y, problem.equations.is_linear
-    path, trial = (blank_path(len(y), problem.size, misfit.reach, problem.channels) for _ in range(2))
-    smoother = smoother_for(y, problem.size, misfit.reach, misfit.dof)
+    sizes = problem.sizes | {"T": len(y), "reach": misfit.reach}
+    path, trial = Path(sizes), Path(sizes)
+    smoother = smoother_for(y, sizes, misfit.dof)
 
     def cost_at(step_length: float) -> float:
         forward_pass(smoother, dynamics, path, step_length, trial)

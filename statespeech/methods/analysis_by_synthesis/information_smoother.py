@@ -13,14 +13,26 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import Integers, Matrices, Matrix, Struct, Vector, block, inline, kernel, page, rows_of, struct
+from statespeech.kernels import (
+    Block,
+    Empty,
+    Integers,
+    Matrices,
+    Matrix,
+    Struct,
+    Vector,
+    Zeros,
+    inline,
+    kernel,
+    page,
+    rows_of,
+)
 from statespeech.kernels.blocks import add_product, copy, fill, multiply
 from statespeech.kernels.gaussian import Workspace, student_weight, triangularise, workspace
 from statespeech.methods.analysis_by_synthesis.cost import Path
 from statespeech.methods.analysis_by_synthesis.dynamics import Dynamics, flow
 
 
-@struct
 class Smoother(Struct):
     """In `equations` and `rotated` each column is a linear equation, and each row the coefficients of one unknown.
 
@@ -29,27 +41,18 @@ class Smoother(Struct):
 
     dof: float
     seen: Integers  # (T,): how many channels each sample has
-    damping: Matrix  # (T, reach): D
-    equations: Matrix  # on δx[t]
-    rotated: Matrix  # on δξ[t] and δx[t-1]
-    feedback: Matrices  # (T, d, 2d + 2): the first columns of `rotated`, transposed
-    unknowns: Vector  # δξ[t], δx[t-1], the step length and 1
+    damping: Matrix = Zeros("T, reach")  # D
+    equations: Matrix = Block("d + 2, columns")  # on δx[t]
+    rotated: Matrix = Block("2 * d + 2, columns")  # on δξ[t] and δx[t-1]
+    feedback: Matrices = Empty("T, d, 2 * d + 2")  # the first columns of `rotated`, transposed
+    unknowns: Vector = Zeros("2 * d + 2")  # δξ[t], δx[t-1], the step length and 1
     work: Workspace
 
 
-def smoother_for(y: np.ndarray, size: int, reach: int, dof: float) -> Smoother:
-    length, channels = y.shape
-    rows, columns = 2 * size + 2, 1 + 2 * size + channels + reach
-    return Smoother(
-        dof=dof,
-        seen=np.isfinite(y).sum(axis=1),
-        damping=np.zeros((length, reach)),
-        equations=block(size + 2, columns),
-        rotated=block(rows, columns),
-        feedback=np.empty((length, size, rows)),
-        unknowns=np.zeros(rows),
-        work=workspace(rows, columns),
-    )
+def smoother_for(y: np.ndarray, sizes: dict[str, int], dof: float) -> Smoother:
+    columns = 1 + 2 * sizes["d"] + sizes["m"] + sizes["reach"]
+    work = workspace(2 * sizes["d"] + 2, columns)
+    return Smoother(sizes, dof=dof, seen=np.isfinite(y).sum(axis=1), work=work, columns=columns)
 
 
 @inline

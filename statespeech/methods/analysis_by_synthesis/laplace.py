@@ -10,7 +10,7 @@ import numpy as np
 from statespeech.discretisation.observation import whiten
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.transition import move
-from statespeech.kernels import Matrix, Struct, Vector, closure, struct
+from statespeech.kernels import Matrix, Struct, Vector, closure
 from statespeech.kernels.columns import read_column
 from statespeech.kernels.gaussian import student_weight, triangularise
 from statespeech.methods.gaussian.ekf import extended_filter
@@ -25,7 +25,6 @@ from statespeech.methods.gaussian.linearisation import (
 )
 
 
-@struct
 class Nominal(Struct):
     noises: UnitNoises
     path: Matrix

@@ -18,23 +18,23 @@ from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.propagation import sample
 from statespeech.discretisation.transition import begin_interval
 from statespeech.errors import ModelError
-from statespeech.kernels import NO_CLOSURE, Matrix, Struct, block, inline, kernel, padded, struct
+from statespeech.kernels import NO_CLOSURE, Block, Matrix, Struct, inline, kernel, padded
 from statespeech.kernels.columns import centre, read_column, uncentre
-from statespeech.kernels.random import Normals, generator_for, key_for, normals, seek
+from statespeech.kernels.random import Normals, generator_for, key_for, seek
 from statespeech.methods.gaussian.filter import KalmanFilter, form_residuals, kalman_filter, kalman_update, record_step
 from statespeech.model.distributions import Samples, require_gaussian
 from statespeech.model.series import Chunk
 from statespeech.runtime.faults import FINE, fault_on_arrival, raise_fault, require_count, require_memory
-from statespeech.runtime.points import PointMethod, PointRecord, point_record
+from statespeech.runtime.points import PointMethod
+from statespeech.runtime.record import Record, record
 
 
-@struct
 class Members(Struct):
     normals: Normals
     count: int
     inflation: float
-    x: Matrix
-    hx: Matrix
+    x: Matrix = Block("d, count")
+    hx: Matrix = Block("m, count")
 
 
 @inline
@@ -51,7 +51,7 @@ def update(members: Members, kf: KalmanFilter) -> None:
 
 
 @kernel
-def _advance(members: Members, kf: KalmanFilter, chunk: Chunk, record: PointRecord, offset: int) -> int:
+def _advance(members: Members, kf: KalmanFilter, chunk: Chunk, record: Record, offset: int) -> int:
     """As `filter.filter_step`, but what is predicted and recorded is members."""
     x, count = members.x, members.count
     for row in range(len(chunk.t)):
@@ -66,7 +66,7 @@ def _advance(members: Members, kf: KalmanFilter, chunk: Chunk, record: PointReco
             update(members, kf)
         else:
             centre(x, 1 / math.sqrt(count - 1), kf.state, count)
-        code = record_step(kf, 1 + count, row, record.common, out)
+        code = record_step(kf, 1 + count, row, record, out)
         if code != FINE:
             return code
         for member in range(record.weights.shape[1]):
@@ -78,21 +78,21 @@ def _advance(members: Members, kf: KalmanFilter, chunk: Chunk, record: PointReco
 class EnsembleRun:
     def __init__(self, problem: Problem, keep: Collection[str], count: int, inflation: float) -> None:
         self.problem, self.keep, self.count = problem, keep, count
-        size, channels = problem.size, problem.channels
-        require_memory(count * (10.0 * size + 2 * channels), f"filtering with {count:,} members", "use fewer")
-        x = block(size, count)
-        x[:, :count] = problem.model.start.sample(count, generator_for(problem.seed, "first members")).T
-        source = normals(key_for(problem.seed, "members"), count * problem.noises)
-        self.members = Members(normals=source, count=count, inflation=inflation, x=x, hx=block(channels, count))
+        require_memory(
+            count * (10.0 * problem.size + 2 * problem.channels), f"filtering with {count:,} members", "use fewer"
+        )
+        source = Normals(key=key_for(problem.seed, "members"), most=count * problem.noises)
+        self.members = Members(problem.sizes, normals=source, count=count, inflation=inflation)
+        self.members.x[:, :count] = problem.model.start.sample(count, generator_for(problem.seed, "first members")).T
         transition = problem.transition("float32", count, 1, is_random=True)
         transition.bridge.key = ~source.key
         observation = problem.observation("float32", count)
         self.kf = kalman_filter(problem, transition, observation, 1 + padded(count), False, NO_CLOSURE, NO_CLOSURE)
 
-    def record(self, length: int) -> PointRecord:
-        return point_record(self.problem, length, self.keep, self.count)
+    def record(self, length: int) -> Record:
+        return record(self.problem, length, self.keep, self.count)
 
-    def advance(self, chunk: Chunk, record: PointRecord, offset: int) -> None:
+    def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
         # The update is a Gaussian one, but an ensemble that the user hands over is theirs to vouch for.
         if not isinstance(self.problem.model.start, Samples) and not np.isnan(chunk.y).all():
             require_gaussian(self.problem.model.start)

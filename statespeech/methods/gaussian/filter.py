@@ -13,7 +13,7 @@ from statespeech.discretisation.observation import Observation, whiten
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.step_control import attempt
 from statespeech.discretisation.transition import Transition, begin_interval
-from statespeech.kernels import Closure, Matrix, Struct, Vector, block, inline, invoke, kernel, page, struct, unset
+from statespeech.kernels import Closure, Matrix, Struct, Vector, block, inline, invoke, kernel, page
 from statespeech.kernels.blocks import all_finite, fill
 from statespeech.kernels.columns import copy_columns
 from statespeech.kernels.gaussian import Workspace, condition, make_standard, workspace
@@ -24,7 +24,6 @@ from statespeech.runtime.faults import BAD_OBSERVATION, BAD_STATE, FINE, fault, 
 from statespeech.runtime.record import Record, write_estimate
 
 
-@struct
 class KalmanFilter(Struct):
     predict: Closure
     update: Closure
@@ -38,10 +37,10 @@ class KalmanFilter(Struct):
     carried: Matrix  # the state and the link
     backup: Matrix
     innovation: Vector
-    index: int = unset()  # of the current sample
-    columns: int = unset()  # how many are in use when `predict` is called
-    is_h_finite: bool = unset()
-    log_likelihood: float = unset()  # of the current sample
+    index: int = 0  # of the current sample
+    columns: int = 0  # how many are in use when `predict` is called
+    is_h_finite: bool = False
+    log_likelihood: float = 0.0  # of the current sample
 
 
 def kalman_filter(

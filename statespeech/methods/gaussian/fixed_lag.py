@@ -18,7 +18,7 @@ class GaussianLag(FixedLag):
         return self.method.start(problem, self.keep, smoothing=True)
 
     def _smooth(self, run: Any, rows: Rows, finished: Rows) -> None:
-        past = join(self.past, {name: getattr(run.past, name) for name in History._arrays})
+        past = join(self.past, run.past.arrays())
         ready = len(finished["t"])
         window = record(run.problem, self.lag + 1 if ready else 0, self.keep)
         whole = History(**past)

@@ -7,7 +7,7 @@ import numpy as np
 
 from statespeech.discretisation.observation import measure, whiten
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Closure, Matrix, Struct, Vector, block, closure, inline, inner, rows_of, struct
+from statespeech.kernels import Block, Closure, Matrix, Struct, Vector, Zeros, closure, inline, inner, rows_of
 from statespeech.kernels.blocks import copy
 from statespeech.kernels.columns import read_column
 from statespeech.kernels.gaussian import condition, make_standard, penalty
@@ -17,13 +17,12 @@ from statespeech.methods.gaussian.linearisation import extrapolate, measure_abou
 CONVERGED = 1e-12  # a relative change of the cost
 
 
-@struct
 class Iterated(Struct):
     iterations: int
-    z: Vector  # as many components as h reads
-    best_z: Vector
-    point: Vector  # the linearisation point
-    joint: Matrix  # rows: the whitened residuals, and z
+    z: Vector = Zeros("reach")  # as many components as h reads
+    best_z: Vector = Zeros("reach")
+    point: Vector = Zeros("d")  # the linearisation point
+    joint: Matrix = Block("m + reach, columns")  # rows: the whitened residuals, and z
 
 
 @inline
@@ -90,7 +89,6 @@ def _update(iekf: Iterated, kf: KalmanFilter) -> None:
 
 
 def iterated_update(problem: Problem, columns: int, iterations: int) -> Closure:
-    z, best_z = np.zeros((2, problem.equations.reach))
-    joint = block(problem.channels + len(z), columns)
-    iekf = Iterated(iterations=iterations, z=z, best_z=best_z, point=np.zeros(problem.size), joint=joint)
-    return closure(_update, iekf)
+    return closure(
+        _update, Iterated(problem.sizes, iterations=iterations, reach=problem.equations.reach, columns=columns)
+    )

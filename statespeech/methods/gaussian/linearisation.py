@@ -3,12 +3,11 @@
 import numpy as np
 
 from statespeech.discretisation.observation import measure
-from statespeech.kernels import Matrices, Struct, block, inline, inline_view, page, rows_of, struct
+from statespeech.kernels import Matrices, Struct, block, inline, inline_view, page, rows_of
 from statespeech.kernels.blocks import copy
 from statespeech.methods.gaussian.filter import KalmanFilter
 
 
-@struct
 class UnitNoises(Struct):
     """The blocks [0 | 0 | I], which give each noise one of the columns that the state's factor leaves free."""
 

@@ -12,28 +12,23 @@ smoothed law of z' to that of z.
 
 import numpy as np
 
-from statespeech.kernels import Matrices, Matrix, Struct, block, kernel, page, rows_of, struct
+from statespeech.kernels import Empty, Matrices, Matrix, Struct, block, kernel, page, rows_of
 from statespeech.kernels.blocks import copy, multiply
 from statespeech.kernels.columns import read_column
 from statespeech.kernels.gaussian import Workspace, make_standard, moments, triangularise, workspace
-from statespeech.kernels.random import Normals, draw, key_for, normals, seek
+from statespeech.kernels.random import Normals, draw, key_for, seek
 from statespeech.runtime.faults import require_memory
 from statespeech.runtime.record import Record
 
 
-@struct
 class History(Struct):
     """What a forward pass leaves for smoothing: x[k] = laws[k] @ (1, z[k]), and z[k - 1] = links[k] @ (1, z[k], e)."""
 
-    laws: Matrices  # (T, d, 1 + d): [m | L]
-    links: Matrices  # (T, d, 1 + 2d): [a | B | C]
+    laws: Matrices = Empty("T, d, 1 + d")  # [m | L]
+    links: Matrices = Empty("T, d, 1 + 2 * d")  # [a | B | C]
 
 
-def history(length: int, size: int) -> History:
-    return History(laws=np.empty((length, size, 1 + size)), links=np.empty((length, size, 1 + 2 * size)))
-
-
-NO_HISTORY = history(0, 0)
+NO_HISTORY = History(T=0, d=0)
 
 
 def rts_workspace(size: int) -> tuple[np.ndarray, np.ndarray, Workspace]:
@@ -81,5 +76,7 @@ def draw_paths(past: History, count: int, seed: int) -> np.ndarray:
     latent = block(1 + 2 * size, count)
     latent[0] = 1
     out = np.empty((count, length, size))
-    _sample_backward(past, normals(key_for(seed, "posterior paths"), size * count), latent, block(size, count), out)
+    _sample_backward(
+        past, Normals(key=key_for(seed, "posterior paths"), most=size * count), latent, block(size, count), out
+    )
     return out

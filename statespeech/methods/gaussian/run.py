@@ -9,7 +9,7 @@ import numpy as np
 from statespeech.discretisation.problem import Problem
 from statespeech.methods.gaussian.filter import KalmanFilter, advance
 from statespeech.methods.gaussian.fixed_lag import GaussianLag
-from statespeech.methods.gaussian.rts_smoother import NO_HISTORY, draw_paths, history, rts_workspace, smooth_backward
+from statespeech.methods.gaussian.rts_smoother import NO_HISTORY, History, draw_paths, rts_workspace, smooth_backward
 from statespeech.model.series import Chunk, Series
 from statespeech.runtime.driver import drive
 from statespeech.runtime.estimator import Estimator
@@ -30,7 +30,7 @@ class GaussianRun:
         linked = len(self.kf.link)
         result = record(self.problem, length, self.keep, extra=3 * linked**2)
         if linked:
-            self.past = history(length, linked)
+            self.past = History(T=length, d=linked)
         return result
 
     def advance(self, chunk: Chunk, record: Record, offset: int) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from statespeech.discretisation.observation import measure, set_observation, whiten
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.transition import begin_interval, move
-from statespeech.kernels import Matrix, Struct, Vector, block, inline, inner, kernel, rows_of, struct, unset, view
+from statespeech.kernels import Block, Matrix, Struct, Vector, Zeros, inline, inner, kernel, rows_of, view
 from statespeech.kernels.blocks import copy, write_columns
 from statespeech.kernels.columns import copy_columns
 from statespeech.kernels.gaussian import gain_of, moments
@@ -27,15 +27,14 @@ CONVERGED = 1e-14  # the most that a step may change a row of the factor, in tha
 CHECK_EVERY = 8  # samples
 
 
-@struct
 class SteadyState(Struct):
-    span: float  # the interval for which P has converged; NaN if it has not
-    before: Matrix  # the law before the latest step that was checked
-    means: Matrix  # one column: the whitened residuals, and the state
-    no_noise: Matrix
-    std: Vector
-    cov: Matrix
-    constant: float = unset()  # a sample's log-likelihood at zero innovation
+    span: float = math.nan  # the interval for which P has converged, if it has
+    before: Matrix = Block("d, 1 + d")  # the law before the latest step that was checked
+    means: Matrix = Block("m + d, 1")  # the whitened residuals, and the state
+    no_noise: Matrix = Block("r, 1")
+    std: Vector = Zeros("d")
+    cov: Matrix = Zeros("d, d")
+    constant: float = 0.0  # a sample's log-likelihood at zero innovation
 
 
 @inner
@@ -127,15 +126,7 @@ def _advance(steady: SteadyState, kf: KalmanFilter, chunk: Chunk, record: Record
 class SteadyStateRun(GaussianRun):
     def __init__(self, problem: Problem, keep: Collection[str], kf: KalmanFilter) -> None:
         super().__init__(problem, keep, kf)
-        size = problem.size
-        self.steady = SteadyState(
-            span=math.nan,
-            before=block(size, 1 + size),
-            means=block(len(kf.joint), 1),
-            no_noise=block(problem.noises, 1),
-            std=np.zeros(size),
-            cov=np.zeros((size, size)),
-        )
+        self.steady = SteadyState(problem.sizes)
 
     def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
         raise_fault(_advance(self.steady, self.kf, chunk, record, offset, self.past), self.problem, chunk)

@@ -19,7 +19,7 @@ from statespeech.discretisation.observation import measure, unwrap_angles
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.transition import move
 from statespeech.errors import ModelError
-from statespeech.kernels import Matrix, Struct, block, closure, inline, inner, rows_of, struct
+from statespeech.kernels import Block, Matrix, Struct, block, closure, inline, inner, rows_of
 from statespeech.kernels.blocks import fill
 from statespeech.kernels.gaussian import triangularise
 from statespeech.methods.gaussian.filter import KalmanFilter, form_residuals, kalman_filter, kalman_update
@@ -28,15 +28,14 @@ from statespeech.methods.gaussian.run import GaussianFilter, GaussianRun
 NOISES_PER_CALL = 12
 
 
-@struct
 class Unscented(Struct):
     radius: float  # γ
     p: float
     q: float
     crossed: int  # how many noises are also read at every state's point, because v depends on the state
-    points: Matrix  # the mean, ± each column, ± each noise, and then ± each column with each crossed noise
+    points: Matrix = Block("d, count")  # the mean, ± each column, ± each noise, ± each column with each crossed noise
     normals: Matrix  # the noises at those points
-    hx: Matrix
+    hx: Matrix = Block("m, count")
 
 
 @inner
@@ -126,8 +125,7 @@ def _unscented_filter(problem: Problem, smoothing: bool, radius: float, p: float
         normals[k, 1 + 2 * (size + k) :][:2] = radius, -radius
     for k in range(crossed):
         normals[k, 1 + 2 * (size + noises + k * size) :][: 2 * size] = radius
-    points, hx = block(size, count), block(problem.channels, count)
-    ukf = Unscented(radius=radius, p=p, q=q, crossed=crossed, points=points, normals=normals, hx=hx)
+    ukf = Unscented(problem.sizes, radius=radius, p=p, q=q, crossed=crossed, normals=normals, count=count)
     transition = problem.transition("exact", count, steps_per_call)
     columns = 1 + size * (1 + smoothing) + pairs
     steps = closure(predict, ukf), closure(update, ukf)

@@ -10,11 +10,12 @@ from statespeech.discretisation.step_control import error_ratio
 from statespeech.discretisation.transition import begin_interval, plan
 from statespeech.kernels import Matrix, inner, kernel, view
 from statespeech.methods.grid.bayes import GridFilter, measure_nodes, multiply, take_logs, weigh_nodes, zoom
-from statespeech.methods.grid.filter import GridRecord, write_law
+from statespeech.methods.grid.filter import write_law
 from statespeech.methods.grid.fokker_planck import UNRESOLVED, FokkerPlanck, adjoint_step, step
 from statespeech.methods.grid.lattice import HEAD, assign, is_resolved, masses, nodes_in, normalise, shape_of
 from statespeech.model.series import Chunk
 from statespeech.runtime.faults import FINE
+from statespeech.runtime.record import Record
 
 LATER, BETA = range(2)  # rows of `room`: likelihood × β at the next sample; β at this one, and then at each sub-step
 
@@ -71,19 +72,19 @@ def _take_in_sample(grid: GridFilter, beta: np.ndarray, out: np.ndarray) -> None
 
 
 @kernel
-def go_back(grid: GridFilter, chunk: Chunk, record: GridRecord, first: int, end: int, room: Matrix, zooms: int) -> int:
+def go_back(grid: GridFilter, chunk: Chunk, record: Record, first: int, end: int, room: Matrix, zooms: int) -> int:
     """Smooth from `first` samples before the last up to `end` before it."""
     last = len(chunk.t) - 1
     for row in range(last - first, last - end, -1):
         grid.row = row
-        filtered = record.densities[row]
+        filtered = grid.densities[row]
         if row == last:
             assign(filtered, room[BETA])
             for n, mass in enumerate(masses(filtered)):
                 room[BETA, HEAD + n] = mass > 0
         else:
             begin_interval(grid.forward.transition, chunk, row + 1)
-            plan(grid.forward.transition, int(record.plans[row + 1, 0]), 1)
+            plan(grid.forward.transition, int(grid.plans[row + 1, 0]), 1)
             if not _smooth(grid, filtered, room, zooms):
                 return UNRESOLVED
             write_law(grid, record, row)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from statespeech.discretisation.observation import Observation, log_density, measure
-from statespeech.kernels import Matrix, Struct, Vector, inner, rows_of, struct, unset, view
+from statespeech.kernels import Block, Empty, Matrix, Struct, Vector, Zeros, inner, rows_of, view
 from statespeech.kernels.gaussian import Workspace
 from statespeech.methods.grid import lattice
 from statespeech.methods.grid.fokker_planck import TOO_SHALLOW, UNRESOLVED, FokkerPlanck, point_masses
@@ -16,24 +16,25 @@ FRINGE = 1e-4  # the most mass that a sample may put where the prediction was al
 UNDERFLOW = -350.0  # a log mass below which products of masses would be subnormal, and slow
 
 
-@struct
 class GridFilter(Struct):
     forward: FokkerPlanck
     observation: Observation
-    prior: Vector
-    prior_logs: Vector  # of its masses
-    posterior: Vector
-    x: Matrix  # the posterior's nodes, and at each of them:
-    hx: Matrix
-    log_prior: Vector
-    log_likelihood: Vector
+    prior: Vector = Block("width")
+    prior_logs: Vector = Block("width")  # of its masses
+    posterior: Vector = Block("width")
+    x: Matrix = Block("2, nodes")  # the posterior's nodes, and at each of them:
+    hx: Matrix = Block("outputs, nodes")
+    log_prior: Vector = Block("width")
+    log_likelihood: Vector = Block("width")
+    densities: Matrix = Empty("T, width")  # for smoothing: each filtered density,
+    plans: Matrix = Zeros("T, 2")  # and the `base` and number of the sub-steps that led to it
     work: Workspace  # this and the rest serve the record
-    law: Matrix
-    innovation: Vector
-    predicted: Matrix  # the mean and the deviations before the sample
-    shift: Vector  # how far the recent samples have moved each mean, in units that make it standard normal
-    largest_shift: float = unset()
-    row: int = unset()  # of the chunk, when a fault stopped the run
+    law: Matrix = Block("max(m, d), 1 + nodes")
+    innovation: Vector = Zeros("m")
+    predicted: Matrix = Zeros("2, d")  # the mean and the deviations before the sample
+    shift: Vector = Zeros("d")  # how far recent samples have moved each mean, in units that make it standard normal
+    largest_shift: float = 0.0
+    row: int = 0  # of the chunk, when a fault stopped the run
 
 
 @inner

@@ -11,8 +11,8 @@ import math
 
 import numpy as np
 
-from statespeech.discretisation.observation import log_density, set_observation, whiten
-from statespeech.kernels import Matrices, Matrix, Struct, Vector, inner, kernel, page, rows_of, struct
+from statespeech.discretisation.observation import pure_noise_log_density, set_observation, whiten
+from statespeech.kernels import inner, kernel, page, rows_of
 from statespeech.kernels.blocks import fill
 from statespeech.kernels.gaussian import condition, moments
 from statespeech.methods.grid.bayes import GridFilter, measure_nodes, update
@@ -23,18 +23,8 @@ from statespeech.runtime.faults import BAD_NOISE, FINE, fault
 from statespeech.runtime.record import Record, write_innovations
 
 
-@struct
-class GridRecord(Struct):
-    common: Record
-    noise_log_likelihoods: Vector  # of each sample, were it pure noise
-    particles: Matrices  # (T, count, d), or empty
-    weights: Matrix
-    densities: Matrix  # for smoothing: each filtered density,
-    plans: Matrix  # and the `base` and number of the sub-steps that led to it
-
-
 @inner
-def _step(grid: GridFilter, chunk: Chunk, row: int, record: GridRecord, out: int) -> tuple[int, float]:
+def _step(grid: GridFilter, chunk: Chunk, row: int, record: Record, out: int) -> tuple[int, float]:
     """One sample: π̄ₜ(Lφ) dt from the last posterior to the prior, and then π̄ₜ(hφ) dYₜ to the next posterior."""
     kind = predict(grid.forward, chunk, row, grid.posterior, grid.prior)
     if kind != FINE:
@@ -50,19 +40,19 @@ def _step(grid: GridFilter, chunk: Chunk, row: int, record: GridRecord, out: int
 
 
 @kernel
-def advance(grid: GridFilter, chunk: Chunk, record: GridRecord, offset: int) -> int:
+def advance(grid: GridFilter, chunk: Chunk, record: Record, offset: int) -> int:
     for row in range(len(chunk.t)):
         grid.row = row
         out = offset + row
-        kind, record.common.log_likelihoods[out] = _step(grid, chunk, row, record, out)
+        kind, record.log_likelihoods[out] = _step(grid, chunk, row, record, out)
         if kind != FINE:
             return kind if kind < 0 else fault(kind, row)
         write_law(grid, record, out)
-        _track_shift(grid, record.common.mean[out], record.common.std[out])
-        if record.densities.shape[1]:
-            assign(grid.posterior, record.densities[out])
-            record.plans[out, 0] = grid.forward.transition.base
-            record.plans[out, 1] = grid.forward.transition.substeps
+        _track_shift(grid, record.mean[out], record.std[out])
+        if len(grid.densities):
+            assign(grid.posterior, grid.densities[out])
+            grid.plans[out, 0] = grid.forward.transition.base
+            grid.plans[out, 1] = grid.forward.transition.substeps
     return FINE
 
 
@@ -102,7 +92,7 @@ def _track_shift(grid: GridFilter, mean: np.ndarray, std: np.ndarray) -> None:
 
 
 @inner
-def _write_prediction(grid: GridFilter, record: GridRecord, out: int) -> None:
+def _write_prediction(grid: GridFilter, record: Record, out: int) -> None:
     observation, prior = grid.observation, grid.prior
     residuals = rows_of(grid.law, 0, len(grid.innovation))
     _moments(grid, prior, grid.predicted[0], grid.predicted[1], rows_of(grid.x, 0, 0))
@@ -116,17 +106,15 @@ def _write_prediction(grid: GridFilter, record: GridRecord, out: int) -> None:
         whiten(observation, residuals, 1 + nodes_in(prior))
         observation.linearised = False
         condition(residuals, len(residuals), 1 + nodes_in(prior), observation.dof, grid.work)
-    write_innovations(record.common, out, observation.y, grid.innovation, residuals, grid.work)
+    write_innovations(record, out, observation.y, grid.innovation, residuals, grid.work)
     if not observation.has_density:
-        fill(residuals, 0.0, 1)
-        log_density(observation, residuals, rows_of(grid.x, 0, 1), 1)
-        record.noise_log_likelihoods[out] = grid.x[0, 0]
+        record.noise_log_likelihoods[out] = pure_noise_log_density(observation, residuals, rows_of(grid.x, 0, 1))
 
 
 @inner
-def write_law(grid: GridFilter, record: GridRecord, out: int) -> None:
-    common, mass, size = record.common, masses(grid.posterior), grid.forward.size
-    _moments(grid, grid.posterior, common.mean[out], common.std[out], page(common.cov, out))
+def write_law(grid: GridFilter, record: Record, out: int) -> None:
+    mass, size = masses(grid.posterior), grid.forward.size
+    _moments(grid, grid.posterior, record.mean[out], record.std[out], page(record.cov, out))
     for n in range(record.weights.shape[1]):
         record.weights[out, n] = mass[n] if n < len(mass) else 0.0
         for i in range(size):

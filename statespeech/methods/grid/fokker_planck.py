@@ -15,7 +15,7 @@ import numpy as np
 
 from statespeech.discretisation.step_control import error_ratio, next_attempt
 from statespeech.discretisation.transition import Transition, begin_interval, move, plan_like
-from statespeech.kernels import Integers, Matrices, Matrix, Struct, inner, page, rows_of, struct, unset, view
+from statespeech.kernels import Block, Integers, Matrices, Matrix, Struct, Zeros, inner, page, rows_of, view
 from statespeech.kernels.blocks import all_finite, copy, fill
 from statespeech.kernels.lattice_gaussian import apply_gaussian
 from statespeech.methods.grid import lattice
@@ -29,7 +29,6 @@ RADIUS = math.sqrt(3)  # of the three-point Gauss–Hermite rule over each noise
 PROBES = 16
 
 
-@struct
 class FokkerPlanck(Struct):
     transition: Transition
     probe: Transition  # measures the sub-steps that the bulk of the law needs, which the tails would hide
@@ -38,11 +37,11 @@ class FokkerPlanck(Struct):
     size: int
     points: int
     depth: float  # masses under exp(-depth) of the peak are negligible
-    mixture: Matrix
-    count: int = unset()  # of its components
-    sources: Integers  # each one's node
-    moved: Matrices
-    normals: Matrix
+    mixture: Matrix = Block("REACH + 1, nodes + 1")
+    count: int = 0  # of its components
+    sources: Integers = Zeros("nodes")  # each one's node
+    moved: Matrices = Block("4, 2, nodes + 1")
+    normals: Matrix = Block("r, nodes")
 
 
 @inner

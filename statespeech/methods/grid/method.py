@@ -10,13 +10,13 @@ import numpy as np
 
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError, NumericalError
-from statespeech.kernels import LANES, block, padded
+from statespeech.kernels import LANES, padded
 from statespeech.kernels.gaussian import workspace
 from statespeech.methods.grid.adjoint import BETA, go_back
 from statespeech.methods.grid.bayes import GridFilter
-from statespeech.methods.grid.filter import GridRecord, advance
+from statespeech.methods.grid.filter import advance
 from statespeech.methods.grid.fokker_planck import PROBES, TOO_SHALLOW, FokkerPlanck
-from statespeech.methods.grid.lattice import HEAD, REACH, SHEAR
+from statespeech.methods.grid.lattice import HEAD, SHEAR
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.methods.particle.particle_filter import some_paths
 from statespeech.methods.particle.zakai import log_mass
@@ -25,7 +25,8 @@ from statespeech.model.series import Chunk, Series
 from statespeech.posterior.diagnostics import has_wild_run
 from statespeech.runtime.driver import drive
 from statespeech.runtime.faults import raise_fault, require_count, require_memory
-from statespeech.runtime.points import PointMethod, Watcher, point_record, watch
+from statespeech.runtime.points import PointMethod, Watcher, watch
+from statespeech.runtime.record import Record, record
 
 FEWEST_POINTS = 16
 POINTS = {1: (256, 8192), 2: (64, 256)}  # by number of states: the first and last tried
@@ -75,51 +76,29 @@ class GridRun:
         self.problem, self.keep, self.points = problem, keep, points
         count = self.count = points**size
         require_memory(count * (50.0 + 2 * channels + problem.noises), f"a Grid of {points:,} points", "use fewer")
-        density = np.zeros(padded(HEAD + count + LANES))
-        mass = _sample_start(start, points, depth, density)
+        length, width = len(problem.series.t) * ("densities" in keep), padded(HEAD + count + LANES)
+        require_memory(float(length) * width, f"smoothing {length:,} samples on this Grid", "use fewer points, or UKF")
+        sizes = problem.sizes | {"nodes": count, "width": width, "T": length}
+        forward = FokkerPlanck(
+            sizes,
+            transition=problem.transition("exact", count, 1),
+            probe=problem.transition("exact", PROBES, 1),
+            probe_normals=np.resize([1.0, -1.0, -1.0], (problem.noises, PROBES)),
+            refinement=REFINEMENT[size],
+            size=size,
+            points=points,
+            depth=depth,
+        )
+        work = workspace(channels, 1 + count, channels)
+        self.grid = GridFilter(sizes, forward=forward, observation=problem.observation("exact", count), work=work)
+        mass = _sample_start(start, points, depth, self.grid.posterior)
         if not start.is_gaussian and not abs(mass - 1) < 0.01:
             raise TooCoarse(TOO_NARROW.format(problem.series.t[0], points))
-        blanks: Any = {name: np.zeros_like(density) for name in ("prior", "prior_logs", "log_prior", "log_likelihood")}
-        self.grid = GridFilter(
-            forward=FokkerPlanck(
-                transition=problem.transition("exact", count, 1),
-                probe=problem.transition("exact", PROBES, 1),
-                probe_normals=np.resize([1.0, -1.0, -1.0], (problem.noises, PROBES)),
-                refinement=REFINEMENT[size],
-                size=size,
-                points=points,
-                depth=depth,
-                mixture=block(REACH + 1, count + 1),
-                sources=np.zeros(count, np.int64),
-                moved=block(4, 2, count + 1),
-                normals=block(problem.noises, count),
-            ),
-            observation=problem.observation("exact", count),
-            posterior=density,
-            **blanks,
-            x=block(2, count),
-            hx=block(len(problem.equations.h) + problem.equations.has_density, count),
-            work=workspace(channels, 1 + count, channels),
-            law=block(max(channels, size), 1 + count),
-            innovation=np.zeros(channels),
-            predicted=np.zeros((2, size)),
-            shift=np.zeros(size),
-        )
 
-    def record(self, length: int) -> GridRecord:
-        width = self.grid.posterior.size * ("densities" in self.keep)
-        require_memory(float(length) * width, f"smoothing {length:,} samples on this Grid", "use fewer points, or UKF")
-        points = point_record(self.problem, length, self.keep, self.count)
-        return GridRecord(
-            common=points.common,
-            noise_log_likelihoods=np.zeros(length),
-            particles=points.particles,
-            weights=points.weights,
-            densities=np.empty((length, width)),
-            plans=np.zeros((length, 2)),
-        )
+    def record(self, length: int) -> Record:
+        return record(self.problem, length, self.keep, self.count, has_mass=True)
 
-    def advance(self, chunk: Chunk, record: GridRecord, offset: int) -> None:
+    def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
         self.check(advance(self.grid, chunk, record, offset), chunk)
 
     def check(self, code: int, chunk: Chunk) -> None:
@@ -130,15 +109,15 @@ class GridRun:
         if code:
             raise TooCoarse(TOO_NARROW.format(time, self.points))
 
-    def smooth(self, series: Series, zooms: int) -> GridRecord:
+    def smooth(self, series: Series, zooms: int) -> Record:
         """Filter, and then go back, with the driver's samples counting from the end."""
         record = drive(self, series)
-        shape = BETA + 1 + int(record.plans[:, 1].max()), self.grid.posterior.size
+        shape = BETA + 1 + int(self.grid.plans[:, 1].max()), self.grid.posterior.size
         require_memory(math.prod(shape), f"smoothing over {shape[0]:,} sub-steps on this Grid", "use fewer points")
         room = np.empty(shape)
         whole = series.chunk(0, len(series.t))
 
-        def back(chunk: Chunk, record: GridRecord, offset: int) -> None:
+        def back(chunk: Chunk, record: Record, offset: int) -> None:
             self.check(go_back(self.grid, whole, record, offset, offset + len(chunk.t), room, zooms), whole)
 
         return drive(SimpleNamespace(advance=back), series, record)
@@ -171,18 +150,16 @@ class Grid(PointMethod):
     def start(self, problem: Problem, keep: Collection[str]) -> GridRun:
         return GridRun(problem, keep, self._points(problem)[0], DEPTHS[0])
 
-    def _persist(
-        self, problem: Problem, keep: Collection[str], solve: Callable[[GridRun], GridRecord]
-    ) -> dict[str, Any]:
+    def _persist(self, problem: Problem, keep: Collection[str], solve: Callable[[GridRun], Record]) -> dict[str, Any]:
         """Start again, finer or deeper, until a run has no doubts or agrees with a shallower one."""
         points, most = self._points(problem)
         level, doubted = 0, None
         while level < len(DEPTHS):
             try:
                 record = solve(run := GridRun(problem, keep, points, DEPTHS[level]))
-                mean, std = record.common.mean, record.common.std
+                mean, std = record.mean, record.std
                 # Under heavy tails one sample shifts the law little, but a run can favour a dropped tail.
-                is_wild = has_wild_run(record.common.whitened_innovations, problem.equations.dof)
+                is_wild = has_wild_run(record.whitened_innovations, problem.equations.dof)
                 if (run.grid.largest_shift < math.sqrt(2 * DEPTHS[level]) - 3 and not is_wild) or (
                     doubted is not None and (np.abs(mean - doubted) <= 0.01 * std + 1e-12 * np.abs(mean)).all()
                 ):
@@ -219,5 +196,5 @@ class Grid(PointMethod):
             "take paths from UKF if that law is nearly Gaussian, or from KushnerStratonovich with more particles"
         )
 
-    def results(self, problem: Problem, record: GridRecord) -> dict[str, Any]:
+    def results(self, problem: Problem, record: Record) -> dict[str, Any]:
         return super().results(problem, record) | log_mass(problem, record)

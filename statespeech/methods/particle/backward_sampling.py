@@ -11,18 +11,17 @@ import numpy as np
 from statespeech.codegen.graph import Reads, reads_of
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.transition import Transition, begin_interval, move
-from statespeech.kernels import LANES, Integers, Matrix, Struct, block, inner, kernel, padded, page, rows_of, struct
+from statespeech.kernels import Block, Integers, Matrix, Struct, Zeros, inner, kernel, padded, page, rows_of
 from statespeech.kernels.blocks import copy, fill
-from statespeech.kernels.elementwise import standardise
+from statespeech.kernels.elementwise import add_squares, scaled_log, standardise
 from statespeech.kernels.gaussian import cholesky, solve_lower_rows
-from statespeech.kernels.lanewise import add_squares, scaled_log
 from statespeech.kernels.metropolis import shifted_metropolis
-from statespeech.kernels.random import Normals, draw, key_for, normals, seek, uniform
+from statespeech.kernels.random import Normals, draw, key_for, seek, uniform
 from statespeech.kernels.resampling import gather
 from statespeech.methods.particle.genealogy import Genealogy, parents_of
-from statespeech.methods.particle.recording import ParticleRecord
 from statespeech.methods.particle.smoother import BackwardPass, Marginal, record_marginal
 from statespeech.model.series import Chunk, Series
+from statespeech.runtime.record import Record
 
 ROUNDS = 10  # of Metropolis steps at each sample
 
@@ -38,21 +37,20 @@ def has_transition_density(problem: Problem, series: Series) -> bool:
     return not equations.noise_structure.is_singular
 
 
-@struct
 class Sampler(Struct):
     transition: Transition
     normals: Normals
     law: Marginal
     chosen: Integers  # each path's particle, and then its slot
-    shifts: Integers
-    paths: Matrix
-    units: Matrix  # no noise in column 0, and then each noise alone
-    no_noise: Matrix
-    responses: Matrix  # of one particle to the units
-    factor: Matrix  # of the transition's covariance
-    offers: Matrix  # each slot's whitened mean, then -2 log W
-    own: Matrix  # the offer in each path's slot
-    slacks: Matrix  # -2 times the logarithms of uniforms
+    shifts: Integers = Zeros("2 * ROUNDS")
+    paths: Matrix = Block("d, lanes")
+    units: Matrix = Block("r, 1 + r")  # no noise in column 0, and then each noise alone
+    no_noise: Matrix = Block("r, lanes")
+    responses: Matrix = Block("d, 1 + r")  # of one particle to the units
+    factor: Matrix = Zeros("d, d")  # of the transition's covariance
+    offers: Matrix = Block("d + 1, 2 * (lanes + LANES)")  # each slot's whitened mean, then -2 log W
+    own: Matrix = Block("d + 1, lanes")  # the offer in each path's slot
+    slacks: Matrix = Block("1, 2 * (lanes + LANES)")  # -2 times the logarithms of uniforms
 
 
 @inner
@@ -110,7 +108,7 @@ def _choose_slots(sampler: Sampler, past: Genealogy, chunk: Chunk, row: int) -> 
 
 
 @kernel
-def _step_back(sampler: Sampler, past: Genealogy, chunk: Chunk, record: ParticleRecord, last: int, end: int) -> None:
+def _step_back(sampler: Sampler, past: Genealogy, chunk: Chunk, record: Record, last: int, end: int) -> None:
     chosen, law = sampler.chosen, sampler.law
     count = len(chosen)
     for row in range(last, end, -1):
@@ -134,24 +132,13 @@ def _step_back(sampler: Sampler, past: Genealogy, chunk: Chunk, record: Particle
 class BackwardSampling(BackwardPass):
     def __init__(self, *filter_run: Any) -> None:
         super().__init__(*filter_run)
-        size, noises, count = self.problem.size, self.problem.noises, self.count
-        units = block(noises, 1 + noises)
-        units[:, 1:][np.diag_indices(noises)] = 1
+        problem, lanes = self.problem, padded(self.count)
+        transition = problem.transition("exact", max(lanes, 1 + problem.noises), 1)
+        source = Normals(key=key_for(problem.seed, "backward paths"), most=2 * self.count)
         self.sampler = Sampler(
-            transition=self.problem.transition("exact", max(padded(count), 1 + noises), 1),
-            normals=normals(key_for(self.problem.seed, "backward paths"), 2 * count),
-            law=self.law,
-            chosen=self.indices,
-            shifts=np.zeros(2 * ROUNDS, np.int64),
-            paths=block(size, count),
-            units=units,
-            no_noise=block(noises, count),
-            responses=block(size, 1 + noises),
-            factor=np.zeros((size, size)),
-            offers=block(size + 1, 2 * (padded(count) + LANES)),
-            own=block(size + 1, count),
-            slacks=block(1, 2 * (padded(count) + LANES)),
+            problem.sizes, transition=transition, normals=source, law=self.law, chosen=self.indices, lanes=lanes
         )
+        np.fill_diagonal(self.sampler.units[:, 1:], 1)
 
     def step_back(self, last: int, end: int) -> None:
         _step_back(self.sampler, self.past, self.samples, self.filtered, last, end)

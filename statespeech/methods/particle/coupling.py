@@ -12,11 +12,26 @@ import numpy as np
 from statespeech.discretisation.observation import Observation, log_density, measure, set_observation
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.transition import Transition
-from statespeech.kernels import Integers, Matrices, Matrix, Struct, Vector, block, inner, kernel, page, rows_of, struct
+from statespeech.kernels import (
+    Block,
+    Closures,
+    Empty,
+    Integers,
+    Matrices,
+    Matrix,
+    Struct,
+    Vector,
+    Zeros,
+    closures,
+    inner,
+    invoke_nth,
+    kernel,
+    page,
+    rows_of,
+)
 from statespeech.kernels.blocks import BLOCK, add_product, add_scaled, copy, fill, multiply
-from statespeech.kernels.dispatch import Closures, closures, invoke_nth
+from statespeech.kernels.elementwise import add_squares, snap
 from statespeech.kernels.gaussian import Workspace, triangularise, workspace
-from statespeech.kernels.lanewise import add_squares, snap
 from statespeech.kernels.random import key_for
 from statespeech.kernels.resampling import gather, scatter
 from statespeech.methods.particle.genealogy import Genealogy
@@ -29,38 +44,35 @@ POINTS = 4  # at which the dynamics are linearised
 NEW, OLD, NOISE, IS_APART, LABELS = range(5)  # the rows of `sums`; the first three are log densities
 
 
-@struct
 class RegimeModel(Struct):
     transition: Transition
     linearised: Transition
     observation: Observation
-    hx: Matrix
+    hx: Matrix = Block("outputs, lanes")
 
 
-@struct
 class Coupling(Struct):
     steps: Closures  # `_step`, in each regime
-    models: object
     noises: Integers  # of each regime
     count: int
     past: Genealogy  # one regime's after another. The paths take the place of the first's particles.
-    labels: Integers  # (T, count): the particle that each path was, which names its regime and its bridges' noise
+    labels: Integers = Empty("T * count")  # the particle that each path was: that names its regime and its bridges
     whiteners: Matrices  # (T, d, d): W Wᵀ is the filter's precision
     tolerances: Matrix  # (T, d)
-    slopes: Matrices  # for each of the latest samples and each regime: the step's, transposed, in the noise and state
-    shares: Matrix  # likewise, of the paths
-    gains: Matrices  # for each step of an attempt and each regime
-    trials: Matrices  # for each step, the new states over their noise; first come the new parents
-    parents: Matrix  # the old ones
-    lengths: Integers  # how many steps each path took to meet its old self; -1 until it has
-    log_ratios: Vector
-    members: Integers  # the paths in the block
-    x: Matrix
-    old: Matrix
-    noise: Matrix
-    sums: Matrix
-    costs: Matrix  # the regulator's square roots: a row for each unknown and a column for each equation
-    cost_to_go: Matrix  # its square root
+    slopes: Matrices = Zeros("recent * K, r + d, d")  # of the latest steps in each regime, by the noise and the state
+    shares: Matrix = Zeros("recent, K")  # likewise, of the paths
+    gains: Matrices = Zeros("recent * K, r, d")  # for each step of an attempt and each regime
+    trials: Matrices = Empty("1 + recent, d + r, count")  # the new parents; then each step's states over their noise
+    parents: Matrix = Empty("d, count")  # the old ones
+    lengths: Integers = Empty("count")  # how many steps each path took to meet its old self; -1 until it has
+    log_ratios: Vector = Empty("count")
+    members: Integers = Empty("BLOCK")  # the paths in the block
+    x: Matrix = Block("d, lanes")
+    old: Matrix = Block("d, lanes")
+    noise: Matrix = Block("r, lanes")
+    sums: Matrix = Block("5, lanes")
+    costs: Matrix = Block("r + d, 1 + r + 2 * d")  # the regulator's square roots, with a column for each equation
+    cost_to_go: Matrix = Block("d, 1 + 2 * d")  # its square root
     work: Workspace
 
 
@@ -73,38 +85,24 @@ def coupling(
     models = []
     for problem in problems:
         model = RegimeModel(
+            problem.sizes,
             transition=problem.transition("float32", lanes, 1, is_random=True),
             linearised=problem.transition("linearised", lanes, 1),
             observation=problem.observation("float32", lanes),
-            hx=block(len(problem.equations.h) + problem.equations.has_density, lanes),
+            lanes=lanes,
         )
         model.transition.bridge.key = ~key_for(problem.seed, "particles")
         models.append(model)
     scales = np.maximum(std, np.maximum(1e-3 * np.median(std, axis=0), 1e-140))
     values, vectors = np.linalg.eigh(cov / scales[:, None] / scales[:, :, None])
     return Coupling(
+        dict(T=length, d=size, r=noises, K=len(problems), recent=most_steps, lanes=lanes),
         steps=closures(_step, models),
-        models=models,
         noises=np.array([problem.noises for problem in problems], np.int64),
         count=count,
         past=past,
-        labels=np.empty(length * count, np.int64),
         whiteners=np.ascontiguousarray(vectors / np.sqrt(values.clip(1e-10))[:, None] / scales[:, :, None]),
         tolerances=MET * scales,
-        slopes=np.zeros((most_steps * len(problems), noises + size, size)),
-        shares=np.zeros((most_steps, len(problems))),
-        gains=np.zeros((most_steps * len(problems), noises, size)),
-        trials=np.empty((1 + most_steps, size + noises, count)),
-        parents=np.empty((size, count)),
-        lengths=np.empty(count, np.int64),
-        log_ratios=np.empty(count),
-        members=np.empty(BLOCK, np.int64),
-        x=block(size, lanes),
-        old=block(size, lanes),
-        noise=block(noises, lanes),
-        sums=block(5, lanes),
-        costs=block(noises + size, 1 + noises + 2 * size),
-        cost_to_go=block(size, 1 + 2 * size),
         work=workspace(noises + size, 1 + noises + 2 * size),
     )
 

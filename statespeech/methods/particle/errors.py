@@ -11,23 +11,22 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import LANES, Matrices, Matrix, Struct, block, inline, page, rows_of, struct, unset, view
+from statespeech.kernels import LANES, Block, Matrices, Matrix, Struct, block, inline, page, rows_of, view
 from statespeech.kernels.blocks import add_scaled, copy, dot, fill
 from statespeech.kernels.elementwise import combine
 
 FEWEST_BATCHES, MOST_BATCHES = 12, 32
 
 
-@struct
 class Batches(Struct):
     count: int
     lanes: int  # in each batch
     sums: Matrices  # shared: for each block, a row of Σ w x for each component and then one of Σ w, by batch
-    residuals: Matrix  # a row for each component, and then the batches' shares of the weight; zero-padded
-    earlier_shares: Matrix  # before this sample
-    moved: Matrix  # the weight that samples have moved to each batch
-    saved: Matrix
-    variance: float = unset()  # of the log-likelihood so far
+    residuals: Matrix = Block("d + 1, width")  # a row for each component, and then the batches' shares of the weight
+    earlier_shares: Matrix = Block("1, width")  # before this sample
+    moved: Matrix = Block("1, width")  # the weight that samples have moved to each batch
+    saved: Matrix = Block("1, width")
+    variance: float = 0.0  # of the log-likelihood so far
 
 
 def batch_lanes(count: int, block_lanes: int) -> int:
@@ -44,13 +43,9 @@ def batch_sums(count: int, size: int, block_lanes: int) -> np.ndarray:
 def batches(count: int, size: int, block_lanes: int, sums: np.ndarray) -> Batches:
     lanes = batch_lanes(count, block_lanes)
     number = -(-count // lanes)
-    width = number + number // 2 + LANES
-    earlier, moved, saved = block(3, 1, width)
-    earlier[0, :number] = np.minimum(count - lanes * np.arange(number), lanes) / count
-    residuals = block(size + 1, width)
-    return Batches(
-        count=number, lanes=lanes, sums=sums, residuals=residuals, earlier_shares=earlier, moved=moved, saved=saved
-    )
+    result = Batches(count=number, lanes=lanes, sums=sums, d=size, width=number + number // 2 + LANES)
+    result.earlier_shares[0, :number] = np.minimum(count - lanes * np.arange(number), lanes) / count
+    return result
 
 
 @inline

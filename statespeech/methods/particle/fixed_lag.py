@@ -24,8 +24,7 @@ class ParticleLag(FixedLag):
 
     def prepare(self, run: Any, samples: int) -> None:
         if not self.past:
-            past = genealogy(self.lag + 1, run.problem.size, 0, run.count)
-            self.past = {name: getattr(past, name) for name in Genealogy._arrays}
+            self.past = genealogy(self.lag + 1, run.problem.size, 0, run.count).arrays()
         if samples > self.lag:
             for array in self.past.values():
                 each = len(array) // (self.lag + 1)
@@ -37,7 +36,7 @@ class ParticleLag(FixedLag):
         """The law at each of these many samples ago, given all those since."""
         states = self.past["states"]
         law = marginal(run.count, run.problem.size)
-        record = particle_record(run.problem, 1, self.keep, 0, False)
+        record = particle_record(run.problem, 1, self.keep, 0)
         x, weights = law.x[:, : run.count], law.weights[0, : run.count]
         weights[:] = self.past["weights"][self.newest, : run.count]
         ancestors = np.arange(run.count)
@@ -45,7 +44,7 @@ class ParticleLag(FixedLag):
             if age in ages:
                 x[:] = states[self.newest - age][:, ancestors]
                 record_marginal(law, record, 0)
-                moments = {name: getattr(record.common, name)[0] for name in ("mean", "std", "cov")}
+                moments = {name: getattr(record, name)[0] for name in ("mean", "std", "cov")}
                 yield moments | {"mc_error": record.mc_error[0], "particles": x.T, "weights": weights}
             if age < self.newest:
                 ancestors = self.past["parents"][(self.newest - age) * states.shape[2] + ancestors]

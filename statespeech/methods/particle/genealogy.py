@@ -2,21 +2,32 @@
 
 import numpy as np
 
-from statespeech.kernels import Integers, Matrices, Matrix, Struct, inline, inline_view, padded, page, struct, view
+from statespeech.kernels import (
+    Empty,
+    Integers,
+    Matrices,
+    Matrix,
+    Struct,
+    Zeros,
+    inline,
+    inline_view,
+    padded,
+    page,
+    view,
+)
 from statespeech.kernels.blocks import copy
 from statespeech.methods.particle.plans import PLAN
 from statespeech.runtime.faults import require_memory
 
 
-@struct
 class Genealogy(Struct):
     """Particle n is born in slot n, which holds one of the particles of the sample before."""
 
-    states: Matrices  # (T, d, lanes)
-    weights: Matrix  # (T, lanes)
-    parents: Integers  # (T lanes,): the particle in each slot
-    noise: Matrices  # (T, k, lanes): the normals that led to each particle; k is 0 if they are not kept
-    plans: Integers
+    states: Matrices = Empty("T, d, lanes")
+    weights: Matrix = Zeros("T, lanes")
+    parents: Integers = Empty("T * lanes")  # the particle in each slot
+    noise: Matrices = Empty("T, r, lanes")  # the normals that led to each particle; r is 0 if they are not kept
+    plans: Integers = Zeros("T * PLAN")
     is_resampled: Integers  # (T,): if so, the slots weigh the same
     is_filtered: Integers  # (T,): false where block sampling has since replaced the filter's particles
 
@@ -24,20 +35,15 @@ class Genealogy(Struct):
 def genealogy(length: int, size: int, noises: int, count: int) -> Genealogy:
     lanes = padded(count)
     require_memory(float(length) * lanes * (size + noises + 2), f"smoothing {count:,} particles", "use fewer")
+    is_resampled, is_filtered = np.ones((2, length), np.int64)
     return Genealogy(
-        states=np.empty((length, size, lanes)),
-        weights=np.zeros((length, lanes)),
-        parents=np.empty(length * lanes, np.int64),
-        noise=np.empty((length, noises, lanes)),
-        plans=np.zeros(length * PLAN, np.int64),
-        is_resampled=np.ones(length, np.int64),
-        is_filtered=np.ones(length, np.int64),
+        is_resampled=is_resampled, is_filtered=is_filtered, T=length, d=size, r=noises, lanes=lanes, PLAN=PLAN
     )
 
 
 def split_genealogy(past: Genealogy, parts: int) -> list[Genealogy]:
     """Equally long stretches, which share its memory."""
-    pieces = {name: np.split(getattr(past, name), parts) for name in Genealogy._arrays}
+    pieces = {name: np.split(array, parts) for name, array in past.arrays().items()}
     return [Genealogy(**{name: arrays[part] for name, arrays in pieces.items()}) for part in range(parts)]
 
 

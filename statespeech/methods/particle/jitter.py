@@ -11,47 +11,36 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from statespeech.kernels import Integers, Matrix, Struct, Vector, block, inner, rows_of, struct
+from statespeech.kernels import Block, Integers, Matrix, Struct, Vector, Zeros, inner, rows_of
 from statespeech.kernels.blocks import add_product, add_scaled, fill
+from statespeech.kernels.elementwise import reflect
 from statespeech.kernels.gaussian import cholesky
-from statespeech.kernels.lanewise import reflect
 from statespeech.kernels.random import Normals, draw
 from statespeech.kernels.weighted import Moments
 from statespeech.model.traced.couplings import unchanging
 from statespeech.model.traced.equations import Equations
 
 
-@struct
 class Jitter(Struct):
     states: Integers  # those that it moves
     shrinkage: float  # a
-    factor: Matrix
-    jittered: Matrix
-    is_constant: Integers  # of each of them; the others move with the model
-    bounds: Matrix  # (2, states)
-    means: Vector  # of each state's law at the last sample
-    variances: Vector
-    seen: Vector  # the Monte Carlo variance of its mean that the particles then showed
-    hidden: Matrix  # (states, 3): the covariance that jitter has hidden, of the mean's error and the log variance's
+    factor: Matrix = Zeros("n, n")
+    jittered: Matrix = Block("n, lanes")
+    is_constant: Integers = Zeros("n")  # the others move with the model
+    bounds: Matrix = Zeros("2, n")
+    means: Vector = Zeros("n")  # of each state's law at the last sample
+    variances: Vector = Zeros("n")
+    seen: Vector = Zeros("n")  # the Monte Carlo variance of its mean that the particles then showed
+    hidden: Matrix = Zeros("n, 3")  # the covariance that jitter has hidden, of the mean's error and the log variance's
 
 
 def jitter(equations: Equations, states: Sequence[int], discount: float, lanes: int) -> Jitter:
-    count = len(states)
-    is_constant = np.zeros(count, np.int64)
-    bounds = np.zeros((2, count))
-    if count:
-        is_constant[:] = equations.derived(unchanging)[list(states)]
-        bounds[:] = np.where(is_constant, equations.start.support()[:, states], [[-math.inf], [math.inf]])
-    return Jitter(
-        states=np.array(states, np.int64),
-        shrinkage=(3 * discount - 1) / (2 * discount),
-        factor=np.zeros((count, count)),
-        jittered=block(count, lanes),
-        is_constant=is_constant,
-        bounds=bounds,
-        **{name: np.zeros(count) for name in ("means", "variances", "seen")},
-        hidden=np.zeros((count, 3)),
-    )
+    shrinkage = (3 * discount - 1) / (2 * discount)
+    result = Jitter(states=np.array(states, np.int64), shrinkage=shrinkage, n=len(states), lanes=lanes)
+    if states:
+        result.is_constant[:] = equations.derived(unchanging)[list(states)]
+        result.bounds[:] = np.where(result.is_constant, equations.start.support()[:, states], [[-math.inf], [math.inf]])
+    return result
 
 
 @inner

@@ -27,18 +27,19 @@ from statespeech.methods.particle.genealogy import Genealogy
 from statespeech.methods.particle.particle_filter import ParticleFilter
 from statespeech.methods.particle.particles import normalise
 from statespeech.methods.particle.proposals import choose_proposal, sample_log_likelihood
-from statespeech.methods.particle.recording import ParticleRecord, record_posterior, record_prediction
+from statespeech.methods.particle.recording import record_posterior, record_prediction
 from statespeech.methods.particle.run import Settings
 from statespeech.methods.particle.sampling import bootstrap, importance_sample
 from statespeech.methods.particle.worker import BOOTSTRAP, Worker, diagnose, resample
 from statespeech.model.series import Chunk
 from statespeech.runtime.faults import BAD_NOISE, FINE, fault
+from statespeech.runtime.record import Record
 
 RESAMPLE_BELOW = 0.5  # of the particles, in effective sample size
 
 
 @inline
-def filter_step(worker: Worker, chunk: Chunk, row: int, record: ParticleRecord, out: int, past: Genealogy) -> int:
+def filter_step(worker: Worker, chunk: Chunk, row: int, record: Record, out: int, past: Genealogy) -> int:
     """Sequential importance resampling over one sample. Returns `FINE`, or a kind of fault."""
     particles = worker.particles
     if particles.ess < RESAMPLE_BELOW * particles.count:
@@ -62,7 +63,7 @@ def filter_step(worker: Worker, chunk: Chunk, row: int, record: ParticleRecord, 
 
 
 @kernel
-def filter_chunk(worker: Worker, chunk: Chunk, record: ParticleRecord, offset: int, past: Genealogy) -> int:
+def filter_chunk(worker: Worker, chunk: Chunk, record: Record, offset: int, past: Genealogy) -> int:
     """Every thread runs this on its own blocks. They see the same sums, so they take the same branches."""
     for row in range(len(chunk.t)):
         worker.step = chunk.index + row
@@ -87,8 +88,8 @@ class KushnerStratonovich(ParticleFilter):
     def settings(self, problem: Problem) -> Settings:
         return Settings(filter_chunk, self.particles, self.proposal, predicts=True)
 
-    def results(self, problem: Problem, record: ParticleRecord) -> dict[str, Any]:
+    def results(self, problem: Problem, record: Record) -> dict[str, Any]:
         """The two terms of eq. 11 for φ(x) = x, integrated over each interval."""
-        predictor = record.predicted - np.concatenate([record.predicted[:1], record.common.mean[:-1]])
-        corrector = record.common.mean - record.predicted
+        predictor = record.predicted - np.concatenate([record.predicted[:1], record.mean[:-1]])
+        corrector = record.mean - record.predicted
         return super().results(problem, record) | {"predictor": predictor, "corrector": corrector}

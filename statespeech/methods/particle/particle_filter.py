@@ -14,7 +14,6 @@ from statespeech.methods.particle.backward_sampling import BackwardSampling, has
 from statespeech.methods.particle.fixed_lag import ParticleLag
 from statespeech.methods.particle.genealogy import genealogy
 from statespeech.methods.particle.plans import most_noises
-from statespeech.methods.particle.recording import ParticleRecord
 from statespeech.methods.particle.rejuvenation import Rejuvenation
 from statespeech.methods.particle.run import ParticleRun, Settings
 from statespeech.methods.particle.smoother import BackwardPass
@@ -43,10 +42,6 @@ class ParticleFilter(PointMethod):
     def start(self, problem: Problem, keep: Collection[str]) -> ParticleRun:
         return ParticleRun(problem, keep, self.settings(problem))
 
-    def results(self, problem: Problem, record: ParticleRecord) -> dict[str, Any]:
-        own = {name: getattr(record, name) for name in ("ess", "mc_error", "log_likelihood_variances")}
-        return super().results(problem, record) | own
-
     def require_smoother(self, has_density: bool) -> None:
         if isinstance(self.proposal, Proposal) and not has_density:
             raise ModelError(
@@ -68,7 +63,7 @@ class ParticleFilter(PointMethod):
     def smoothed(self, backward: BackwardPass, series: Series, keep: Collection[str]) -> dict[str, Any]:
         """Particle n at every time is one path. The terms of the filter's equations no longer apply."""
         paths = backward.sample_paths(series)
-        fields = ParticleFilter.results(self, backward.problem, backward.filtered) | paths
+        fields = PointMethod.results(self, backward.problem, backward.filtered) | paths
         return fields if "cov" in keep else fields | {"cov": None}
 
     def fixed_lag(self, keep: Collection[str], lag: int) -> ParticleLag:

@@ -20,8 +20,6 @@ from statespeech.kernels import (
     padded,
     page,
     rows_of,
-    struct,
-    unset,
 )
 from statespeech.kernels.blocks import BLOCK, copy, fill
 from statespeech.kernels.resampling import gather
@@ -30,7 +28,6 @@ from statespeech.kernels.weighted import NEGLIGIBLE
 LOG_UNIT, MASS, SQUARES, ERROR = range(4)
 
 
-@struct
 class Particles(Struct):
     """One thread's view. The first five arrays are shared; every thread works out the same values for the rest."""
 
@@ -46,11 +43,11 @@ class Particles(Struct):
     masses: Vector  # Σ weights in each of the last step's blocks
     shares: Vector  # of the total weight, likewise
     normalisers: Vector  # which turn each block's `old_weights` into shares of the total
-    old: int = unset()  # where the last step's blocks start
-    new: int = unset()
-    is_trial: bool = unset()  # whether the new ones only predict the sample, and are then thrown away
-    is_resampled: bool = unset()  # if so, the parents are x[ancestors]
-    was_resampled: bool = unset()  # before the last step
+    old: int = 0  # where the last step's blocks start
+    new: int = 0
+    is_trial: bool = False  # whether the new ones only predict the sample, and are then thrown away
+    is_resampled: bool = False  # if so, the parents are x[ancestors]
+    was_resampled: bool = False  # before the last step
 
 
 def layout(count: int, rows: int) -> tuple[int, int]:

@@ -5,10 +5,10 @@ from collections.abc import Collection
 
 import numpy as np
 
-from statespeech.discretisation.observation import log_density
+from statespeech.discretisation.observation import pure_noise_log_density
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Matrices, Matrix, Struct, Vector, inline, inner, page, struct, view
-from statespeech.kernels.blocks import fill, leading_dot, write_columns
+from statespeech.kernels import inline, inner, page, view
+from statespeech.kernels.blocks import leading_dot, write_columns
 from statespeech.kernels.columns import copy_columns
 from statespeech.kernels.gaussian import cholesky, solve_lower
 from statespeech.kernels.team import barrier
@@ -23,42 +23,12 @@ from statespeech.methods.particle.worker import BLOCK_SAMPLING, Worker, own_bloc
 from statespeech.runtime.record import Record, record
 
 
-@struct
-class ParticleRecord(Struct):
-    common: Record
-    ess: Vector
-    mc_error: Matrix
-    log_likelihood_variances: Vector  # what each sample adds to the Monte Carlo variance of the total
-    predicted: Matrix  # the mean before each sample is taken in; (T, 0) if it is not needed
-    noise_log_likelihoods: Vector  # log p(y | h = 0), for Zakai's mass
-    particles: Matrices  # (T, count, d), or empty
-    weights: Matrix
-
-
-def particle_record(problem: Problem, length: int, keep: Collection[str], count: int, predicts: bool) -> ParticleRecord:
-    kept = count if "particles" in keep else 0
-    return ParticleRecord(
-        common=record(problem, length, keep, extra=(kept + 2) * (problem.size + 1)),
-        ess=np.empty(length),
-        mc_error=np.empty((length, problem.size)),
-        log_likelihood_variances=np.empty(length),
-        predicted=np.empty((length, problem.size * predicts)),
-        noise_log_likelihoods=np.empty(length),
-        particles=np.empty((length, kept, problem.size)),
-        weights=np.empty((length, kept)),
-    )
-
-
-@inline
-def noise_log_likelihood(worker: Worker) -> float:
-    """log p(y | h = 0), which for Gaussian noise is log N(y; 0, R)."""
-    fill(worker.hx, 0.0, 1)
-    log_density(worker.observation, worker.hx, worker.increments, 1)
-    return worker.increments[0, 0]
+def particle_record(problem: Problem, length: int, keep: Collection[str], count: int, **more: int) -> Record:
+    return record(problem, length, keep, count, 2 * (problem.size + 1), is_sampled=True, has_mass=True, **more)
 
 
 @inner
-def record_prediction(worker: Worker, record: ParticleRecord, out: int) -> None:
+def record_prediction(worker: Worker, record: Record, out: int) -> None:
     """The predicted mean, and the innovations y - π(h) of Ramsay's eq. 13.
 
     They come from the latest bootstrap pass under the parents' weights, so this must go before `normalise`.
@@ -67,14 +37,14 @@ def record_prediction(worker: Worker, record: ParticleRecord, out: int) -> None:
         return
     observation, signal = worker.observation, worker.signal
     y = observation.y
-    innovations = record.common.innovations[out]
-    whitened = record.common.whitened_innovations[out]
+    innovations = record.innovations[out]
+    whitened = record.whitened_innovations[out]
     if len(worker.predicted.mean):
         pool(worker.predicted, worker.particles.shares)
     for i in range(len(worker.predicted.mean)):
         record.predicted[out, i] = worker.predicted.mean[i]
     pool(signal, worker.particles.shares)
-    record.noise_log_likelihoods[out] = noise_log_likelihood(worker)
+    record.noise_log_likelihoods[out] = pure_noise_log_density(observation, worker.hx, worker.increments)
     for i in range(len(y)):
         innovations[i] = y[i] - signal.mean[i] if len(signal.mean) else math.nan
         whitened[i] = math.nan if observation.has_density else innovations[i]
@@ -95,22 +65,22 @@ def record_prediction(worker: Worker, record: ParticleRecord, out: int) -> None:
 
 
 @inline
-def record_moments(law: Moments, batches: Batches, ess: float, record: ParticleRecord, out: int) -> None:
+def record_moments(law: Moments, batches: Batches, ess: float, record: Record, out: int) -> None:
     """With the mean's Monte Carlo error, from the batches' residuals."""
-    std = record.common.std[out]
+    std = record.std[out]
     for i in range(len(law.mean)):
-        record.common.mean[out, i] = law.mean[i]
+        record.mean[out, i] = law.mean[i]
         std[i] = math.sqrt(max(law.cov[i, i], 0.0))
-    cov = page(record.common.cov, out)
+    cov = page(record.cov, out)
     copy_columns(law.cov, cov, len(cov))
     write_mean_errors(batches, std, std, ess, record.mc_error[out])
 
 
 @inner
-def record_posterior(worker: Worker, record: ParticleRecord, out: int, past: Genealogy, log_likelihood: float) -> None:
+def record_posterior(worker: Worker, record: Record, out: int, past: Genealogy, log_likelihood: float) -> None:
     particles, posterior = worker.particles, worker.posterior
     if worker.member.rank == 0:
-        record.common.log_likelihoods[out] = log_likelihood
+        record.log_likelihoods[out] = log_likelihood
         record.ess[out] = particles.ess
         find_residuals(worker.batches, particles.normalisers, particles.lanes, posterior.mean)
         record_moments(posterior, worker.batches, particles.ess, record, out)

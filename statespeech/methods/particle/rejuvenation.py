@@ -15,9 +15,9 @@ from statespeech.kernels.random import generator_for
 from statespeech.kernels.resampling import gather
 from statespeech.methods.particle.coupling import Coupling, coupling, find_gains, linearise, locate, meet, noises_used
 from statespeech.methods.particle.genealogy import parents_of
-from statespeech.methods.particle.recording import ParticleRecord
 from statespeech.methods.particle.smoother import BackwardPass, Marginal, record_marginal
 from statespeech.model.series import Chunk
+from statespeech.runtime.record import Record
 
 MOST_ROUNDS, ENOUGH_MOVES = 8, 0.6  # of Metropolis steps at a sample, and the share of the paths that they should move
 LONGEST_HORIZON, CLOSING = 64, 8  # steps: to bring two paths together gently, and then to close the gap
@@ -91,7 +91,7 @@ def _metropolis(
 
 
 @kernel
-def _record_paths(law: Marginal, states: Matrix, order: Integers, record: ParticleRecord, row: int) -> None:
+def _record_paths(law: Marginal, states: Matrix, order: Integers, record: Record, row: int) -> None:
     gather(states, order, 0, law.x, len(order))
     record_marginal(law, record, row)
 
@@ -101,7 +101,7 @@ class Rejuvenation(BackwardPass):
         super().__init__(*filter_run)
         problems = self.problem.variants if self.problem.model.regimes else [self.problem]
         most_steps = min(LONGEST_HORIZON + CLOSING, self.length)
-        law = self.filtered.common
+        law = self.filtered
         self.coupling = coupling(problems, self.past, self.count, most_steps, law.std, law.cov)
         self.rng = generator_for(problems[0].seed, "backward paths")
         self.has_constants = len(problems[0].equations.noise_structure.frozen) > 0
@@ -126,7 +126,7 @@ class Rejuvenation(BackwardPass):
         """Find the gains for this horizon, and return the mean cost of meeting from another parent."""
         find_gains(self.coupling, row, min(horizon + CLOSING, self.length - row), horizon)
         root = self.coupling.cost_to_go[:, 1 : 1 + self.problem.size]
-        return float(np.vdot(root, self.filtered.common.cov[row - 1] @ root))
+        return float(np.vdot(root, self.filtered.cov[row - 1] @ root))
 
     def _offer_parents(self, row: int) -> None:
         count = self.count

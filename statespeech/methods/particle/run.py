@@ -8,9 +8,9 @@ import numpy as np
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import NumericalError
 from statespeech.kernels import NO_CLOSURE, block
-from statespeech.kernels.random import generator_for, key_for, normals
+from statespeech.kernels.random import Normals, generator_for, key_for
 from statespeech.kernels.team import available_threads, members, run_together
-from statespeech.kernels.weighted import COVARIANCES, MEANS, VARIANCES, blank_parts, moments
+from statespeech.kernels.weighted import COVARIANCES, MEANS, VARIANCES, Moments, blank_parts
 from statespeech.methods.particle.errors import batch_sums, batches
 from statespeech.methods.particle.genealogy import NO_GENEALOGY
 from statespeech.methods.particle.guided.choice import guided_proposer
@@ -18,7 +18,7 @@ from statespeech.methods.particle.jitter import jitter
 from statespeech.methods.particle.particles import layout, particle_views, read_blocks, write_blocks
 from statespeech.methods.particle.pilot import MOST_PILOTS
 from statespeech.methods.particle.plans import most_noises, most_pieces
-from statespeech.methods.particle.recording import ParticleRecord, particle_record
+from statespeech.methods.particle.recording import particle_record
 from statespeech.methods.particle.user_proposal import user_proposer
 from statespeech.methods.particle.window import window
 from statespeech.methods.particle.worker import Proposer, Worker
@@ -26,6 +26,7 @@ from statespeech.model.series import Chunk
 from statespeech.model.traced.couplings import couplings
 from statespeech.protocols import Proposal
 from statespeech.runtime.faults import raise_fault, require_memory
+from statespeech.runtime.record import Record
 
 WORK_PER_THREAD = 15_000  # particles times components; with less, threads would spend their time waiting
 WEIGHTS_PER_COMPONENT = 50  # of a network, which take about as long
@@ -97,13 +98,13 @@ def _workers(problem: Problem, settings: Settings, keep: Collection[str]) -> lis
             particles=particles,
             transition=problem.transition("float32", lanes, steps_per_call, is_random=True),
             observation=problem.observation("float32", lanes),
-            normals=normals(key, lanes * (max(steps_per_call, 8) * problem.noises + size + 2)),
+            normals=Normals(key=key, most=lanes * (max(steps_per_call, 8) * problem.noises + size + 2)),
             start_factor=start_factor,
             hx=scratch[: outputs + equations.has_density],
             increments=scratch[outputs : outputs + 1],
-            predicted=moments(MEANS, predicted, scratch),
-            signal=moments(MEANS if equations.has_density else COVARIANCES, signal, scratch),
-            posterior=moments(detail, posterior, scratch),
+            predicted=Moments(detail=MEANS, parts=predicted, scratch=scratch),
+            signal=Moments(detail=MEANS if equations.has_density else COVARIANCES, parts=signal, scratch=scratch),
+            posterior=Moments(detail=detail, parts=posterior, scratch=scratch),
             batches=batches(count, size, lanes, sums),
             jitter=jitter(equations, settings.jittered, settings.discount, lanes),
             tools=proposer,
@@ -156,14 +157,14 @@ class ParticleRun:
         self.past = NO_GENEALOGY
         self.constants = _constants_to_watch(problem, settings)
 
-    def record(self, length: int) -> ParticleRecord:
-        return particle_record(self.problem, length, self.keep, self.count, self.predicts)
+    def record(self, length: int) -> Record:
+        return particle_record(self.problem, length, self.keep, self.count, predicts=self.predicts)
 
-    def filter_chunk(self, chunk: Chunk, record: ParticleRecord, offset: int) -> int:
+    def filter_chunk(self, chunk: Chunk, record: Record, offset: int) -> int:
         """Returns a fault's code."""
         return run_together(self.kernel, self.workers, chunk, record, offset, self.past)[0]
 
-    def advance(self, chunk: Chunk, record: ParticleRecord, offset: int) -> None:
+    def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
         raise_fault(self.filter_chunk(chunk, record, offset), self.problem, chunk)
         if self.constants:
             require_diversity(self, *read_blocks(self.workers[0].particles), self.constants, chunk)

@@ -5,43 +5,39 @@ from typing import Any
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Matrix, Struct, Vector, block, kernel, padded, page, struct
+from statespeech.kernels import Block, Matrix, Struct, Vector, block, kernel, padded, page
 from statespeech.kernels.blocks import dot
 from statespeech.kernels.random import generator_for
 from statespeech.kernels.resampling import systematic
-from statespeech.kernels.weighted import COVARIANCES, Moments, blank_parts, moments, pool, sum_batches, summarise
+from statespeech.kernels.weighted import COVARIANCES, Moments, blank_parts, pool, sum_batches, summarise
 from statespeech.methods.particle.errors import Batches, batch_sums, batches, find_residuals
 from statespeech.methods.particle.genealogy import Genealogy
-from statespeech.methods.particle.recording import ParticleRecord, record_moments
+from statespeech.methods.particle.recording import record_moments
 from statespeech.model.series import Chunk, Series
 from statespeech.posterior.diagnostics import error_shares
 from statespeech.runtime.driver import drive
 from statespeech.runtime.faults import raise_failure
+from statespeech.runtime.record import Record
 
 
-@struct
 class Marginal(Struct):
     """The law of the paths at one sample."""
 
-    x: Matrix  # with relatives side by side
-    weights: Matrix
+    x: Matrix = Block("d, count")  # with relatives side by side
+    weights: Matrix = Block("1, count")
     moments: Moments
     batches: Batches
     whole: Vector  # the one block's share of the weight
 
 
 def marginal(count: int, size: int) -> Marginal:
-    return Marginal(
-        x=block(size, count),
-        weights=block(1, count),
-        moments=moments(COVARIANCES, blank_parts(1, size), block(size + 1, count)),
-        batches=batches(count, size, padded(count), batch_sums(count, size, padded(count))),
-        whole=np.ones(1),
-    )
+    moments = Moments(detail=COVARIANCES, parts=blank_parts(1, size), scratch=block(size + 1, count))
+    errors = batches(count, size, padded(count), batch_sums(count, size, padded(count)))
+    return Marginal(moments=moments, batches=errors, whole=np.ones(1), d=size, count=count)
 
 
 @kernel
-def record_marginal(law: Marginal, record: ParticleRecord, row: int) -> None:
+def record_marginal(law: Marginal, record: Record, row: int) -> None:
     lanes = law.weights.shape[1]
     summarise(law.moments, 0, law.x, law.weights, 1.0, lanes)
     sum_batches(law.x, law.weights, law.batches.lanes, lanes, page(law.batches.sums, 0))
@@ -54,7 +50,7 @@ class BackwardPass:
     """Replaces a genealogy's particles by `count` whole paths, and the `filtered` moments by theirs."""
 
     def __init__(
-        self, problem: Problem, past: Genealogy, filtered: ParticleRecord, last_weights: np.ndarray, count: int
+        self, problem: Problem, past: Genealogy, filtered: Record, last_weights: np.ndarray, count: int
     ) -> None:
         self.problem, self.past, self.filtered, self.count = problem, past, filtered, count
         self.length = len(filtered.ess)
@@ -69,10 +65,10 @@ class BackwardPass:
     def finish(self) -> None:
         """Record the moments, if `step_back` has not."""
 
-    def record(self, length: int) -> ParticleRecord:
+    def record(self, length: int) -> Record:
         return self.filtered
 
-    def advance(self, chunk: Chunk, record: ParticleRecord, offset: int) -> None:
+    def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
         """The driver's samples count from the end."""
         last = self.length - 1 - offset
         self.step_back(last, last - len(chunk.t))
@@ -80,7 +76,7 @@ class BackwardPass:
 
     def sample_paths(self, series: Series) -> dict[str, Any]:
         """The fields of a result that the record does not hold."""
-        shares = error_shares(self.filtered.mc_error, self.filtered.common.mean, self.filtered.common.std)
+        shares = error_shares(self.filtered.mc_error, self.filtered.mean, self.filtered.std)
         self.samples = series.chunk(0, self.length)
         drive(self, series)
         self.finish()

@@ -4,7 +4,7 @@ import numpy as np
 
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError, NumericalError
-from statespeech.kernels import NO_CLOSURE, Closure, Integers, Matrix, Struct, block, closure, invoke, rows_of, struct
+from statespeech.kernels import NO_CLOSURE, Closure, Integers, Matrix, Struct, block, closure, invoke, rows_of
 from statespeech.kernels.blocks import add_scaled, copy
 from statespeech.kernels.callback import python_closure
 from statespeech.kernels.random import generator_for
@@ -17,7 +17,6 @@ from statespeech.protocols import Proposal
 from statespeech.runtime.step import CompiledStep
 
 
-@struct
 class UserProposal(Struct):
     draw: Closure
     sample: Chunk  # the current one

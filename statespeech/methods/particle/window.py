@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Integers, Matrices, Matrix, Struct, Vector, block, inline, struct, unset
+from statespeech.kernels import Block, Integers, Matrices, Matrix, Struct, Vector, Zeros, inline
 from statespeech.methods.particle.plans import PLAN, most_noises
 from statespeech.model.series import Chunk, Series
 from statespeech.model.traced.couplings import couplings
@@ -18,24 +18,23 @@ from statespeech.model.traced.couplings import couplings
 MOST_ROWS, MOST_NOISES, MOST_RESIDUALS = 128, 256, 64
 
 
-@struct
 class Window(Struct):
     samples: Chunk  # with room for the most rows
-    plans: Integers
-    noises_before: Integers  # how many normals drive the rows before each
-    residuals_before: Integers
+    plans: Integers = Zeros("PLAN * room")
+    noises_before: Integers = Zeros("room + 1")  # how many normals drive the rows before each
+    residuals_before: Integers = Zeros("room + 1")
     most_noises: int
     most_residuals: int
     has_constants: bool  # which no step renews, so that it stays open while it has room
     x: Matrices  # the particles from before it, which threads share
     weights: Matrix
-    mean: Vector
-    cov: Matrix
-    rows: int = unset()  # including the current sample
-    redrawn: int = unset()  # how many rows it had when the particles last came straight from x
-    is_open: bool = unset()  # whether x is saved
-    is_diffuse: bool = unset()  # whether the last sample left the law much wider than one step's noise
-    log_likelihood: float = unset()  # of its rows before the current one
+    mean: Vector = Zeros("d")
+    cov: Matrix = Block("d, d")
+    rows: int = 0  # including the current sample
+    redrawn: int = 0  # how many rows it had when the particles last came straight from x
+    is_open: bool = False  # whether x is saved
+    is_diffuse: bool = False  # whether the last sample left the law much wider than one step's noise
+    log_likelihood: float = 0.0  # of its rows before the current one
 
 
 def window(problem: Problem, x: np.ndarray, weights: np.ndarray) -> Window:
@@ -47,17 +46,13 @@ def window(problem: Problem, x: np.ndarray, weights: np.ndarray) -> Window:
     samples.inputs_before = room.inputs[0].copy()
     noises = max(most_noises(problem), problem.size)
     return Window(
+        dict(d=problem.size, room=rows, PLAN=PLAN),
         samples=samples,
-        plans=np.zeros(PLAN * rows, np.int64),
-        noises_before=np.zeros(rows + 1, np.int64),
-        residuals_before=np.zeros(rows + 1, np.int64),
         most_noises=min(rows * noises, max(MOST_NOISES, 3 * noises)),
         most_residuals=min(rows * problem.channels, max(MOST_RESIDUALS, 3 * problem.channels)),
         has_constants=bool(problem.equations.derived(couplings).constants),
         x=x,
         weights=weights,
-        mean=np.zeros(problem.size),
-        cov=block(problem.size, problem.size),
     )
 
 

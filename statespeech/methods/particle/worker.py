@@ -4,7 +4,7 @@ import math
 
 from statespeech.discretisation.observation import Observation
 from statespeech.discretisation.transition import Transition
-from statespeech.kernels import Closure, Matrix, Struct, inline, inner, page, struct, unset
+from statespeech.kernels import Closure, Matrix, Struct, inline, inner, page
 from statespeech.kernels.random import Normals, uniform
 from statespeech.kernels.resampling import assign_offspring
 from statespeech.kernels.team import Member, share
@@ -19,7 +19,6 @@ BOOTSTRAP, NESTED, GUIDED, BLOCK_SAMPLING, USER = range(5)  # the proposals
 RESAMPLING_STREAM = 2**32 - 1
 
 
-@struct
 class Proposer(Struct):
     """The functions of the guided proposal or the user's, which hold nothing from one sample to the next."""
 
@@ -27,7 +26,6 @@ class Proposer(Struct):
     choose: Closure  # (worker, may_block_sample): set the worker's proposal. Only the guided proposal has one.
 
 
-@struct
 class Worker(Struct):
     member: Member
     particles: Particles
@@ -52,10 +50,10 @@ class Worker(Struct):
     pilot: Matrix  # its particles, a copy of them, and their weights
     kept: Matrix  # a block of particles over their noise
     child: Matrix  # likewise, and then a row of log weights
-    step: int = unset()  # the current sample's number
-    proposal: int = unset()  # for this step
-    children: int = unset()  # of each parent, if that is `NESTED`
-    was_degenerate: bool = unset()  # whether the last sample needed more than the bootstrap filter
+    step: int = 0  # the current sample's number
+    proposal: int = 0  # for this step
+    children: int = 0  # of each parent, if that is `NESTED`
+    was_degenerate: bool = False  # whether the last sample needed more than the bootstrap filter
 
 
 @inline

@@ -20,8 +20,8 @@ import numpy as np
 from statespeech.discretisation.problem import Problem
 from statespeech.methods.particle.kushner_stratonovich import filter_chunk
 from statespeech.methods.particle.particle_filter import ParticleFilter
-from statespeech.methods.particle.recording import ParticleRecord
 from statespeech.methods.particle.run import Settings
+from statespeech.runtime.record import Record
 
 
 def log_mass(problem: Problem, record: Any) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def log_mass(problem: Problem, record: Any) -> dict[str, Any]:
     """
     if problem.equations.has_density or problem.equations.dof < math.inf:
         return {}
-    log_ratios = record.common.log_likelihoods - record.noise_log_likelihoods
+    log_ratios = record.log_likelihoods - record.noise_log_likelihoods
     return {"log_mass": np.cumsum(log_ratios)}
 
 
@@ -45,5 +45,5 @@ class Zakai(ParticleFilter):
     def settings(self, problem: Problem) -> Settings:
         return Settings(filter_chunk, self.particles, self.proposal)
 
-    def results(self, problem: Problem, record: ParticleRecord) -> dict[str, Any]:
+    def results(self, problem: Problem, record: Record) -> dict[str, Any]:
         return super().results(problem, record) | log_mass(problem, record)

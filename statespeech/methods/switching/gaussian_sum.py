@@ -8,17 +8,16 @@ import numpy as np
 
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError
-from statespeech.methods.gaussian.rts_smoother import NO_HISTORY
 from statespeech.methods.switching.mixture import Mixture, advance, filter_bank
-from statespeech.methods.switching.moment_matching import SwitchingRecord, hypotheses
+from statespeech.methods.switching.moment_matching import UNWHITENED, hypotheses
 from statespeech.methods.switching.smoother import smooth_states
-from statespeech.methods.switching.trellis import Trellis, edges
+from statespeech.methods.switching.trellis import Edges, Trellis
 from statespeech.model.distributions import require_gaussian
 from statespeech.model.series import Chunk, Series
 from statespeech.runtime.driver import drive
 from statespeech.runtime.estimator import Estimator
 from statespeech.runtime.faults import raise_fault, require_count, require_memory
-from statespeech.runtime.record import record
+from statespeech.runtime.record import Record, record
 
 GAUSSIANS, FEWEST_COMPONENTS = 64, 8  # by default: in all, and for each regime
 
@@ -27,31 +26,19 @@ class MixtureRun:
     def __init__(self, problem: Problem, keep: Collection[str], components: int, iterations: int) -> None:
         self.problem, self.keep, self.components = problem, keep, components
         self.trellis = Trellis(len(problem.variants))
-        size = problem.size
         count = len(problem.variants) * components
-        require_memory(count * 3.0 * (size + 2) ** 2, f"filtering with {components:,} components", "use fewer")
-        self.mixture = Mixture(
-            bank=filter_bank(problem, iterations, smoothing=False),
-            held=hypotheses(record(problem, count, ("cov",))),
-            no_history=NO_HISTORY,
-            laws=np.zeros((count, size, 1 + size)),
-            clusters=np.zeros(count, np.int64),
-            logs=np.zeros(count),
-            mixing=np.zeros(count),
-            distances=np.zeros(count),
-        )
+        require_memory(count * 3.0 * (problem.size + 2) ** 2, f"filtering with {components:,} components", "use fewer")
+        bank, held = filter_bank(problem, iterations, smoothing=False), hypotheses(record(problem, count, ("cov",)))
+        self.mixture = Mixture(problem.sizes, bank=bank, held=held, count=count)
 
-    def record(self, length: int) -> SwitchingRecord:
-        regimes = len(self.problem.variants)
-        return SwitchingRecord(
-            common=record(self.problem, length, self.keep, regimes), probabilities=np.empty((length, regimes))
-        )
+    def record(self, length: int) -> Record:
+        return record(self.problem, length, self.keep, regimes=len(self.problem.variants))
 
-    def advance(self, chunk: Chunk, record: SwitchingRecord, offset: int) -> None:
+    def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
         chain = self.problem.model.chain
         matrices, which = chain.transitions(chunk)
         moves = np.count_nonzero(matrices, axis=(1, 2))[which].sum() if self.mixture.keeps_edges else matrices[0].size
-        piece = edges(len(which), moves * self.components)
+        piece = Edges(T=len(which), most=moves * self.components)
         evidence = chain.log_evidence(chunk)
         with np.errstate(divide="ignore"):
             code = advance(self.mixture, chunk, np.log(matrices), which, evidence, record, offset, piece)
@@ -91,13 +78,17 @@ class GaussianSum(Estimator):
             raise ModelError("GaussianSum is for a model with regimes: use EKF")
         return MixtureRun(problem, keep, self.components_for(len(problem.variants)), self.iterations)
 
+    def results(self, problem: Problem, record: Record) -> dict[str, Any]:
+        return record.results() | UNWHITENED
+
     def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
         run = self.start(problem, keep)
         run.mixture.keeps_edges = True
         filtered = drive(run, series)
         trellis = run.trellis
         trellis.close(run.mixture.held.weights)
-        if filtered.common.std.any():  # a state that is known exactly, as in a plain HMM, is already smoothed
+        if filtered.std.any():  # a state that is known exactly, as in a plain HMM, is already smoothed
             histories = self.histories or 4 * max(run.components, FEWEST_COMPONENTS)
-            smooth_states(problem, series, self.iterations, trellis.likely_nodes(histories), filtered.common)
-        return filtered.results() | {"regime_probabilities": trellis.probabilities(), "best_regimes": trellis.best()}
+            smooth_states(problem, series, self.iterations, trellis.likely_nodes(histories), filtered)
+        filtered.regime_probabilities = trellis.probabilities()
+        return self.results(problem, filtered) | {"best_regimes": trellis.best()}

@@ -10,20 +10,27 @@ import math
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Integers, Matrices, Matrix, Struct, Vector, inline, inner, kernel, page, struct, unset
+from statespeech.kernels import (
+    Closures,
+    Integers,
+    Matrices,
+    Matrix,
+    Struct,
+    Vector,
+    Zeros,
+    closures,
+    inline,
+    inner,
+    invoke_nth,
+    kernel,
+    page,
+)
 from statespeech.kernels.blocks import fill
 from statespeech.kernels.columns import copy_columns
-from statespeech.kernels.dispatch import Closures, closures, invoke_nth
 from statespeech.methods.gaussian.ekf import extended_filter
 from statespeech.methods.gaussian.filter import KalmanFilter, filter_step
-from statespeech.methods.gaussian.rts_smoother import History
-from statespeech.methods.switching.moment_matching import (
-    Hypotheses,
-    SwitchingRecord,
-    combine_hypotheses,
-    merge,
-    normalise,
-)
+from statespeech.methods.gaussian.rts_smoother import NO_HISTORY, History
+from statespeech.methods.switching.moment_matching import Hypotheses, combine_hypotheses, merge, normalise
 from statespeech.methods.switching.trellis import Edges
 from statespeech.model.series import Chunk
 from statespeech.runtime.faults import FINE, NO_REGIME, fault
@@ -33,13 +40,11 @@ NEGLIGIBLE = 1e-18  # of a regime's weight
 SETTLED = 0.01  # of the largest weighted distance; a hypothesis with less is not compared with the next centre
 
 
-@struct
 class Bank(Struct):
     """One EKF for each regime."""
 
     filters: Closures  # `_step` of each
-    owners: object
-    fault: int = unset()
+    fault: int = 0
 
 
 def _step(
@@ -54,21 +59,19 @@ def _step(
 
 
 def filter_bank(problem: Problem, iterations: int, smoothing: bool) -> Bank:
-    filters = [extended_filter(variant, smoothing, iterations) for variant in problem.variants]
-    return Bank(filters=closures(_step, filters), owners=filters)
+    return Bank(filters=closures(_step, [extended_filter(one, smoothing, iterations) for one in problem.variants]))
 
 
-@struct
 class Mixture(Struct):
     bank: Bank
     held: Hypotheses
-    no_history: History
-    keeps_edges: bool = unset()  # or else each sample's overwrite the last one's
-    laws: Matrices  # each new hypothesis before its step: [m | L]
-    logs: Vector  # and its log weight
-    mixing: Vector  # for each old hypothesis, as it would go on in one regime: μ,
-    clusters: Integers  # which new hypothesis it joins,
-    distances: Vector  # and how far it is from that cluster's centre
+    no_history: History = NO_HISTORY
+    keeps_edges: bool = False  # or else each sample's overwrite the last one's
+    laws: Matrices = Zeros("count, d, 1 + d")  # each new hypothesis before its step: [m | L]
+    logs: Vector = Zeros("count")  # and its log weight
+    mixing: Vector = Zeros("count")  # for each old hypothesis, as it would go on in one regime: μ,
+    clusters: Integers = Zeros("count")  # which new hypothesis it joins,
+    distances: Vector = Zeros("count")  # and how far it is from that cluster's centre
 
 
 @inline
@@ -136,7 +139,7 @@ def advance(
     log_transitions: Matrices,
     which: Integers,
     evidence: Matrix,
-    record: SwitchingRecord,
+    record: Record,
     offset: int,
     edges: Edges,
 ) -> int:

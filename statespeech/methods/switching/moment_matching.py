@@ -1,47 +1,35 @@
 """Moment matching: the mean m = Σ wᵢ mᵢ and covariance Σ wᵢ (Pᵢ + (mᵢ - m)(mᵢ - m)ᵀ) of weighted hypotheses."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from statespeech.kernels import Integers, Matrix, Struct, Vector, inline, struct, view
+from statespeech.kernels import Integers, Matrix, Struct, Vector, Zeros, inline, view
 from statespeech.kernels.gaussian import cholesky
 from statespeech.runtime.record import Record
 
 
-@struct
 class Hypotheses(Struct):
     """Equally many for each regime, one regime after another."""
 
     results: Record  # a row for each
     rows: Integers
     logs: Vector  # their log weights; minus infinity for those not in use
-    priors: Vector  # their weights before the sample
-    weights: Vector
-    cov: Matrix  # scratch
+    priors: Vector = Zeros("len(rows)")  # their weights before the sample
+    weights: Vector = Zeros("len(rows)")
+    cov: Matrix = Zeros("d, d")  # scratch
 
 
 def hypotheses(results: Record) -> Hypotheses:
-    logs = np.full(len(results.mean), -np.inf)
+    count, size = results.mean.shape
+    logs = np.full(count, -np.inf)
     logs[0] = 0.0  # the one parent of the first sample's hypotheses
-    for name in Record._arrays:
-        getattr(results, name).fill(0)
-    rows = np.arange(len(logs))
-    priors, weights = np.zeros((2, len(logs)))
-    return Hypotheses(results=results, rows=rows, logs=logs, priors=priors, weights=weights, cov=results.cov[0].copy())
+    for array in results.arrays().values():
+        array.fill(0)
+    return Hypotheses(results=results, rows=np.arange(count), logs=logs, d=size)
 
 
-@struct
-class SwitchingRecord(Struct):
-    """A switching filter's record."""
-
-    common: Record
-    probabilities: Matrix  # (T, K)
-
-    def results(self) -> dict[str, Any]:
-        """A mixture's innovations are not Gaussian, so none are whitened."""
-        return self.common.results() | {"regime_probabilities": self.probabilities, "whitened_innovations": None}
+UNWHITENED = {"whitened_innovations": None}  # as a mixture's innovations are not Gaussian
 
 
 @inline
@@ -97,10 +85,10 @@ def write_spread(cov: np.ndarray, record: Record, out: int) -> None:
 
 
 @inline
-def combine_hypotheses(held: Hypotheses, evidence: np.ndarray, combined: SwitchingRecord, out: int) -> bool:
+def combine_hypotheses(held: Hypotheses, evidence: np.ndarray, record: Record, out: int) -> bool:
     """Weigh the hypotheses by the sample, and write row `out`. Returns False if none can explain it."""
     results, logs = held.results, held.logs
-    record, probabilities = combined.common, combined.probabilities
+    probabilities = record.regime_probabilities
     each = len(logs) // len(evidence)
     record.innovations[out] = 0.0
     for i in range(len(logs)):

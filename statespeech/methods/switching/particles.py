@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Integers, Matrix, Vector, kernel, page, rows_of, view
+from statespeech.kernels import Integers, Matrix, Vector, for_python, kernel, page, rows_of, view
 from statespeech.kernels.blocks import add_scaled, fill
 from statespeech.kernels.random import uniform
 from statespeech.kernels.resampling import assign_offspring
@@ -22,13 +22,13 @@ from statespeech.methods.particle.genealogy import genealogy, split_genealogy
 from statespeech.methods.particle.particle_filter import ParticleFilter, some_paths
 from statespeech.methods.particle.particles import equalise_weights, lanes_in, old_weights
 from statespeech.methods.particle.plans import most_noises
-from statespeech.methods.particle.recording import ParticleRecord, particle_record
+from statespeech.methods.particle.recording import particle_record
 from statespeech.methods.particle.rejuvenation import Rejuvenation
 from statespeech.methods.particle.run import ParticleRun, require_diversity
 from statespeech.methods.particle.worker import RESAMPLING_STREAM, Worker
 from statespeech.methods.switching.moment_matching import (
+    UNWHITENED,
     Hypotheses,
-    SwitchingRecord,
     combine_hypotheses,
     hypotheses,
     normalise,
@@ -38,7 +38,8 @@ from statespeech.model.regimes import stretch
 from statespeech.model.series import Chunk, Series
 from statespeech.runtime.driver import drive
 from statespeech.runtime.estimator import Estimator
-from statespeech.runtime.faults import FINE, IMPOSSIBLE, NO_REGIME, raise_fault
+from statespeech.runtime.faults import IMPOSSIBLE, NO_REGIME, raise_fault
+from statespeech.runtime.record import Record
 
 
 @kernel
@@ -86,9 +87,7 @@ def _inherit(worker: Worker, points: Matrix, parents: Integers) -> None:
     pool(worker.posterior, particles.shares)
 
 
-@kernel
-def _combine(held: Hypotheses, evidence: Vector, mixture: SwitchingRecord, out: int) -> int:
-    return FINE if combine_hypotheses(held, evidence, mixture, out) else NO_REGIME
+_combine = for_python(combine_hypotheses)
 
 
 @kernel
@@ -100,22 +99,12 @@ def _add_batches(own: Batches, probability: float, mean: Vector, whole_mean: Vec
 
 
 @kernel
-def _write_errors(whole: Batches, within: Vector, count: int, record: ParticleRecord, out: int) -> None:
+def _write_errors(whole: Batches, within: Vector, count: int, record: Record, out: int) -> None:
     """`within` are the errors that independent draws within each regime would give."""
-    write_mean_errors(whole, record.common.std[out], within, 1.0, record.mc_error[out])
+    write_mean_errors(whole, record.std[out], within, 1.0, record.mc_error[out])
     record.log_likelihood_variances[out] = added_variance(whole)
     equalise_shares(whole, count)
     fill(whole.residuals, 0.0, whole.count)
-
-
-@dataclass(frozen=True)
-class SwitchingParticleRecord:
-    mixture: SwitchingRecord
-    rest: ParticleRecord  # its `common` is the mixture's
-
-    @property
-    def predicted(self) -> np.ndarray:
-        return self.rest.predicted
 
 
 class SwitchingParticleRun:
@@ -126,33 +115,31 @@ class SwitchingParticleRun:
             ParticleRun(one, ("cov", "particles"), method.settings(one)._replace(**options)) for one in problem.variants
         ]
         self.latest = self.runs[0].record(len(self.runs))  # a row for each regime
-        for name in ParticleRecord._arrays:
-            getattr(self.latest, name).fill(0)
-        self.held = hypotheses(self.latest.common)
+        self.held = hypotheses(self.latest)
         self.parents = np.zeros((len(self.runs), method.particles), np.int64)
         first = self.runs[0].workers[0]
         self.batches = batches(method.particles, problem.size, first.particles.lanes, first.batches.sums)
         self.constants = sorted(set.intersection(*(set(run.constants) for run in self.runs)))
         self.survivors = Survivors(*self.parents.shape) if keeps_genealogy else None
 
-    def record(self, length: int) -> SwitchingParticleRecord:
-        rest = particle_record(self.problem, length, self.keep, self.parents.size, self.runs[0].predicts)
-        mixture = SwitchingRecord(common=rest.common, probabilities=np.empty((length, len(self.runs))))
-        return SwitchingParticleRecord(mixture, rest)
+    def record(self, length: int) -> Record:
+        more = {"predicts": self.runs[0].predicts, "regimes": len(self.runs)}
+        return particle_record(self.problem, length, self.keep, self.parents.size, **more)
 
     def law(self) -> tuple[np.ndarray, np.ndarray]:
         """All the particles (K count, d), and their weights."""
         weights = self.latest.weights * self.held.weights[:, None]
         return self.latest.particles.reshape(-1, self.problem.size), weights.ravel()
 
-    def advance(self, chunk: Chunk, record: SwitchingParticleRecord, offset: int) -> None:
+    def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
         matrices, which = self.problem.model.chain.transitions(chunk)
         evidence = self.problem.model.chain.log_evidence(chunk)
         for row in range(len(chunk.t)):
             sample = stretch(chunk, row, row + 1)
             live = self._step(sample, matrices[which[row]])
-            raise_fault(_combine(self.held, evidence[row], record.mixture, offset + row), self.problem, sample)
-            self._record(live, record.rest, offset + row)
+            if not _combine(self.held, evidence[row], record, offset + row):
+                raise_fault(NO_REGIME, self.problem, sample)
+            self._record(live, record, offset + row)
         if self.constants:
             require_diversity(self.runs[0], *self.law(), self.constants, chunk)
 
@@ -174,7 +161,7 @@ class SwitchingParticleRun:
             run = self.runs[regime]
             code = run.filter_chunk(sample, self.latest, regime)
             if code == IMPOSSIBLE:
-                self.latest.common.log_likelihoods[regime] = -np.inf
+                self.latest.log_likelihoods[regime] = -np.inf
             else:
                 raise_fault(code, self.problem, sample)
                 live.append(regime)
@@ -182,13 +169,13 @@ class SwitchingParticleRun:
                 run.past.parents[sample.index * run.past.weights.shape[1] :][: run.count] = self.parents[regime]
         return live
 
-    def _record(self, live: list[int], record: ParticleRecord, out: int) -> None:
+    def _record(self, live: list[int], record: Record, out: int) -> None:
         held, latest = self.held, self.latest
         for regime in live:
             own = self.runs[regime].workers[0].batches
-            _add_batches(own, held.weights[regime], latest.common.mean[regime], record.common.mean[out], self.batches)
+            _add_batches(own, held.weights[regime], latest.mean[regime], record.mean[out], self.batches)
         shares = held.weights[live] ** 2 / latest.ess[live]
-        _write_errors(self.batches, np.sqrt(shares @ latest.common.std[live] ** 2), self.runs[0].count, record, out)
+        _write_errors(self.batches, np.sqrt(shares @ latest.std[live] ** 2), self.runs[0].count, record, out)
         record.ess[out] = 1 / shares.sum()
         record.predicted[out] = held.priors @ latest.predicted
         noise = latest.noise_log_likelihoods[live]  # "pure noise" has no one meaning if w switches
@@ -208,8 +195,8 @@ class SwitchingParticleFilter(Estimator):
     def start(self, problem: Problem, keep: Collection[str]) -> SwitchingParticleRun:
         return SwitchingParticleRun(problem, keep, self.method, keeps_genealogy=False)
 
-    def results(self, problem: Problem, record: SwitchingParticleRecord) -> dict[str, Any]:
-        return self.method.results(problem, record.rest) | record.mixture.results()
+    def results(self, problem: Problem, record: Record) -> dict[str, Any]:
+        return self.method.results(problem, record) | UNWHITENED
 
     def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
         self.method.require_smoother(has_density=False)
@@ -219,12 +206,12 @@ class SwitchingParticleFilter(Estimator):
         for one, own in zip(run.runs, split_genealogy(past, regimes)):
             one.past = own
         record = drive(run, series)
-        backward = Rejuvenation(problem, past, record.rest, run.law()[1], count)
+        backward = Rejuvenation(problem, past, record, run.law()[1], count)
         fields = self.method.smoothed(backward, series, keep)
-        for shares, labels in zip(record.mixture.probabilities, backward.coupling.labels.reshape(-1, count)):
+        for shares, labels in zip(record.regime_probabilities, backward.coupling.labels.reshape(-1, count)):
             shares[:] = np.bincount(labels // count, minlength=regimes) / count
         assert run.survivors
-        return fields | record.mixture.results() | {"cov": fields["cov"], "best_regimes": run.survivors.best()}
+        return fields | UNWHITENED | {"best_regimes": run.survivors.best()}
 
     def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
         enough = SwitchingParticleFilter(self.method.with_at_least(count))

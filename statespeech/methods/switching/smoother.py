@@ -11,12 +11,24 @@ the histories, `between` sums (1, its mean) times its transpose, and `within` it
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Matrices, Matrix, Struct, block, inline, inner, kernel, page, rows_of, struct, view
+from statespeech.kernels import (
+    Block,
+    Matrices,
+    Matrix,
+    Struct,
+    Zeros,
+    inline,
+    inner,
+    invoke_nth,
+    kernel,
+    page,
+    rows_of,
+    view,
+)
 from statespeech.kernels.blocks import add_congruent, add_gram, add_scaled, copy, copy_transposed, fill, multiply
 from statespeech.kernels.columns import copy_columns
-from statespeech.kernels.dispatch import invoke_nth
 from statespeech.kernels.gaussian import cholesky, solve_lower_rows
-from statespeech.methods.gaussian.rts_smoother import History, history
+from statespeech.methods.gaussian.rts_smoother import History
 from statespeech.methods.switching.mixture import Bank, filter_bank
 from statespeech.methods.switching.moment_matching import merge, write_spread
 from statespeech.methods.switching.trellis import Nodes
@@ -27,17 +39,16 @@ from statespeech.runtime.record import Record, record
 FINEST = 1e-12  # the least share of a merged law's variance that later samples may leave
 
 
-@struct
 class Smoother(Struct):
     nodes: Nodes
     filtered: Record  # a row for each node
     past: History
-    between: Matrices  # for the nodes of two samples, which take turns
-    within: Matrices
-    merged: Matrix  # [mean | factor] of a node's parents
-    earlier: Matrices  # `between` and `within` for the merged law's z, and the latter's factor
+    between: Matrices = Block("slots, 1 + d, 1 + d")  # for the nodes of two samples, which take turns
+    within: Matrices = Block("slots, d, d")
+    merged: Matrix = Zeros("d, 1 + d")  # [mean | factor] of a node's parents
+    earlier: Matrices = Block("3, 1 + d, 1 + d")  # `between`, `within` and its factor, for the merged law's z
     affine: Matrix  # a map from one (1, z) to another
-    scratch: Matrices
+    scratch: Matrices = Block("7, 1 + d, 1 + d")
 
 
 @inner
@@ -202,17 +213,8 @@ def _smooth_nodes(smoother: Smoother, record: Record) -> None:
 def smooth_states(problem: Problem, series: Series, iterations: int, nodes: Nodes, result: Record) -> None:
     """Replace the result's moments by those given all the samples."""
     count, size, slots = len(nodes.regimes), problem.size, 2 * int(np.diff(nodes.firsts).max())
-    smoother = Smoother(
-        nodes=nodes,
-        filtered=record(problem, count, ("cov",), extra=3 * size**2),
-        past=history(count, size),
-        between=block(slots, 1 + size, 1 + size),
-        within=block(slots, size, size),
-        merged=np.zeros((size, 1 + size)),
-        earlier=block(3, 1 + size, 1 + size),
-        affine=np.eye(1 + size),
-        scratch=block(7, 1 + size, 1 + size),
-    )
+    filtered, past = record(problem, count, ("cov",), extra=3 * size**2), History(T=count, d=size)
+    smoother = Smoother(nodes=nodes, filtered=filtered, past=past, affine=np.eye(1 + size), slots=slots, d=size)
     smoother.between[: len(nodes.weights), 0, 0] = nodes.weights  # at the last sample, z is standard normal
     smoother.within[: len(nodes.weights), :, :size] = np.multiply.outer(nodes.weights, np.eye(size))
     chunk = series.chunk(0, len(series.t))

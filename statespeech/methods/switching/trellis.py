@@ -9,22 +9,20 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import Integers, Matrix, Struct, Vector, inner, kernel, struct
+from statespeech.kernels import Empty, Integers, Matrix, Struct, Vector, Zeros, inner, kernel
 from statespeech.runtime.faults import require_memory
 
 NEGLIGIBLE = 1e-7  # the probability of a node or an edge, given all the samples
 
 
-@struct
 class Edges(Struct):
-    counts: Integers  # for each sample; the other arrays have one sample's edges after another's
-    parents: Integers
-    children: Integers
-    regimes: Integers  # the child's
-    shares: Vector
+    counts: Integers = Zeros("T")  # for each sample; the other arrays have one sample's edges after another's
+    parents: Integers = Empty("most")
+    children: Integers = Empty("most")
+    regimes: Integers = Empty("most")  # the child's
+    shares: Vector = Empty("most")
 
 
-@struct
 class Nodes(Struct):
     """Part of a trellis, with one sample's nodes after another's, and one node's edges after another's."""
 
@@ -34,12 +32,6 @@ class Nodes(Struct):
     parents: Integers
     shares: Vector
     weights: Vector  # of the last sample's nodes
-
-
-def edges(samples: int, most: int) -> Edges:
-    parents, children, regimes = np.empty((3, most), np.int64)
-    counts, shares = np.zeros(samples, np.int64), np.empty(most)
-    return Edges(counts=counts, parents=parents, children=children, regimes=regimes, shares=shares)
 
 
 @kernel
@@ -124,7 +116,7 @@ class Trellis:
 
     def extend(self, piece: Edges) -> None:
         used = int(piece.counts.sum())
-        self.pieces.append({name: getattr(piece, name)[:used].copy() for name in Edges._arrays})
+        self.pieces.append({name: array[:used].copy() for name, array in piece.arrays().items()})
         self.size += used
         require_memory(5 * self.size, "smoothing the regimes of so many samples", "split the data, or use filter")
 

@@ -14,16 +14,14 @@ from statespeech.codegen.symbols import call
 from statespeech.discretisation.observation import Observation, measure, set_observation, whiten
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.transition import Transition
-from statespeech.kernels import Matrix, Struct, Vector, block, inner, rows_of, struct
+from statespeech.kernels import Matrix, Struct, Vector, block, inner, rows_of
 from statespeech.kernels.blocks import add_product
-from statespeech.kernels.elementwise import fill_columns
-from statespeech.kernels.lanewise import add_squares
+from statespeech.kernels.elementwise import add_squares, fill_columns
 from statespeech.kernels.program import Program, run
 from statespeech.methods.particle.plans import PLAN, replay
 from statespeech.methods.particle.window import Window
 
 
-@struct
 class ForwardModel(Struct):
     transition: Transition
     observation: Observation

@@ -9,12 +9,11 @@ import math
 
 import numpy as np
 
-from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Matrix, Struct, Vector, block, inline, inner, rows_of, struct, unset
+from statespeech.kernels import Block, Matrix, Struct, Vector, Zeros, inline, inner, rows_of
 from statespeech.kernels.blocks import add_scaled, all_finite, copy, dot, fill
 from statespeech.kernels.elementwise import combine
 from statespeech.kernels.gaussian import Workspace, cholesky, condition, penalty, workspace
-from statespeech.kernels.least_squares import Ridge, factorise, ridge
+from statespeech.kernels.least_squares import Ridge, factorise
 from statespeech.methods.particle.guided.forward_model import ForwardModel, evaluate
 from statespeech.methods.particle.window import Window
 
@@ -22,45 +21,30 @@ MOST_ITERATIONS = 60
 CONVERGED = 0.01  # a fall in the cost that is not worth another step
 
 
-@struct
 class Linearisation(Struct):
     forward: ForwardModel
     ridge: Ridge
     work: Workspace
     is_linear: bool  # whether the residuals are affine in z, and Gaussian
-    mean: Vector  # of the parents
-    factor: Matrix
-    z: Matrix  # one row
-    best: Matrix  # the best z so far
-    x: Matrix  # this and the next two have their value at z in column 0, and then the derivatives along z
-    noise: Matrix
-    residuals: Matrix
-    scratch: Matrix
+    mean: Vector = Zeros("d")  # of the parents
+    factor: Matrix = Block("d, d")
+    z: Matrix = Block("1, d + r")
+    best: Matrix = Block("1, d + r")  # the best z so far
+    x: Matrix = Block("d, 1 + d + r")  # this and the next two have their value at z, and then its derivatives along z
+    noise: Matrix = Block("r, 1 + d + r")
+    residuals: Matrix = Block("m, 1 + d + r")
+    scratch: Matrix = Block("m, 1 + d + r")
     weights: Vector  # that multiply the residuals: below one for an outlier
-    is_exact: bool = unset()  # whether the law of z is Gaussian too
-    first: int = unset()  # the window's first row that is in use
-    seen: int = unset()  # how many residuals the rows have
-    latent: int = unset()  # the length of z
+    is_exact: bool = False  # whether the law of z is Gaussian too
+    first: int = 0  # the window's first row that is in use
+    seen: int = 0  # how many residuals the rows have
+    latent: int = 0  # the length of z
 
 
-def linearisation(problem: Problem, window: Window, forward: ForwardModel) -> Linearisation:
-    size, noises, seen = problem.size, window.most_noises, window.most_residuals
-    latent = size + noises
-    return Linearisation(
-        forward=forward,
-        ridge=ridge(seen, latent),
-        work=workspace(seen, 1 + latent, seen),
-        is_linear=problem.equations.is_linear_gaussian,
-        mean=np.zeros(size),
-        factor=block(size, size),
-        z=block(1, latent),
-        best=block(1, latent),
-        x=block(size, 1 + latent),
-        noise=block(noises, 1 + latent),
-        residuals=block(seen, 1 + latent),
-        scratch=block(seen, 1 + latent),
-        weights=np.ones(seen),
-    )
+def linearisation(sizes: dict[str, int], forward: ForwardModel, is_linear: bool) -> Linearisation:
+    seen, latent = sizes["m"], sizes["d"] + sizes["r"]
+    ridge, work = Ridge(seen=seen, latent=latent, most=min(seen, latent)), workspace(seen, 1 + latent, seen)
+    return Linearisation(sizes, forward=forward, ridge=ridge, work=work, is_linear=is_linear, weights=np.ones(seen))
 
 
 @inline

@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import Integers, Matrices, Matrix, Struct, Vector, block, inner, page, rows_of, struct, view
+from statespeech.kernels import Block, Integers, Matrices, Matrix, Struct, Vector, Zeros, inner, page, rows_of, view
 from statespeech.kernels.blocks import add_product, add_scaled, copy, copy_transposed, fill, leading_dot, multiply
 from statespeech.kernels.columns import read_column
-from statespeech.kernels.elementwise import fill_columns, scale
-from statespeech.kernels.lanewise import add_squares
+from statespeech.kernels.elementwise import add_squares, fill_columns, scale
 from statespeech.kernels.random import Normals, draw
 from statespeech.methods.particle.guided.forward_model import ForwardModel, evaluate
 from statespeech.methods.particle.guided.linearisation import Linearisation, factorise_slopes, find_mode, log_evidence
@@ -19,44 +18,24 @@ CANDIDATES = 32  # random points from which Gauss–Newton may restart
 FAINT = 15.0  # how far a mode's log evidence may lie below the best one's
 
 
-@struct
 class Modes(Struct):
     """For each mode, the matrices of a `Ridge` in the noise alone, in the forms that multiply blocks."""
 
-    count: int
-    ranks: Integers
-    evidences: Vector
-    log_determinants: Vector  # of C
-    states: Matrix  # at the window's end
-    points: Matrix  # z
-    coordinates: Matrix  # a
-    bases: Matrices
-    spans: Matrices  # the bases, transposed
-    roots: Matrices
-    inverse_roots: Matrices
-    whiteners: Matrices  # negated, and with the residuals' weights
-    scales: Vector  # one over the spread of each state, in which a mode is the nearest
-    candidates: Matrix  # their states, two rows of scores, their residuals, and what a linearisation misses
-
-
-def modes(size: int, noises: int, residuals: int) -> Modes:
-    rank = min(residuals, noises)
-    return Modes(
-        count=0,
-        ranks=np.zeros(MOST_MODES, np.int64),
-        evidences=np.zeros(MOST_MODES),
-        log_determinants=np.zeros(MOST_MODES),
-        states=block(MOST_MODES, size),
-        points=block(MOST_MODES, size + noises),
-        coordinates=block(MOST_MODES, rank),
-        bases=block(MOST_MODES, rank, noises),
-        spans=block(MOST_MODES, noises, rank),
-        roots=block(MOST_MODES, rank, rank),
-        inverse_roots=block(MOST_MODES, rank, rank),
-        whiteners=block(MOST_MODES, rank, residuals + rank),
-        scales=np.zeros(size),
-        candidates=block(size + 2 + 2 * residuals, CANDIDATES),
-    )
+    count: int = 0
+    ranks: Integers = Zeros("MOST_MODES")
+    evidences: Vector = Zeros("MOST_MODES")
+    log_determinants: Vector = Zeros("MOST_MODES")  # of C
+    states: Matrix = Block("MOST_MODES, d")  # at the window's end
+    points: Matrix = Block("MOST_MODES, d + r")  # z
+    coordinates: Matrix = Block("MOST_MODES, rank")  # a
+    bases: Matrices = Block("MOST_MODES, rank, r")
+    spans: Matrices = Block("MOST_MODES, r, rank")  # the bases, transposed
+    roots: Matrices = Block("MOST_MODES, rank, rank")
+    inverse_roots: Matrices = Block("MOST_MODES, rank, rank")
+    whiteners: Matrices = Block("MOST_MODES, rank, m + rank")  # negated, and with the residuals' weights
+    scales: Vector = Zeros("d")  # one over the spread of each state, in which a mode is the nearest
+    # Their states, two rows of scores, their residuals, and what a linearisation misses.
+    candidates: Matrix = Block("d + 2 + 2 * m, CANDIDATES")
 
 
 @inner

@@ -10,62 +10,62 @@ a linear model that is the optimal proposal. For any other, two things keep it s
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Matrix, Struct, block, inner, page, rows_of, struct, unset
+from statespeech.kernels import Block, Matrix, Struct, Zeros, inner, page, rows_of
 from statespeech.kernels.blocks import add_product, add_scaled, copy, fill, multiply
-from statespeech.kernels.elementwise import combine, fill_columns, student_log_density
-from statespeech.kernels.lanewise import add_squares, replace_outside, softplus
+from statespeech.kernels.elementwise import (
+    add_squares,
+    combine,
+    fill_columns,
+    replace_outside,
+    softplus,
+    student_log_density,
+)
 from statespeech.kernels.program import NO_PROGRAM
-from statespeech.kernels.random import Normals, draw, normals
+from statespeech.kernels.random import Normals, draw
 from statespeech.kernels.weighted import keep_one
 from statespeech.methods.particle.guided.forward_model import ForwardModel, evaluate, forward_model, stand_in_ratio
 from statespeech.methods.particle.guided.linearisation import Linearisation, has_stand_in, linearisation
-from statespeech.methods.particle.guided.modes import CANDIDATES, Modes, modes
+from statespeech.methods.particle.guided.modes import CANDIDATES, Modes
 from statespeech.methods.particle.window import Window
 
 MOST_ITERATIONS = 6
 UNCONVERGED = 0.1  # the square of a whitened step that is worth another
 
 
-@struct
 class GuidedProposal(Struct):
     model: Linearisation
     forward: ForwardModel
     modes: Modes
     normals: Normals
-    parents: Matrix
-    child: Matrix  # its state, then its noise
-    prior_noise: Matrix  # as the transition density would have it
-    prior_coordinates: Matrix  # of that
-    residuals: Matrix  # then the child's coordinates
-    change: Matrix  # in coordinates
-    whitened: Matrix
-    increments: Matrix  # of the child's log weight
-    row: Matrix  # scratch
-    normal: Matrix  # to the plane between two modes
-    iterations: int = unset()  # of Gauss–Newton, for each particle
+    parents: Matrix = Block("d, lanes")
+    child: Matrix = Block("d + r, lanes")  # its state, then its noise
+    prior_noise: Matrix = Block("r, lanes")  # as the transition density would have it
+    prior_coordinates: Matrix = Block("rank, lanes")  # of that
+    residuals: Matrix = Block("m + rank, lanes")  # then the child's coordinates
+    change: Matrix = Block("rank, lanes")  # in coordinates
+    whitened: Matrix = Block("rank, lanes")
+    increments: Matrix = Block("1, lanes")  # of the child's log weight
+    row: Matrix = Block("1, lanes")  # scratch
+    normal: Matrix = Zeros("1, d")  # to the plane between two modes
+    iterations: int = 0  # of Gauss–Newton, for each particle
 
 
 def guided_proposal(problem: Problem, window: Window, lanes: int, start_noises: int) -> GuidedProposal:
     size, noises, seen = problem.size, window.most_noises, window.most_residuals
     lanes = max(lanes, CANDIDATES)
-    rank = min(seen, noises)
+    sizes = dict(d=size, r=noises, m=seen, rank=min(seen, noises), lanes=lanes + 1)  # r and m are the whole window's
     log_ratio = stand_in_ratio(problem, lanes) if start_noises and not problem.model.start.is_gaussian else NO_PROGRAM
     linearised = forward_model(problem, "linearised", 1 + size + noises, start_noises, log_ratio)
-    rows = {"parents": size, "child": size + noises, "prior_noise": noises, "residuals": seen + rank}
-    rows |= {"prior_coordinates": rank, "change": rank, "whitened": rank, "increments": 1, "row": 1}
-    blocks: dict[str, Any] = {name: block(number, lanes + 1) for name, number in rows.items()}
     return GuidedProposal(
-        model=linearisation(problem, window, linearised),
+        sizes,
+        model=linearisation(sizes, linearised, problem.equations.is_linear_gaussian),
         forward=forward_model(problem, "float32", lanes, start_noises, log_ratio),
-        modes=modes(size, noises, seen),
-        normals=normals(0, (size + noises + 2) * lanes),
-        normal=np.zeros((1, size)),
-        **blocks,
+        modes=Modes(sizes),
+        normals=Normals(most=(size + noises + 2) * lanes),
     )
 
 

@@ -1,4 +1,4 @@
-"""Recognise a network that was written out with `@` and `np.tanh`, so that it can be called as a whole."""
+"""Recognise a network or a matrix with scaled rows, written out in symbols, so that it can be called as a whole."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -32,3 +32,28 @@ def as_next_layer(matrix: np.ndarray, vector: Iterable[Any]) -> tuple[Layers, tu
         return None
     *earlier, last = below.biases
     return Layers([*below.weights, matrix.T], [*earlier, last + biases, np.zeros(len(matrix))]), call.operands
+
+
+def _peel(entry: Any) -> tuple[float, Any]:
+    """An entry as a number times a node, or times 1."""
+    number = 1.0
+    while isinstance(entry, Node) and entry.name in ("multiply", "divide"):
+        node, other = entry.operands
+        if entry.name == "multiply" and not isinstance(node, Node):
+            node, other = other, node
+        if isinstance(other, Node):
+            break
+        number, entry = number * other if entry.name == "multiply" else number / np.float64(other), node
+    return (number, entry) if isinstance(entry, Node) else (entry, 1)
+
+
+def as_scaled_rows(matrix: np.ndarray) -> tuple[list[Any], np.ndarray] | None:
+    """Each row's scale, and the numbers that they scale, as a state-dependent v often has."""
+    scales, numbers = [], np.empty(matrix.shape)
+    for i, row in enumerate(matrix):
+        numbers[i], nodes = zip(*map(_peel, row))
+        found = {id(node): node for node, number in zip(nodes, numbers[i]) if number or isinstance(node, Node)}
+        if len(found) > 1:
+            return None
+        scales.append(next(iter(found.values()), 1))
+    return scales, numbers
