@@ -17,7 +17,7 @@ from statespeech.kernels.blocks import within
 from statespeech.kernels.maths import *
 from statespeech.kernels._numba.memory import call, rows_of, view
 from statespeech.kernels._numba.simd import LANES, first, firsts, floor, libm, rounded_product, spread, sqrt
-from statespeech.kernels._numba.simd import load{0} as load, splat{0} as splat, store, where
+from statespeech.kernels._numba.simd import load{0} as load, load_double, splat{0} as splat, store, where
 
 
 def run(program, x, z, out, count):

@@ -3,7 +3,7 @@
 Whatever is the same in every lane is computed ahead of the loops.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from statespeech.codegen.operations import COMPARISONS, COSTLY, PRIMITIVES, STEP
 from statespeech.kernels import LANES
 
 LEAVES = ("state", "noise", "result")
+MANY = 8  # uses of one costly function, from which they share a loop
 
 
 class Form(NamedTuple):
@@ -70,6 +71,7 @@ class Writer:
         self.reciprocals: dict[int, float] = {}  # by the id of a constant divisor
         self.variables = self.scratch_rows = 0
         self.written: dict[str, str] = {}  # the name of each expression that is in scope, so none is worked out twice
+        self.ready: dict[str, str] = {}  # where to read those that were worked out together
 
     def assign(self, expression: str, lines: list[str]) -> str:
         if expression not in self.written:
@@ -121,27 +123,46 @@ class Writer:
             return f"where({a} {'<' if node.name == 'maximum' else '>'} {b}, {b}, {a})"
         return primitive.source.format(*map(self.name, node.operands))
 
-    def pack(self, function: str, nodes: list[Node], lines: list[str]) -> None:
+    def pack(self, function: str, operands: dict[str, str], lines: list[str]) -> None:
         """Work out a function at several operands that each fill all lanes, by giving each a lane of one vector."""
-        nodes = [node for node in nodes if node.name == function and id(node) not in self.strict]
-        wanted = {self.expression(node): self.name(node.operands[0]) for node in nodes}
-        pending, width = [code for code in wanted if code not in self.written], max(self.lanes, LANES // 2)
-        source = PRIMITIVES[function].source
+        pending, width = list(operands), max(self.lanes, LANES // 2)
         for start in range(0, len(pending) - 1, width):
             group = pending[start : start + width]
-            packed = self.assign(source.format(f"firsts(({', '.join(wanted[code] for code in group)}))"), lines)
-            self.written |= {code: self.assign(f"spread({packed}, {lane})", lines) for lane, code in enumerate(group)}
+            packed = f"firsts(({', '.join(operands[code] for code in group)}))"
+            results = self.assign(PRIMITIVES[function].source.format(packed), lines)
+            self.ready |= {code: f"spread({results}, {lane})" for lane, code in enumerate(group)}
+
+    def loop(self, function: str, operands: dict[str, str], lines: list[str]) -> None:
+        """Work out a function at many operands in one loop, which compiles several times as fast as its copies."""
+        names = [*operands.values(), *list(operands.values())[: len(operands) % 2]]  # the loop takes two at a time
+        rows = len(names)
+        queue = self.assign(f"view(rows_of(scratch, {self.reserve(rows)}, 1), 0, {rows}, LANES)", self.lines)
+        stores = {f"store({queue}, {row}, 0, {name})": [name] for row, name in enumerate(names)}
+        result = PRIMITIVES[function].source.format(f"load_double({queue}, row, 0)")
+        loop = f"for row in range(0, {rows}, 2): store({queue}, row, 0, {result})"
+        lines[:] = [*as_soon_as_possible(lines, stores), loop]
+        self.ready |= {code: f"load({queue}, {row}, 0)" for row, code in enumerate(operands)}
 
     def compute(self, nodes: list[Node], names: dict[int, str], lines: list[str], lanes_are_alike: bool) -> None:
-        for part in in_rounds(nodes) if lanes_are_alike else [nodes]:
-            for function in sorted(COSTLY) if lanes_are_alike else ():
-                self.pack(function, part, lines)
+        together, fewest = (self.pack, 2) if lanes_are_alike else (self.loop, MANY)
+        costly = Counter(node.name for node in nodes if node.name in COSTLY)
+        shared = sorted(
+            function
+            for function, count in costly.items()
+            if count >= fewest and (lanes_are_alike or self.lanes == LANES)
+        )
+        for part in in_rounds(nodes) if shared else [nodes]:
+            for function in shared:
+                uses = [node for node in part if node.name == function and id(node) not in self.strict]
+                if len(operands := {self.expression(node): self.name(node.operands[0]) for node in uses}) >= fewest:
+                    together(function, operands, lines)
             for node in part:
-                names[id(node)] = self.assign(self.expression(node), lines)
+                code = self.expression(node)
+                names[id(node)] = self.assign(self.ready.get(code, code), lines)
 
     def start_loop(self, values: Sequence[Any]) -> list[str]:
         """The body of a loop that works out these values."""
-        self.written, self.varying = {}, {}  # what the last loop worked out has gone with it
+        self.written, self.ready, self.varying = {}, {}, {}  # what the last loop worked out has gone with it
         shared, inside, body = [], dict[int, Node](), list[str]()
         for node in walk(values, lambda node: node.name == "result"):
             is_source = node.name == "direction" if self.linearised else node.name in LEAVES
