@@ -37,7 +37,8 @@ class Likelihood:
         self.seeds = [seed, *(key_for(seed, f"series {index}") for index in range(1, len(family.data)))]
         self.problems = [Problem(model, series, options) for series in family.data]
         self.rate = 0.0  # held sub-steps in unit time; at zero the step control chooses them
-        self.kept: dict[Problem, tuple[Any, ...]] = {}
+        # A Kalman filter starts afresh at a first sample, and building one can take far longer than running it.
+        self.filters: dict[int, tuple[float, Any]] = {}
         self._use(family.data)
 
     def _use(self, data: list[Series]) -> None:
@@ -68,20 +69,6 @@ class Likelihood:
         early._use([Series(one.t[:end], one.y[:end], one.inputs[:end]) for one, end in zip(self.data, ends)])
         return early
 
-    def _rewound(self, problem: Problem) -> Any:
-        """The last run, put back as it started: building one can take far longer than a short Kalman filter."""
-        settings = problem.rate, problem.most_substeps
-        if problem not in self.kept or self.kept[problem][0] != settings:
-            run = self.method.start(problem, ())
-            self.kept[problem] = settings, run, [(*place, copy.copy(place[-1])) for place in numbers_in(run)]
-        _, run, numbers = self.kept[problem]
-        for path, owner, part, original in numbers:
-            if not isinstance(part, np.ndarray):
-                setattr(owner, path[-1], original)
-            elif part.flags.writeable:
-                part[...] = original
-        return run
-
     def _runs(
         self, values: np.ndarray, draw: int, rate: float, most_substeps: int = Problem.most_substeps
     ) -> Iterator[tuple[Any, dict[str, Any]]]:
@@ -89,7 +76,7 @@ class Likelihood:
         began = time.perf_counter()
         self.evaluations += 1
         is_quick = self.is_quick and rate == self.rate  # sub-steps that are not held could grow without limit
-        can_rewind = rate == self.rate and model is self.family.opened and isinstance(self.method, GaussianFilter)
+        is_reusable = rate == self.rate and model is self.family.opened and isinstance(self.method, GaussianFilter)
         for index, (problem, series, seed) in enumerate(zip(self.problems, self.data, self.seeds)):
             if model is not problem.model:
                 problem = Problem(model, problem.series, problem.options)
@@ -97,11 +84,15 @@ class Likelihood:
             problem.seed = key_for(seed, f"draw {draw}") if draw else seed
             problem.most_substeps = most_substeps
             problem.failures.clear()
-            run = self._rewound(problem) if can_rewind else self.method.start(problem, ())
+            held, run = self.filters.pop(index, (None, None))  # one that fails is not put back
+            if not (is_reusable and held == rate):
+                run = self.method.start(problem, ())
             if is_quick:
                 run.advance(self.wholes[index], self.records[index], 0)
             else:
                 self.records[index] = drive(run, series, self.records[index])
+            if is_reusable:
+                self.filters[index] = rate, run
             yield run, self.method.results(problem, self.records[index])
         self.is_quick = time.perf_counter() - began < CHUNK_SECONDS
 

@@ -1,5 +1,6 @@
 """Equal sub-steps of a `Solver`, or the one step of a discrete-time map, as one generated program."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -18,20 +19,20 @@ from statespeech.model.traced.equations import Equations, sparse_product
 from statespeech.protocols import Solver
 
 
-class _Diffusion(SymbolArray):
-    """v, whose product with a vector leaves out its zeros."""
-
-    def __matmul__(self, other: Any) -> Any:
-        if self.ndim == 2 and np.shape(other) == self.shape[1:]:
-            return symbolic(lift(sparse_product(self.view(np.ndarray), other)))
-        return super().__matmul__(other)
-
-
 def trace_step(equations: Equations, solver: Solver) -> BlockFunction:
     """The next state, as an expression in the state and the sub-step's standard normals."""
     if equations.discrete:
         return BlockFunction(equations.slope.outputs, equations.noises)
-    known = equations.known
+    known, z = equations.known, leaves("noise", range(equations.noises))
+    dV = z * known[ROOT_STEP]
+
+    class Diffusion(SymbolArray):
+        """v, whose product with dV leaves out its zeros, and scales v by √dt instead of every normal."""
+
+        def __matmul__(self, other: Any) -> Any:
+            if self.ndim == 2 and self.shape[1:] == np.shape(other) == dV.shape and all(map(operator.is_, other, dV)):
+                return symbolic(lift(sparse_product(self.view(np.ndarray), z, known[ROOT_STEP])))
+            return super().__matmul__(other)
 
     def at(values: np.ndarray, x: np.ndarray, t: Any) -> np.ndarray:
         pairs = zip([*equations.x, known[TIME]], [*x, t], strict=True)
@@ -42,11 +43,10 @@ def trace_step(equations: Equations, solver: Solver) -> BlockFunction:
         return symbolic(at(equations.g, x, t))
 
     def v(x: np.ndarray, t: Any) -> np.ndarray:
-        return at(equations.v, x, t).view(_Diffusion)
+        return at(equations.v, x, t).view(Diffusion)
 
     g.__qualname__, v.__qualname__ = "g", "v"  # for Python's own complaints about their arguments
     step = traceable(solver.step, ALLOCATORS)
-    dV = leaves("noise", range(equations.noises)) * known[ROOT_STEP]
     name = f"{type(solver).__name__}.step"
     freezer = Freezer()
     freezer(solver.step)

@@ -11,7 +11,7 @@ from statespeech.kernels.columns import copy_columns, read_column, write_column
 from statespeech.kernels.gaussian import cholesky, moments
 from statespeech.methods.analysis_by_synthesis.cost import Path, load_point
 from statespeech.methods.gaussian.ekf import extended_filter
-from statespeech.methods.gaussian.filter import KalmanFilter, predict_interval
+from statespeech.methods.gaussian.filter import KalmanFilter, predict_interval, set_law
 from statespeech.model.series import Chunk, Series
 from statespeech.runtime.faults import BAD_STATE, FINE, STEP_UNDERFLOW, fault, raise_fault
 
@@ -21,7 +21,6 @@ class Dynamics(Struct):
 
     kf: KalmanFilter  # whose prediction from a known state gives Q = L Lᵀ
     chunk: Chunk
-    start: Matrix  # [mean | factor]
     is_constant: bool  # whether intervals of one length have the same matrices
     is_final: bool = False  # whether the matrices already hold for every path
     ranks: Integers = Zeros("T")  # how many columns L has
@@ -38,9 +37,8 @@ class Dynamics(Struct):
 def dynamics_of(problem: Problem, series: Series) -> Dynamics:
     kf, chunk = extended_filter(problem), series.chunk(0, len(series.t))
     kf.transition.controller.steady = True
-    start = kf.state[:, : 1 + problem.size].copy()
     is_constant = problem.equations.is_linear and not problem.equations.inputs
-    return Dynamics(problem.sizes, kf=kf, chunk=chunk, start=start, is_constant=is_constant, T=len(series.t))
+    return Dynamics(problem.sizes, kf=kf, chunk=chunk, is_constant=is_constant, T=len(series.t))
 
 
 @inner
@@ -50,7 +48,7 @@ def flow(dynamics: Dynamics, states: np.ndarray, row: int, directions: int) -> N
     begin_interval(transition, dynamics.chunk, row)
     if row == 0:
         fill(point, 0.0, 1 + directions)
-        copy_columns(dynamics.start, point, 1)
+        copy_columns(dynamics.kf.start, point, 1)
     else:
         load_point(point, states[row - 1], dynamics.scales, directions)
     for substep in range(transition.substeps):
@@ -63,11 +61,11 @@ def flow(dynamics: Dynamics, states: np.ndarray, row: int, directions: int) -> N
 @inline
 def _factor_noise(dynamics: Dynamics, states: np.ndarray, row: int) -> int:
     """Leave the planned interval's L in `cov`. Returns a kind of fault."""
-    kf, columns = dynamics.kf, dynamics.start.shape[1]
-    fill(kf.state, 0.0, kf.state.shape[1])
+    kf, columns = dynamics.kf, dynamics.kf.start.shape[1]
     if row == 0:
-        copy_columns(dynamics.start, kf.state, columns)
+        set_law(kf, kf.start)
     else:
+        fill(kf.state, 0.0, kf.state.shape[1])
         write_column(states[row - 1], kf.state, 0)
     if not predict_interval(kf):
         return STEP_UNDERFLOW

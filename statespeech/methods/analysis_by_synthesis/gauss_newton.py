@@ -64,7 +64,7 @@ def minimise(
 def _require_precision(dynamics: Dynamics, pivots: np.ndarray, first: np.ndarray) -> None:
     """Rounding the first state must not move the later residuals much. `pivots` are their slopes by its noises."""
     spreads = np.abs(dynamics.jacobians[0, : len(pivots)]).max(axis=0, initial=0)
-    sizes = (np.abs(first) + np.abs(dynamics.start[:, 0]))[spreads > 0] / spreads[spreads > 0]
+    sizes = (np.abs(first) + np.abs(dynamics.kf.start[:, 0]))[spreads > 0] / spreads[spreads > 0]
     if not np.finfo(float).eps * sizes.max(initial=0) * np.abs(pivots).max(initial=0) < 0.1:
         raise NumericalError(f"the path depends on its first state too finely for double precision. {UNSTABLE}")
 

@@ -13,7 +13,7 @@ from statespeech.discretisation.observation import Observation, whiten
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.step_control import attempt
 from statespeech.discretisation.transition import Transition, begin_interval
-from statespeech.kernels import Closure, Matrix, Struct, Vector, block, inline, invoke, kernel, page
+from statespeech.kernels import Block, Closure, Matrix, Struct, Vector, Zeros, block, inline, invoke, kernel, page
 from statespeech.kernels.blocks import all_finite, fill
 from statespeech.kernels.columns import copy_columns
 from statespeech.kernels.gaussian import Workspace, condition, make_standard, workspace
@@ -35,8 +35,9 @@ class KalmanFilter(Struct):
     state: Matrix
     link: Matrix  # the previous sample's z, if smoothing: see `rts_smoother`
     carried: Matrix  # the state and the link
-    backup: Matrix
-    innovation: Vector
+    start: Matrix  # [m | L] at the first sample
+    backup: Matrix = Block("len(carried), width")
+    innovation: Vector = Zeros("m")
     index: int = 0  # of the current sample
     columns: int = 0  # how many are in use when `predict` is called
     is_h_finite: bool = False
@@ -52,16 +53,15 @@ def kalman_filter(
     predict: Closure,
     update: Closure,
 ) -> KalmanFilter:
-    """A filter with room for so many columns. Unless it is an ensemble's, with no steps, it is at the model's start."""
+    """A filter with room for so many columns. An ensemble's has no steps of its own."""
     size, channels = problem.size, problem.channels
     joint = block(channels + size * (1 + smoothing), columns)
     carried = joint[channels:]
     if predict.is_set:
         require_gaussian(problem.model.start)
-        carried[:size, 0] = problem.model.start.mean
-        carried[:size, 1 : 1 + size] = problem.model.start.factor
     observation.linearised = True  # even if h is read at points, what is whitened is [mean | factor]
     return KalmanFilter(
+        problem.sizes | {"width": columns},
         predict=predict,
         update=update,
         transition=transition,
@@ -72,9 +72,14 @@ def kalman_filter(
         state=carried[:size],
         link=carried[size:],
         carried=carried,
-        backup=block(len(carried), columns),
-        innovation=np.zeros(channels),
+        start=np.column_stack([problem.model.start.mean, problem.model.start.factor]).copy(),
     )
+
+
+@inline
+def set_law(kf: KalmanFilter, law: np.ndarray) -> None:
+    fill(kf.state, 0.0, kf.state.shape[1])
+    copy_columns(law, kf.state, law.shape[1])
 
 
 @inline
@@ -123,6 +128,8 @@ def filter_step(kf: KalmanFilter, chunk: Chunk, row: int, record: Record, out: i
     """Take in one sample, and write row `out` of the record and of any `past`. Returns a fault's code, or `FINE`."""
     columns = 1 + len(kf.state)
     kf.index = chunk.index + row
+    if kf.index == 0:
+        set_law(kf, kf.start)
     begin_interval(kf.transition, chunk, row)
     has_moved = predict_interval(kf)
     code = fault_on_arrival(has_moved, kf.state, columns, kf.observation, chunk, row)  # sets the observation

@@ -25,10 +25,9 @@ from statespeech.kernels import (
     kernel,
     page,
 )
-from statespeech.kernels.blocks import fill
 from statespeech.kernels.columns import copy_columns
 from statespeech.methods.gaussian.ekf import extended_filter
-from statespeech.methods.gaussian.filter import KalmanFilter, filter_step
+from statespeech.methods.gaussian.filter import KalmanFilter, filter_step, set_law
 from statespeech.methods.gaussian.rts_smoother import NO_HISTORY, History
 from statespeech.methods.switching.moment_matching import Hypotheses, combine_hypotheses, merge, normalise
 from statespeech.methods.switching.trellis import Edges
@@ -51,9 +50,7 @@ def _step(
     kf: KalmanFilter, bank: Bank, law: np.ndarray, chunk: Chunk, row: int, record: Record, out: int, past: History
 ) -> None:
     """Take [m | L] through one sample. At a run's first, the regime's own start takes its place."""
-    if chunk.index + row:
-        fill(kf.state, 0.0, kf.state.shape[1])
-        copy_columns(law, kf.state, law.shape[1])
+    set_law(kf, law)
     bank.fault = filter_step(kf, chunk, row, record, out, past)
     copy_columns(kf.state, law, law.shape[1])
 
