@@ -107,8 +107,7 @@ class Posterior:
 
     def expect(self, function: Callable[..., Any]) -> np.ndarray:
         """πₜ(φ), the mean of φ(x, t) at each time: (T, *φ's shape). φ is plain NumPy, and may name `p` and `u`."""
-        specification = self._specification()
-        return self._read(Expectation.of(specification.problem(), specification.series, function), needs_cov=True)
+        return self._read(Expectation.of(self._specification().problem, function), needs_cov=True)
 
     def quantile(self, levels: ArrayLike) -> np.ndarray:
         """Each component's quantiles: (T, d) for one level between 0 and 1, or (levels, T, d)."""

@@ -89,18 +89,16 @@ def _own(series: Series) -> Series:
     return Series(series.t.copy(), series.y.copy(), series.inputs.copy())
 
 
-def _run(
-    specification: RunSpecification, problem: Problem, keep: Any, expect: Functions, levels: Any, *more: Any
-) -> dict[str, Any]:
+def _run(specification: RunSpecification, keep: Any, expect: Functions, levels: Any, *more: Any) -> dict[str, Any]:
     """The fields of a result, with what was asked of its law. `more` are other readers of that law."""
     if expect is not None and not isinstance(expect, Mapping):
         raise TypeError('expect must map names to functions, such as {"energy": lambda x: x @ x / 2}')
-    series = specification.series
-    means = {name: Expectation.of(problem, series, function, name) for name, function in (expect or {}).items()}
+    problem, series = specification.problem, specification.problem.series
+    means = {name: Expectation.of(problem, function, name) for name, function in (expect or {}).items()}
     quantiles = (
         [] if levels is None else [Quantiles(len(series.t), problem.size, levels, specification.method.on_lattice)]
     )
-    return specification.run(problem, keep, [*means.values(), *quantiles, *more]) | {
+    return specification.run(keep, [*means.values(), *quantiles, *more]) | {
         "t": series.t.copy(),
         "seed": problem.seed,
         "noise_per_sample": problem.noise_per_sample(),
@@ -121,8 +119,7 @@ def _estimate(
     problem.equations.require_suitable(series)
     if problem.counts_samples:
         series.require_no_skipped_steps()
-    specification = RunSpecification(verb, estimator_for(model, method), model, series, problem.options)
-    return Posterior(method=method, **_run(specification, problem, keep, *asked))
+    return Posterior(method=method, **_run(RunSpecification(verb, estimator_for(model, method), problem), keep, *asked))
 
 
 def forward(
@@ -143,14 +140,15 @@ def forward(
     """The law of the state (Ramsay's eq. 7) and of the samples at the times t (T,), before any are seen."""
     keep, series = check_method(method, keep), _own(check_series(t, inputs=inputs))
     problem = Problem(model, series, Options(step, tolerance, frame, seed, solver))
-    series, equations = replace(series, y=np.full((len(series.t), problem.channels), np.nan)), problem.equations
+    problem.series = series = replace(series, y=np.full((len(series.t), problem.channels), np.nan))
+    equations = problem.equations
     estimator = estimator_for(model, method)
     verb = "smooth" if type(estimator).start is Estimator.start else "filter"  # with no samples the two agree
-    specification = RunSpecification(verb, estimator, model, series, problem.options)
+    specification = RunSpecification(verb, estimator, problem)
     if equations.has_density or model.regimes or not method.is_gaussian:
-        return Prior(method=method, **_run(specification, problem, keep, expect, quantiles))
+        return Prior(method=method, **_run(specification, keep, expect, quantiles))
     signal = Spread(series, equations)
-    fields = _run(specification, problem, keep, expect, quantiles, signal)
+    fields = _run(specification, keep, expect, quantiles, signal)
     return Prior(method=method, **fields, **sample_moments(problem, series, signal, fields["mean"]))
 
 

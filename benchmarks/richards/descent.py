@@ -71,4 +71,4 @@ def gauss_newton_on_synthesiser(cost: Cost, h: ss.MLP, y: np.ndarray, x: np.ndar
     misfit = _SynthesiserMisfit(y, cost.k)
     start = np.tile(x, problem.size // 4)
     tolerance = ss.AnalysisBySynthesis().tolerance
-    return minimise(problem, dynamics_of(problem, series), misfit, start, iterations, tolerance).states[:, :4]
+    return minimise(problem, dynamics_of(problem), misfit, start, iterations, tolerance).states[:, :4]

@@ -24,7 +24,7 @@ class Linear:
     def evaluate(self, inputs: np.ndarray) -> np.ndarray:
         return self.matrix @ inputs
 
-    def link(self, mode: str, failures: list[BaseException]) -> Closure:
+    def link(self, mode: str) -> Closure:
         return closure(product.apply, product.Product(matrix=self.matrix, columns=self.columns))
 
 
@@ -40,7 +40,7 @@ class Layers:
     def evaluate(self, inputs: np.ndarray) -> np.ndarray:
         return forward(self.weights, self.biases, inputs)
 
-    def link(self, mode: str, failures: list[BaseException]) -> Closure:
+    def link(self, mode: str) -> Closure:
         mode = "exact" if mode == "float32" and self.linear else mode  # a matrix product may be moving the state
         return closure(getattr(network, mode), network.network(self.packed))
 
@@ -69,6 +69,6 @@ class Untraced:
             jacobian[:, i] = (self.evaluate(above.copy()) - self.evaluate(below.copy())) / (above[i] - below[i])
         return np.column_stack([self.evaluate(point.copy()), jacobian @ directions])
 
-    def link(self, mode: str, failures: list[BaseException]) -> Closure:
+    def link(self, mode: str) -> Closure:
         function = self.linearise if mode == "linearised" else self.values
-        return python_closure(function, self.inputs, self.outputs, failures)
+        return python_closure(function, self.inputs, self.outputs)

@@ -35,7 +35,7 @@ class Callee(Protocol):
 
     def evaluate(self, inputs: np.ndarray) -> np.ndarray: ...
 
-    def link(self, mode: str, failures: list[BaseException]) -> Closure:
+    def link(self, mode: str) -> Closure:
         """Its compiled form, in one of the modes of `kernels.program`."""
 
 

@@ -32,8 +32,8 @@ class BlockFunction:
         is_closed = self.noises_per_step is not None and not (self.has_calls or self.reads & Reads.TIME)
         return is_closed and mode != "linearised" and lanes <= 4 * LANES
 
-    def program(self, mode: str, lanes: int, known: np.ndarray, failures: list[BaseException]) -> Program:
-        """A program for blocks of up to `lanes` columns. What Python callables raise goes to `failures`."""
+    def program(self, mode: str, lanes: int, known: np.ndarray) -> Program:
+        """A program for blocks of up to `lanes` columns."""
         # With few paths the steps wait for each other, and idle lanes would only get in their way.
         width = LANES if mode == "linearised" or lanes > LANES // 2 else LANES // 2 if lanes > 1 else 1
         form = Form(mode == "linearised", width, self.noises_per_step if self.repeats(mode, lanes) else None)
@@ -43,4 +43,4 @@ class BlockFunction:
             self._compiled[form] = load_function(source.text), np.array(source.data, float), source
         function, data, source = self._compiled[form]
         scratch = block(source.scratch_rows, lanes + LANES) if source.scratch_rows else NO_MATRIX
-        return link(function, [callee.link(mode, failures) for callee in source.callees], known, data, scratch)
+        return link(function, [callee.link(mode) for callee in source.callees], known, data, scratch)

@@ -19,8 +19,8 @@ class Bridge(Struct):
     interval: int = 0
     first_label: int = 0  # is added to all the labels
     labels: Matrix  # one row, with a whole number for each lane
-    remaining: Matrix = Block("r, lanes")  # the sum of the normals that are yet to come
-    normals: Matrix = Block("r, lanes")
+    remaining = Block("r, lanes")  # the sum of the normals that are yet to come
+    normals = Block("r, lanes")
 
 
 def bridge(noises: int, lanes: int) -> Bridge:

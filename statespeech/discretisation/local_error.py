@@ -2,7 +2,7 @@
 
 import math
 
-from statespeech.kernels import Matrix, Struct, Zeros, inline, inner
+from statespeech.kernels import Struct, Zeros, inline, inner
 
 TOLERANCE = 0.01  # by default
 STIFF = 0.42  # the `BRAKING` where rate × step is a half
@@ -19,7 +19,7 @@ class Controller(Struct):
 
     tolerance: float
     most_substeps: int  # that it accepts in an interval
-    sums: Matrix = Zeros("d, SUMS")
+    sums = Zeros("d, SUMS")
     bare_motion: float  # what is taken for a state with no spread at all; zero if the model has noise
     is_pathwise: bool = False  # whether a path is judged by its own noise, and not by the others' spread
     rate: float = 0.0  # sub-steps in unit time; zero when nothing is known yet

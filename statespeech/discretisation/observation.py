@@ -30,12 +30,12 @@ class Observation(Struct):
     periods: Vector  # a whole turn in each channel that is an angle, and zero in the others
     reach: int  # h reads only this many leading components
     size: Matrix  # in column 0, the noise's standard deviations, or else its covariance row by row, in unit time
-    scratch: Matrix = Block("m, lanes")
+    scratch = Block("m, lanes")
     # The current sample.
-    y: Vector = Zeros("m")  # NaN where missing
+    y = Zeros("m")  # NaN where missing
     seen: int = -1
-    factor: Matrix = Zeros("m, m")  # the noise's lower factor over the channels that were seen, and zero for the others
-    scales: Vector = Zeros("m")  # one over its diagonal
+    factor = Zeros("m, m")  # the noise's lower factor over the channels that were seen, and zero for the others
+    scales = Zeros("m")  # one over its diagonal
     constant: float = 0.0  # the noise's log density at zero
     is_regular: bool = True
     is_float32: bool = False

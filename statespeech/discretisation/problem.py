@@ -69,7 +69,6 @@ class Problem:
         self.series = series
         self.equations = equations = model.equations(*series.example())
         self.size, self.channels = equations.size, equations.channels
-        self.failures: list[BaseException] = []  # what untraced callables raised inside kernels
         self.calls_python = equations.calls_python
 
         if self.step and equations.discrete:
@@ -129,7 +128,7 @@ class Problem:
         for index, model in enumerate(self.model.variants):
             variant = Problem(model, self.series, self.options._replace(seed=key_for(self.seed, f"regime {index}")))
             variants.append(variant)
-            variant.failures, variant.rate, variant.most_substeps = self.failures, self.rate, self.most_substeps
+            variant.rate, variant.most_substeps = self.rate, self.most_substeps
             if (variant.size, variant.channels) != (self.size, self.channels):
                 raise ModelError(
                     f"regime {index} has {variant.size} states and {variant.channels} channels, "
@@ -163,14 +162,14 @@ class Problem:
         mode = "exact" if mode == "float32" and not equations.derived(diffusion_hides_rounding) else mode
         known = np.zeros(FIRST_INPUT + equations.inputs)
         if self.is_adaptive:
-            solver = runge_kutta.build(equations, mode, is_random, lanes, known, self.failures)
+            solver = runge_kutta.build(equations, mode, is_random, lanes, known)
         elif self.is_exact:
-            solver = exact_linear.build(equations, lanes, known, self.failures)
+            solver = exact_linear.build(equations, lanes, known)
         else:
             function = self.fixed_step
             if of_mean and self.has_user_solver:
                 function = fixed_step.centred(function, equations)
-            solver = fixed_step.build(function, mode, lanes, known, self.failures)
+            solver = fixed_step.build(function, mode, lanes, known)
         controls_error = self.is_adaptive and not self.rate
         controller = Controller(
             tolerance=self.tolerance or TOLERANCE,
@@ -189,7 +188,7 @@ class Problem:
             fewest_substeps=runge_kutta.fewest_substeps(equations) if self.is_adaptive else 1,
             steps_per_call=steps_per_call,
             controller=controller,
-            switches=switches(equations, known, self.failures) if self.is_adaptive else NO_SWITCHES,
+            switches=switches(equations, known) if self.is_adaptive else NO_SWITCHES,
             bridge=bridge(self.noises, lanes) if self.is_adaptive or self.step else NO_BRIDGE,
             patience=PATIENCE // (4 * self.size + equations.drift.weights // 8),
         )
@@ -205,13 +204,13 @@ class Problem:
         if equations.w.dtype != object:
             size[:, 0] = equations.w.ravel()
         elif not equations.has_density:
-            noise = equations.noise.program("exact", 1, known, self.failures)
+            noise = equations.noise.program("exact", 1, known)
         unit_constant = -math.log(2 * math.pi) / 2
         if dof < math.inf:
             unit_constant = math.lgamma((dof + 1) / 2) - math.lgamma(dof / 2) - math.log(dof * math.pi) / 2
         return Observation(
-            h=function.program("exact" if mode == "float32" else mode, lanes, known, self.failures),
-            float32_h=function.program(mode, lanes, known, self.failures) if is_float32 else NO_PROGRAM,
+            h=function.program("exact" if mode == "float32" else mode, lanes, known),
+            float32_h=function.program(mode, lanes, known) if is_float32 else NO_PROGRAM,
             least_noise=floors,
             noise=noise,
             known=known,

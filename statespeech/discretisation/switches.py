@@ -18,7 +18,7 @@ from statespeech.codegen.sketch import sketch
 from statespeech.codegen.trace import CATCHES
 from statespeech.codegen.user_function import UserFunction
 from statespeech.errors import ModelError
-from statespeech.kernels import LANES, Block, Matrix, Struct, inline, inner
+from statespeech.kernels import LANES, Block, Struct, inline, inner
 from statespeech.kernels.elementwise import fill_evenly
 from statespeech.kernels.program import NO_PROGRAM, Program, run
 from statespeech.model.traced.couplings import unchanging
@@ -99,20 +99,18 @@ def timetable(equations: Equations) -> Timetable:
 class Switches(Struct):
     program: Program
     parts: int
-    times: Matrix = Block("1, LANES")
-    values: Matrix = Block("outputs, LANES")
+    times = Block("1, LANES")
+    values = Block("outputs, LANES")
 
 
 NO_SWITCHES = Switches(program=NO_PROGRAM, parts=0, outputs=0)
 
 
-def switches(equations: Equations, known: np.ndarray, failures: list[BaseException]) -> Switches:
+def switches(equations: Equations, known: np.ndarray) -> Switches:
     function, parts, _ = equations.derived(timetable)
     if function is None:
         return NO_SWITCHES
-    return Switches(
-        program=function.program("exact", LANES, known, failures), parts=parts, outputs=len(function.outputs)
-    )
+    return Switches(program=function.program("exact", LANES, known), parts=parts, outputs=len(function.outputs))
 
 
 @inline

@@ -38,12 +38,12 @@ class Likelihood:
         self.problems = [Problem(model, series, options) for series in family.data]
         self.rate = 0.0  # held sub-steps in unit time; at zero the step control chooses them
         # A Kalman filter starts afresh at a first sample, and building one can take far longer than running it.
-        self.filters: dict[int, tuple[float, Any]] = {}
+        self.filters: dict[int, Any] = {}
         self._use(family.data)
 
     def _use(self, data: list[Series]) -> None:
         self.data = data
-        self.wholes = [one.chunk(0, len(one.t)) for one in data]
+        self.wholes = [one.whole() for one in data]
         self.records: list[Any] = [None] * len(data)
         self.evaluations = 0
         self.is_quick = False  # enough to run in one chunk
@@ -83,7 +83,6 @@ class Likelihood:
             problem.rate = rate
             problem.seed = key_for(seed, f"draw {draw}") if draw else seed
             problem.most_substeps = most_substeps
-            problem.failures.clear()
             held, run = self.filters.pop(index, (None, None))  # one that fails is not put back
             if not (is_reusable and held == rate):
                 run = self.method.start(problem, ())

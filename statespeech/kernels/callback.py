@@ -9,6 +9,7 @@ import numpy as np
 from statespeech.kernels import Closure, Integers, Struct, closure
 from statespeech.kernels._numba.memory import ask_c
 from statespeech.kernels.blocks import fill
+from statespeech.kernels.interrupts import this_thread
 
 CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64)
 
@@ -31,12 +32,10 @@ def _borrow(address: int, rows: int, width: int) -> np.ndarray:
     return np.ctypeslib.as_array((ctypes.c_double * (rows * width)).from_address(address)).reshape(rows, width)
 
 
-def python_closure(
-    function: Callable[[np.ndarray], np.ndarray], inputs: int, outputs: int, failures: list[BaseException]
-) -> Closure:
+def python_closure(function: Callable[[np.ndarray], np.ndarray], inputs: int, outputs: int) -> Closure:
     """Invoked with (x, out, count), it sets out (outputs, count) to the function of x (inputs, count).
 
-    What the function raises goes to `failures`.
+    What the function raises waits for `raise_pending`.
     """
     request = np.zeros(5, np.int64)
 
@@ -45,7 +44,7 @@ def python_closure(
         while True:
             try:
                 yield False
-                while not failures:
+                while not this_thread.raised:
                     x_address, x_width, out_address, out_width, count = request.tolist()
                     with np.errstate(all="ignore"):
                         values = function(_borrow(x_address, inputs, x_width)[:, :count].copy())
@@ -54,7 +53,7 @@ def python_closure(
             except GeneratorExit:
                 raise
             except BaseException as failure:
-                failures.append(failure)
+                this_thread.raised.append(failure)
 
     answers = answer()
     next(answers)

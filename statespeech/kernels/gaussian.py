@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels import LANES, Block, Matrix, Struct, Vector, Zeros, inline, inner, rows_of, view
+from statespeech.kernels import LANES, Block, Struct, Zeros, inline, inner, rows_of, view
 from statespeech.kernels._numba.simd import each, every, lane_numbers, load, splat, store, total, totals, where
 from statespeech.kernels.blocks import dot, fill, leading_dot, within
 from statespeech.kernels.gram import VANISHED, Gram, covariance, try_cholesky
@@ -25,11 +25,11 @@ class Workspace(Struct):
     """Scratch space for one law, and what `condition` last found."""
 
     gram: Gram
-    vectors: Matrix = Block("2, columns")  # those of a rank-one update
-    products: Matrix = Block("max(m, 1), rows")  # each later row's covariance with a channel, given those before it
-    spreads: Vector = Zeros("m")  # each channel's predicted standard deviation, given those before it
-    precisions: Vector = Zeros("m")  # one over its predicted variance, with the noise that it was taken to have
-    noises: Vector = Zeros("m")  # the variance that each channel's noise was taken to have
+    vectors = Block("2, columns")  # those of a rank-one update
+    products = Block("max(m, 1), rows")  # each later row's covariance with a channel, given those before it
+    spreads = Zeros("m")  # each channel's predicted standard deviation, given those before it
+    precisions = Zeros("m")  # one over its predicted variance, with the noise that it was taken to have
+    noises = Zeros("m")  # the variance that each channel's noise was taken to have
 
 
 def workspace(rows: int, columns: int, channels: int = 0) -> Workspace:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels import LANES, Block, Matrix, Struct, inline, inner, rows_of, view
+from statespeech.kernels import LANES, Block, Struct, inline, inner, rows_of, view
 from statespeech.kernels._numba.simd import each, every, lane_numbers, load, store, where
 from statespeech.kernels.blocks import copy, load_square, transpose, within
 from statespeech.kernels.tiles import FOUR_ROWS, add_products, four_zeros, store_tile
@@ -21,9 +21,9 @@ FAIR_PART = 1e-4  # of a row's variance, which leaves that part twelve digits
 
 
 class Gram(Struct):
-    columns: Matrix = Block("width + 3, rows + LANES")  # the law, transposed
-    upper: Matrix = Block("rows + 4, rows + LANES")  # the law that is being built, transposed
-    corner: Matrix = Block("8, LANES")  # a diagonal tile of the covariance, then what earlier rows of `upper` leave
+    columns = Block("width + 3, rows + LANES")  # the law, transposed
+    upper = Block("rows + 4, rows + LANES")  # the law that is being built, transposed
+    corner = Block("8, LANES")  # a diagonal tile of the covariance, then what earlier rows of `upper` leave
 
 
 @inline

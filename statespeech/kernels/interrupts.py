@@ -1,4 +1,4 @@
-"""Let Ctrl-C reach a kernel that is deep inside one long interval.
+"""Let an exception stop a kernel: one that a Python callback raised, or Ctrl-C deep inside one long interval.
 
 Python runs its signal handlers only between its own instructions, so such a kernel now and then calls back into it.
 """
@@ -49,7 +49,7 @@ def is_requested(interrupt: Interrupt) -> bool:
     return ask_c(interrupt.address) != 0
 
 
-def raise_interrupt() -> None:
+def raise_pending() -> None:
     """Raise what stopped this thread's last kernel, if anything did."""
     if raised := this_thread.raised:
         error = raised[0]

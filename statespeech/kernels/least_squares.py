@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import LANES, Block, Matrix, Struct, inner, rows_of
+from statespeech.kernels import LANES, Block, Struct, inner, rows_of
 from statespeech.kernels.blocks import add_scaled, copy, dot, fill
 from statespeech.kernels.elementwise import scale
 
@@ -45,11 +45,11 @@ class Ridge(Struct):
     With z = basisᵀ a + the rest, the precision of the coordinates a is I + (J basisᵀ)ᵀ (J basisᵀ) = Cᵀ C.
     """
 
-    basis: Matrix = Block("most + 1, latent")
-    root: Matrix = Block("most, most")  # C
+    basis = Block("most + 1, latent")
+    root = Block("most, most")  # C
     # C⁻ᵀ [(J basisᵀ)ᵀ | I], which turns [residuals | a] into minus the whitened Gauss–Newton step
-    whitener: Matrix = Block("most + 1, seen + most")
-    system: Matrix = Block("most, seen + most")
+    whitener = Block("most + 1, seen + most")
+    system = Block("most, seen + most")
     rank: int = 0
 
 

@@ -13,7 +13,6 @@ from statespeech.kernels import (
     Block,
     Integers,
     Matrices,
-    Matrix,
     Struct,
     Vector,
     aligned,
@@ -42,7 +41,7 @@ class Network(Struct):
     reaches: Vector  # of each input: how large it may be in float32
     strips: Matrices  # one vector of columns goes through all layers, back and forth between two strips
     float32_strips: Annotated[np.ndarray, types.float32[:, :, ::1]]
-    activations: Matrix = Block("1, widest")
+    activations = Block("1, widest")
 
 
 def _count_sixes(units: int) -> int:

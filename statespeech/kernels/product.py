@@ -11,7 +11,7 @@ from statespeech.kernels.tiles import HEIGHT, add_along, six_rows, store_tile
 class Product(Struct):
     matrix: Matrix
     columns: Matrix  # its transpose, with padded rows
-    result: Matrix = Block("1, len(matrix)")  # for one lane, in a row
+    result = Block("1, len(matrix)")  # for one lane, in a row
 
 
 def padded_columns(matrix: np.ndarray) -> np.ndarray:

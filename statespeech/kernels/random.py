@@ -193,7 +193,7 @@ class Normals(Struct):
     ahead: int = BATCH  # draws go on to a multiple of this; a stretch suits a long stream that is read in small pieces
     start: int = 0  # the stream's positions from `start` up to `end` are in the buffer
     end: int = 0
-    buffer: Matrix = Block("1, most + ahead + 2 * BATCH")  # `most` is how many can be handed out at a time
+    buffer = Block("1, most + ahead + 2 * BATCH")  # `most` is how many can be handed out at a time
 
 
 @inline

@@ -13,7 +13,7 @@ import numpy as np
 
 from statespeech.kernels import Integers, Struct, inner
 from statespeech.kernels._numba.memory import atomic_add, yield_processor
-from statespeech.kernels.interrupts import this_thread
+from statespeech.kernels.interrupts import raise_pending, this_thread
 
 
 def available_threads() -> int:
@@ -62,7 +62,9 @@ def run_together(kernel: Callable[..., Any], workers: Sequence[Any], *arguments:
     def work(worker: Any) -> Any:
         this_thread.cancelled.append(cancelled)
         gate.wait()
-        return kernel(worker, *arguments)
+        result = kernel(worker, *arguments)
+        raise_pending()
+        return result
 
     with ThreadPoolExecutor(len(workers)) as pool:
         try:

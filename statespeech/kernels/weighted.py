@@ -8,20 +8,7 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import (
-    LANES,
-    Block,
-    Matrices,
-    Matrix,
-    Struct,
-    Vector,
-    Zeros,
-    block,
-    inline,
-    inner,
-    page,
-    rows_of,
-)
+from statespeech.kernels import LANES, Block, Matrices, Matrix, Struct, Zeros, block, inline, inner, page, rows_of
 from statespeech.kernels._numba.simd import (
     convert,
     double_zeros,
@@ -47,9 +34,9 @@ class Moments(Struct):
     detail: int
     parts: Matrices  # for each block, shared between threads: the covariance's lower triangle, then the mean
     scratch: Matrix  # a block with a row to spare; it may be the very one that is summarised
-    shifts: Matrix = Block("1, parts.shape[1] - 1")
-    mean: Vector = Zeros("parts.shape[1] - 1")
-    cov: Matrix = Block("parts.shape[1] - 1, parts.shape[1] - 1")
+    shifts = Block("1, parts.shape[1] - 1")
+    mean = Zeros("parts.shape[1] - 1")
+    cov = Block("parts.shape[1] - 1, parts.shape[1] - 1")
 
 
 def blank_parts(blocks: int, size: int) -> np.ndarray:

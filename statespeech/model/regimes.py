@@ -101,17 +101,3 @@ class Chain:
                 raise ModelError(f"the regimes' evidence must give {self.count} logarithms, not {values} at t = {t:g}")
             logs[row] = values
         return logs
-
-
-def stretch(chunk: Chunk, start: int, end: int) -> Chunk:
-    """Some of a chunk's samples."""
-    return Chunk(
-        t=chunk.t[start:end],
-        y=chunk.y[start:end],
-        inputs=chunk.inputs[start:end],
-        index=chunk.index + start,
-        time_before=chunk.t[start - 1] if start else chunk.time_before,
-        inputs_before=chunk.inputs[start - 1] if start else chunk.inputs_before,
-        origin=chunk.origin,
-        first_span=chunk.first_span,
-    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from statespeech.codegen.graph import FIRST_INPUT
 from statespeech.errors import ModelError
-from statespeech.kernels import Matrix, Struct, Vector, inline, inner
+from statespeech.kernels import Struct, Zeros, inline, inner
 from statespeech.model.arrays import as_floats
 
 ROUNDING = 4 * float(np.finfo(float).eps)  # of a time, relative to its size
@@ -18,14 +18,26 @@ DRIFT = 1e-10  # the share of the elapsed time that may be lost to rounding
 class Chunk(Struct):
     """Consecutive samples, with all that a kernel needs to know of those before them."""
 
-    t: Vector
-    y: Matrix
-    inputs: Matrix
-    index: int  # of t[0] in the whole run
-    time_before: float
-    inputs_before: Vector
-    origin: float  # the run's first time
-    first_span: float  # and first interval; see `span_before`
+    t = Zeros("T")
+    y = Zeros("T, m")
+    inputs = Zeros("T, k")
+    index: int = 0  # of t[0] in the whole run
+    time_before: float = 0.0
+    inputs_before = Zeros("k")
+    origin: float = 0.0  # the run's first time
+    first_span: float = 0.0  # and first interval; see `span_before`
+
+    def part(self, start: int, end: int) -> Chunk:
+        return Chunk(
+            t=self.t[start:end],
+            y=self.y[start:end],
+            inputs=self.inputs[start:end],
+            index=self.index + start,
+            time_before=self.t[start - 1] if start else self.time_before,
+            inputs_before=self.inputs[start - 1] if start else self.inputs_before,
+            origin=self.origin,
+            first_span=self.first_span,
+        )
 
 
 @inline
@@ -94,18 +106,10 @@ class Series:
     y: np.ndarray  # (T, m), or (T, 0) in a simulation
     inputs: np.ndarray  # (T, k)
 
-    def chunk(self, start: int, end: int) -> Chunk:
-        t, before = self.t, max(start - 1, 0)
-        return Chunk(
-            t=t[start:end],
-            y=self.y[start:end],
-            inputs=self.inputs[start:end],
-            index=start,
-            time_before=t[before],
-            inputs_before=self.inputs[before],
-            origin=t[0],
-            first_span=first_span(t.item(0), t.item(1)) if len(t) > 1 else 0.0,
-        )
+    def whole(self) -> Chunk:
+        t, span = self.t, first_span(self.t.item(0), self.t.item(1)) if len(self.t) > 1 else 0.0
+        before = {"time_before": t[0], "inputs_before": self.inputs[0].copy()}
+        return Chunk(t=t, y=self.y, inputs=self.inputs, origin=t[0], first_span=span, **before)
 
     def example(self) -> tuple[float, np.ndarray]:
         """A time and a row of inputs at which a model's functions can be tried."""

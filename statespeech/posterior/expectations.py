@@ -16,6 +16,7 @@ from statespeech.codegen.user_function import UserFunction
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError, NumericalError
 from statespeech.kernels import Matrices, Matrix, Vector, block, kernel, page
+from statespeech.kernels.interrupts import raise_pending
 from statespeech.kernels.program import Program, run
 from statespeech.model.series import Series
 from statespeech.model.traced.angles import unwrapped
@@ -60,25 +61,23 @@ class Expectation:
         self.values = np.empty((len(series.t), *outputs.shape))
 
     @classmethod
-    def of(cls, problem: Problem, series: Series, function: Any, name: str = "φ") -> Expectation:
+    def of(cls, problem: Problem, function: Any, name: str = "φ") -> Expectation:
         if not callable(function):
             raise ModelError(f"{name} must be a function of the state, not {function!r}")
         part, equations = UserFunction(name, function, ("x", "t")), copy.copy(problem.equations)
         if problem.model.regimes and "p" in part.wants:
             raise ModelError(f"{name} cannot name `p`, as the parameters depend on the regime")
         equations.routes = {}  # how φ is called is no part of the model
-        return cls(series, equations.express(name, part), name)
+        return cls(problem.series, equations.express(name, part), name)
 
     def evaluate(self, rows: slice, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """φ at every point: (n, outputs, count)."""
         (length, count, size), t, inputs = points.shape, self.series.t[rows], self.series.inputs[rows]
         x, out = block(length, size, count), block(length, len(self.function.outputs), count)
         x[:, :, :count] = points.transpose(0, 2, 1)
-        failures: list[BaseException] = []
-        program = self.function.program("exact", count, np.zeros(FIRST_INPUT + inputs.shape[1]), failures)
+        program = self.function.program("exact", count, np.zeros(FIRST_INPUT + inputs.shape[1]))
         _apply(program, t, inputs, x, out, count)
-        if failures:
-            raise failures[0]
+        raise_pending()
         values = out[:, :, :count]
         if (undefined := ~np.isfinite(values)).any():
             lost = undefined.any(axis=1) * weights

@@ -1,4 +1,4 @@
-"""Quantiles and densities of single components. They are readers, as in `functionals`."""
+"""Quantiles and densities of single components. They are readers, as in `expectations`."""
 
 import math
 from statistics import NormalDist

@@ -6,17 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.discretisation.problem import Options, Problem
+from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError
-from statespeech.model.model import Model
-from statespeech.model.series import Series
 from statespeech.protocols import Method
 from statespeech.runtime.estimator import Estimator
 from statespeech.runtime.points import PointMethod, window_length
 
 
 def show(readers: Sequence[Any], fields: dict[str, Any]) -> None:
-    """Show readers (see `functionals`) the law that these fields of a result hold."""
+    """Show readers (see `expectations`) the law that these fields of a result hold."""
     points, weights = fields.get("particles"), fields.get("weights")
     for reader in readers:
         if points is None or weights is None:
@@ -40,34 +38,29 @@ def require_whole_law(method: Method) -> None:
 class RunSpecification:
     verb: str
     method: Estimator
-    model: Model
-    series: Series
-    options: Options
+    problem: Problem
 
-    def problem(self) -> Problem:
-        return Problem(self.model, self.series, self.options)
-
-    def run(self, problem: Problem, keep: Collection[str], readers: Sequence[Any]) -> dict[str, Any]:
+    def run(self, keep: Collection[str], readers: Sequence[Any]) -> dict[str, Any]:
         """The fields of the result. The readers see its law, which for a filter is never all in memory at once."""
-        estimate = getattr(self.method, self.verb)
+        estimate, problem = getattr(self.method, self.verb), self.problem
         if not readers:
-            return estimate(problem, self.series, keep)
+            return estimate(problem, keep)
         require_whole_law(self.method)
         if isinstance(self.method, PointMethod) and self.verb == "filter" and "particles" not in keep:
-            return estimate(problem, self.series, keep, lambda *law: [reader(*law) for reader in readers])
-        fields = estimate(problem, self.series, (*keep, "cov", "particles"))
-        if self.model.regimes and fields.get("particles") is None:
+            return estimate(problem, keep, lambda *law: [reader(*law) for reader in readers])
+        fields = estimate(problem, (*keep, "cov", "particles"))
+        if problem.model.regimes and fields.get("particles") is None:
             raise ModelError("with regimes this method gives only the law's moments: use KushnerStratonovich or Zakai")
         show(readers, fields)
         return fields if "cov" in keep else fields | {"cov": None}
 
     def repeat(self, reader: Any, mean: np.ndarray) -> None:
-        if not np.array_equal(self.run(self.problem(), (), [reader])["mean"], mean):
+        if not np.array_equal(self.run((), [reader])["mean"], mean):
             raise ModelError(
                 "this result did not keep its whole law, and running it again gives another mean: "
                 'the mean or a callable has been changed. Pass keep=("cov", "particles") to keep the law'
             )
 
     def paths(self, count: int, seed: int | None, mean: np.ndarray) -> np.ndarray:
-        problem = Problem(self.model, self.series, self.options._replace(seed=seed))
-        return self.method.paths(problem, self.series, count, mean)
+        problem = Problem(self.problem.model, self.problem.series, self.problem.options._replace(seed=seed))
+        return self.method.paths(problem, count, mean)

@@ -5,32 +5,28 @@ difference to its results. Between chunks Python is in control, which is what le
 """
 
 import time
-from typing import Any, Protocol
+from typing import Any
 
-from statespeech.model.series import Chunk, Series
+from statespeech.model.series import Series
 
 FIRST_CHUNK = 2  # samples, which show how long an interval takes; later chunks are sized by the clock
 CHUNK_SECONDS = 0.1
 PATIENCE_SECONDS = 2.0  # before a progress bar appears
 
 
-class Run(Protocol):
-    def record(self, length: int) -> Any:
-        """Room for the results of this many samples."""
+def drive(run: Any, series: Series, record: Any = None) -> Any:
+    """Run through a whole series, and return the record.
 
-    def advance(self, chunk: Chunk, record: Any, offset: int) -> None:
-        """Take in the next samples, and write their results from row `offset` on."""
-
-
-def drive(run: Run, series: Series, record: Any = None) -> Any:
-    """Run through a whole series, and return the record."""
-    length = len(series.t)
+    `run.record(length)` makes room for the results, unless a record is given. `run.advance(chunk, record, offset)`
+    takes in the next samples, and writes their results from row `offset` on.
+    """
+    length, whole = len(series.t), series.whole()
     record = run.record(length) if record is None else record
     done, size, bar, began = 0, FIRST_CHUNK, None, time.perf_counter()
     try:
         while done < length:
             end, chunk_began = min(done + size, length), time.perf_counter()
-            run.advance(series.chunk(done, end), record, done)
+            run.advance(whole.part(done, end), record, done)
             now = time.perf_counter()
             size = max(1, int(size * min(CHUNK_SECONDS / (now - chunk_began + 1e-9), 8 if done else 256)))
             if bar is not None:

@@ -7,7 +7,6 @@ import numpy as np
 
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError
-from statespeech.model.series import Series
 from statespeech.protocols import Method
 from statespeech.runtime.driver import drive
 from statespeech.runtime.fixed_lag import FixedLag
@@ -24,19 +23,19 @@ class Estimator(Method):
         return type(self).__name__
 
     def start(self, problem: Problem, keep: Collection[str]) -> Any:
-        """A `driver.Run` that filters, whose records have a method `results`."""
+        """A run that filters, for `drive`."""
         raise ModelError(f"{self.name} needs all the data at once: use smooth, or filter with EKF")
 
-    def filter(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
-        return self.results(problem, drive(self.start(problem, keep), series))
+    def filter(self, problem: Problem, keep: Collection[str]) -> dict[str, Any]:
+        return self.results(problem, drive(self.start(problem, keep), problem.series))
 
     def results(self, problem: Problem, record: Any) -> dict[str, Any]:
         return record.results()
 
-    def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
+    def smooth(self, problem: Problem, keep: Collection[str]) -> dict[str, Any]:
         raise ModelError(f"{self.name} cannot smooth: use filter, or smooth with UKF or KushnerStratonovich")
 
-    def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
+    def paths(self, problem: Problem, count: int, mean: np.ndarray) -> np.ndarray:
         """(count, T, d) draws of the whole path given all the samples. `mean` is that of the result that asks."""
         raise ModelError(f"{self.name} cannot draw whole paths: use UKF or KushnerStratonovich")
 

@@ -7,7 +7,7 @@ from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError, NumericalError
 from statespeech.kernels import inline
 from statespeech.kernels.blocks import all_finite
-from statespeech.kernels.interrupts import raise_interrupt, this_thread
+from statespeech.kernels.interrupts import raise_pending
 from statespeech.model.series import Chunk
 
 FINE, BAD_STATE, BAD_OBSERVATION, BAD_NOISE, STEP_UNDERFLOW, IMPOSSIBLE, NO_REGIME = range(7)
@@ -41,17 +41,9 @@ def fault_on_arrival(has_moved: bool, x: np.ndarray, count: int, sample: Observa
     return FINE if set_observation(sample, chunk, row) else fault(BAD_NOISE, row)
 
 
-def raise_failure(problem: Problem) -> None:
-    """Raise what Python raised inside a kernel, if anything."""
-    raise_interrupt()
-    if problem.failures:
-        raise problem.failures[0]
-
-
 def raise_fault(code: int, problem: Problem, chunk: Chunk) -> None:
-    """Raise that, or what a kernel's return code stands for."""
-    if problem.failures or this_thread.raised:
-        raise_failure(problem)
+    """Raise what Python raised inside a kernel, or else what the kernel's return code stands for."""
+    raise_pending()
     if code:
         row, kind = divmod(code, KINDS)
         step = f", and that step={problem.step} is small enough" if problem.step else ""

@@ -32,7 +32,11 @@ def watch(run: Any, series: Series, watcher: Watcher | None) -> Any:
             rows = slice(start, min(start + length, offset + len(chunk.t)))
             points, weights = (part[: rows.stop - start] for part in room)
             shared = {name: array[rows] for name, array in record.arrays().items()}
-            run.advance(series.chunk(start, rows.stop), Record(**shared | {"particles": points, "weights": weights}), 0)
+            run.advance(
+                chunk.part(start - offset, rows.stop - offset),
+                Record(**shared | {"particles": points, "weights": weights}),
+                0,
+            )
             watcher(rows, points, weights)
 
     return drive(SimpleNamespace(record=run.record, advance=advance), series)
@@ -41,10 +45,8 @@ def watch(run: Any, series: Series, watcher: Watcher | None) -> Any:
 class PointMethod(Estimator):
     """Its runs have a `count` of points, and its records `particles` and `weights`."""
 
-    def filter(
-        self, problem: Problem, series: Series, keep: Collection[str], watcher: Watcher | None = None
-    ) -> dict[str, Any]:
-        return self.results(problem, watch(self.start(problem, keep), series, watcher))
+    def filter(self, problem: Problem, keep: Collection[str], watcher: Watcher | None = None) -> dict[str, Any]:
+        return self.results(problem, watch(self.start(problem, keep), problem.series, watcher))
 
     def results(self, problem: Problem, record: Any) -> dict[str, Any]:
         return record.results() | ({"whitened_innovations": None} if problem.equations.has_density else {})

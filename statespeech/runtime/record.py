@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Empty, Matrices, Matrix, Struct, Vector, inline, inner, page, rows_of
+from statespeech.kernels import Empty, Struct, inline, inner, page, rows_of
 from statespeech.kernels.gaussian import Workspace, moments
 from statespeech.runtime.faults import require_memory
 
@@ -15,20 +15,20 @@ from statespeech.runtime.faults import require_memory
 class Record(Struct):
     """An array is empty if it is not kept, or if the method does not give it. See `Posterior` for their meanings."""
 
-    mean: Matrix = Empty("T, d")
-    std: Matrix = Empty("T, d")
-    cov: Matrices = Empty("T, d * has_cov, d * has_cov")
-    innovations: Matrix = Empty("T, m")
-    whitened_innovations: Matrix = Empty("T, m")
-    log_likelihoods: Vector = Empty("T")
-    particles: Matrices = Empty("T, points, d")
-    weights: Matrix = Empty("T, points")
-    regime_probabilities: Matrix = Empty("T, regimes")
-    ess: Vector = Empty("T * is_sampled")
-    mc_error: Matrix = Empty("T * is_sampled, d")
-    log_likelihood_variances: Vector = Empty("T * is_sampled")
-    predicted: Matrix = Empty("T, d * predicts")  # the mean before each sample is taken in
-    noise_log_likelihoods: Vector = Empty("T * has_mass")  # log p(y | h = 0), for Zakai's mass
+    mean = Empty("T, d")
+    std = Empty("T, d")
+    cov = Empty("T, d * has_cov, d * has_cov")
+    innovations = Empty("T, m")
+    whitened_innovations = Empty("T, m")
+    log_likelihoods = Empty("T")
+    particles = Empty("T, points, d")
+    weights = Empty("T, points")
+    regime_probabilities = Empty("T, regimes")
+    ess = Empty("T * is_sampled")
+    mc_error = Empty("T * is_sampled, d")
+    log_likelihood_variances = Empty("T * is_sampled")
+    predicted = Empty("T, d * predicts")  # the mean before each sample is taken in
+    noise_log_likelihoods = Empty("T * has_mass")  # log p(y | h = 0), for Zakai's mass
 
     def results(self) -> dict[str, Any]:
         fields: dict[str, Any] = {name: array for name, array in self.arrays().items() if array.size}

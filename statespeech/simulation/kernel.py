@@ -45,10 +45,10 @@ class Worker(Struct):
     noise: Normals
     blocks: Matrices  # all paths' states
     progress: Matrix  # for each block: where it is in its two streams, and its controller's rate and span
-    waiting: Matrix = Block("d, BLOCK + LANES")  # states that are yet to be measured and written out, time after time
+    waiting = Block("d, BLOCK + LANES")  # states that are yet to be measured and written out, time after time
     is_time_invariant: bool  # whether h and w are the same at all times, so that several times can wait together
-    hx: Matrix = Block("m, BLOCK + LANES")
-    backup: Matrix = Block("d, lanes")
+    hx = Block("m, BLOCK + LANES")
+    backup = Block("d, lanes")
 
 
 @inner

@@ -10,7 +10,6 @@ from statespeech.discretisation.problem import Problem
 from statespeech.kernels import kernel
 from statespeech.kernels.blocks import BLOCK
 from statespeech.kernels.random import generator_for
-from statespeech.model.regimes import stretch
 from statespeech.model.series import Chunk
 from statespeech.runtime.faults import require_memory
 from statespeech.simulation.run import Simulation
@@ -60,7 +59,7 @@ class SwitchingSimulation:
         switches = 1 + np.flatnonzero((regimes[1:] != regimes[:-1]).any(axis=1))
         block, lane = np.divmod(np.arange(self.count), BLOCK)
         for start, end in pairwise([0, *switches, len(regimes)]):
-            part, rows = stretch(chunk, start, end), slice(offset + start, offset + end)
+            part, rows = chunk.part(start, end), slice(offset + start, offset + end)
             for regime in np.unique(regimes[start]):
                 run, within = self.runs[regime], regimes[start] == regime
                 if part.index:

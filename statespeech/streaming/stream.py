@@ -26,13 +26,11 @@ class Sequel(Series):
 
     place: Chunk
 
-    def chunk(self, start: int, end: int) -> Chunk:
-        chunk, place = super().chunk(start, end), self.place
+    def whole(self) -> Chunk:
+        chunk, place = super().whole(), self.place
         if place.index:
-            chunk.index += place.index
-            chunk.origin = place.origin
+            chunk.index, chunk.origin = place.index, place.origin
             chunk.first_span = place.first_span or first_span(place.origin, self.t[0])
-        if place.index and not start:
             chunk.time_before, chunk.inputs_before = place.time_before, place.inputs_before
         return chunk
 
@@ -81,8 +79,8 @@ class Stream:
         self._first, self._problem = first, Problem(self.model, first, self._options)
         self._run = self._start()
         # Room for the next sample, with all that a run must know of those before it.
-        self._place = Series(first.t.copy(), first.y.copy(), first.inputs.copy()).chunk(0, 1)
-        self._place.time_before, self._place.inputs_before = -math.inf, first.inputs[0].copy()
+        self._place = Series(first.t.copy(), first.y.copy(), first.inputs.copy()).whole()
+        self._place.time_before = -math.inf
 
     @property
     def samples(self) -> int:
@@ -132,7 +130,7 @@ class Stream:
         if self._problem.counts_samples:
             times = [place.time_before] * (place.index > 0) + sequel.t.tolist()
             self._longest = max([self._longest, *map(operator.sub, times[1:], times)])
-        place.first_span = place.first_span or sequel.chunk(0, 1).first_span
+        place.first_span = place.first_span or sequel.whole().first_span
         place.index += len(sequel.t)
         place.time_before, place.inputs_before[:] = sequel.t[-1], sequel.inputs[-1]
         return record

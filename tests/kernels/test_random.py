@@ -41,7 +41,7 @@ def read(source, step, stream, position, count):
 
 
 def normals(count, key=1, step=0, stream=0, position=0):
-    return read(random.normals(key, count), step, stream, position, count)
+    return read(random.Normals(key=key, most=count), step, stream, position, count)
 
 
 @pytest.mark.parametrize(("counter", "key", "expected"), KNOWN_ANSWERS)

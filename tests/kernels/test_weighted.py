@@ -29,7 +29,9 @@ def test_moments_hold_far_from_zero_and_beside_distant_particles_without_weight(
     x, weights = 1e7 + rng.normal(size=(size, 64)), rng.random((1, 64)) ** 4
     x[:, :5], weights[0, :5] = -1e9, 0
     parts = weighted.blank_parts(1, size)
-    summarise(weighted.moments(detail, parts, block(size + 1, 64)), 0, x, weights, weights.sum(), 64)
+    summarise(
+        weighted.Moments(detail=detail, parts=parts, scratch=block(size + 1, 64)), 0, x, weights, weights.sum(), 64
+    )
     wanted = np.tri(size, dtype=bool) if detail == weighted.COVARIANCES else np.eye(size, dtype=bool)
     assert_allclose(parts[0, size, :size], np.average(x, 1, weights[0]), rtol=0, atol=1e-6)
     assert_allclose(

@@ -8,7 +8,7 @@ import numpy as np
 
 from statespeech.codegen.graph import Reads
 from statespeech.discretisation.transition import Transition
-from statespeech.kernels import Block, Closure, Matrices, Matrix, Struct, Vector, Zeros, closure, inner, page, rows_of
+from statespeech.kernels import Block, Closure, Struct, Zeros, closure, inner, page, rows_of
 from statespeech.kernels.blocks import add_product, add_scaled, copy, dot, fill, multiply
 from statespeech.kernels.elementwise import fill_columns
 from statespeech.kernels.gaussian import cholesky
@@ -23,20 +23,20 @@ class Exact(Struct):
     slope: Program
     varies: bool  # whether A, b or V depend on the inputs
     span: float = 0.0  # for which the matrices hold
-    directions: Matrix = Block("d + r, 1 + d + r")  # the origin, then a unit direction for each state and each noise
-    derivatives: Matrix = Block("d, 1 + d + r")  # [b | A | V]
-    matrices: Matrices = Block("7, d, max(2 * d, r)")  # FLOW is [F | Γ]
-    offset: Vector = Zeros("d")
-    before: Matrix = Block("d, lanes")
+    directions = Block("d + r, 1 + d + r")  # the origin, then a unit direction for each state and each noise
+    derivatives = Block("d, 1 + d + r")  # [b | A | V]
+    matrices = Block("7, d, max(2 * d, r)")  # FLOW is [F | Γ]
+    offset = Zeros("d")
+    before = Block("d, lanes")
 
 
 def count_normals(equations: Equations) -> int:
     return equations.size if equations.noises else 0
 
 
-def build(equations: Equations, lanes: int, known: np.ndarray, failures: list[BaseException]) -> Closure:
+def build(equations: Equations, lanes: int, known: np.ndarray) -> Closure:
     d, r = equations.size, equations.noises
-    slope = equations.slope.program("linearised", 1 + d + r, known, failures)
+    slope = equations.slope.program("linearised", 1 + d + r, known)
     solver = Exact(slope=slope, varies=bool(equations.slope.reads & Reads.KNOWN), d=d, r=r, lanes=lanes)
     np.fill_diagonal(solver.directions[:, 1:], 1)
     return closure(move, solver)

@@ -86,8 +86,8 @@ class FixedStep(Struct):
     repeats: bool  # whether one call of the program can take all the sub-steps
 
 
-def build(function: BlockFunction, mode: str, lanes: int, known: np.ndarray, failures: list[BaseException]) -> Closure:
-    step = function.program(mode, lanes, known, failures)
+def build(function: BlockFunction, mode: str, lanes: int, known: np.ndarray) -> Closure:
+    step = function.program(mode, lanes, known)
     return closure(move, FixedStep(step=step, repeats=function.repeats(mode, lanes)))
 
 

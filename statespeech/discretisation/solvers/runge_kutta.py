@@ -111,16 +111,14 @@ def bare_motion(equations: Equations) -> float:
     return min(max(30 * ratio, LEAST_BARE_MOTION), MOST_MOTION)
 
 
-def build(
-    equations: Equations, mode: str, is_random: bool, lanes: int, known: np.ndarray, failures: list[BaseException]
-) -> Closure:
+def build(equations: Equations, mode: str, is_random: bool, lanes: int, known: np.ndarray) -> Closure:
     sways = count_normals(equations) > equations.noises
     milstein = equations.derived(_milstein_forcing) if is_random else None
     forcing = milstein or equations.derived(_forcing)
     solver = RungeKutta(
-        drift=equations.drift.program(mode, lanes, known, failures),
-        forcing=forcing.program(mode, lanes, known, failures),
-        sway=equations.derived(_swayed).program(mode, lanes, known, failures) if sways else NO_PROGRAM,
+        drift=equations.drift.program(mode, lanes, known),
+        forcing=forcing.program(mode, lanes, known),
+        sway=equations.derived(_swayed).program(mode, lanes, known) if sways else NO_PROGRAM,
         noises=equations.noises,
         varying_noise=bool(forcing.reads & (Reads.STATE | Reads.TIME)),
         strictness=WITHOUT_MILSTEIN if is_random and not milstein else 1.0,

@@ -4,6 +4,7 @@ Numba copies a named tuple field by field at every call, and counts references a
 A `Struct` costs neither, and kernels can change its numbers, which is what makes a run resumable.
 """
 
+import ast
 import ctypes
 import sys
 import zlib
@@ -56,14 +57,18 @@ class StructType(types.Type):
 class _Allocation(NamedTuple):
     make: Callable[[Any, np.dtype], np.ndarray]
     shape: Any  # a compiled expression
+    kind: types.Array
 
 
-def _allocator(make: Callable[[Any, np.dtype], np.ndarray]) -> Callable[[str], Any]:
-    return lambda shape: _Allocation(make, compile(f"{shape},", shape, "eval"))
+def _allocator(make: Callable[[Any, np.dtype], np.ndarray]) -> Callable[..., np.ndarray]:
+    def declare(shape: str, dtype: type = float) -> Any:
+        axes: Any = ast.parse(f"{shape},", mode="eval")
+        return _Allocation(make, compile(axes, shape, "eval"), types.Array(NUMBERS[dtype][1], len(axes.body.elts), "C"))
+
+    return declare
 
 
 Zeros, Empty, Block = _allocator(np.zeros), _allocator(np.empty), _allocator(lambda shape, _: block(*shape))
-
 
 _Union: Any = ctypes.Union  # whose metaclass mypy cannot extend
 
@@ -81,8 +86,8 @@ class Struct(_Union, metaclass=_LaidOut):
     `Struct` itself marks a struct of any kind, which kernels can only pass to a closure, and `object` something that is
     only kept alive. A struct inside another is copied into it. Arrays are shared, never copied.
 
-    An array's default may be `Zeros`, `Empty` or a padded `Block`, of a shape such as "d, 1 + d". The shape can read
-    the `sizes` and keywords that the struct is made with, and its module's constants.
+    Its own arrays are declared as `Zeros`, `Empty` or a padded `Block`, of a shape such as "d, 1 + d".
+    That can read the `sizes` and keywords that the struct is made with, and its module's constants.
     """
 
     _numba_type_: ClassVar[StructType]
@@ -112,8 +117,10 @@ class Struct(_Union, metaclass=_LaidOut):
 def _lay_out(cls: Any) -> None:
     kinds: dict[str, Any] = {}
     cls._constants = {"LANES": LANES} | vars(sys.modules[cls.__module__])
-    cls._defaults = {name: getattr(cls, name) for name in cls.__annotations__ if name in vars(cls)}
-    for name, annotation in cls.__annotations__.items():
+    own = {name: Annotated[np.ndarray, one.kind] for name, one in vars(cls).items() if type(one) is _Allocation}
+    annotations = cls.__annotations__ | own
+    cls._defaults = {name: getattr(cls, name) for name in annotations if name in vars(cls)}
+    for name, annotation in annotations.items():
         if name in cls._defaults:
             delattr(cls, name)
         if annotation in NUMBERS:

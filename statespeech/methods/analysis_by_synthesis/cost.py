@@ -20,7 +20,7 @@ import numpy as np
 
 from statespeech.discretisation.observation import Observation, measure, set_observation, whiten
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Empty, Matrices, Matrix, Struct, Vector, Zeros, block, inner, kernel
+from statespeech.kernels import Empty, Matrix, Struct, Vector, Zeros, block, inner, kernel
 from statespeech.kernels.blocks import all_finite, fill
 from statespeech.kernels.columns import write_column
 from statespeech.kernels.gaussian import penalty
@@ -29,9 +29,9 @@ from statespeech.runtime.faults import BAD_NOISE, BAD_OBSERVATION, FINE, fault, 
 
 
 class Path(Struct):
-    states: Matrix = Empty("T, d")
-    noises: Matrix = Zeros("T, d")  # ξ, in the first columns
-    residuals: Matrices = Zeros("T, 1 + reach, m")  # R^-½ (h - y), then its derivative by each state that h reads
+    states = Empty("T, d")
+    noises = Zeros("T, d")  # ξ, in the first columns
+    residuals = Zeros("T, 1 + reach, m")  # R^-½ (h - y), then its derivative by each state that h reads
     prior_cost: float = 0.0
     misfit: float = 0.0
 

@@ -5,14 +5,14 @@ import numpy as np
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.step_control import error_ratio
 from statespeech.discretisation.transition import begin_interval, move
-from statespeech.kernels import Block, Integers, Matrices, Matrix, Struct, Vector, Zeros, inline, inner, kernel
+from statespeech.kernels import Block, Matrix, Struct, Zeros, inline, inner, kernel
 from statespeech.kernels.blocks import all_finite, fill
 from statespeech.kernels.columns import copy_columns, read_column, write_column
 from statespeech.kernels.gaussian import cholesky, moments
 from statespeech.methods.analysis_by_synthesis.cost import Path, load_point
 from statespeech.methods.gaussian.ekf import extended_filter
 from statespeech.methods.gaussian.filter import KalmanFilter, predict_interval, set_law
-from statespeech.model.series import Chunk, Series
+from statespeech.model.series import Chunk
 from statespeech.runtime.faults import BAD_STATE, FINE, STEP_UNDERFLOW, fault, raise_fault
 
 
@@ -23,22 +23,22 @@ class Dynamics(Struct):
     chunk: Chunk
     is_constant: bool  # whether intervals of one length have the same matrices
     is_final: bool = False  # whether the matrices already hold for every path
-    ranks: Integers = Zeros("T")  # how many columns L has
-    jacobians: Matrices = Zeros("T, 2 * d, d")  # the rows of Lᵀ, then those of Fᵀ, where F = ∂φ/∂x
-    defects: Matrix = Zeros("T, d")  # φ + L ξ - x, which is zero if the model can make the path
-    scales: Vector = Zeros("d")  # of each state, for numerical derivatives
-    point: Matrix = Block("d, 1 + d")  # what `flow` leaves
-    no_noise: Matrix = Block("r, 1 + d")
-    mean: Vector = Zeros("d")  # this and the next two: of the current interval's prediction
-    std: Vector = Zeros("d")
-    cov: Matrix = Zeros("d, d")
+    ranks = Zeros("T", int)  # how many columns L has
+    jacobians = Zeros("T, 2 * d, d")  # the rows of Lᵀ, then those of Fᵀ, where F = ∂φ/∂x
+    defects = Zeros("T, d")  # φ + L ξ - x, which is zero if the model can make the path
+    scales = Zeros("d")  # of each state, for numerical derivatives
+    point = Block("d, 1 + d")  # what `flow` leaves
+    no_noise = Block("r, 1 + d")
+    mean = Zeros("d")  # this and the next two: of the current interval's prediction
+    std = Zeros("d")
+    cov = Zeros("d, d")
 
 
-def dynamics_of(problem: Problem, series: Series) -> Dynamics:
-    kf, chunk = extended_filter(problem), series.chunk(0, len(series.t))
+def dynamics_of(problem: Problem) -> Dynamics:
+    kf, chunk = extended_filter(problem), problem.series.whole()
     kf.transition.controller.steady = True
     is_constant = problem.equations.is_linear and not problem.equations.inputs
-    return Dynamics(problem.sizes, kf=kf, chunk=chunk, is_constant=is_constant, T=len(series.t))
+    return Dynamics(problem.sizes, kf=kf, chunk=chunk, is_constant=is_constant, T=len(chunk.t))
 
 
 @inner

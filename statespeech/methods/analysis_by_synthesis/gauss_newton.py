@@ -8,10 +8,10 @@ import numpy as np
 
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import NumericalError
+from statespeech.kernels.interrupts import raise_pending
 from statespeech.methods.analysis_by_synthesis.cost import Misfit, Path
 from statespeech.methods.analysis_by_synthesis.dynamics import Dynamics, linearise
 from statespeech.methods.analysis_by_synthesis.information_smoother import backward_pass, forward_pass, smoother_for
-from statespeech.runtime.faults import raise_failure
 
 SHORTEST_STEP = 1e-6  # as a fraction of the Gauss–Newton step
 ROUNDING = 1e-14  # of the cost
@@ -35,7 +35,7 @@ def minimise(
 
     def cost_at(step_length: float) -> float:
         forward_pass(smoother, dynamics, path, step_length, trial)
-        return _trial_cost(problem, misfit, trial)
+        return _trial_cost(misfit, trial)
 
     path.states[:] = start
     linearise(problem, dynamics, path)  # F, L and ξ
@@ -85,9 +85,9 @@ def _line_search(
     return length
 
 
-def _trial_cost(problem: Problem, misfit: Misfit, trial: Path) -> float:
+def _trial_cost(misfit: Misfit, trial: Path) -> float:
     """It is infinite if the path strays to where the model is not finite."""
-    raise_failure(problem)
+    raise_pending()
     if not (math.isfinite(trial.prior_cost) and np.isfinite(trial.states[-1]).all()):
         return math.inf
     try:

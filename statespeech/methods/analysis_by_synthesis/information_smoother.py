@@ -13,20 +13,7 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import (
-    Block,
-    Empty,
-    Integers,
-    Matrices,
-    Matrix,
-    Struct,
-    Vector,
-    Zeros,
-    inline,
-    kernel,
-    page,
-    rows_of,
-)
+from statespeech.kernels import Block, Empty, Integers, Struct, Zeros, inline, kernel, page, rows_of
 from statespeech.kernels.blocks import add_product, copy, fill, multiply
 from statespeech.kernels.gaussian import Workspace, student_weight, triangularise, workspace
 from statespeech.methods.analysis_by_synthesis.cost import Path
@@ -41,11 +28,11 @@ class Smoother(Struct):
 
     dof: float
     seen: Integers  # (T,): how many channels each sample has
-    damping: Matrix = Zeros("T, reach")  # D
-    equations: Matrix = Block("d + 2, columns")  # on δx[t]
-    rotated: Matrix = Block("2 * d + 2, columns")  # on δξ[t] and δx[t-1]
-    feedback: Matrices = Empty("T, d, 2 * d + 2")  # the first columns of `rotated`, transposed
-    unknowns: Vector = Zeros("2 * d + 2")  # δξ[t], δx[t-1], the step length and 1
+    damping = Zeros("T, reach")  # D
+    equations = Block("d + 2, columns")  # on δx[t]
+    rotated = Block("2 * d + 2, columns")  # on δξ[t] and δx[t-1]
+    feedback = Empty("T, d, 2 * d + 2")  # the first columns of `rotated`, transposed
+    unknowns = Zeros("2 * d + 2")  # δξ[t], δx[t-1], the step length and 1
     work: Workspace
 
 

@@ -25,7 +25,6 @@ from statespeech.methods.gaussian.run import GaussianRun
 from statespeech.model.arrays import frozen
 from statespeech.model.mlp import MLP
 from statespeech.model.model import Model
-from statespeech.model.series import Series
 from statespeech.runtime.estimator import Estimator
 from statespeech.runtime.faults import require_count, require_memory
 from statespeech.runtime.record import Record
@@ -58,9 +57,9 @@ class AnalysisBySynthesis(Estimator):
             hierarchy=tuple(self.hierarchy), starts=starts, iterations=require_count("iterations", self.iterations)
         )
 
-    def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
+    def smooth(self, problem: Problem, keep: Collection[str]) -> dict[str, Any]:
         self.require_additive_noise(problem)
-        length, size = shape = len(series.t), problem.size
+        length, size = shape = len(problem.series.t), problem.size
         for start in self.starts:
             if start is not None and start.shape not in (shape, shape[1:]):
                 raise ModelError(
@@ -68,8 +67,8 @@ class AnalysisBySynthesis(Estimator):
                 )
         numbers = length * (size + 3) * (8 * size + 2 * problem.channels)
         require_memory(numbers, f"analysis-by-synthesis of {length:,} samples", "split the data")
-        dynamics = dynamics_of(problem, series)
-        stages = [_stage(problem, series, h) for h in self.hierarchy] + [problem]
+        dynamics = dynamics_of(problem)
+        stages = [_stage(problem, h) for h in self.hierarchy] + [problem]
         misfits = [Misfit(stage, dynamics.chunk, dynamics.scales) for stage in stages]
 
         minima = []
@@ -78,7 +77,7 @@ class AnalysisBySynthesis(Estimator):
             dynamics.kf.transition.controller.rate = 0.0
             try:
                 if states is None:
-                    states = _smooth(stages[0], series, (), extended_filter(stages[0], smoothing=True)).mean
+                    states = _smooth(stages[0], (), extended_filter(stages[0], smoothing=True)).mean
                 for misfit in misfits:
                     minimum = minimise(problem, dynamics, misfit, states, self.iterations, self.tolerance)
                     states = minimum.states
@@ -88,13 +87,13 @@ class AnalysisBySynthesis(Estimator):
         if failure and not minima:
             raise failure
         best = min(minima, key=lambda minimum: minimum.cost)
-        record = _smooth(problem, series, keep, laplace_filter(problem, best.states), best.substep_rate)
+        record = _smooth(problem, keep, laplace_filter(problem, best.states), best.substep_rate)
         return record.results() | {"mean": best.states, "cost": best.cost, "converged": best.converged}
 
-    def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
+    def paths(self, problem: Problem, count: int, mean: np.ndarray) -> np.ndarray:
         """Draws from Laplace's approximation about the best path."""
         run = GaussianRun(problem, (), laplace_filter(problem, mean))
-        shift = mean - run.smooth(series).mean
+        shift = mean - run.smooth().mean
         return draw_paths(run.past, count, problem.seed) + shift
 
 
@@ -104,16 +103,16 @@ def _with_network(model: Model, h: MLP) -> Model:
     return model.replace(h=h)
 
 
-def _stage(problem: Problem, series: Series, h: Any) -> Problem:
+def _stage(problem: Problem, h: Any) -> Problem:
     model = _with_network(problem.model, h) if isinstance(h, MLP) else problem.model.replace(h=h)
-    stage = Problem(model, series, problem.options)
+    stage = Problem(model, problem.series, problem.options)
     if stage.channels != problem.channels:
         raise ModelError(f"an h in the hierarchy gives {stage.channels} channels, not {problem.channels}")
     return stage
 
 
-def _smooth(problem: Problem, series: Series, keep: Collection[str], kf: KalmanFilter, rate: float = 0.0) -> Record:
+def _smooth(problem: Problem, keep: Collection[str], kf: KalmanFilter, rate: float = 0.0) -> Record:
     """With at least `rate` sub-steps in unit time."""
     kf.transition.controller.rate = rate
     kf.transition.controller.steady = True
-    return GaussianRun(problem, keep, kf).smooth(series)
+    return GaussianRun(problem, keep, kf).smooth()

@@ -18,7 +18,7 @@ from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.propagation import sample
 from statespeech.discretisation.transition import begin_interval
 from statespeech.errors import ModelError
-from statespeech.kernels import NO_CLOSURE, Block, Matrix, Struct, inline, kernel, padded
+from statespeech.kernels import NO_CLOSURE, Block, Struct, inline, kernel, padded
 from statespeech.kernels.columns import centre, read_column, uncentre
 from statespeech.kernels.random import Normals, generator_for, key_for, seek
 from statespeech.methods.gaussian.filter import KalmanFilter, form_residuals, kalman_filter, kalman_update, record_step
@@ -33,8 +33,8 @@ class Members(Struct):
     normals: Normals
     count: int
     inflation: float
-    x: Matrix = Block("d, count")
-    hx: Matrix = Block("m, count")
+    x = Block("d, count")
+    hx = Block("m, count")
 
 
 @inline

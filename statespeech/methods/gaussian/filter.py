@@ -13,7 +13,7 @@ from statespeech.discretisation.observation import Observation, whiten
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.step_control import attempt
 from statespeech.discretisation.transition import Transition, begin_interval
-from statespeech.kernels import Block, Closure, Matrix, Struct, Vector, Zeros, block, inline, invoke, kernel, page
+from statespeech.kernels import Block, Closure, Matrix, Struct, Zeros, block, inline, invoke, kernel, page
 from statespeech.kernels.blocks import all_finite, fill
 from statespeech.kernels.columns import copy_columns
 from statespeech.kernels.gaussian import Workspace, condition, make_standard, workspace
@@ -36,8 +36,8 @@ class KalmanFilter(Struct):
     link: Matrix  # the previous sample's z, if smoothing: see `rts_smoother`
     carried: Matrix  # the state and the link
     start: Matrix  # [m | L] at the first sample
-    backup: Matrix = Block("len(carried), width")
-    innovation: Vector = Zeros("m")
+    backup = Block("len(carried), width")
+    innovation = Zeros("m")
     index: int = 0  # of the current sample
     columns: int = 0  # how many are in use when `predict` is called
     is_h_finite: bool = False

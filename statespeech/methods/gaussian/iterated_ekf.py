@@ -7,7 +7,7 @@ import numpy as np
 
 from statespeech.discretisation.observation import measure, whiten
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Block, Closure, Matrix, Struct, Vector, Zeros, closure, inline, inner, rows_of
+from statespeech.kernels import Block, Closure, Struct, Zeros, closure, inline, inner, rows_of
 from statespeech.kernels.blocks import copy
 from statespeech.kernels.columns import read_column
 from statespeech.kernels.gaussian import condition, make_standard, penalty
@@ -19,10 +19,10 @@ CONVERGED = 1e-12  # a relative change of the cost
 
 class Iterated(Struct):
     iterations: int
-    z: Vector = Zeros("reach")  # as many components as h reads
-    best_z: Vector = Zeros("reach")
-    point: Vector = Zeros("d")  # the linearisation point
-    joint: Matrix = Block("m + reach, columns")  # rows: the whitened residuals, and z
+    z = Zeros("reach")  # as many components as h reads
+    best_z = Zeros("reach")
+    point = Zeros("d")  # the linearisation point
+    joint = Block("m + reach, columns")  # rows: the whitened residuals, and z
 
 
 @inline

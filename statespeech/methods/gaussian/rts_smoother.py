@@ -24,8 +24,8 @@ from statespeech.runtime.record import Record
 class History(Struct):
     """What a forward pass leaves for smoothing: x[k] = laws[k] @ (1, z[k]), and z[k - 1] = links[k] @ (1, z[k], e)."""
 
-    laws: Matrices = Empty("T, d, 1 + d")  # [m | L]
-    links: Matrices = Empty("T, d, 1 + 2 * d")  # [a | B | C]
+    laws = Empty("T, d, 1 + d")  # [m | L]
+    links = Empty("T, d, 1 + 2 * d")  # [a | B | C]
 
 
 NO_HISTORY = History(T=0, d=0)

@@ -10,7 +10,7 @@ from statespeech.discretisation.problem import Problem
 from statespeech.methods.gaussian.filter import KalmanFilter, advance
 from statespeech.methods.gaussian.fixed_lag import GaussianLag
 from statespeech.methods.gaussian.rts_smoother import NO_HISTORY, History, draw_paths, rts_workspace, smooth_backward
-from statespeech.model.series import Chunk, Series
+from statespeech.model.series import Chunk
 from statespeech.runtime.driver import drive
 from statespeech.runtime.estimator import Estimator
 from statespeech.runtime.faults import raise_fault
@@ -36,8 +36,8 @@ class GaussianRun:
     def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
         raise_fault(advance(self.kf, chunk, record, offset, self.past), self.problem, chunk)
 
-    def smooth(self, series: Series) -> Record:
-        result = drive(self, series)
+    def smooth(self) -> Record:
+        result = drive(self, self.problem.series)
         self.smooth_backward(self.past, 0, result)
         return result
 
@@ -46,13 +46,13 @@ class GaussianFilter(Estimator):
     def start(self, problem: Problem, keep: Collection[str], smoothing: bool = False) -> GaussianRun:
         raise NotImplementedError
 
-    def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
-        return self.start(problem, keep, smoothing=True).smooth(series).results()
+    def smooth(self, problem: Problem, keep: Collection[str]) -> dict[str, Any]:
+        return self.start(problem, keep, smoothing=True).smooth().results()
 
     def fixed_lag(self, keep: Collection[str], lag: int) -> GaussianLag:
         return GaussianLag(self, keep, lag)
 
-    def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
+    def paths(self, problem: Problem, count: int, mean: np.ndarray) -> np.ndarray:
         run = self.start(problem, (), smoothing=True)
-        drive(run, series)
+        drive(run, problem.series)
         return draw_paths(run.past, count, problem.seed)

@@ -12,7 +12,7 @@ import numpy as np
 from statespeech.discretisation.observation import measure, set_observation, whiten
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.transition import begin_interval, move
-from statespeech.kernels import Block, Matrix, Struct, Vector, Zeros, inline, inner, kernel, rows_of, view
+from statespeech.kernels import Block, Struct, Zeros, inline, inner, kernel, rows_of, view
 from statespeech.kernels.blocks import copy, write_columns
 from statespeech.kernels.columns import copy_columns
 from statespeech.kernels.gaussian import gain_of, moments
@@ -29,11 +29,11 @@ CHECK_EVERY = 8  # samples
 
 class SteadyState(Struct):
     span: float = math.nan  # the interval for which P has converged, if it has
-    before: Matrix = Block("d, 1 + d")  # the law before the latest step that was checked
-    means: Matrix = Block("m + d, 1")  # the whitened residuals, and the state
-    no_noise: Matrix = Block("r, 1")
-    std: Vector = Zeros("d")
-    cov: Matrix = Zeros("d, d")
+    before = Block("d, 1 + d")  # the law before the latest step that was checked
+    means = Block("m + d, 1")  # the whitened residuals, and the state
+    no_noise = Block("r, 1")
+    std = Zeros("d")
+    cov = Zeros("d, d")
     constant: float = 0.0  # a sample's log-likelihood at zero innovation
 
 

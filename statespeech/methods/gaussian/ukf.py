@@ -33,9 +33,9 @@ class Unscented(Struct):
     p: float
     q: float
     crossed: int  # how many noises are also read at every state's point, because v depends on the state
-    points: Matrix = Block("d, count")  # the mean, ± each column, ± each noise, ± each column with each crossed noise
+    points = Block("d, count")  # the mean, ± each column, ± each noise, ± each column with each crossed noise
     normals: Matrix  # the noises at those points
-    hx: Matrix = Block("m, count")
+    hx = Block("m, count")
 
 
 @inner

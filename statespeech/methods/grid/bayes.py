@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from statespeech.discretisation.observation import Observation, log_density, measure
-from statespeech.kernels import Block, Empty, Matrix, Struct, Vector, Zeros, inner, rows_of, view
+from statespeech.kernels import Block, Empty, Struct, Zeros, inner, rows_of, view
 from statespeech.kernels.gaussian import Workspace
 from statespeech.methods.grid import lattice
 from statespeech.methods.grid.fokker_planck import TOO_SHALLOW, UNRESOLVED, FokkerPlanck, point_masses
@@ -19,20 +19,20 @@ UNDERFLOW = -350.0  # a log mass below which products of masses would be subnorm
 class GridFilter(Struct):
     forward: FokkerPlanck
     observation: Observation
-    prior: Vector = Block("width")
-    prior_logs: Vector = Block("width")  # of its masses
-    posterior: Vector = Block("width")
-    x: Matrix = Block("2, nodes")  # the posterior's nodes, and at each of them:
-    hx: Matrix = Block("outputs, nodes")
-    log_prior: Vector = Block("width")
-    log_likelihood: Vector = Block("width")
-    densities: Matrix = Empty("T, width")  # for smoothing: each filtered density,
-    plans: Matrix = Zeros("T, 2")  # and the `base` and number of the sub-steps that led to it
+    prior = Block("width")
+    prior_logs = Block("width")  # of its masses
+    posterior = Block("width")
+    x = Block("2, nodes")  # the posterior's nodes, and at each of them:
+    hx = Block("outputs, nodes")
+    log_prior = Block("width")
+    log_likelihood = Block("width")
+    densities = Empty("T, width")  # for smoothing: each filtered density,
+    plans = Zeros("T, 2")  # and the `base` and number of the sub-steps that led to it
     work: Workspace  # this and the rest serve the record
-    law: Matrix = Block("max(m, d), 1 + nodes")
-    innovation: Vector = Zeros("m")
-    predicted: Matrix = Zeros("2, d")  # the mean and the deviations before the sample
-    shift: Vector = Zeros("d")  # how far recent samples have moved each mean, in units that make it standard normal
+    law = Block("max(m, d), 1 + nodes")
+    innovation = Zeros("m")
+    predicted = Zeros("2, d")  # the mean and the deviations before the sample
+    shift = Zeros("d")  # how far recent samples have moved each mean, in units that make it standard normal
     largest_shift: float = 0.0
     row: int = 0  # of the chunk, when a fault stopped the run
 

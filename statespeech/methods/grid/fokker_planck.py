@@ -15,7 +15,7 @@ import numpy as np
 
 from statespeech.discretisation.step_control import error_ratio, next_attempt
 from statespeech.discretisation.transition import Transition, begin_interval, move, plan_like
-from statespeech.kernels import Block, Integers, Matrices, Matrix, Struct, Zeros, inner, page, rows_of, view
+from statespeech.kernels import Block, Matrix, Struct, Zeros, inner, page, rows_of, view
 from statespeech.kernels.blocks import all_finite, copy, fill
 from statespeech.kernels.lattice_gaussian import apply_gaussian
 from statespeech.methods.grid import lattice
@@ -37,11 +37,11 @@ class FokkerPlanck(Struct):
     size: int
     points: int
     depth: float  # masses under exp(-depth) of the peak are negligible
-    mixture: Matrix = Block("REACH + 1, nodes + 1")
+    mixture = Block("REACH + 1, nodes + 1")
     count: int = 0  # of its components
-    sources: Integers = Zeros("nodes")  # each one's node
-    moved: Matrices = Block("4, 2, nodes + 1")
-    normals: Matrix = Block("r, nodes")
+    sources = Zeros("nodes", int)  # each one's node
+    moved = Block("4, 2, nodes + 1")
+    normals = Block("r, nodes")
 
 
 @inner

@@ -21,7 +21,7 @@ from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovic
 from statespeech.methods.particle.particle_filter import some_paths
 from statespeech.methods.particle.zakai import log_mass
 from statespeech.model.distributions import Law
-from statespeech.model.series import Chunk, Series
+from statespeech.model.series import Chunk
 from statespeech.posterior.diagnostics import has_wild_run
 from statespeech.runtime.driver import drive
 from statespeech.runtime.faults import raise_fault, require_count, require_memory
@@ -109,13 +109,14 @@ class GridRun:
         if code:
             raise TooCoarse(TOO_NARROW.format(time, self.points))
 
-    def smooth(self, series: Series, zooms: int) -> Record:
+    def smooth(self, zooms: int) -> Record:
         """Filter, and then go back, with the driver's samples counting from the end."""
+        series = self.problem.series
         record = drive(self, series)
         shape = BETA + 1 + int(self.grid.plans[:, 1].max()), self.grid.posterior.size
         require_memory(math.prod(shape), f"smoothing over {shape[0]:,} sub-steps on this Grid", "use fewer points")
         room = np.empty(shape)
-        whole = series.chunk(0, len(series.t))
+        whole = series.whole()
 
         def back(chunk: Chunk, record: Record, offset: int) -> None:
             self.check(go_back(self.grid, whole, record, offset, offset + len(chunk.t), room, zooms), whole)
@@ -173,22 +174,20 @@ class Grid(PointMethod):
             points = min(2 * points, most)
         raise NumericalError(cause)
 
-    def filter(
-        self, problem: Problem, series: Series, keep: Collection[str], watcher: Watcher | None = None
-    ) -> dict[str, Any]:
-        return self._persist(problem, keep, lambda run: watch(run, series, watcher))
+    def filter(self, problem: Problem, keep: Collection[str], watcher: Watcher | None = None) -> dict[str, Any]:
+        return self._persist(problem, keep, lambda run: watch(run, problem.series, watcher))
 
-    def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
+    def smooth(self, problem: Problem, keep: Collection[str]) -> dict[str, Any]:
         first, most = self._points(problem)  # zooming in loses accuracy, so more points come first
         keep = *keep, "particles", "densities"
-        return self._persist(problem, keep, lambda run: run.smooth(series, 0 if run.points == first < most else ZOOMS))
+        return self._persist(problem, keep, lambda run: run.smooth(0 if run.points == first < most else ZOOMS))
 
-    def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
+    def paths(self, problem: Problem, count: int, mean: np.ndarray) -> np.ndarray:
         """A path between lattices would pick up their spacing as noise, so particles draw these, under our check."""
-        exact = self.smooth(problem, series, ())
+        exact = self.smooth(problem, ())
         allowed = np.where(exact["std"] > 1e-12 * np.abs(exact["mean"]), PATH_ERROR * exact["std"], np.inf)
         for particles in PATH_PARTICLES:
-            drawn = KushnerStratonovich(max(count, particles)).smooth(problem, series, ())
+            drawn = KushnerStratonovich(max(count, particles)).smooth(problem, ())
             if all((np.abs(drawn[name] - exact[name]) <= allowed).all() for name in ("mean", "std")):
                 return some_paths(drawn["particles"], count, problem.seed)
         raise NumericalError(

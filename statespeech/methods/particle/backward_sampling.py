@@ -11,7 +11,7 @@ import numpy as np
 from statespeech.codegen.graph import Reads, reads_of
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.transition import Transition, begin_interval, move
-from statespeech.kernels import Block, Integers, Matrix, Struct, Zeros, inner, kernel, padded, page, rows_of
+from statespeech.kernels import Block, Integers, Struct, Zeros, inner, kernel, padded, page, rows_of
 from statespeech.kernels.blocks import copy, fill
 from statespeech.kernels.elementwise import add_squares, scaled_log, standardise
 from statespeech.kernels.gaussian import cholesky, solve_lower_rows
@@ -20,17 +20,17 @@ from statespeech.kernels.random import Normals, draw, key_for, seek, uniform
 from statespeech.kernels.resampling import gather
 from statespeech.methods.particle.genealogy import Genealogy, parents_of
 from statespeech.methods.particle.smoother import BackwardPass, Marginal, record_marginal
-from statespeech.model.series import Chunk, Series
+from statespeech.model.series import Chunk
 from statespeech.runtime.record import Record
 
 ROUNDS = 10  # of Metropolis steps at each sample
 
 
-def has_transition_density(problem: Problem, series: Series) -> bool:
+def has_transition_density(problem: Problem) -> bool:
     """Whether each interval is one Gaussian step with a covariance that is regular and the same for all states."""
     equations = problem.equations
     is_one_step = problem.steps_per_call(2**30) == 1 or (
-        problem.step and np.diff(series.t).max(initial=0) < 1.001 * problem.step
+        problem.step and np.diff(problem.series.t).max(initial=0) < 1.001 * problem.step
     )
     if not (is_one_step and problem.is_affine_in_noise) or reads_of(equations.v.flat) & Reads.STATE:
         return False
@@ -42,15 +42,15 @@ class Sampler(Struct):
     normals: Normals
     law: Marginal
     chosen: Integers  # each path's particle, and then its slot
-    shifts: Integers = Zeros("2 * ROUNDS")
-    paths: Matrix = Block("d, lanes")
-    units: Matrix = Block("r, 1 + r")  # no noise in column 0, and then each noise alone
-    no_noise: Matrix = Block("r, lanes")
-    responses: Matrix = Block("d, 1 + r")  # of one particle to the units
-    factor: Matrix = Zeros("d, d")  # of the transition's covariance
-    offers: Matrix = Block("d + 1, 2 * (lanes + LANES)")  # each slot's whitened mean, then -2 log W
-    own: Matrix = Block("d + 1, lanes")  # the offer in each path's slot
-    slacks: Matrix = Block("1, 2 * (lanes + LANES)")  # -2 times the logarithms of uniforms
+    shifts = Zeros("2 * ROUNDS", int)
+    paths = Block("d, lanes")
+    units = Block("r, 1 + r")  # no noise in column 0, and then each noise alone
+    no_noise = Block("r, lanes")
+    responses = Block("d, 1 + r")  # of one particle to the units
+    factor = Zeros("d, d")  # of the transition's covariance
+    offers = Block("d + 1, 2 * (lanes + LANES)")  # each slot's whitened mean, then -2 log W
+    own = Block("d + 1, lanes")  # the offer in each path's slot
+    slacks = Block("1, 2 * (lanes + LANES)")  # -2 times the logarithms of uniforms
 
 
 @inner

@@ -20,7 +20,6 @@ from statespeech.kernels import (
     Matrices,
     Matrix,
     Struct,
-    Vector,
     Zeros,
     closures,
     inner,
@@ -48,7 +47,7 @@ class RegimeModel(Struct):
     transition: Transition
     linearised: Transition
     observation: Observation
-    hx: Matrix = Block("outputs, lanes")
+    hx = Block("outputs, lanes")
 
 
 class Coupling(Struct):
@@ -56,23 +55,23 @@ class Coupling(Struct):
     noises: Integers  # of each regime
     count: int
     past: Genealogy  # one regime's after another. The paths take the place of the first's particles.
-    labels: Integers = Empty("T * count")  # the particle that each path was: that names its regime and its bridges
+    labels = Empty("T * count", int)  # the particle that each path was: that names its regime and its bridges
     whiteners: Matrices  # (T, d, d): W Wᵀ is the filter's precision
     tolerances: Matrix  # (T, d)
-    slopes: Matrices = Zeros("recent * K, r + d, d")  # of the latest steps in each regime, by the noise and the state
-    shares: Matrix = Zeros("recent, K")  # likewise, of the paths
-    gains: Matrices = Zeros("recent * K, r, d")  # for each step of an attempt and each regime
-    trials: Matrices = Empty("1 + recent, d + r, count")  # the new parents; then each step's states over their noise
-    parents: Matrix = Empty("d, count")  # the old ones
-    lengths: Integers = Empty("count")  # how many steps each path took to meet its old self; -1 until it has
-    log_ratios: Vector = Empty("count")
-    members: Integers = Empty("BLOCK")  # the paths in the block
-    x: Matrix = Block("d, lanes")
-    old: Matrix = Block("d, lanes")
-    noise: Matrix = Block("r, lanes")
-    sums: Matrix = Block("5, lanes")
-    costs: Matrix = Block("r + d, 1 + r + 2 * d")  # the regulator's square roots, with a column for each equation
-    cost_to_go: Matrix = Block("d, 1 + 2 * d")  # its square root
+    slopes = Zeros("recent * K, r + d, d")  # of the latest steps in each regime, by the noise and the state
+    shares = Zeros("recent, K")  # likewise, of the paths
+    gains = Zeros("recent * K, r, d")  # for each step of an attempt and each regime
+    trials = Empty("1 + recent, d + r, count")  # the new parents; then each step's states over their noise
+    parents = Empty("d, count")  # the old ones
+    lengths = Empty("count", int)  # how many steps each path took to meet its old self; -1 until it has
+    log_ratios = Empty("count")
+    members = Empty("BLOCK", int)  # the paths in the block
+    x = Block("d, lanes")
+    old = Block("d, lanes")
+    noise = Block("r, lanes")
+    sums = Block("5, lanes")
+    costs = Block("r + d, 1 + r + 2 * d")  # the regulator's square roots, with a column for each equation
+    cost_to_go = Block("d, 1 + 2 * d")  # its square root
     work: Workspace
 
 

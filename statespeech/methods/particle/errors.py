@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import LANES, Block, Matrices, Matrix, Struct, block, inline, page, rows_of, view
+from statespeech.kernels import LANES, Block, Matrices, Struct, block, inline, page, rows_of, view
 from statespeech.kernels.blocks import add_scaled, copy, dot, fill
 from statespeech.kernels.elementwise import combine
 
@@ -22,10 +22,10 @@ class Batches(Struct):
     count: int
     lanes: int  # in each batch
     sums: Matrices  # shared: for each block, a row of Σ w x for each component and then one of Σ w, by batch
-    residuals: Matrix = Block("d + 1, width")  # a row for each component, and then the batches' shares of the weight
-    earlier_shares: Matrix = Block("1, width")  # before this sample
-    moved: Matrix = Block("1, width")  # the weight that samples have moved to each batch
-    saved: Matrix = Block("1, width")
+    residuals = Block("d + 1, width")  # a row for each component, and then the batches' shares of the weight
+    earlier_shares = Block("1, width")  # before this sample
+    moved = Block("1, width")  # the weight that samples have moved to each batch
+    saved = Block("1, width")
     variance: float = 0.0  # of the log-likelihood so far
 
 

@@ -2,19 +2,7 @@
 
 import numpy as np
 
-from statespeech.kernels import (
-    Empty,
-    Integers,
-    Matrices,
-    Matrix,
-    Struct,
-    Zeros,
-    inline,
-    inline_view,
-    padded,
-    page,
-    view,
-)
+from statespeech.kernels import Empty, Integers, Struct, Zeros, inline, inline_view, padded, page, view
 from statespeech.kernels.blocks import copy
 from statespeech.methods.particle.plans import PLAN
 from statespeech.runtime.faults import require_memory
@@ -23,11 +11,11 @@ from statespeech.runtime.faults import require_memory
 class Genealogy(Struct):
     """Particle n is born in slot n, which holds one of the particles of the sample before."""
 
-    states: Matrices = Empty("T, d, lanes")
-    weights: Matrix = Zeros("T, lanes")
-    parents: Integers = Empty("T * lanes")  # the particle in each slot
-    noise: Matrices = Empty("T, r, lanes")  # the normals that led to each particle; r is 0 if they are not kept
-    plans: Integers = Zeros("T * PLAN")
+    states = Empty("T, d, lanes")
+    weights = Zeros("T, lanes")
+    parents = Empty("T * lanes", int)  # the particle in each slot
+    noise = Empty("T, r, lanes")  # the normals that led to each particle; r is 0 if they are not kept
+    plans = Zeros("T * PLAN", int)
     is_resampled: Integers  # (T,): if so, the slots weigh the same
     is_filtered: Integers  # (T,): false where block sampling has since replaced the filter's particles
 

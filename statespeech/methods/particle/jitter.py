@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from statespeech.kernels import Block, Integers, Matrix, Struct, Vector, Zeros, inner, rows_of
+from statespeech.kernels import Block, Integers, Struct, Zeros, inner, rows_of
 from statespeech.kernels.blocks import add_product, add_scaled, fill
 from statespeech.kernels.elementwise import reflect
 from statespeech.kernels.gaussian import cholesky
@@ -24,14 +24,14 @@ from statespeech.model.traced.equations import Equations
 class Jitter(Struct):
     states: Integers  # those that it moves
     shrinkage: float  # a
-    factor: Matrix = Zeros("n, n")
-    jittered: Matrix = Block("n, lanes")
-    is_constant: Integers = Zeros("n")  # the others move with the model
-    bounds: Matrix = Zeros("2, n")
-    means: Vector = Zeros("n")  # of each state's law at the last sample
-    variances: Vector = Zeros("n")
-    seen: Vector = Zeros("n")  # the Monte Carlo variance of its mean that the particles then showed
-    hidden: Matrix = Zeros("n, 3")  # the covariance that jitter has hidden, of the mean's error and the log variance's
+    factor = Zeros("n, n")
+    jittered = Block("n, lanes")
+    is_constant = Zeros("n", int)  # the others move with the model
+    bounds = Zeros("2, n")
+    means = Zeros("n")  # of each state's law at the last sample
+    variances = Zeros("n")
+    seen = Zeros("n")  # the Monte Carlo variance of its mean that the particles then showed
+    hidden = Zeros("n, 3")  # the covariance that jitter has hidden, of the mean's error and the log variance's
 
 
 def jitter(equations: Equations, states: Sequence[int], discount: float, lanes: int) -> Jitter:

@@ -17,7 +17,6 @@ from statespeech.methods.particle.plans import most_noises
 from statespeech.methods.particle.rejuvenation import Rejuvenation
 from statespeech.methods.particle.run import ParticleRun, Settings
 from statespeech.methods.particle.smoother import BackwardPass
-from statespeech.model.series import Series
 from statespeech.protocols import Proposal
 from statespeech.runtime.driver import drive
 from statespeech.runtime.faults import require_count
@@ -49,20 +48,20 @@ class ParticleFilter(PointMethod):
                 'which a Proposal does not give: use proposal="guided", or Online with a lag'
             )
 
-    def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
+    def smooth(self, problem: Problem, keep: Collection[str]) -> dict[str, Any]:
         """Forward filtering, backward sampling."""
-        has_density = has_transition_density(problem, series)
+        has_density = has_transition_density(problem)
         self.require_smoother(has_density)
         settings = self.settings(problem)._replace(predicts=False, keeps_genealogy=True)
         run = ParticleRun(problem, ("cov",) if "cov" in keep or not has_density else (), settings)
-        run.past = genealogy(len(series.t), problem.size, 0 if has_density else most_noises(problem), run.count)
-        record = drive(run, series)
+        run.past = genealogy(len(problem.series.t), problem.size, 0 if has_density else most_noises(problem), run.count)
+        record = drive(run, problem.series)
         backward = BackwardSampling if has_density else Rejuvenation
-        return self.smoothed(backward(problem, run.past, record, run.past.weights[-1], run.count), series, keep)
+        return self.smoothed(backward(problem, run.past, record, run.past.weights[-1], run.count), keep)
 
-    def smoothed(self, backward: BackwardPass, series: Series, keep: Collection[str]) -> dict[str, Any]:
+    def smoothed(self, backward: BackwardPass, keep: Collection[str]) -> dict[str, Any]:
         """Particle n at every time is one path. The terms of the filter's equations no longer apply."""
-        paths = backward.sample_paths(series)
+        paths = backward.sample_paths()
         fields = PointMethod.results(self, backward.problem, backward.filtered) | paths
         return fields if "cov" in keep else fields | {"cov": None}
 
@@ -72,8 +71,8 @@ class ParticleFilter(PointMethod):
     def with_at_least(self, count: int) -> Self:
         return replace(self, particles=max(count, self.particles))
 
-    def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
-        return some_paths(self.with_at_least(count).smooth(problem, series, ())["particles"], count, problem.seed)
+    def paths(self, problem: Problem, count: int, mean: np.ndarray) -> np.ndarray:
+        return some_paths(self.with_at_least(count).smooth(problem, ())["particles"], count, problem.seed)
 
 
 def some_paths(paths: np.ndarray, count: int, seed: int) -> np.ndarray:

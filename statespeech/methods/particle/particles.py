@@ -2,18 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from statespeech.kernels import (
     LANES,
+    Block,
     Integers,
-    Matrices,
-    Matrix,
     Struct,
     Vector,
-    block,
+    Zeros,
     inline,
     inline_view,
     inner,
@@ -31,10 +29,10 @@ LOG_UNIT, MASS, SQUARES, ERROR = range(4)
 class Particles(Struct):
     """One thread's view. The first five arrays are shared; every thread works out the same values for the rest."""
 
-    x: Matrices  # the blocks (d, lanes) of one step, then those of the other
-    weights: Matrix  # a row for each block, in a unit of its own
-    sums: Matrix  # for each new block: that LOG_UNIT, Σ weights (MASS), Σ weights² (SQUARES) and its ERROR ratio
-    ancestors: Integers  # as places in x
+    x = Block("2 * blocks, d, lanes + 1")  # one step's blocks, then the other's; the 1 keeps rows apart in the cache
+    weights = Block("2 * blocks, lanes")  # a row for each block, in a unit of its own
+    sums = Zeros("blocks, 4")  # for each new block: that LOG_UNIT, Σ weights (MASS), Σ weights² (SQUARES), its ERROR
+    ancestors = Zeros("count", int)  # as places in x
     unweighted: Integers  # components that are independent of the weights, which resampling could only impoverish
     count: int
     blocks: int
@@ -60,19 +58,14 @@ def particle_views(count: int, size: int, lanes: int, team: int, unweighted: Seq
     """Equally weighted particles, as each thread sees them."""
     blocks = -(-count // lanes)
     masses = np.minimum(count - lanes * np.arange(blocks), float(lanes))
-    shared: dict[str, Any] = {
-        "x": block(2 * blocks, size, lanes + 1),  # rows a power of two apart would compete for the same cache lines
-        "weights": block(2 * blocks, lanes),
-        "sums": np.zeros((blocks, 4)),
-        "ancestors": np.zeros(count, np.int64),
-        "unweighted": np.array(unweighted, np.int64),
-    }
-    shared["weights"].reshape(-1)[:count] = 1
-    shared |= {"count": count, "blocks": blocks, "lanes": lanes}
-    return [
-        Particles(ess=count, masses=masses.copy(), shares=masses / count, normalisers=masses / count / masses, **shared)
-        for _ in range(team)
-    ]
+    shared = dict(count=count, blocks=blocks, lanes=lanes, ess=count, d=size, unweighted=np.array(unweighted, np.int64))
+    views = []
+    for _ in range(team):
+        own = dict(masses=masses.copy(), shares=masses / count, normalisers=masses / count / masses)
+        views.append(Particles(**shared | own))
+        shared |= views[0].arrays()
+    views[0].weights.reshape(-1)[:count] = 1
+    return views
 
 
 def write_blocks(points: np.ndarray, x: np.ndarray, lanes: int) -> None:

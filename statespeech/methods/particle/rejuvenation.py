@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from statespeech.kernels import Integers, Matrix, inline, kernel, page
+from statespeech.kernels.interrupts import raise_pending
 from statespeech.kernels.random import generator_for
 from statespeech.kernels.resampling import gather
 from statespeech.methods.particle.coupling import Coupling, coupling, find_gains, linearise, locate, meet, noises_used
@@ -119,7 +120,8 @@ class Rejuvenation(BackwardPass):
         for row in range(last, end, -1):
             _trace_ancestors(self.coupling, self.samples, row, self.indices)
             may_try = row and self.past.is_filtered[row - 1] and 2 * (self.tried - row) >= self.horizon
-            if may_try and self._sharing() > self.sharing + self.patience and not self.problem.failures:
+            if may_try and self._sharing() > self.sharing + self.patience:
+                raise_pending()
                 self._offer_parents(row)
 
     def _plan(self, row: int, horizon: int) -> float:

@@ -5,26 +5,26 @@ from typing import Any
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Block, Matrix, Struct, Vector, block, kernel, padded, page
+from statespeech.kernels import Block, Struct, Vector, block, kernel, padded, page
 from statespeech.kernels.blocks import dot
+from statespeech.kernels.interrupts import raise_pending
 from statespeech.kernels.random import generator_for
 from statespeech.kernels.resampling import systematic
 from statespeech.kernels.weighted import COVARIANCES, Moments, blank_parts, pool, sum_batches, summarise
 from statespeech.methods.particle.errors import Batches, batch_sums, batches, find_residuals
 from statespeech.methods.particle.genealogy import Genealogy
 from statespeech.methods.particle.recording import record_moments
-from statespeech.model.series import Chunk, Series
+from statespeech.model.series import Chunk
 from statespeech.posterior.diagnostics import error_shares
 from statespeech.runtime.driver import drive
-from statespeech.runtime.faults import raise_failure
 from statespeech.runtime.record import Record
 
 
 class Marginal(Struct):
     """The law of the paths at one sample."""
 
-    x: Matrix = Block("d, count")  # with relatives side by side
-    weights: Matrix = Block("1, count")
+    x = Block("d, count")  # with relatives side by side
+    weights = Block("1, count")
     moments: Moments
     batches: Batches
     whole: Vector  # the one block's share of the weight
@@ -53,7 +53,7 @@ class BackwardPass:
         self, problem: Problem, past: Genealogy, filtered: Record, last_weights: np.ndarray, count: int
     ) -> None:
         self.problem, self.past, self.filtered, self.count = problem, past, filtered, count
-        self.length = len(filtered.ess)
+        self.length, self.samples = len(filtered.ess), problem.series.whole()
         self.law = marginal(count, problem.size)
         self.indices = np.zeros(padded(count), np.int64)[:count]  # each path's particle, with spare lanes behind
         self.indices[:] = systematic(last_weights, count, generator_for(problem.seed, "last particles"))
@@ -65,20 +65,16 @@ class BackwardPass:
     def finish(self) -> None:
         """Record the moments, if `step_back` has not."""
 
-    def record(self, length: int) -> Record:
-        return self.filtered
-
     def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
         """The driver's samples count from the end."""
         last = self.length - 1 - offset
         self.step_back(last, last - len(chunk.t))
-        raise_failure(self.problem)
+        raise_pending()
 
-    def sample_paths(self, series: Series) -> dict[str, Any]:
+    def sample_paths(self) -> dict[str, Any]:
         """The fields of a result that the record does not hold."""
         shares = error_shares(self.filtered.mc_error, self.filtered.mean, self.filtered.std)
-        self.samples = series.chunk(0, self.length)
-        drive(self, series)
+        drive(self, self.problem.series, self.filtered)
         self.finish()
         paths = self.past.states[: self.length, :, : self.count].transpose(0, 2, 1)
         return {

@@ -58,6 +58,6 @@ def user_proposer(proposal: Proposal, problem: Problem, room: Chunk, lanes: int)
         drawn = _checked_draw(proposal, parents.T[:members], step)
         return drawn[np.minimum(np.arange(parents.shape[1]), members - 1)].T
 
-    function = python_closure(draw, problem.size, problem.size + 1, problem.failures)
+    function = python_closure(draw, problem.size, problem.size + 1)
     user = UserProposal(draw=function, sample=room, request=np.zeros(2, np.int64), drawn=block(problem.size + 1, lanes))
     return Proposer(propose=closure(_propose, user), choose=NO_CLOSURE)

@@ -10,9 +10,9 @@ import math
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Block, Integers, Matrices, Matrix, Struct, Vector, Zeros, inline
+from statespeech.kernels import Block, Matrices, Matrix, Struct, Zeros, inline
 from statespeech.methods.particle.plans import PLAN, most_noises
-from statespeech.model.series import Chunk, Series
+from statespeech.model.series import Chunk
 from statespeech.model.traced.couplings import couplings
 
 MOST_ROWS, MOST_NOISES, MOST_RESIDUALS = 128, 256, 64
@@ -20,16 +20,16 @@ MOST_ROWS, MOST_NOISES, MOST_RESIDUALS = 128, 256, 64
 
 class Window(Struct):
     samples: Chunk  # with room for the most rows
-    plans: Integers = Zeros("PLAN * room")
-    noises_before: Integers = Zeros("room + 1")  # how many normals drive the rows before each
-    residuals_before: Integers = Zeros("room + 1")
+    plans = Zeros("PLAN * room", int)
+    noises_before = Zeros("room + 1", int)  # how many normals drive the rows before each
+    residuals_before = Zeros("room + 1", int)
     most_noises: int
     most_residuals: int
     has_constants: bool  # which no step renews, so that it stays open while it has room
     x: Matrices  # the particles from before it, which threads share
     weights: Matrix
-    mean: Vector = Zeros("d")
-    cov: Matrix = Block("d, d")
+    mean = Zeros("d")
+    cov = Block("d, d")
     rows: int = 0  # including the current sample
     redrawn: int = 0  # how many rows it had when the particles last came straight from x
     is_open: bool = False  # whether x is saved
@@ -40,14 +40,10 @@ class Window(Struct):
 def window(problem: Problem, x: np.ndarray, weights: np.ndarray) -> Window:
     """With no blocks in x, it never opens, and has room for only the current sample."""
     rows = MOST_ROWS if len(x) else 1
-    room = Series(np.zeros(rows), np.zeros((rows, problem.channels)), np.zeros((rows, problem.equations.inputs)))
-    samples = room.chunk(0, 1)
-    samples.t, samples.y, samples.inputs = room.t, room.y, room.inputs
-    samples.inputs_before = room.inputs[0].copy()
     noises = max(most_noises(problem), problem.size)
     return Window(
         dict(d=problem.size, room=rows, PLAN=PLAN),
-        samples=samples,
+        samples=Chunk(T=rows, m=problem.channels, k=problem.equations.inputs),
         most_noises=min(rows * noises, max(MOST_NOISES, 3 * noises)),
         most_residuals=min(rows * problem.channels, max(MOST_RESIDUALS, 3 * problem.channels)),
         has_constants=bool(problem.equations.derived(couplings).constants),

@@ -13,7 +13,7 @@ from statespeech.methods.switching.moment_matching import UNWHITENED, hypotheses
 from statespeech.methods.switching.smoother import smooth_states
 from statespeech.methods.switching.trellis import Edges, Trellis
 from statespeech.model.distributions import require_gaussian
-from statespeech.model.series import Chunk, Series
+from statespeech.model.series import Chunk
 from statespeech.runtime.driver import drive
 from statespeech.runtime.estimator import Estimator
 from statespeech.runtime.faults import raise_fault, require_count, require_memory
@@ -81,14 +81,14 @@ class GaussianSum(Estimator):
     def results(self, problem: Problem, record: Record) -> dict[str, Any]:
         return record.results() | UNWHITENED
 
-    def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
+    def smooth(self, problem: Problem, keep: Collection[str]) -> dict[str, Any]:
         run = self.start(problem, keep)
         run.mixture.keeps_edges = True
-        filtered = drive(run, series)
+        filtered = drive(run, problem.series)
         trellis = run.trellis
         trellis.close(run.mixture.held.weights)
         if filtered.std.any():  # a state that is known exactly, as in a plain HMM, is already smoothed
             histories = self.histories or 4 * max(run.components, FEWEST_COMPONENTS)
-            smooth_states(problem, series, self.iterations, trellis.likely_nodes(histories), filtered)
+            smooth_states(problem, self.iterations, trellis.likely_nodes(histories), filtered)
         filtered.regime_probabilities = trellis.probabilities()
         return self.results(problem, filtered) | {"best_regimes": trellis.best()}

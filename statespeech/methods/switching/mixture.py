@@ -16,7 +16,6 @@ from statespeech.kernels import (
     Matrices,
     Matrix,
     Struct,
-    Vector,
     Zeros,
     closures,
     inline,
@@ -64,11 +63,11 @@ class Mixture(Struct):
     held: Hypotheses
     no_history: History = NO_HISTORY
     keeps_edges: bool = False  # or else each sample's overwrite the last one's
-    laws: Matrices = Zeros("count, d, 1 + d")  # each new hypothesis before its step: [m | L]
-    logs: Vector = Zeros("count")  # and its log weight
-    mixing: Vector = Zeros("count")  # for each old hypothesis, as it would go on in one regime: μ,
-    clusters: Integers = Zeros("count")  # which new hypothesis it joins,
-    distances: Vector = Zeros("count")  # and how far it is from that cluster's centre
+    laws = Zeros("count, d, 1 + d")  # each new hypothesis before its step: [m | L]
+    logs = Zeros("count")  # and its log weight
+    mixing = Zeros("count")  # for each old hypothesis, as it would go on in one regime: μ,
+    clusters = Zeros("count", int)  # which new hypothesis it joins,
+    distances = Zeros("count")  # and how far it is from that cluster's centre
 
 
 @inline

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import Integers, Matrix, Struct, Vector, Zeros, inline, view
+from statespeech.kernels import Integers, Struct, Vector, Zeros, inline, view
 from statespeech.kernels.gaussian import cholesky
 from statespeech.runtime.record import Record
 
@@ -15,9 +15,9 @@ class Hypotheses(Struct):
     results: Record  # a row for each
     rows: Integers
     logs: Vector  # their log weights; minus infinity for those not in use
-    priors: Vector = Zeros("len(rows)")  # their weights before the sample
-    weights: Vector = Zeros("len(rows)")
-    cov: Matrix = Zeros("d, d")  # scratch
+    priors = Zeros("len(rows)")  # their weights before the sample
+    weights = Zeros("len(rows)")
+    cov = Zeros("d, d")  # scratch
 
 
 def hypotheses(results: Record) -> Hypotheses:

@@ -34,8 +34,7 @@ from statespeech.methods.switching.moment_matching import (
     normalise,
 )
 from statespeech.methods.switching.survivors import Survivors
-from statespeech.model.regimes import stretch
-from statespeech.model.series import Chunk, Series
+from statespeech.model.series import Chunk
 from statespeech.runtime.driver import drive
 from statespeech.runtime.estimator import Estimator
 from statespeech.runtime.faults import IMPOSSIBLE, NO_REGIME, raise_fault
@@ -135,7 +134,7 @@ class SwitchingParticleRun:
         matrices, which = self.problem.model.chain.transitions(chunk)
         evidence = self.problem.model.chain.log_evidence(chunk)
         for row in range(len(chunk.t)):
-            sample = stretch(chunk, row, row + 1)
+            sample = chunk.part(row, row + 1)
             live = self._step(sample, matrices[which[row]])
             if not _combine(self.held, evidence[row], record, offset + row):
                 raise_fault(NO_REGIME, self.problem, sample)
@@ -198,21 +197,21 @@ class SwitchingParticleFilter(Estimator):
     def results(self, problem: Problem, record: Record) -> dict[str, Any]:
         return self.method.results(problem, record) | UNWHITENED
 
-    def smooth(self, problem: Problem, series: Series, keep: Collection[str]) -> dict[str, Any]:
+    def smooth(self, problem: Problem, keep: Collection[str]) -> dict[str, Any]:
         self.method.require_smoother(has_density=False)
         count, regimes = self.method.particles, len(problem.variants)
         run = SwitchingParticleRun(problem, ("cov",), self.method, keeps_genealogy=True)
-        past = genealogy(regimes * len(series.t), problem.size, max(map(most_noises, problem.variants)), count)
+        past = genealogy(regimes * len(problem.series.t), problem.size, max(map(most_noises, problem.variants)), count)
         for one, own in zip(run.runs, split_genealogy(past, regimes)):
             one.past = own
-        record = drive(run, series)
+        record = drive(run, problem.series)
         backward = Rejuvenation(problem, past, record, run.law()[1], count)
-        fields = self.method.smoothed(backward, series, keep)
+        fields = self.method.smoothed(backward, keep)
         for shares, labels in zip(record.regime_probabilities, backward.coupling.labels.reshape(-1, count)):
             shares[:] = np.bincount(labels // count, minlength=regimes) / count
         assert run.survivors
         return fields | UNWHITENED | {"best_regimes": run.survivors.best()}
 
-    def paths(self, problem: Problem, series: Series, count: int, mean: np.ndarray) -> np.ndarray:
+    def paths(self, problem: Problem, count: int, mean: np.ndarray) -> np.ndarray:
         enough = SwitchingParticleFilter(self.method.with_at_least(count))
-        return some_paths(enough.smooth(problem, series, ())["particles"], count, problem.seed)
+        return some_paths(enough.smooth(problem, ())["particles"], count, problem.seed)

@@ -11,20 +11,7 @@ the histories, `between` sums (1, its mean) times its transpose, and `within` it
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import (
-    Block,
-    Matrices,
-    Matrix,
-    Struct,
-    Zeros,
-    inline,
-    inner,
-    invoke_nth,
-    kernel,
-    page,
-    rows_of,
-    view,
-)
+from statespeech.kernels import Block, Matrix, Struct, Zeros, inline, inner, invoke_nth, kernel, page, rows_of, view
 from statespeech.kernels.blocks import add_congruent, add_gram, add_scaled, copy, copy_transposed, fill, multiply
 from statespeech.kernels.columns import copy_columns
 from statespeech.kernels.gaussian import cholesky, solve_lower_rows
@@ -32,7 +19,7 @@ from statespeech.methods.gaussian.rts_smoother import History
 from statespeech.methods.switching.mixture import Bank, filter_bank
 from statespeech.methods.switching.moment_matching import merge, write_spread
 from statespeech.methods.switching.trellis import Nodes
-from statespeech.model.series import Chunk, Series
+from statespeech.model.series import Chunk
 from statespeech.runtime.faults import FINE, raise_fault
 from statespeech.runtime.record import Record, record
 
@@ -43,12 +30,12 @@ class Smoother(Struct):
     nodes: Nodes
     filtered: Record  # a row for each node
     past: History
-    between: Matrices = Block("slots, 1 + d, 1 + d")  # for the nodes of two samples, which take turns
-    within: Matrices = Block("slots, d, d")
-    merged: Matrix = Zeros("d, 1 + d")  # [mean | factor] of a node's parents
-    earlier: Matrices = Block("3, 1 + d, 1 + d")  # `between`, `within` and its factor, for the merged law's z
+    between = Block("slots, 1 + d, 1 + d")  # for the nodes of two samples, which take turns
+    within = Block("slots, d, d")
+    merged = Zeros("d, 1 + d")  # [mean | factor] of a node's parents
+    earlier = Block("3, 1 + d, 1 + d")  # `between`, `within` and its factor, for the merged law's z
     affine: Matrix  # a map from one (1, z) to another
-    scratch: Matrices = Block("7, 1 + d, 1 + d")
+    scratch = Block("7, 1 + d, 1 + d")
 
 
 @inner
@@ -210,13 +197,13 @@ def _smooth_nodes(smoother: Smoother, record: Record) -> None:
                     _condition_parent(smoother, parent, nodes.shares[edge], mass, _slot(smoother, row - 1, parent))
 
 
-def smooth_states(problem: Problem, series: Series, iterations: int, nodes: Nodes, result: Record) -> None:
+def smooth_states(problem: Problem, iterations: int, nodes: Nodes, result: Record) -> None:
     """Replace the result's moments by those given all the samples."""
     count, size, slots = len(nodes.regimes), problem.size, 2 * int(np.diff(nodes.firsts).max())
     filtered, past = record(problem, count, ("cov",), extra=3 * size**2), History(T=count, d=size)
     smoother = Smoother(nodes=nodes, filtered=filtered, past=past, affine=np.eye(1 + size), slots=slots, d=size)
     smoother.between[: len(nodes.weights), 0, 0] = nodes.weights  # at the last sample, z is standard normal
     smoother.within[: len(nodes.weights), :, :size] = np.multiply.outer(nodes.weights, np.eye(size))
-    chunk = series.chunk(0, len(series.t))
+    chunk = problem.series.whole()
     raise_fault(_filter_nodes(smoother, filter_bank(problem, iterations, smoothing=True), chunk), problem, chunk)
     _smooth_nodes(smoother, result)

@@ -16,11 +16,11 @@ NEGLIGIBLE = 1e-7  # the probability of a node or an edge, given all the samples
 
 
 class Edges(Struct):
-    counts: Integers = Zeros("T")  # for each sample; the other arrays have one sample's edges after another's
-    parents: Integers = Empty("most")
-    children: Integers = Empty("most")
-    regimes: Integers = Empty("most")  # the child's
-    shares: Vector = Empty("most")
+    counts = Zeros("T", int)  # for each sample; the other arrays have one sample's edges after another's
+    parents = Empty("most", int)
+    children = Empty("most", int)
+    regimes = Empty("most", int)  # the child's
+    shares = Empty("most")
 
 
 class Nodes(Struct):

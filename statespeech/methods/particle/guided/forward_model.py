@@ -40,7 +40,7 @@ def stand_in_ratio(problem: Problem, lanes: int) -> Program:
     law = problem.model.start
     constant = np.log(math.sqrt(2 * math.pi) * np.abs(law.factor.diagonal())).sum()
     ratio = _OnBlocks(lambda x: law.log_density(x) + constant, problem.size, 1)
-    return BlockFunction(call(ratio, problem.equations.x)).program("exact", lanes, np.zeros(0), problem.failures)
+    return BlockFunction(call(ratio, problem.equations.x)).program("exact", lanes, np.zeros(0))
 
 
 def forward_model(problem: Problem, mode: str, lanes: int, start_noises: int, log_ratio: Program) -> ForwardModel:

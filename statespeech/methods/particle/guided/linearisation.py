@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import Block, Matrix, Struct, Vector, Zeros, inline, inner, rows_of
+from statespeech.kernels import Block, Struct, Vector, Zeros, inline, inner, rows_of
 from statespeech.kernels.blocks import add_scaled, all_finite, copy, dot, fill
 from statespeech.kernels.elementwise import combine
 from statespeech.kernels.gaussian import Workspace, cholesky, condition, penalty, workspace
@@ -26,14 +26,14 @@ class Linearisation(Struct):
     ridge: Ridge
     work: Workspace
     is_linear: bool  # whether the residuals are affine in z, and Gaussian
-    mean: Vector = Zeros("d")  # of the parents
-    factor: Matrix = Block("d, d")
-    z: Matrix = Block("1, d + r")
-    best: Matrix = Block("1, d + r")  # the best z so far
-    x: Matrix = Block("d, 1 + d + r")  # this and the next two have their value at z, and then its derivatives along z
-    noise: Matrix = Block("r, 1 + d + r")
-    residuals: Matrix = Block("m, 1 + d + r")
-    scratch: Matrix = Block("m, 1 + d + r")
+    mean = Zeros("d")  # of the parents
+    factor = Block("d, d")
+    z = Block("1, d + r")
+    best = Block("1, d + r")  # the best z so far
+    x = Block("d, 1 + d + r")  # this and the next two have their value at z, and then its derivatives along z
+    noise = Block("r, 1 + d + r")
+    residuals = Block("m, 1 + d + r")
+    scratch = Block("m, 1 + d + r")
     weights: Vector  # that multiply the residuals: below one for an outlier
     is_exact: bool = False  # whether the law of z is Gaussian too
     first: int = 0  # the window's first row that is in use

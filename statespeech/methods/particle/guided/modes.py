@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from statespeech.kernels import Block, Integers, Matrices, Matrix, Struct, Vector, Zeros, inner, page, rows_of, view
+from statespeech.kernels import Block, Struct, Zeros, inner, page, rows_of, view
 from statespeech.kernels.blocks import add_product, add_scaled, copy, copy_transposed, fill, leading_dot, multiply
 from statespeech.kernels.columns import read_column
 from statespeech.kernels.elementwise import add_squares, fill_columns, scale
@@ -22,20 +22,20 @@ class Modes(Struct):
     """For each mode, the matrices of a `Ridge` in the noise alone, in the forms that multiply blocks."""
 
     count: int = 0
-    ranks: Integers = Zeros("MOST_MODES")
-    evidences: Vector = Zeros("MOST_MODES")
-    log_determinants: Vector = Zeros("MOST_MODES")  # of C
-    states: Matrix = Block("MOST_MODES, d")  # at the window's end
-    points: Matrix = Block("MOST_MODES, d + r")  # z
-    coordinates: Matrix = Block("MOST_MODES, rank")  # a
-    bases: Matrices = Block("MOST_MODES, rank, r")
-    spans: Matrices = Block("MOST_MODES, r, rank")  # the bases, transposed
-    roots: Matrices = Block("MOST_MODES, rank, rank")
-    inverse_roots: Matrices = Block("MOST_MODES, rank, rank")
-    whiteners: Matrices = Block("MOST_MODES, rank, m + rank")  # negated, and with the residuals' weights
-    scales: Vector = Zeros("d")  # one over the spread of each state, in which a mode is the nearest
+    ranks = Zeros("MOST_MODES", int)
+    evidences = Zeros("MOST_MODES")
+    log_determinants = Zeros("MOST_MODES")  # of C
+    states = Block("MOST_MODES, d")  # at the window's end
+    points = Block("MOST_MODES, d + r")  # z
+    coordinates = Block("MOST_MODES, rank")  # a
+    bases = Block("MOST_MODES, rank, r")
+    spans = Block("MOST_MODES, r, rank")  # the bases, transposed
+    roots = Block("MOST_MODES, rank, rank")
+    inverse_roots = Block("MOST_MODES, rank, rank")
+    whiteners = Block("MOST_MODES, rank, m + rank")  # negated, and with the residuals' weights
+    scales = Zeros("d")  # one over the spread of each state, in which a mode is the nearest
     # Their states, two rows of scores, their residuals, and what a linearisation misses.
-    candidates: Matrix = Block("d + 2 + 2 * m, CANDIDATES")
+    candidates = Block("d + 2 + 2 * m, CANDIDATES")
 
 
 @inner

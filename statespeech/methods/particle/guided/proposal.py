@@ -14,7 +14,7 @@ import math
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
-from statespeech.kernels import Block, Matrix, Struct, Zeros, inner, page, rows_of
+from statespeech.kernels import Block, Struct, Zeros, inner, page, rows_of
 from statespeech.kernels.blocks import add_product, add_scaled, copy, fill, multiply
 from statespeech.kernels.elementwise import (
     add_squares,
@@ -41,16 +41,16 @@ class GuidedProposal(Struct):
     forward: ForwardModel
     modes: Modes
     normals: Normals
-    parents: Matrix = Block("d, lanes")
-    child: Matrix = Block("d + r, lanes")  # its state, then its noise
-    prior_noise: Matrix = Block("r, lanes")  # as the transition density would have it
-    prior_coordinates: Matrix = Block("rank, lanes")  # of that
-    residuals: Matrix = Block("m + rank, lanes")  # then the child's coordinates
-    change: Matrix = Block("rank, lanes")  # in coordinates
-    whitened: Matrix = Block("rank, lanes")
-    increments: Matrix = Block("1, lanes")  # of the child's log weight
-    row: Matrix = Block("1, lanes")  # scratch
-    normal: Matrix = Zeros("1, d")  # to the plane between two modes
+    parents = Block("d, lanes")
+    child = Block("d + r, lanes")  # its state, then its noise
+    prior_noise = Block("r, lanes")  # as the transition density would have it
+    prior_coordinates = Block("rank, lanes")  # of that
+    residuals = Block("m + rank, lanes")  # then the child's coordinates
+    change = Block("rank, lanes")  # in coordinates
+    whitened = Block("rank, lanes")
+    increments = Block("1, lanes")  # of the child's log weight
+    row = Block("1, lanes")  # scratch
+    normal = Zeros("1, d")  # to the plane between two modes
     iterations: int = 0  # of Gauss–Newton, for each particle
 
 
