@@ -97,3 +97,16 @@ def test_an_impossible_observation_is_an_error():
 def test_a_request_beyond_memory_is_refused():
     with pytest.raises(MemoryError, match="GB"):
         ss.simulate(MODEL, T, paths=10**11)
+
+
+def test_what_a_callable_raised_in_one_run_does_not_reach_the_next():
+    def h(x, t):
+        if float(t) > 2:
+            raise RuntimeError("too late")
+        return x
+
+    model = ss.Model(lambda x: -x, h, 1.0, ss.PerSample(0.01), ss.Gaussian(0, 1))
+    for method in ss.EKF(), ss.Zakai(100):
+        with pytest.raises(ss.ModelError, match="too late"):
+            ss.filter(model, np.arange(5), np.zeros(5), method, seed=0)
+        assert ss.filter(model, np.arange(3), np.ones(3), method, seed=0).mean[-1] == pytest.approx(1, abs=0.02)

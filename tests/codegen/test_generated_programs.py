@@ -116,3 +116,17 @@ class Dosing:
 )
 def test_programs_that_differ_from_their_plain_trace_only_far_from_the_start(h):
     np.testing.assert_allclose(ss.simulate(counter(h), T, seed=0).y[:, 0], values_of(h), rtol=1e-13)
+
+
+@pytest.mark.parametrize("paths", [1, 3, 21])
+def test_many_uses_of_one_function_give_what_numpy_gives(paths):
+    """They share a loop, which takes two at a time: here an odd number, and some within others."""
+
+    def f(x):
+        return np.tanh(
+            np.exp(np.roll(x, 1) / 3) - np.sin(x[:5, None] - x[:5]).sum(axis=1)[np.arange(9) % 5] + np.tanh(x)
+        )
+
+    model = ss.Model(ss.Discrete(f), lambda x: x[:1], 0, 1.0, ss.Gaussian(np.zeros(9), 1.0))
+    x = ss.simulate(model, np.arange(4), paths, seed=0).x
+    np.testing.assert_allclose(x[:, 1:], np.apply_along_axis(f, 2, x[:, :-1]), rtol=1e-12)
