@@ -13,7 +13,7 @@ from statespeech.methods.particle.liu_west import LiuWest
 from statespeech.methods.particle.zakai import Zakai
 from statespeech.methods.switching.gaussian_sum import GaussianSum
 from statespeech.model.distributions import Gaussian, Independent, Mixture, Samples, Uniform
-from statespeech.model.dynamics import Discrete, second_order
+from statespeech.model.dynamics import Discrete, Event, Jump, second_order
 from statespeech.model.mlp import MLP
 from statespeech.model.model import Model
 from statespeech.model.noise import Density, PerSample, StudentT
@@ -33,12 +33,14 @@ __all__ = [
     "Discrete",
     "Ensemble",
     "Estimate",
+    "Event",
     "Fit",
     "FitWarning",
     "Gaussian",
     "GaussianSum",
     "Grid",
     "Independent",
+    "Jump",
     "KushnerStratonovich",
     "LiuWest",
     "Method",

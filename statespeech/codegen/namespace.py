@@ -8,16 +8,18 @@ import math
 import random
 from collections.abc import Callable, Mapping
 from functools import partial
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from statespeech.codegen.densities import traceable_distribution
 from statespeech.codegen.dtypes import WHOLE, common_dtype
 from statespeech.codegen.freezing import rebuilt
 from statespeech.codegen.graph import REAL, Node, Untraceable
 from statespeech.codegen.symbols import SymbolArray, apply, array_function, cast, cast_all, is_symbolic, lift, symbolic
 
+MODULES = ("numpy", "numpy.linalg", "numpy.random", "math", "random", "scipy", "scipy.stats")
 MATH_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "pow": "power"}
 MATH_NAMES |= {"asinh": "arcsinh", "atanh": "arctanh", "lgamma": "gammaln"}
 
@@ -105,10 +107,14 @@ def traceable(function: Any, more: Mapping[Any, Any]) -> Any:
     def translate(value: Any) -> Any:
         if id(value) in stand_ins:
             return stand_ins[id(value)]
-        if any(value is module for module in (np, np.linalg, np.random, math, random)):
+        if isinstance(value, ModuleType) and value.__name__ in MODULES:
             return _Module(value, translate)
+        if type(value).__module__.startswith("scipy.stats"):
+            return traceable_distribution(value)
         if type(value) is type(np.where):
             return partial(_dispatch, value)
+        if isinstance(value, MethodType) and type(value.__self__).__module__.startswith("scipy.stats"):
+            return getattr(translate(value.__self__), value.__name__)
         if isinstance(value, MethodType):
             return MethodType(translate(value.__func__), value.__self__)
         if isinstance(value, partial):

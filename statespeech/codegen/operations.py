@@ -36,6 +36,10 @@ def _digamma(a: Any) -> Any:
     return ((a * (1 + 1e-5)).gammaln() - (a * (1 - 1e-5)).gammaln()) / (2e-5 * a)
 
 
+def _gammaln(a: Any) -> Any:
+    return importlib.import_module("scipy.special").gammaln(a)
+
+
 def _decay(a: Any) -> Any:
     """exp(-|a|), with its slope at zero taken from below."""
     return np.exp(np.where(a > 0, -a, a))
@@ -87,6 +91,12 @@ PRIMITIVES = {
     "erf": _libm("erf", lambda y, a: (2 / pi**0.5 * np.exp(-a * a),)),
     "erfc": _libm("erfc", lambda y, a: (-2 / pi**0.5 * np.exp(-a * a),)),
     "gammaln": _libm("lgamma", lambda y, a: (_digamma(a),)),
+    # Draws are step functions of a uniform: see `kernels.draws`.
+    "seed_of": Primitive("seed_of({}, {})"),
+    "substream": Primitive("substream({}, {})"),
+    "gamma_draw": Primitive("gamma_draw({}, {})"),
+    "poisson_draw": Primitive("poisson_draw({}, {})"),
+    "binomial_draw": Primitive("binomial_draw({}, {}, {})"),
     "floor": Primitive("floor({})"),
     "less": _test("<"),
     "less_equal": _test("<="),
@@ -129,6 +139,8 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "expit": lambda a: np.where(a > 0, 1.0, _decay(a)) / (1 + _decay(a)),
     "logit": lambda a: np.log(a / (1 - a)),
     "ndtr": lambda a: (a * -(0.5**0.5)).erfc() / 2,
+    "xlog1py": lambda a, b: np.where(a == 0, 0.0, a * np.log1p(b)),
+    "betaln": lambda a, b: _gammaln(a) + _gammaln(b) - _gammaln(a + b),
     "xlogy": lambda a, b: np.where(a == 0, 0.0, a * np.log(b)),
     "isnan": lambda a: a != a,
     "isfinite": lambda a: abs(a) < np.inf,
@@ -152,8 +164,22 @@ ARRAY_FUNCTIONS = """
 """.split()  # noqa: SIM905
 
 
+def generator_from(*numbers: float) -> np.random.Generator:
+    return np.random.default_rng(np.array(numbers, float).view(np.uint64))
+
+
+# On plain numbers these have the compiled draws' laws, though not their values. They serve to check a trace.
+DRAWS: dict[str, Callable[..., Any]] = {
+    "seed_of": lambda a, b: generator_from(a, b).random(),
+    "substream": lambda u, k: generator_from(u, k).random(),
+    "gamma_draw": lambda u, shape: generator_from(u).gamma(shape) if shape >= 1 else np.nan,
+    "poisson_draw": lambda u, mean: generator_from(u).poisson(mean) if 0 <= mean < 1e18 else np.nan,
+    "binomial_draw": lambda u, n, p: generator_from(u).binomial(int(n), p) if 0 <= n < 1e18 and 0 <= p <= 1 else np.nan,
+}
+
+
 def compute(name: str, *operands: Any) -> Any:
     """What NumPy gives for an operation on plain numbers."""
     name = ALIASES.get(name, name)
-    function = getattr(np, name, None) or getattr(importlib.import_module("scipy.special"), name)
+    function = DRAWS.get(name) or getattr(np, name, None) or getattr(importlib.import_module("scipy.special"), name)
     return np.float64(function(*(np.asarray(operand, float) for operand in operands)))

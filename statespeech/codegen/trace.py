@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statespeech.codegen.callees import Untraced
+from statespeech.codegen.draws import Draws, NumPyDraws
 from statespeech.codegen.freezing import Freezer
 from statespeech.codegen.graph import REAL, Node, Untraceable, evaluate, walk
 from statespeech.codegen.namespace import ALLOCATORS, RandomDraw, traceable
@@ -21,7 +22,7 @@ CALLS_PER_CHECK = 61  # for random draws in a function that is called in Python 
 CATCHES = "it catches exceptions"
 DRAWS = (
     "{} draws random numbers, which no filter can account for: "
-    "let v and w add the noise, or draw the numbers beforehand and pass them as `inputs`"
+    "let v and w add the noise, draw from the `rng` that a Discrete or a Jump may name, or pass draws as `inputs`"
 )
 Point = Mapping[str, np.ndarray]  # a value for each kind of leaf
 
@@ -63,13 +64,18 @@ def values_at(point: Point, arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {role: evaluate(lift(value).flat, point).reshape(np.shape(value))[()] for role, value in arguments.items()}
 
 
+def _given(values: Mapping[str, Any], p: Any, generator: Callable[[Any], Any] = Draws) -> dict[str, Any]:
+    """What a function is called with. Until then `rng` is only its seed."""
+    return {**values, "p": p} | ({"rng": generator(values["rng"])} if "rng" in values else {})
+
+
 def _check(
     function: UserFunction, outputs: np.ndarray, arguments: Mapping[str, Any], p: Any, points: Sequence[Point]
 ) -> None:
     expected, found = [], []
     for point in points:
         with suppress(CallFailed):  # the point is outside the function's domain
-            expected.append(function({**values_at(point, arguments), "p": p}))
+            expected.append(function(_given(values_at(point, arguments), p)))
             found.append(evaluate(outputs.flat, point).reshape(outputs.shape))
     if all(a.shape == b.shape and a.tolist() == b.tolist() for a, b in zip(found, expected)):
         return
@@ -85,12 +91,12 @@ def _wrap(function: UserFunction, arguments: Mapping[str, Any], p: Any, example:
     for role, value in arguments.items():
         places[role] = slice(len(inputs), len(inputs) + len(value)) if np.ndim(value) else len(inputs)
         inputs.extend(lift(value).flat)
-    shape = function({**values_at(example, arguments), "p": p}).shape
+    shape = function(_given(values_at(example, arguments), p, NumPyDraws)).shape
     calls = count()
 
     def flat(vector: np.ndarray) -> np.ndarray:
         draws = freezer.draws() if freezer.generators and next(calls) % CALLS_PER_CHECK == 0 else None
-        result = function({"p": p, **{role: vector[place] for role, place in places.items()}})
+        result = function(_given({role: vector[place] for role, place in places.items()}, p, NumPyDraws))
         if draws and draws != freezer.draws():  # it may draw only at some times or states
             raise ModelError(DRAWS.format(function.name))
         if result.shape != shape:
@@ -105,7 +111,7 @@ def record(function: UserFunction, arguments: Mapping[str, Any], p: Any, allocat
 
     def run() -> Any:
         copies = {role: symbolic(lift(value)) for role, value in arguments.items()}  # it may write to them
-        return function.invoke(stand_in, {**copies, "p": p})
+        return function.invoke(stand_in, _given(copies, p))
 
     stand_in = traceable(function.function, ALLOCATORS if allocates else {})
     return explore_branches(run)

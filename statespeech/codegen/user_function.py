@@ -10,12 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.codegen.draws import NumPyDraws
 from statespeech.codegen.freezing import read
 from statespeech.errors import ModelError
 
 UNITS = "m?s|sec|seconds?|min|minutes?|h|hr|hours?|days?|years?"
 TIME_NAMES = re.compile(rf"_*(tt?|t_?[ikn]|now|(current_)?time|(t|time)_({UNITS})|seconds?|hours?|days?|years?)_*")
-NEVER_FILLED = ("dt", "rng")
+NEVER_FILLED = {  # by place alone
+    "dt": "For steps of a given length use Discrete(f, dt=); for a parameter, name `p` and read p.dt",
+    "rng": "Random numbers are for a Discrete g, a Jump's size, an Event's effect and a Density's sample",
+}
 
 
 class CallFailed(ModelError):
@@ -38,6 +42,8 @@ class UserFunction:
         # An annotation may name what is imported only for type checkers.
         parameters = inspect.signature(self.function, annotation_format=Format.FORWARDREF).parameters
         by_name = {key: key for key in parameters if key in (*roles, *extras)}
+        if "rng" in extras and "rng" in by_name and parameters["rng"].default not in (None, inspect.Parameter.empty):
+            del by_name["rng"]  # it has a generator of its own
         required = [key for key, parameter in parameters.items() if parameter.default is parameter.empty]
         if "t" not in by_name:
             by_name |= dict.fromkeys([key for key in required if TIME_NAMES.fullmatch(key)][:1], "t")
@@ -62,9 +68,9 @@ class UserFunction:
 
     def _next_role(self, key: str, unnamed: list[str]) -> str:
         if not unnamed or (self._reads(key) and (unnamed[0] == "t" or key in NEVER_FILLED)):
+            remedy = f"If it is the time, name it `t`; if it is a parameter, name `p` and read p.{key}"
             raise ModelError(
-                f"{self.name} has an argument `{key}` that nothing fills: {self.usage}. "
-                f"If it is the time, name it `t`; if it is a parameter, name `p` and read p.{key}"
+                f"{self.name} has an argument `{key}` that nothing fills: {self.usage}. {NEVER_FILLED.get(key, remedy)}"
             )
         return unnamed.pop(0)
 
@@ -80,7 +86,10 @@ class UserFunction:
 
         def values(inputs: int, channels: int) -> dict[str, Any]:  # fresh ones, as a function may write to them
             sizes = {"u": inputs, "y": channels, "hx": channels}
-            return {"x": x.copy(), "t": np.float64(0.37), "p": p} | {role: np.ones(n) for role, n in sizes.items()}
+            rest = {"dt": np.float64(0.1), "rng": NumPyDraws(0.5)}
+            return (
+                {"x": x.copy(), "t": np.float64(0.37), "p": p} | rest | {role: np.ones(n) for role, n in sizes.items()}
+            )
 
         for sizes in product(range(1, 9), repeat=2) if {"u", "y", "hx"} & {*self.wants} else [(0, 0)]:
             with np.errstate(all="ignore"), suppress(ModelError):

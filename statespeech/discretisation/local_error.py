@@ -19,7 +19,7 @@ class Controller(Struct):
 
     tolerance: float
     most_substeps: int  # that it accepts in an interval
-    sums = Zeros("d, SUMS")
+    sums = Zeros("d + has_jumps, SUMS")  # a last row judges the rates of any jumps
     bare_motion: float  # what is taken for a state with no spread at all; zero if the model has noise
     is_pathwise: bool = False  # whether a path is judged by its own noise, and not by the others' spread
     rate: float = 0.0  # sub-steps in unit time; zero when nothing is known yet

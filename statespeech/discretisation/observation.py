@@ -5,12 +5,14 @@ import math
 import numpy as np
 
 from statespeech.codegen.graph import FIRST_INPUT, TIME
-from statespeech.kernels import Block, Matrix, Struct, Vector, Zeros, inline, inner, rows_of
+from statespeech.discretisation.precision import least_noise
+from statespeech.kernels import Block, Matrix, Struct, Vector, Zeros, block, inline, inner, rows_of
 from statespeech.kernels.blocks import add_scaled, copy, fill
 from statespeech.kernels.elementwise import normal_log_density, standardise, student_log_density
 from statespeech.kernels.gaussian import cholesky
-from statespeech.kernels.program import Program, run
+from statespeech.kernels.program import NO_PROGRAM, Program, run
 from statespeech.model.series import Chunk, load_inputs
+from statespeech.model.traced.equations import Equations
 
 TURN = 2 * math.pi
 
@@ -39,6 +41,40 @@ class Observation(Struct):
     constant: float = 0.0  # the noise's log density at zero
     is_regular: bool = True
     is_float32: bool = False
+
+
+def build(equations: Equations, frame: float, mode: str, lanes: int, has_samples: bool) -> Observation:
+    channels, dof = equations.channels, equations.dof
+    floors = equations.derived(least_noise) if mode == "float32" else np.zeros(channels)
+    is_float32 = mode == "float32" and floors.any() and np.isfinite(floors).all()
+    known = np.zeros(FIRST_INPUT + equations.inputs + channels)
+    function = equations.measurement_near_sample if has_samples else equations.measurement
+    size, noise = block(equations.w.size, 1), NO_PROGRAM
+    if equations.w.dtype != object:
+        size[:, 0] = equations.w.ravel()
+    elif not equations.has_density:
+        noise = equations.noise.program("exact", 1, known)
+    unit_constant = -math.log(2 * math.pi) / 2
+    if dof < math.inf:
+        unit_constant = math.lgamma((dof + 1) / 2) - math.lgamma(dof / 2) - math.log(dof * math.pi) / 2
+    return Observation(
+        h=function.program("exact" if mode == "float32" else mode, lanes, known),
+        float32_h=function.program(mode, lanes, known) if is_float32 else NO_PROGRAM,
+        least_noise=floors,
+        noise=noise,
+        known=known,
+        linearised=mode == "linearised",
+        has_density=equations.has_density,
+        diagonal=equations.w.ndim == 1,
+        dof=dof,
+        unit_constant=unit_constant,
+        frame=frame,
+        periods=equations.periods,
+        reach=equations.reach,
+        size=size,
+        m=channels,
+        lanes=lanes,
+    )
 
 
 @inline

@@ -8,17 +8,17 @@ import numpy as np
 
 from statespeech.codegen.graph import FIRST_INPUT
 from statespeech.codegen.program import BlockFunction
+from statespeech.discretisation import observation
 from statespeech.discretisation.brownian import bridge
 from statespeech.discretisation.local_error import TOLERANCE, Controller
 from statespeech.discretisation.observation import Observation
-from statespeech.discretisation.precision import diffusion_hides_rounding, least_noise
-from statespeech.discretisation.solvers import exact_linear, fixed_step, runge_kutta
+from statespeech.discretisation.precision import diffusion_hides_rounding
+from statespeech.discretisation.solvers import events, exact_linear, fixed_step, jumps, runge_kutta
 from statespeech.discretisation.solvers.euler_maruyama import EulerMaruyama
 from statespeech.discretisation.switches import NO_SWITCHES, switches
 from statespeech.discretisation.transition import Transition
 from statespeech.errors import ModelError
-from statespeech.kernels import block
-from statespeech.kernels.program import NO_PROGRAM
+from statespeech.kernels import NO_CLOSURE, Closure
 from statespeech.kernels.random import key_for, settle_seed
 from statespeech.model.model import Model, require_model
 from statespeech.model.series import Series
@@ -72,9 +72,10 @@ class Problem:
         self.calls_python = equations.calls_python
 
         if self.step and equations.discrete:
-            raise ModelError("step= has no meaning for a Discrete g, which takes one step for each sample")
-        if self.step and (series.t[-1] - series.t[0]) / self.step > MOST_STEPS:
-            raise ModelError(f"step={step} needs more than {MOST_STEPS:.0e} sub-steps to cover t")
+            raise ModelError("step= has no meaning for a Discrete g, whose steps are set by Discrete(f, dt=)")
+        self.longest_step = self.step or equations.longest_step or math.inf
+        if (series.t[-1] - series.t[0]) / self.longest_step > MOST_STEPS:
+            raise ModelError(f"a step of {self.longest_step} needs more than {MOST_STEPS:.0e} sub-steps to cover t")
         if solver is not None and not isinstance(solver, Solver):
             raise TypeError(f"solver must be an instance of a subclass of Solver, not {solver!r}")
         if solver is not None and not self.step:
@@ -85,11 +86,12 @@ class Problem:
             self.equations = equations.taken_as_nonlinear()
         self.is_fixed_step = bool(self.step or equations.discrete)
         self.is_exact = not self.is_fixed_step and equations.is_linear
-        self.is_adaptive = not self.is_fixed_step and not equations.is_linear
+        self.has_only_jumps = bool(equations.jumps) and not self.step and equations.derived(jumps.are_alone)
+        self.is_adaptive = not (self.is_fixed_step or self.is_exact or self.has_only_jumps)
         self.noises = equations.noises  # the standard normals in each sub-step
         if not self.is_fixed_step:
             self.noises = (exact_linear if self.is_exact else runge_kutta).count_normals(equations)
-
+        self.noises += len(equations.seeds) * equations.draws
         # For the shapes in a `Struct`. With a `Density`, its logarithm is one more of h's outputs.
         self.sizes = dict(d=self.size, m=self.channels, r=self.noises, outputs=len(equations.h) + equations.has_density)
         frame = _positive("frame", frame)
@@ -103,7 +105,8 @@ class Problem:
     @property
     def counts_samples(self) -> bool:
         """Whether the state or its regime takes one step for each sample, however long the interval."""
-        return self.equations.discrete or bool(self.model.regimes and not self.model.chain.in_unit_time)
+        is_counted = self.equations.discrete and not self.equations.longest_step
+        return is_counted or bool(self.model.regimes and not self.model.chain.in_unit_time)
 
     @property
     def options(self) -> Options:
@@ -113,7 +116,7 @@ class Problem:
     @property
     def is_affine_in_noise(self) -> bool:
         """Whether a sub-step is Gaussian given its start. A solver with stages passes the noise through g."""
-        return not (self.has_user_solver or self.is_adaptive)
+        return not (self.has_user_solver or self.is_adaptive or self.equations.draws)
 
     @cached_property
     def fixed_step(self) -> BlockFunction:
@@ -145,7 +148,7 @@ class Problem:
 
     def steps_per_call(self, noises: int) -> int:
         """How many sub-steps to take at a time, if they may use about this many noises between them."""
-        single = self.is_exact or self.equations.discrete
+        single = not self.is_adaptive and self.longest_step == math.inf
         return 1 if single else max(1, noises // max(self.noises, 1))
 
     def transition(
@@ -161,68 +164,50 @@ class Problem:
         equations = self.equations
         mode = "exact" if mode == "float32" and not equations.derived(diffusion_hides_rounding) else mode
         known = np.zeros(FIRST_INPUT + equations.inputs)
-        if self.is_adaptive:
-            solver = runge_kutta.build(equations, mode, is_random, lanes, known)
-        elif self.is_exact:
-            solver = exact_linear.build(equations, lanes, known)
-        else:
-            function = self.fixed_step
-            if of_mean and self.has_user_solver:
-                function = fixed_step.centred(function, equations)
-            solver = fixed_step.build(function, mode, lanes, known)
+        is_cut = self.is_adaptive or self.longest_step < math.inf or equations.events
         controls_error = self.is_adaptive and not self.rate
         controller = Controller(
             tolerance=self.tolerance or TOLERANCE,
             most_substeps=self.most_substeps,
             d=self.size,
+            has_jumps=bool(equations.jumps),
             bare_motion=equations.derived(runge_kutta.bare_motion) if controls_error else 0.0,
         )
         return Transition(
-            solver=solver,
+            dict(lanes=lanes, has_seeds=equations.draws and not equations.discrete),
+            solver=self._solver(mode, lanes, known, is_random, of_mean),
             known=known,
             linearised=mode == "linearised",
             is_random=is_random,
             adaptive=controls_error,
             noises=self.noises,
-            longest_step=1 / self.rate if self.is_adaptive and self.rate else self.step or math.inf,
+            longest_step=1 / self.rate if self.is_adaptive and self.rate else self.longest_step,
             fewest_substeps=runge_kutta.fewest_substeps(equations) if self.is_adaptive else 1,
             steps_per_call=steps_per_call,
             controller=controller,
             switches=switches(equations, known) if self.is_adaptive else NO_SWITCHES,
-            bridge=bridge(self.noises, lanes) if self.is_adaptive or self.step else NO_BRIDGE,
+            bridge=bridge(self.noises, lanes) if is_cut else NO_BRIDGE,
+            cuts=equations.derived(events.timetable).cuts,
+            accumulated=equations.accumulated,
             patience=PATIENCE // (4 * self.size + equations.drift.weights // 8),
         )
 
+    def _solver(self, mode: str, lanes: int, known: np.ndarray, is_random: bool, of_mean: bool) -> Closure:
+        """The scheme for g and v, within those for any jumps and events."""
+        equations, solver = self.equations, NO_CLOSURE
+        if self.is_adaptive:
+            solver = runge_kutta.build(equations, mode, is_random, lanes, known)
+        elif self.is_exact:
+            solver = exact_linear.build(equations, lanes, known)
+        elif self.is_fixed_step:
+            function = self.fixed_step
+            if of_mean and self.has_user_solver:
+                function = fixed_step.centred(function, equations)
+            solver = fixed_step.build(function, mode, lanes, known)
+        if equations.jumps:
+            solver = jumps.build(equations, solver, lanes, known)
+        return events.build(equations, solver, mode, lanes, known) if equations.events else solver
+
     def observation(self, mode: str, lanes: int, has_samples: bool = True) -> Observation:
         """An observation for one thread's blocks. A simulation has no samples for h to be compared with."""
-        equations, channels, dof = self.equations, self.channels, self.equations.dof
-        floors = equations.derived(least_noise) if mode == "float32" else np.zeros(channels)
-        is_float32 = mode == "float32" and floors.any() and np.isfinite(floors).all()
-        known = np.zeros(FIRST_INPUT + equations.inputs + channels)
-        function = equations.measurement_near_sample if has_samples else equations.measurement
-        size, noise = block(equations.w.size, 1), NO_PROGRAM
-        if equations.w.dtype != object:
-            size[:, 0] = equations.w.ravel()
-        elif not equations.has_density:
-            noise = equations.noise.program("exact", 1, known)
-        unit_constant = -math.log(2 * math.pi) / 2
-        if dof < math.inf:
-            unit_constant = math.lgamma((dof + 1) / 2) - math.lgamma(dof / 2) - math.log(dof * math.pi) / 2
-        return Observation(
-            h=function.program("exact" if mode == "float32" else mode, lanes, known),
-            float32_h=function.program(mode, lanes, known) if is_float32 else NO_PROGRAM,
-            least_noise=floors,
-            noise=noise,
-            known=known,
-            linearised=mode == "linearised",
-            has_density=equations.has_density,
-            diagonal=equations.w.ndim == 1,
-            dof=dof,
-            unit_constant=unit_constant,
-            frame=self.frame,
-            periods=equations.periods,
-            reach=equations.reach,
-            size=size,
-            m=channels,
-            lanes=lanes,
-        )
+        return observation.build(self.equations, self.frame, mode, lanes, has_samples)

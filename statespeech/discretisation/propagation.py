@@ -6,13 +6,22 @@ from statespeech.discretisation.brownian import begin_bridge, next_normals
 from statespeech.discretisation.step_control import attempt, is_pilot
 from statespeech.discretisation.transition import Transition, move
 from statespeech.kernels import inline, inner, rows_of
+from statespeech.kernels.blocks import copy
 from statespeech.kernels.random import Normals, draw, seek
 
 PILOT_LANES = 16
 
 
+@inline
+def _take_seeds(transition: Transition, z: np.ndarray, first: int, count: int) -> None:
+    """The last two of an interval's first normals, which a finer plan draws again as they were."""
+    if first == 0 and len(transition.seeds):
+        copy(rows_of(z, transition.noises - 2, 2), transition.seeds, count)
+
+
 @inner
 def _cross_bridge(transition: Transition, x: np.ndarray, totals: np.ndarray, count: int, first: int, end: int) -> None:
+    _take_seeds(transition, totals, first, count)
     begin_bridge(transition.bridge, totals, end - first, count)
     for substep in range(first, end):
         if transition.survived < 0:
@@ -30,7 +39,9 @@ def propagate(transition: Transition, x: np.ndarray, source: Normals, count: int
             _cross_bridge(transition, x, draw(source, transition.noises, count), count, done, done + steps)
         else:
             steps = min(transition.steps_per_call, transition.substeps - done)
-            move(transition, x, draw(source, steps * transition.noises, count), count, done, steps)
+            z = draw(source, steps * transition.noises, count)
+            _take_seeds(transition, z, done, count)
+            move(transition, x, z, count, done, steps)
         done += steps
 
 
@@ -47,6 +58,7 @@ def follow(transition: Transition, x: np.ndarray, controls: np.ndarray, pieces: 
         first = piece * unsplit // pieces * transition.splits
         end = (piece + 1) * unsplit // pieces * transition.splits
         if end - first == 1:
+            _take_seeds(transition, controls, first, count)
             move(transition, x, rows_of(controls, piece * noises, noises), count, first, 1)
         else:
             _cross_bridge(transition, x, rows_of(controls, piece * noises, noises), count, first, end)

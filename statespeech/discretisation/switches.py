@@ -15,6 +15,7 @@ from statespeech.codegen.graph import TIME, Node, Reads, substitute, walk
 from statespeech.codegen.operations import COMPARISONS
 from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.sketch import sketch
+from statespeech.codegen.symbols import lift
 from statespeech.codegen.trace import CATCHES
 from statespeech.codegen.user_function import UserFunction
 from statespeech.errors import ModelError
@@ -81,7 +82,8 @@ def _refuse_timed_windows(outputs: list[Any], equations: Equations) -> None:
 
 def timetable(equations: Equations) -> Timetable:
     outputs, is_blind = [], False
-    for name, values in ("g", equations.g), ("v", equations.v):
+    rates = [(f"jumps[{i}].rate", lift([rate])) for i, (rate, _) in enumerate(equations.jumps)]
+    for name, values in ("g", equations.g), ("v", equations.v), *rates:
         part = equations.parts[name]
         if not (isinstance(part, UserFunction) and equations.routes[name].startswith("called")):
             outputs += list(values.flat)

@@ -1,8 +1,9 @@
 """How the state gets from one sample time to the next, as every method sees it.
 
 An interval is cut into sub-steps, each driven by `noises` standard normals. They are equal, except that the default
-solver also ends one at each switch in time. `move` takes a block of states through some of them: with random normals
-that samples the transition, and in a linearised transition, with unit directions, it gives its derivatives.
+solver also ends one at each switch in time, and all do at each event. `move` takes a block of states through some
+of them: with random normals that samples the transition, and in a linearised transition, with unit directions, it gives
+its derivatives.
 """
 
 import math
@@ -13,7 +14,7 @@ from statespeech.codegen.graph import ROOT_STEP, STEP
 from statespeech.discretisation.brownian import Bridge
 from statespeech.discretisation.local_error import Controller
 from statespeech.discretisation.switches import Switches, next_switch, scan_interval
-from statespeech.kernels import Closure, Struct, Vector, inline, inner, invoke
+from statespeech.kernels import Block, Closure, Integers, Struct, Vector, inline, inner, invoke, rows_of
 from statespeech.kernels.blocks import fill
 from statespeech.kernels.interrupts import INTERRUPT, Interrupt, is_requested
 from statespeech.model.series import ROUNDING, Chunk, load_inputs, span_before
@@ -46,7 +47,10 @@ class Transition(Struct):
     steps_per_call: int  # the most sub-steps whose noise is drawn at once
     controller: Controller
     switches: Switches
+    cuts: Vector  # the times of events, in order, at which sub-steps must also end
+    accumulated: Integers  # the components that start each interval at zero
     bridge: Bridge
+    seeds = Block("2 * has_seeds, lanes")  # for the interval's jumps and events, however it is cut into sub-steps
     survived: int = -1  # how many sub-steps passed before the block stopped being finite; -1 if it has not
     interrupt: Interrupt = INTERRUPT
     patience: int  # the sub-steps of one lane between looks for Ctrl-C
@@ -67,10 +71,19 @@ class Transition(Struct):
 @inline
 def move(transition: Transition, x: np.ndarray, z: np.ndarray, count: int, first: int, steps: int) -> None:
     """Take x, in place, through `steps` sub-steps from number `first`. z has their normals, row after row."""
-    transition.work += steps * (count + 32)
-    if transition.work > transition.patience and _is_interrupted(transition, x, count):
+    if is_stopped(transition, x, count, steps * (count + 32)):
         return
+    if first == 0:
+        for i in transition.accumulated:
+            fill(rows_of(x, i, 1), 0.0, count)
     invoke(transition.solver, (transition, x, z, count, first, steps))
+
+
+@inline
+def is_stopped(transition: Transition, x: np.ndarray, count: int, work: int) -> bool:
+    """Note some more work, and now and then look for Ctrl-C."""
+    transition.work += work
+    return transition.work > transition.patience and _is_interrupted(transition, x, count)
 
 
 @inner
@@ -90,17 +103,37 @@ def _margin(transition: Transition) -> float:
     return max(1e-13 * transition.span, ROUNDING * max(abs(transition.begin), abs(transition.end)))
 
 
+@inner
+def first_cut(cuts: np.ndarray, time: float) -> int:
+    """The number of the first that is not before this time."""
+    low, high = 0, len(cuts)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if cuts[middle] < time else (low, middle)
+    return low
+
+
+@inline
+def _next_cut(transition: Transition, start: float) -> float:
+    """One that only rounding parts from the start counts as at the start."""
+    index = first_cut(transition.cuts, start + 16 * _margin(transition))
+    return transition.cuts[index] if index < len(transition.cuts) else math.inf
+
+
 @inline
 def begin_interval(transition: Transition, chunk: Chunk, row: int) -> None:
     """Plan the interval that ends at this row. The run's first sample has no sub-steps before it."""
     begin, end, controller = chunk.t[row - 1] if row else chunk.time_before, chunk.t[row], transition.controller
     span, slack = span_before(chunk, row)
-    is_planned = span == transition.span and not transition.adaptive and not transition.switches.program.is_set
+    is_planned = span == transition.span and not (
+        transition.adaptive or transition.switches.program.is_set or len(transition.cuts)
+    )
     transition.begin, transition.end, transition.span, transition.work = begin, end, span, 0
     transition.bridge.interval = chunk.index + row
     load_inputs(chunk, row - 1, transition.known)
     if chunk.index + row == 0:
         transition.span, transition.base, transition.substeps = 0.0, 0, 0
+        transition.has_switch = False
     elif transition.adaptive:
         if span > 30 * controller.span and not controller.steady:  # a far shorter interval says little about this one
             controller.rate = 0.0
@@ -113,12 +146,15 @@ def begin_interval(transition: Transition, chunk: Chunk, row: int) -> None:
 
 @inner
 def plan_at_least(transition: Transition, substeps: float) -> None:
+    transition.has_switch = False
     if transition.switches.program.is_set:
         margin = _margin(transition)
         transition.has_switch, turns = scan_interval(
             transition.switches, transition.begin + margin, transition.end - margin
         )
         substeps = max(substeps, min(turns, MOST_SUBSTEPS))
+    if len(transition.cuts):
+        transition.has_switch |= _next_cut(transition, transition.begin) < transition.end
     plan(transition, max(math.ceil(substeps), transition.fewest_substeps), 1)
 
 
@@ -151,10 +187,11 @@ def _set_step(transition: Transition, step: float) -> None:
 def _enter_segment(transition: Transition, start: float, first: int) -> None:
     segment, margin = transition.segment, _margin(transition)
     segment.start, segment.earliest, segment.first = start, start + margin, first
-    segment.latest, end = transition.end - margin, math.inf
-    if first < MOST_SUBSTEPS:
+    limit = min(_next_cut(transition, start), transition.end)
+    segment.latest, end = limit - margin, math.inf
+    if first < MOST_SUBSTEPS and transition.switches.program.is_set:
         segment.latest, end = next_switch(transition.switches, segment.earliest, segment.latest, margin)
-    segment.end = min(end, transition.end)
+    segment.end = min(end, limit)
     length = segment.end - start
     segment.substeps = max(math.ceil(length / transition.span * transition.base - 1e-9), 1) * transition.splits
     _set_step(transition, length / segment.substeps)

@@ -23,7 +23,6 @@ from statespeech.methods.gaussian.ekf import EKF
 from statespeech.methods.gaussian.ukf import UKF
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.model.model import Model, require_model
-from statespeech.model.noise import Density
 from statespeech.model.series import Series
 from statespeech.protocols import Method, Solver
 from statespeech.runtime.faults import require_count
@@ -124,9 +123,7 @@ def fit(
     require_model(model)
     may_change = method is None
     if method is None:
-        starts = [one.start for one in (model.variants if model.regimes else [model])]
-        is_gaussian = not isinstance(model.w, Density) and all(start.is_gaussian for start in starts)
-        method = EKF() if is_gaussian else KushnerStratonovich()
+        method = KushnerStratonovich() if model.needs_particles else EKF()
     check_method(method, ())
     names = [free] if isinstance(free, str) else list(free)
     bounds = {} if bounds is None else bounds

@@ -1,5 +1,6 @@
 """Checks on the numbers that users hand over."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,26 @@ def frozen(name: str, values: Any) -> np.ndarray:
         raise ModelError(f"{name} must be finite, but holds {array[~np.isfinite(array)].flat[0]}")
     array.flags.writeable = False
     return array
+
+
+def names(name: str, given: Any) -> tuple[str, ...]:
+    labels = (given,) if isinstance(given, str) else tuple(given)
+    if not all(isinstance(label, str) for label in labels) or len(set(labels)) < len(labels):
+        raise ModelError(f"{name} must list names that all differ, not {given!r}")
+    return labels
+
+
+def component_numbers(name: str, given: Any, states: Sequence[str] | None, size: int) -> np.ndarray:
+    """Those of some components of the state, which may be given by name."""
+    numbers: dict[Any, int] = {i: i % size for i in range(-size, size)} | {
+        label: i for i, label in enumerate(states or ())
+    }
+    given = np.atleast_1d(np.array(given, object)).tolist()
+    if not all(
+        isinstance(one, str | int | np.integer) and not isinstance(one, bool) and one in numbers for one in given
+    ):
+        raise ModelError(f"{name} must list components of the state, from 0 to {size - 1} or by name, not {given!r}")
+    return np.array([numbers[one] for one in given], np.int64)
 
 
 def covariance_factor(name: str, cov: np.ndarray) -> np.ndarray:

@@ -1,19 +1,58 @@
-"""Dynamics that are given in discrete time."""
+"""Dynamics other than drift and diffusion: steps in discrete time, jumps, and events at known times."""
 
+import math
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from statespeech.errors import ModelError
+from statespeech.model.arrays import frozen
 
 
 @dataclass(frozen=True, eq=False)
 class Discrete:
-    """As `g`: X[k+1] = f(X[k], t[k]) + v ξ[k], with standard normal ξ and one step for each sample."""
+    """As `g`: X[k+1] = f(X[k], t[k]) + v ξ[k], with standard normal ξ and one step for each sample.
+
+    With `dt`, it takes the fewest equal steps no longer than that between samples. f and v may then name `dt`, the step's
+    length. f may name `rng`, which has the methods of NumPy's `Generator` and obeys the run's seed.
+    """
 
     f: Any
+    dt: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.dt is not None and not (isinstance(self.dt, Real) and 0 < self.dt < math.inf):
+            raise ModelError(f"a Discrete's dt must be a positive number, not {self.dt!r}")
+
+
+@dataclass(frozen=True, eq=False)
+class Jump:
+    """`rate(x, t)` times in unit time, at random, the state gains `size(x, t, rng)` (d,). Either may be a constant.
+
+    A model with only jumps is a reaction network, and is simulated exactly unless a rate changes smoothly with t.
+    """
+
+    rate: Any
+    size: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Event:
+    """At each of the `times`, the state x becomes `effect(x, t)`, which may also name `rng`.
+
+    A sample at the same time sees the state before the event.
+    """
+
+    times: Any
+    effect: Any
+
+    def __post_init__(self) -> None:
+        vars(self)["times"] = frozen("an Event's times", self.times).reshape(-1)
+        if not callable(self.effect):
+            raise ModelError("an Event's effect must be a function that gives the new state, as lambda x: x + dose")
 
 
 def second_order(a1: ArrayLike, a2: ArrayLike) -> Discrete:

@@ -1,9 +1,9 @@
 """The user's description of a hidden process and of how it is observed."""
 
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
@@ -12,12 +12,15 @@ import numpy as np
 from statespeech.codegen.freezing import Freezer
 from statespeech.codegen.user_function import CallFailed, UserFunction
 from statespeech.errors import ModelError
+from statespeech.model.arrays import names
 from statespeech.model.distributions import Gaussian
-from statespeech.model.dynamics import Discrete
+from statespeech.model.dynamics import Discrete, Event, Jump
+from statespeech.model.noise import Density
 from statespeech.model.regimes import Chain, Regimes
 from statespeech.model.traced.equations import Equations, Part, parts_of
 
-PARTS = ("g", "h", "v", "w", "x0", "regimes", "angles")
+FUNCTIONS = ("g", "h", "v", "w", "jumps", "events")
+PARTS = (*FUNCTIONS, "x0", "regimes", "angles", "accumulate", "states", "channels")
 
 
 class Parameters(SimpleNamespace):
@@ -71,20 +74,34 @@ class Model:
         of a fixed size on each sample use `PerSample`; for other laws, `StudentT` or `Density`.
     x0  a point, a distribution such as `Gaussian` or `Uniform`, or a function of `p` that returns either.
 
+    g and v are zero unless given. h and w are needed only to observe.
+
+    jumps       A list of `Jump`s, which come at random times.
+    events      A list of `Event`s, which come at known times.
+    accumulate  The components that restart from zero after each sample, such as the cases of one week.
+    states      A name for each component of the state.
+    channels    A name for each channel.
+
     With `regimes`, a hidden Markov chain switches some of the parameters; see `Regimes`. `angles` lists the channels
     that are angles in radians, or maps each to its whole turn. One that h computes by `arctan2` is an angle unasked.
 
     A model keeps the values that its functions' globals and closures had when it was built.
     """
 
-    g: Any
-    h: Any
-    v: Any
-    w: Any
-    x0: Any
+    g: Any = 0.0
+    h: Any = None
+    v: Any = 0.0
+    w: Any = None
+    x0: Any = None
     params: Mapping[str, Any] = field(default_factory=dict)
     regimes: Regimes | None = None
     angles: Sequence[int] | Mapping[int, float] = ()
+    _: KW_ONLY
+    jumps: Sequence[Jump] = ()
+    events: Sequence[Event] = ()
+    accumulate: Sequence[int | str] = ()
+    states: Sequence[str] | None = None
+    channels: Sequence[str] | None = None
     start: Gaussian = field(init=False)
     chain: Chain = field(init=False)  # only with regimes
     variants: tuple[Model, ...] = field(init=False)  # the ordinary model that holds in each regime
@@ -92,26 +109,56 @@ class Model:
     _equations: dict[int, Equations] = field(init=False)
 
     def __post_init__(self) -> None:
+        self._check_parts()
         given = {name: getattr(self, name) for name in PARTS} | {"params": dict(self.params or {})}
         freezers = {name: Freezer() for name in given}
         vars(self).update({name: freezers[name](value) for name, value in given.items()})
         params = parameters(self.params)
         if self.regimes is not None:
-            chain, parts = Chain(self.regimes, Parameters(**params)), {name: given[name] for name in "ghvw"}
+            chain, parts = Chain(self.regimes, Parameters(**params)), {name: given[name] for name in FUNCTIONS}
             variants = tuple(self.replace(params=values, regimes=None, **parts) for values in chain.sets)
             vars(self).update(vars(variants[0]), params=params, regimes=self.regimes, chain=chain, variants=variants)
             return
         start = start_of(self.x0, params)
-        vars(self).update(params=params, start=start, _parts=parts_of(self.g, self.h, self.v, self.w), _equations={})
+        if self.states is not None and len(self.states) != len(start.mean):
+            raise ModelError(f"states has {len(self.states)} names, but x0 has {len(start.mean)} components")
+        vars(self).update(params=params, start=start, _parts=parts_of(vars(self)), _equations={})
         if copied := [name for name in "ghvw" if freezers[name].has_instances]:
             self._undo_unfaithful_copies(copied, given)
         if not any(isinstance(part, UserFunction) and "u" in part.wants for part in self._parts.values()):
             with suppress(CallFailed):  # t = 0 may lie outside a function's domain; a run will try its own times
                 self.equations()
 
+    def _check_parts(self) -> None:
+        if self.x0 is None:
+            raise ModelError("a Model needs x0, the state at the first time: a point, or a law such as Gaussian")
+        if self.h is None and self.w is not None:
+            raise ModelError("w is the noise on h, which is missing; to observe the state itself, use h=lambda x: x")
+        for name, kind in ("jumps", Jump), ("events", Event):
+            listed = getattr(self, name)
+            vars(self)[name] = listed = tuple(listed) if isinstance(listed, Iterable) else (listed,)
+            if not all(isinstance(one, kind) for one in listed):
+                raise ModelError(f"{name} must be a list of {kind.__name__}s, not {listed!r}")
+            if listed and isinstance(self.g, Discrete):
+                raise ModelError(f"{name} need continuous time: with a Discrete g, make those changes within its f")
+        for name in "states", "channels":
+            if getattr(self, name) is not None:
+                vars(self)[name] = names(name, getattr(self, name))
+
+    @property
+    def draws(self) -> bool:
+        """Whether its dynamics have other randomness than v's, so that they can only be simulated."""
+        return bool(self.jumps) or any("rng" in getattr(part, "wants", ()) for part in self._parts.values())
+
+    @property
+    def needs_particles(self) -> bool:
+        """Whether no Kalman method can filter it."""
+        starts = [one.start for one in (self.variants if self.regimes else [self])]
+        return self.draws or isinstance(self.w, Density) or not all(start.is_gaussian for start in starts)
+
     def _undo_unfaithful_copies(self, names: list[str], given: Mapping[str, Any]) -> None:
         """A function that knows its objects by their identity or class can tell copies from them, so it keeps them."""
-        originals, x = parts_of(*(given[name] for name in "ghvw")), self.start.mean + 0.3 * self.start.std + 0.01
+        originals, x = parts_of(given), self.start.mean + 0.3 * self.start.std + 0.01
         for name in names:
             ours, original = self._parts[name], originals[name]
             if not isinstance(ours, UserFunction) or not isinstance(original, UserFunction):
@@ -124,9 +171,7 @@ class Model:
         if self.regimes:
             return self.variants[0].equations(time, inputs)
         if len(inputs) not in self._equations:
-            example, discrete = (time, np.array(inputs, float)), isinstance(self.g, Discrete)
-            p = Parameters(**self.params)
-            self._equations[len(inputs)] = Equations(self._parts, discrete, self.w, self.start, p, example, self.angles)
+            self._equations[len(inputs)] = Equations(self, Parameters(**self.params), (time, np.array(inputs, float)))
         return self._equations[len(inputs)]
 
     def replace(self, **changes: Any) -> Model:
@@ -158,7 +203,7 @@ class Model:
             lines[0] += f" and {equations.channels} channels"
         if self.regimes:
             lines[0] += f", in {len(self.variants)} regimes"
-        for name in self._parts:
+        for name in (name for name in self._parts if getattr(self, name, True) is not None):
             lines.append(f"  {name}: {equations.routes[name] if equations else 'traced at the first run'}")
         if equations and (angles := np.flatnonzero(equations.periods)).size:
             lines.append("  angles: " + ", ".join(f"channel {i} turns in {equations.periods[i]:.6g}" for i in angles))

@@ -4,7 +4,6 @@ Each reader takes some rows of a result, with their points (n, count, d) and wei
 of its `values`. A Gaussian law reaches them through a quadrature rule.
 """
 
-import copy
 from functools import cache
 from typing import Any
 
@@ -64,11 +63,10 @@ class Expectation:
     def of(cls, problem: Problem, function: Any, name: str = "φ") -> Expectation:
         if not callable(function):
             raise ModelError(f"{name} must be a function of the state, not {function!r}")
-        part, equations = UserFunction(name, function, ("x", "t")), copy.copy(problem.equations)
+        part = UserFunction(name, function, ("x", "t"))
         if problem.model.regimes and "p" in part.wants:
             raise ModelError(f"{name} cannot name `p`, as the parameters depend on the regime")
-        equations.routes = {}  # how φ is called is no part of the model
-        return cls(problem.series, equations.express(name, part), name)
+        return cls(problem.series, problem.equations.trace(part).outputs, name)
 
     def evaluate(self, rows: slice, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """φ at every point: (n, outputs, count)."""

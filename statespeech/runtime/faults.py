@@ -14,14 +14,21 @@ FINE, BAD_STATE, BAD_OBSERVATION, BAD_NOISE, STEP_UNDERFLOW, IMPOSSIBLE, NO_REGI
 KINDS = 8
 CAUSES = {
     BAD_STATE: "the state blew up or became NaN by t = {t}. Check that g and v are finite wherever the state can go"
-    " (np.sqrt of a negative number is not){step}",
-    BAD_OBSERVATION: "h or the observation's density is not finite at t = {t}, in a state that the method reached",
+    " (np.sqrt of a negative number is not){step}{draws}",
+    BAD_OBSERVATION: "h or the observation's density is not finite at t = {t}, in a state that the method reached"
+    "{sample}",
     BAD_NOISE: "w must be finite, and positive (definite) on the observed channels, but is not at t = {t}",
     STEP_UNDERFLOW: "the path blew up, became NaN, or is too stiff to follow before t = {t}: no number of sub-steps was"
-    " enough. Check g and v; if they jump, and the state has no noise or the method is the EKF, pass step=",
+    " enough. Check g and v; if they jump, and the state has no noise or the method is the EKF, pass step={draws}",
     IMPOSSIBLE: "the observation at t = {t} has zero density under every particle. Check the model, or use more",
     NO_REGIME: "the sample at t = {t} is impossible in every regime that the chain can reach",
 }
+
+
+DRAWS = (
+    ". A draw is NaN if its parameters are out of range, as a count that is negative or not whole is; "
+    "and jumps fail if a rate is negative, or if a path makes over 1e8 between two samples"
+)
 
 
 def fault_code(kind: int, row: int) -> int:
@@ -47,7 +54,9 @@ def raise_fault(code: int, problem: Problem, chunk: Chunk) -> None:
     if code:
         row, kind = divmod(code, KINDS)
         step = f", and that step={problem.step} is small enough" if problem.step else ""
-        raise NumericalError(CAUSES[kind].format(t=f"{chunk.t[row]:g} (sample {chunk.index + row})", step=step))
+        sample = ", or the Density's sample is not" * bool(problem.equations.has_density and not chunk.y.size)
+        time, draws = f"{chunk.t[row]:g} (sample {chunk.index + row})", DRAWS * problem.equations.draws
+        raise NumericalError(CAUSES[kind].format(t=time, step=step, draws=draws, sample=sample))
 
 
 def require_memory(numbers: float, request: str, remedy: str) -> None:

@@ -103,6 +103,8 @@ class CompiledStep:
         return states[:, :count].T.copy()
 
     def linearise_transition(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if self._problem.equations.draws:
+            raise ModelError("a transition with jumps or draws from `rng` has no linear form: use step.propagate")
         x = self._states(x, 1)
         size, noises, scales = len(x), self._problem.noises, self._scales(x)
         columns = 1 + size + noises

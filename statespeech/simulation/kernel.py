@@ -23,7 +23,7 @@ class Paths(Struct):
     """Stored with the paths side by side, as they are in a block, and shown as (paths, T, components)."""
 
     states: Matrices  # (d, T, paths)
-    samples: Matrices  # (m, T, paths); with a density, h
+    samples: Matrices  # (m, T, paths)
 
     @property
     def x(self) -> np.ndarray:
@@ -41,6 +41,8 @@ class Worker(Struct):
     transition: Transition
     step: Program  # a copy of the transition's, if it can take several intervals at once
     observation: Observation
+    sampler: Program  # y, from the state and `shocks`, unless it is h plus the same noise for all
+    shocks = Block("normals, BLOCK + LANES")
     state_noise: Normals
     noise: Normals
     blocks: Matrices  # all paths' states
@@ -69,12 +71,15 @@ def _write(worker: Worker, states: np.ndarray, paths: Paths, place: tuple[int, i
     """Write out states, with their observations."""
     observation, lanes = worker.observation, place[1] * place[3]
     transfer(states, paths.states, place, True)
-    if len(worker.hx):
+    if worker.sampler.is_set:
+        read_transposed(draw(worker.noise, lanes, len(worker.shocks)), worker.shocks, False, lanes)
+        run(worker.sampler, states, worker.shocks, worker.hx, lanes)
+        transfer(worker.hx, paths.samples, place, True)
+    elif len(worker.hx):
         measure(observation, states, worker.hx, lanes)
         if observation.dof < math.inf:
             transfer(observation.scratch, paths.samples, place, False)
-        if not observation.has_density:
-            _add_noise(worker, lanes)
+        _add_noise(worker, lanes)
         transfer(worker.hx, paths.samples, place, True)
 
 

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 
 from statespeech.codegen.graph import Reads, reads_of
-from statespeech.codegen.user_function import UserFunction
 from statespeech.discretisation.problem import Problem
-from statespeech.errors import ModelError
 from statespeech.kernels import LANES, block
 from statespeech.kernels.blocks import BLOCK
 from statespeech.kernels.program import NO_PROGRAM
 from statespeech.kernels.random import BATCH, STRETCH, Normals, generator_for, key_for
 from statespeech.kernels.team import available_threads, members, run_together
 from statespeech.model.series import Chunk
+from statespeech.model.traced.observation_noise import sampler
 from statespeech.runtime.faults import FINE, raise_fault, require_memory
 from statespeech.simulation.kernel import FEWEST_ADAPTIVE_LANES, Paths, Worker, simulate_blocks
 
@@ -27,16 +26,15 @@ class Simulation:
 
     def __init__(self, problem: Problem, count: int, observes: bool) -> None:
         self.problem, self.count, equations = problem, count, problem.equations
-        self.sampler = None
-        if observes and equations.has_density and equations.law.sample:
-            self.sampler = UserFunction("the Density's sample", equations.law.sample, ("hx", "t", "rng"))
-        self.measured = len(equations.h) if self.sampler or (observes and not equations.has_density) else 0
+        self.sampler = equations.derived(sampler) if observes else None
+        self.measured = problem.channels if self.sampler or (observes and not equations.has_density) else 0
         self.rng = generator_for(problem.seed, "simulation")
 
         require_memory(2.0 * count * problem.size, f"simulating {count:,} paths", "ask for fewer")
         fewest = FEWEST_ADAPTIVE_LANES if problem.is_adaptive else 1
         blocks, lanes = -(-count // BLOCK), max(min(count, BLOCK), fewest)
-        team = 1 if blocks < 8 or problem.calls_python else min(available_threads(), blocks // 4)
+        calls_python = problem.calls_python or (self.sampler and self.sampler.calls_python)
+        team = 1 if blocks < 8 or calls_python else min(available_threads(), blocks // 4)
         self.workers = self._workers(blocks, lanes, team)
         starts = problem.model.start.sample(blocks * lanes, self.rng)
         self.workers[0].blocks[:, :, :lanes] = starts.reshape(blocks, lanes, -1).transpose(0, 2, 1)
@@ -51,30 +49,32 @@ class Simulation:
         states, progress = block(blocks, problem.size, lanes + 1), np.zeros((blocks, 4))
         mode = "float32" if lanes > LANES else "exact"
         transitions: list[Any] = [problem.transition(mode, lanes, steps_per_call, is_random=True) for _ in range(team)]
-        strides = (
-            problem.is_fixed_step and transitions[0].solver.context.repeats and lanes <= LANES and not equations.inputs
-        )
-        reads = reads_of([*equations.h, *equations.w.flat])
+        is_plain = not (equations.inputs or equations.jumps or equations.events or len(equations.accumulated))
+        strides = problem.is_fixed_step and is_plain and lanes <= LANES and transitions[0].solver.context.repeats
+        function = self.sampler.function if self.sampler else None
+        reads = function.reads if function else reads_of([*equations.h, *equations.w.flat])
+        normals = self.sampler.normals if self.sampler else 0
+        observations = [problem.observation(mode, BLOCK, has_samples=False) for _ in range(team)]
         return [
             Worker(
-                dict(d=problem.size, m=self.measured, lanes=lanes),
+                dict(d=problem.size, m=self.measured, lanes=lanes, normals=normals),
                 member=member,
                 transition=transition,
                 step=transition.solver.context.step if strides else NO_PROGRAM,
-                observation=problem.observation(mode, BLOCK, has_samples=False),
+                observation=observation,
+                sampler=function.program("exact", BLOCK, observation.known) if function else NO_PROGRAM,
                 state_noise=Normals(most=steps_per_call * problem.noises * lanes, ahead=STRETCH * BATCH),
-                noise=Normals(most=self.measured * (BLOCK + LANES), ahead=STRETCH * BATCH),
+                noise=Normals(most=max(self.measured, normals) * (BLOCK + LANES), ahead=STRETCH * BATCH),
                 blocks=states,
                 progress=progress,
                 is_time_invariant=not (self.measured and reads & (Reads.TIME | Reads.KNOWN)),
             )
-            for member, transition in zip(members(team), transitions)
+            for member, transition, observation in zip(members(team), transitions, observations)
         ]
 
     def record(self, length: int) -> Paths:
         size, request = self.problem.size, f"keeping {self.count:,} paths at {length:,} times"
         require_memory(float(self.count) * length * (size + self.measured), request, "ask for fewer, and set step=")
-        self.samples = np.empty((self.count, length, self.problem.channels if self.sampler else 0))
         return Paths(states=np.empty((size, length, self.count)), samples=np.empty((self.measured, length, self.count)))
 
     def advance(self, chunk: Chunk, record: Paths, offset: int) -> None:
@@ -90,18 +90,6 @@ class Simulation:
             codes = run_together(simulate_blocks, self.workers, chunk, record, offset, first, end)
             raise_fault(min(filter(None, codes), default=FINE), self.problem, chunk)
             first, group = end, group * (8 if time.perf_counter() - began < SECONDS_PER_CALL / 4 else 1)
-        if self.sampler:
-            self._draw_samples(self.sampler, chunk, record.y[:, rows], self.samples[:, rows])
-
-    def _draw_samples(self, sampler: UserFunction, chunk: Chunk, hx: np.ndarray, out: np.ndarray) -> None:
-        for row, (t, u) in enumerate(zip(chunk.t, chunk.inputs)):
-            for path in range(self.count):
-                y = sampler({"hx": hx[path, row], "t": t, "rng": self.rng, "u": u, "p": self.problem.equations.p})
-                if y.size != out.shape[2] or not np.isfinite(y).all():
-                    raise ModelError(
-                        f"the Density's sample must give {out.shape[2]} finite values, not {y} at t = {t:g}"
-                    )
-                out[path, row] = y.ravel()
 
     def observations(self, record: Paths) -> np.ndarray | None:
-        return self.samples if self.sampler else record.y if self.measured else None
+        return record.y if self.measured else None

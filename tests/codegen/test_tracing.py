@@ -8,7 +8,7 @@ from scipy import linalg, special
 import statespeech as ss
 from statespeech.codegen.emit import emit
 from statespeech.codegen.graph import walk
-from statespeech.codegen.operations import COMPOSITES, PRIMITIVES
+from statespeech.codegen.operations import COMPOSITES, DRAWS, PRIMITIVES
 from statespeech.codegen.writer import Form
 from statespeech.discretisation.solvers.euler_maruyama import EulerMaruyama
 from statespeech.discretisation.solvers.fixed_step import trace_step
@@ -142,7 +142,7 @@ def test_the_narrow_code_for_few_paths_takes_euler_s_steps(g, paths):
 
 
 def test_every_operation_is_numpy_s_or_scipy_s_own():
-    assert all(hasattr(np, name) or hasattr(special, name) for name in PRIMITIVES | COMPOSITES)
+    assert all(hasattr(np, name) or hasattr(special, name) for name in (PRIMITIVES | COMPOSITES).keys() - DRAWS)
 
 
 def test_traced_and_untraced_models_agree_under_every_method():

@@ -6,7 +6,7 @@ which is then doubled. Unlike Van Loan's block exponential, this stays accurate 
 
 import numpy as np
 
-from statespeech.codegen.graph import Reads
+from statespeech.codegen.graph import STEP, Reads
 from statespeech.discretisation.transition import Transition
 from statespeech.kernels import Block, Closure, Struct, Zeros, closure, inner, page, rows_of
 from statespeech.kernels.blocks import add_product, add_scaled, copy, dot, fill, multiply
@@ -22,6 +22,7 @@ A, V, FLOW, Q, FACTOR, TERM, NEXT = range(7)
 class Exact(Struct):
     slope: Program
     varies: bool  # whether A, b or V depend on the inputs
+    normals: int
     span: float = 0.0  # for which the matrices hold
     directions = Block("d + r, 1 + d + r")  # the origin, then a unit direction for each state and each noise
     derivatives = Block("d, 1 + d + r")  # [b | A | V]
@@ -37,7 +38,14 @@ def count_normals(equations: Equations) -> int:
 def build(equations: Equations, lanes: int, known: np.ndarray) -> Closure:
     d, r = equations.size, equations.noises
     slope = equations.slope.program("linearised", 1 + d + r, known)
-    solver = Exact(slope=slope, varies=bool(equations.slope.reads & Reads.KNOWN), d=d, r=r, lanes=lanes)
+    solver = Exact(
+        slope=slope,
+        varies=bool(equations.slope.reads & Reads.KNOWN),
+        normals=count_normals(equations),
+        d=d,
+        r=r,
+        lanes=lanes,
+    )
     np.fill_diagonal(solver.directions[:, 1:], 1)
     return closure(move, solver)
 
@@ -112,9 +120,10 @@ def move(
     exact: Exact, transition: Transition, x: np.ndarray, z: np.ndarray, count: int, first: int, steps: int
 ) -> None:
     size, flow = len(x), page(exact.matrices, FLOW)
-    if exact.varies or exact.span != transition.span:
-        if _read_matrices(exact) or exact.span != transition.span:
-            exact.span = transition.span
+    span = transition.known[STEP]  # the whole interval, unless events cut it
+    if exact.varies or exact.span != span:
+        if _read_matrices(exact) or exact.span != span:
+            exact.span = span
             _integrate(exact.matrices, exact.span)
         for i in range(size):
             exact.offset[i] = 0.0
@@ -123,4 +132,4 @@ def move(
     copy(x, exact.before, count)
     fill_columns(exact.offset, x, transition.linearised, count)
     add_product(flow, exact.before, x, count)
-    add_product(page(exact.matrices, FACTOR), rows_of(z, 0, transition.noises), x, count)
+    add_product(page(exact.matrices, FACTOR), rows_of(z, 0, exact.normals), x, count)

@@ -11,7 +11,7 @@ from statespeech.codegen.namespace import ALLOCATORS, RandomDraw, traceable
 from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import SymbolArray, leaves, lift, symbolic
 from statespeech.codegen.trace import explore_branches
-from statespeech.discretisation.transition import Transition
+from statespeech.discretisation.transition import Transition, locate
 from statespeech.errors import ModelError
 from statespeech.kernels import Closure, Struct, closure, rows_of
 from statespeech.kernels.program import Program, run
@@ -22,7 +22,9 @@ from statespeech.protocols import Solver
 def trace_step(equations: Equations, solver: Solver) -> BlockFunction:
     """The next state, as an expression in the state and the sub-step's standard normals."""
     if equations.discrete:
-        return BlockFunction(equations.slope.outputs, equations.noises)
+        seeds = leaves("noise", range(equations.noises, equations.noises + 2))  # they follow v's normals
+        outputs = substitute(equations.slope.outputs, dict(zip(map(id, equations.seeds), seeds)))
+        return BlockFunction(outputs, equations.noises + 2 * equations.draws)
     known, z = equations.known, leaves("noise", range(equations.noises))
     dV = z * known[ROOT_STEP]
 
@@ -94,10 +96,11 @@ def build(function: BlockFunction, mode: str, lanes: int, known: np.ndarray) -> 
 def move(
     solver: FixedStep, transition: Transition, x: np.ndarray, z: np.ndarray, count: int, first: int, steps: int
 ) -> None:
-    if solver.repeats:
+    if solver.repeats and not transition.has_switch:
         solver.step.repeats = steps
         run(solver.step, x, z, x, count)
         return
+    solver.step.repeats = 1
     for step in range(steps):
-        transition.known[TIME] = transition.begin + (first + step) * transition.known[STEP]
+        transition.known[TIME] = locate(transition, first + step)[0]
         run(solver.step, x, rows_of(z, step * transition.noises, transition.noises), x, count)

@@ -103,7 +103,7 @@ def bare_motion(equations: Equations) -> float:
     if equations.noise_structure.rates.any():
         return 0.0
     ratio = 0.0
-    if not equations.has_density:
+    if equations.channels and not equations.has_density:
         with np.errstate(all="ignore"), suppress(CallFailed):
             point = equations.points()[0]
             noise = np.abs(evaluate(equations.w.flat, point)).reshape(len(equations.w), -1).max(axis=1)

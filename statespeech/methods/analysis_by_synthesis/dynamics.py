@@ -37,7 +37,7 @@ class Dynamics(Struct):
 def dynamics_of(problem: Problem) -> Dynamics:
     kf, chunk = extended_filter(problem), problem.series.whole()
     kf.transition.controller.steady = True
-    is_constant = problem.equations.is_linear and not problem.equations.inputs
+    is_constant = problem.equations.is_linear and not (problem.equations.inputs or problem.equations.events)
     return Dynamics(problem.sizes, kf=kf, chunk=chunk, is_constant=is_constant, T=len(chunk.t))
 
 

@@ -63,7 +63,7 @@ def _workers(problem: Problem, settings: Settings, keep: Collection[str]) -> lis
 
     is_guided = settings.proposal == "guided"
     has_user_proposal = isinstance(settings.proposal, Proposal)
-    can_linearise = is_guided and not equations.has_density
+    can_linearise = is_guided and not equations.has_density and bool(equations.noises or not equations.draws)
     has_window = can_linearise and not settings.is_one_regime
     start_factor = np.array(start.factor, order="C") if start.is_gaussian and start.factor.any() else np.zeros((0, 0))
     has_stand_in = has_window and not start.is_gaussian and start.has_density and start.factor.diagonal().all()

@@ -40,7 +40,12 @@ def _states_read(outputs: Sequence[Any], size: int) -> np.ndarray:
 def _unseen(equations: Equations) -> np.ndarray:
     size, start, noises = equations.size, equations.start, nonzero(equations.v)
     is_seen: Any = _states_read(list(equations.h), size).any(axis=0)
-    if is_seen.all() or not (start.is_gaussian or isinstance(start, Independent | Uniform)):
+    if (
+        is_seen.all()
+        or equations.draws
+        or equations.events
+        or not (start.is_gaussian or isinstance(start, Independent | Uniform))
+    ):
         return np.zeros(size, bool)
     links = _states_read(list(equations.g), size) | (noises @ noises.T) | (start.cov != 0)
     links |= _states_read(list(equations.v.flat), size).reshape(size, -1, size).any(axis=1)

@@ -8,40 +8,44 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.codegen.graph import FIRST_INPUT, TIME, Reads, is_affine, reach, reads_of, walk
+from statespeech.codegen.graph import FIRST_INPUT, STEP, TIME, Reads, is_affine, reach, reads_of, walk
 from statespeech.codegen.program import BlockFunction
-from statespeech.codegen.symbols import LARGE_MATRIX, is_symbolic, leaves, lift, matmul, symbolic
-from statespeech.codegen.trace import Point, trace, values_at
+from statespeech.codegen.symbols import LARGE_MATRIX, apply, is_symbolic, leaves, lift, matmul
+from statespeech.codegen.trace import Point, Trace, trace, values_at
 from statespeech.codegen.user_function import UserFunction
 from statespeech.errors import ModelError
-from statespeech.model.arrays import covariance_factor, frozen
-from statespeech.model.distributions import Gaussian
+from statespeech.model.arrays import component_numbers, frozen
 from statespeech.model.dynamics import Discrete
 from statespeech.model.noise import Density, PerSample, StudentT
 from statespeech.model.series import Series, refuse_cells
 from statespeech.model.traced.angles import nearest, traced_periods, tried_periods, with_declared
 from statespeech.model.traced.noise_structure import NoiseStructure, is_zero, nonzero
+from statespeech.model.traced.observation_noise import log_density, noise_part, noise_size
 
 MOST_NOISE_OPERATIONS = 50_000  # Python could give v's entries, but their product with the noise must still compile
 Part = UserFunction | np.ndarray
 
 
-def parts_of(g: Any, h: Any, v: Any, w: Any) -> dict[str, Part]:
-    """Each of g, h, v and w without its wrapper, as a function or a constant."""
-    if isinstance(w, PerSample):
-        w = w.std if w.cov is None else w.cov
-    roles = {
-        "g": ("x", "t"),
-        "h": ("x", "t"),
-        "v": ("x", "t"),
-        "w": ("y", "hx", "t") if isinstance(w, Density) else ("t",),
-    }
-    w = w.f if isinstance(w, Density) else w.scale if isinstance(w, StudentT) else w
-    given = {"g": g.f if isinstance(g, Discrete) else g, "h": h, "v": v, "w": w}
-    return {
-        name: UserFunction(name, part, roles[name]) if callable(part) else frozen(name, part)
-        for name, part in given.items()
-    }
+def _part(name: str, value: Any, *extras: str) -> Part:
+    return UserFunction(name, value, ("x", "t"), ("p", "u", *extras)) if callable(value) else frozen(name, value)
+
+
+def parts_of(given: Mapping[str, Any]) -> dict[str, Part]:
+    """Each of a model's functions or constants without its wrapper."""
+    g, h, v = given["g"], given["h"], given["v"]
+    if isinstance(g, Discrete):
+        step = ["dt"] if g.dt else []
+        parts = {"g": _part("g", g.f, "rng", *step), "v": _part("v", v, *step)}
+    else:
+        parts = {"g": _part("g", g), "v": _part("v", v)}
+    parts |= {"h": _part("h", () if h is None else h), "w": noise_part(given["w"])}
+    parts = {name: parts[name] for name in "ghvw"}
+    for i, jump in enumerate(given["jumps"]):
+        parts[f"jumps[{i}].rate"] = _part(f"jumps[{i}].rate", jump.rate)
+        parts[f"jumps[{i}].size"] = _part(f"jumps[{i}].size", jump.size, "rng")
+    for i, event in enumerate(given["events"]):
+        parts[f"events[{i}].effect"] = _part(f"events[{i}].effect", event.effect, "rng")
+    return parts
 
 
 def _scatter(count: int, phase: int) -> np.ndarray:
@@ -58,26 +62,24 @@ def sparse_product(v: np.ndarray, z: np.ndarray, scale: Any = 1) -> list[Any]:
 
 
 class Equations:
-    """`example` is a time and a row of inputs at which the functions can be called."""
+    """Those of a `Model`. `example` is a time and a row of inputs at which the functions can be called."""
 
-    def __init__(
-        self,
-        parts: Mapping[str, Part],
-        discrete: bool,
-        law: Any,
-        start: Gaussian,
-        p: Any,
-        example: tuple[float, np.ndarray],
-        angles: Sequence[int] | Mapping[int, float],
-    ) -> None:
-        self.parts, self.discrete, self.law, self.start, self.p, self.example = parts, discrete, law, start, p, example
+    def __init__(self, model: Any, p: Any, example: tuple[float, np.ndarray]) -> None:
+        law, start = model.w, model.start
+        self.parts: Mapping[str, Part] = model._parts
+        self.law, self.start, self.p, self.example = law, start, p, example
+        self.discrete = isinstance(model.g, Discrete)
+        self.draws: bool = model.draws
+        self.longest_step = model.g.dt if self.discrete else None
         self.size, self.inputs = len(start.mean), len(example[1])
         self.x, self.known = leaves("state", range(self.size)), leaves("known", range(FIRST_INPUT + self.inputs))
         self.arguments = {"x": self.x, "t": self.known[TIME], "u": self.known[FIRST_INPUT:]}
+        self.seeds = leaves("noise", range(2))  # the normals whose bits seed `rng`
+        self.seed = apply("seed_of", *self.seeds)
         self.routes: dict[str, str] = {}
         self._derived: dict[Any, Any] = {}
 
-        self.g, self.h = self._vector("g"), self._vector("h")
+        self.g, self.h = self._vector("g"), np.empty(0, object) if model.h is None else self._vector("h")
         if len(self.g) != self.size:
             raise ModelError(f"g gives {len(self.g)} values, but x0 has {self.size} components")
         self.v = self._diffusion()
@@ -87,37 +89,71 @@ class Equations:
                 f"v takes more than {MOST_NOISE_OPERATIONS:,} operations, too many to compile: "
                 "give it fewer columns, or write it as np.diag(scales) @ a constant matrix"
             )
+        self.accumulated = component_numbers("accumulate", model.accumulate, model.states, self.size)
+        self.jumps = [self._jump(f"jumps[{i}]") for i in range(len(model.jumps))]
+        self.events = [
+            (event.times, self._effect(f"events[{i}].effect", event.times)) for i, event in enumerate(model.events)
+        ]
         self.has_density = isinstance(law, Density)
         self.channels = (self.has_density and law.channels) or len(self.h)
         self.y = leaves("known", range(len(self.known), len(self.known) + self.channels))
-        self.periods = with_declared(self._periods(), angles)
+        self.periods = with_declared(self._periods(), model.angles)
+        if model.channels is not None and len(model.channels) != self.channels:
+            raise ModelError(f"channels has {len(model.channels)} names, but the model observes {self.channels}")
         # What the methods compare with a sample: h, with each angle turned to lie as near to it as it can.
         self.nearest_h = nearest(self.h, self.y, self.periods) if self.channels == len(self.h) else self.h
         self.dof = float(law.dof) if isinstance(law, StudentT) else math.inf
-        self.per_sample = isinstance(law, PerSample | StudentT | Density)
-        self.w = self._density() if self.has_density else self._noise()
+        self.per_sample = law is None or isinstance(law, PerSample | StudentT | Density)
+        self.w = log_density(self) if self.has_density else noise_size(self)
 
     def express(self, name: str, part: Part, observed: int = 0, **arguments: Any) -> np.ndarray:
         """A constant or a function of x, t, u and `arguments`, as an array of symbols and numbers."""
-        if isinstance(part, np.ndarray):
-            self.routes[name] = "constant"
-            return lift(part)
-        if "u" in part.wants and not self.inputs:
-            raise ModelError(f"{name} names an argument `u`, so the call needs `inputs=`, with one row for each time")
-        outputs, self.routes[name] = trace(part, arguments | self.arguments, self.p, self.points(observed))
+        outputs, self.routes[name] = self.trace(part, self.points(observed), **arguments)
         return outputs
 
-    def points(self, observed: int = 0) -> list[Point]:
+    def trace(self, part: Part, points: Sequence[Point] = (), **arguments: Any) -> Trace:
+        """The same with its route, for what may be no part of the model."""
+        if isinstance(part, np.ndarray):
+            return Trace(lift(part), "constant")
+        if "u" in part.wants and not self.inputs:
+            raise ModelError(
+                f"{part.name} names an argument `u`, so the call needs `inputs=`, with one row for each time"
+            )
+        arguments |= self.arguments | {"dt": self.known[STEP], "rng": self.seed}
+        return trace(part, arguments, self.p, points or self.points())
+
+    def points(self, observed: int = 0, times: Sequence[float] = ()) -> list[Point]:
         """Three near the start, at which the functions can be tried."""
         (time, inputs), mean, std = self.example, self.start.mean, self.start.std
         spread = np.where(std > 0, std, np.where(mean != 0, np.abs(mean) / 4, 1.0))
+        states = [mean + i * spread * _scatter(self.size, i) for i in range(3)]
+        if self.draws:  # counts must stay whole, and positive
+            states = [np.where(mean % 1 == 0, np.abs(np.ceil(x)) * np.where(mean < 0, -1, 1), x) for x in states]
+        at, step = np.resize(times, 3) if len(times) else time + 0.37 * np.arange(3), self.longest_step or 1.0
         return [
             {
-                "state": mean + i * spread * _scatter(self.size, i),
-                "known": np.concatenate([[time + 0.37 * i, 1, 1], inputs, np.full(observed, 1.0 + i)]),
+                "state": states[i],
+                "noise": _scatter(2, i),
+                "known": np.concatenate([[at[i], step, step**0.5], inputs, np.full(observed, 1.0 + i)]),
             }
             for i in range(3)
         ]
+
+    def _change(self, name: str, values: np.ndarray) -> np.ndarray:
+        if values.shape != (self.size,) and (self.size, values.shape) != (1, ()):
+            raise ModelError(f"{name} must give one value for each of the {self.size} states, not shape {values.shape}")
+        return values.reshape(-1)
+
+    def _jump(self, name: str) -> tuple[Any, np.ndarray]:
+        rate, size = (self.express(f"{name}.{part}", self.parts[f"{name}.{part}"]) for part in ("rate", "size"))
+        if rate.size != 1 or not (is_symbolic(rate) or 0 <= rate.item() < math.inf):
+            given = f"shape {rate.shape}" if rate.size != 1 else rate.item()
+            raise ModelError(f"{name}.rate must be one number that is not negative, not {given}")
+        return rate.item(), self._change(f"{name}.size", size)
+
+    def _effect(self, name: str, times: Sequence[float]) -> np.ndarray:
+        values, self.routes[name] = self.trace(self.parts[name], self.points(times=times))
+        return self._change(name, values)
 
     def _vector(self, name: str) -> np.ndarray:
         part = self.parts[name]
@@ -151,44 +187,26 @@ class Equations:
         moves = nonzero(values) if is_symbolic(values) else frozen("v", values)
         return values[:, moves.any(axis=0)]  # a noise that moves nothing need not be drawn
 
-    def _noise(self) -> np.ndarray:
-        """The standard deviations (m,) or the covariance (m, m) of the noise, in unit time for a plain w."""
-        values, channels = self.express("w", self.parts["w"]), self.channels
-        given_cov = isinstance(self.law, PerSample) and self.law.cov is not None
-        if values.ndim > (1 if self.dof < math.inf else 2) or values.shape[:1] not in ((), (channels,)):
-            raise ModelError(f"w has shape {values.shape}, but h gives {channels} channels")
-        if given_cov and values.ndim == 2 and values.shape[1] != channels:
-            raise ModelError(f"w's covariance has shape {values.shape}, but h gives {channels} channels")
-        if is_symbolic(values):
-            values = symbolic(values)
-        else:
-            values = frozen("w", values)
-            if values.ndim < 2 and (values < 0).any():
-                raise ModelError(f"w must not be negative, but is {values}")
-            if values.ndim == 2 and given_cov:
-                covariance_factor("w's covariance", values)
-        if np.ndim(values) == 2:
-            return np.asarray(values if given_cov else values @ values.T)
-        return np.full(channels, np.asarray(np.sqrt(values) if given_cov else values))
-
-    def _density(self) -> np.ndarray:
-        density = self.parts["w"]
-        is_identity = len(self.h) == self.size and all(a is b for a, b in zip(self.h, self.x))
-        if isinstance(density, UserFunction) and density.guessed.get("x") == "hx" and not is_identity:
-            raise ModelError("a Density gets h(x), not the state, so name its argument `hx`")
-        values = self.express("w", density, self.channels, y=self.y, hx=symbolic(self.nearest_h))
-        if values.size != 1:
-            raise ModelError(f"a Density must give one number, not shape {values.shape}; sum it over the channels")
-        return values.reshape(1)
-
     def require_suitable(self, series: Series) -> None:
         """Refuse samples of another width, and inputs that are missing where they are needed."""
+        if self.law is None:
+            raise ModelError("to take in samples a model needs h and w, such as h=lambda x: x, w=PerSample(std)")
         if series.y.shape[1] != self.channels:
             raise ModelError(f"y has {series.y.shape[1]} columns, but the model observes {self.channels} channels")
         if self.inputs and (is_missing := np.isnan(series.inputs)).any():
-            is_needed = ~np.isnan(series.y) @ self._inputs_of_channels | self._inputs_read([*self.g, *self.v.flat])
+            is_needed = ~np.isnan(series.y) @ self._inputs_of_channels | self._inputs_read(self.dynamics)
             remedy = "it must be finite, unless only the missing channels of that sample read it"
             refuse_cells("inputs", series.inputs, is_missing & is_needed, series.t, remedy)
+
+    @property
+    def effects(self) -> list[Any]:
+        return [value for _, effect in self.events for value in effect]
+
+    @property
+    def dynamics(self) -> list[Any]:
+        """All that moves the state."""
+        jumps = [value for rate, size in self.jumps for value in (rate, *size)]
+        return [*self.g, *self.v.flat, *jumps, *self.effects]
 
     def _inputs_read(self, outputs: Iterable[Any]) -> np.ndarray:
         read = [node.detail - FIRST_INPUT for node in walk(outputs) if node.name == "known"]
@@ -204,21 +222,28 @@ class Equations:
 
     @cached_property
     def is_linear(self) -> bool:
-        """Whether the state's exact transition is Gaussian, and depends on time only through the inputs."""
+        """Whether the state's exact transition is Gaussian, and depends on time only through the inputs and events."""
         reads, diffusion_reads = reads_of(self.g), reads_of(self.v.flat)
-        return is_affine(self.g) and not (reads | diffusion_reads) & Reads.TIME and not diffusion_reads & Reads.STATE
+        is_gaussian = is_affine([*self.g, *self.effects]) and not (self.draws or diffusion_reads & Reads.STATE)
+        return is_gaussian and not (reads | diffusion_reads) & Reads.TIME
 
     @cached_property
     def is_linear_gaussian(self) -> bool:
         """Whether the state and the samples are jointly Gaussian, given a Gaussian start."""
-        is_additive = self.dof == math.inf and not self.has_density and not reads_of(self.v.flat) & Reads.STATE
-        return is_additive and is_affine([*self.g, *self.nearest_h])
+        is_additive = (
+            self.dof == math.inf and not self.has_density and not reads_of([*self.v.flat, *self.w.flat]) & Reads.STATE
+        )
+        return is_additive and not self.draws and is_affine([*self.g, *self.effects, *self.nearest_h])
 
     @cached_property
     def is_time_invariant(self) -> bool:
         """Whether it is linear and Gaussian, and time and the inputs move only the means."""
         is_constant = self.is_linear and self.dof == math.inf and not reads_of([*self.v.flat, *self.w.flat])
-        return is_constant and is_affine([*self.g, *self.nearest_h], Reads.STATE | Reads.TIME | Reads.KNOWN)
+        return (
+            is_constant
+            and not self.events
+            and is_affine([*self.g, *self.nearest_h], Reads.STATE | Reads.TIME | Reads.KNOWN)
+        )
 
     def taken_as_nonlinear(self) -> Equations:
         """A copy for which no method takes a short cut."""
@@ -228,7 +253,14 @@ class Equations:
 
     @cached_property
     def noise_structure(self) -> NoiseStructure:
-        return NoiseStructure(self.g, self.v, self.routes["v"].startswith("called"), self.start, self.points())
+        is_drawn = np.array([bool(reads_of([value]) & Reads.NOISE) for value in self.g])
+        for _, size in self.jumps:
+            is_drawn |= nonzero(size)
+        for _, effect in self.events:
+            is_drawn |= [bool(reads_of([value]) & Reads.NOISE) for value in effect]
+        return NoiseStructure(
+            self.g, self.v, is_drawn, self.routes["v"].startswith("called"), self.start, self.points()
+        )
 
     @cached_property
     def calls_python(self) -> bool:

@@ -27,6 +27,7 @@ def nonzero(values: np.ndarray) -> np.ndarray:
 class NoiseStructure:
     g: np.ndarray
     v: np.ndarray  # (d, r)
+    is_drawn: np.ndarray  # (d,): whether jumps or draws from `rng` move each component
     is_untraced: bool  # whether v is called in Python
     start: Law
     points: list[Point]  # three, at which the functions can be tried
@@ -45,6 +46,9 @@ class NoiseStructure:
     @cached_property
     def rates(self) -> np.ndarray:
         """The variance that each component's own noise adds in unit time or in a discrete step; inf if it varies."""
+        return np.where(self.is_drawn, math.inf, self._diffusion_rates())
+
+    def _diffusion_rates(self) -> np.ndarray:
         if self.is_untraced:  # with no trace to read, v is tried at a few points
             with np.errstate(all="ignore"), suppress(CallFailed):
                 tried = np.square([evaluate(self.v.flat, point) for point in self.points]).reshape(-1, *self.v.shape)
