@@ -122,7 +122,7 @@ def _next_cut(transition: Transition, start: float) -> float:
 
 @inline
 def begin_interval(transition: Transition, chunk: Chunk, row: int) -> None:
-    """Plan the interval that ends at this row. The run's first sample has no sub-steps before it."""
+    """Plan the interval that ends at this row. No sub-steps lead to the run's first sample, or to a repeated time."""
     begin, end, controller = chunk.t[row - 1] if row else chunk.time_before, chunk.t[row], transition.controller
     span, slack = span_before(chunk, row)
     is_planned = span == transition.span and not (
@@ -131,7 +131,7 @@ def begin_interval(transition: Transition, chunk: Chunk, row: int) -> None:
     transition.begin, transition.end, transition.span, transition.work = begin, end, span, 0
     transition.bridge.interval = chunk.index + row
     load_inputs(chunk, row - 1, transition.known)
-    if chunk.index + row == 0:
+    if chunk.index + row == 0 or end == begin:
         transition.span, transition.base, transition.substeps = 0.0, 0, 0
         transition.has_switch = False
     elif transition.adaptive:

@@ -16,8 +16,8 @@ from statespeech.model.arrays import frozen
 class Discrete:
     """As `g`: X[k+1] = f(X[k], t[k]) + v ξ[k], with standard normal ξ and one step for each sample.
 
-    With `dt`, it takes the fewest equal steps no longer than that between samples. f and v may then name `dt`, the step's
-    length. f may name `rng`, which has the methods of NumPy's `Generator` and obeys the run's seed.
+    With `dt`, it takes the fewest equal steps no longer than that between samples, and f and v may name `dt`, the
+    step's length. f may name `rng`, which has the methods of NumPy's `Generator` and obeys the run's seed.
     """
 
     f: Any
