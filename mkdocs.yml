@@ -54,6 +54,7 @@ nav:
       - tutorials/tracking.md
   - Guides to filtering:
       - guides/models.md
+      - guides/tables.md
       - guides/methods.md
       - guides/particles.md
       - guides/distributions.md
@@ -62,6 +63,8 @@ nav:
       - guides/fitting.md
       - guides/regimes.md
       - guides/extending.md
+  - Gallery:
+      - gallery/seasonal.md
   - Guides to speech:
       - guides/corpus.md
       - guides/pictures.md

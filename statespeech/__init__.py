@@ -19,8 +19,8 @@ from statespeech.model.model import Model
 from statespeech.model.noise import Density, PerSample, StudentT
 from statespeech.model.regimes import Regimes
 from statespeech.protocols import Method, Proposal, Solver, Step
-from statespeech.results import Posterior, Prior, Trajectories
-from statespeech.streaming.online import Estimate, Online
+from statespeech.results import Estimate, Posterior, Prior, Trajectories
+from statespeech.streaming.online import Online
 from statespeech.streaming.simulator import Simulator
 from statespeech.verbs import filter, forward, simulate, smooth
 

@@ -8,6 +8,8 @@ solver     A `Solver` to take those fixed sub-steps in place of Euler–Maruyama
 tolerance  The relative error that the default sub-steps may have, 0.01 by default.
 frame      The time over which each sample is averaged, for a plain w. By default, the spacing of an even t.
 inputs     Known data (T, k), which callables get as `u`. Each row holds from its time until the next.
+unit       What dates or durations in t are counted in, such as "s", "h" or "D"; or "M", "Q" or "Y" for whole months.
+origin     The date at which the model's time is zero. By default, the first.
 seed       One seed gives one result, whatever the threads. Without it a fresh one is drawn, and kept in the result.
 
 Those that give a law also take:
@@ -17,7 +19,6 @@ expect     Functions φ(x, t) by name, whose means at each time go in `expectati
 quantiles  Levels between 0 and 1, whose quantiles at each time go in `quantiles`.
 """
 
-import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
@@ -27,16 +28,20 @@ from numpy.typing import ArrayLike
 
 from statespeech.discretisation.problem import Options, Problem
 from statespeech.errors import ModelError
+from statespeech.kernels.random import key_for, settle_seed
+from statespeech.methods.analysis_by_synthesis.method import AnalysisBySynthesis
 from statespeech.methods.choice import estimator_for
+from statespeech.methods.grid.method import Grid
 from statespeech.model.model import Model
-from statespeech.model.series import Series, check_series, require_observations
-from statespeech.posterior.expectations import Expectation, Spread
+from statespeech.model.series import Series
+from statespeech.model.tables import Labels, in_series, is_many, read_many
+from statespeech.posterior.expectations import Expectation
 from statespeech.posterior.marginals import Quantiles
-from statespeech.posterior.specification import RunSpecification
+from statespeech.posterior.predictive import predictive
+from statespeech.posterior.specification import RunSpecification, can_filter
 from statespeech.protocols import Method, Solver
-from statespeech.results import Posterior, Prior, Trajectories
+from statespeech.results import NOT_GIVEN, Posterior, Prior, Trajectories
 from statespeech.runtime.driver import drive
-from statespeech.runtime.estimator import Estimator
 from statespeech.runtime.faults import require_count
 from statespeech.simulation.switching import simulation
 
@@ -46,32 +51,38 @@ Functions = Mapping[str, Callable[..., Any]] | None
 
 def simulate(
     model: Model,
-    t: ArrayLike,
+    t: Any,
     paths: int | None = None,
     *,
     step: float | None = None,
     solver: Solver | None = None,
     tolerance: float | None = None,
     frame: float | None = None,
-    inputs: ArrayLike | None = None,
+    inputs: Any = None,
+    unit: Any = None,
+    origin: Any = None,
     seed: int | None = None,
     observe: bool = True,
 ) -> Trajectories:
     """Draw one path of the state and its observations at the times t (T,), or this many independent `paths`.
 
-    With `observe=False` the states are the same, and y is None, which saves its time and memory.
+    With `observe=False` the states are the same, and y is None, which saves its time and memory. A model
+    with no h has no y either, and one with no w has y = h.
     """
-    series = check_series(t, inputs=inputs)
+    series, labels = Labels.of(model, unit, origin).read(t, inputs=inputs)
     problem = Problem(model, series, Options(step, tolerance, frame, seed, solver))
     run = simulation(problem, 1 if paths is None else require_count("paths", paths), observe)
-    return trajectories(run, drive(run, series), series.t, 0 if paths is None else slice(None))
+    return trajectories(run, drive(run, series), series.t, labels, 0 if paths is None else slice(None))
 
 
-def trajectories(run: Any, record: Any, t: Any, paths: int | slice, rows: int | slice = slice(None)) -> Trajectories:
+def trajectories(
+    run: Any, record: Any, t: Any, labels: Labels, paths: int | slice, rows: int | slice = slice(None)
+) -> Trajectories:
     """Some of a simulation's record."""
     arrays = record.x, run.observations(record), getattr(record, "regimes", None)
     x, y, regimes = (None if array is None else array[paths, rows] for array in arrays)
-    return Trajectories(t.copy()[rows], x, y, run.problem.seed, run.problem.noise_per_sample(), regimes)  # type: ignore
+    noise = run.problem.noise_per_sample()
+    return Trajectories(t.copy()[rows], x, y, run.problem.seed, noise, regimes, labels)  # type: ignore
 
 
 def check_method(method: Any, keep: Any) -> tuple[str, ...]:
@@ -98,7 +109,8 @@ def _run(specification: RunSpecification, keep: Any, expect: Functions, levels: 
     quantiles = (
         [] if levels is None else [Quantiles(len(series.t), problem.size, levels, specification.method.on_lattice)]
     )
-    return specification.run(keep, [*means.values(), *quantiles, *more]) | {
+    fields = NOT_GIVEN | specification.run(keep, [*means.values(), *quantiles, *more])
+    return fields | {
         "t": series.t.copy(),
         "seed": problem.seed,
         "noise_per_sample": problem.noise_per_sample(),
@@ -110,101 +122,118 @@ def _run(specification: RunSpecification, keep: Any, expect: Functions, levels: 
 
 
 def _estimate(
-    verb: str, model: Model, t: Any, y: Any, method: Any, inputs: Any, options: Options, keep: Any, *asked: Any
-) -> Posterior:
+    verb: str, model: Model, labels: Labels, data: Any, method: Any, options: Options, keep: Any, *asked: Any
+) -> Posterior | list[Posterior]:
+    """`data` are the t, y and inputs of one series or of several."""
     keep = check_method(method, keep)
-    require_observations(y)
-    series = _own(check_series(t, y, inputs))
-    problem = Problem(model, series, options)
-    problem.equations.require_suitable(series)
-    if problem.counts_samples:
-        series.require_no_skipped_steps()
-    return Posterior(method=method, **_run(RunSpecification(verb, estimator_for(model, method), problem), keep, *asked))
+
+    def posterior(series: Series, labels: Labels, options: Options) -> Posterior:
+        problem = Problem(model, _own(series), options)
+        problem.equations.require_suitable(series)
+        if problem.counts_samples:
+            series.require_no_skipped_steps()
+        if verb == "smooth" and isinstance(method, Grid | AnalysisBySynthesis) and not np.diff(series.t).all():
+            raise ModelError(f"{method.name} cannot smooth over repeated times: use UKF or KushnerStratonovich")
+        specification = RunSpecification(verb, estimator_for(model, method), problem)
+        return Posterior(method=method, labels=labels, **_run(specification, keep, *asked))
+
+    every_series = read_many(labels, *data)
+    if not is_many(*data[:2]):
+        return posterior(*every_series[0], options)
+    results = []
+    for number, (one, seed) in enumerate(zip(every_series, series_seeds(options.seed, len(every_series)))):
+        with in_series(number):
+            results.append(posterior(*one, options._replace(seed=seed)))
+    return results
+
+
+def series_seeds(seed: int | None, count: int) -> list[int]:
+    """Independent ones, of which the first is the seed itself."""
+    seed = settle_seed(seed)
+    return [seed, *(key_for(seed, f"series {number}") for number in range(1, count))]
 
 
 def forward(
     model: Model,
-    t: ArrayLike,
+    t: Any,
     method: Method,
     *,
     step: float | None = None,
     solver: Solver | None = None,
     tolerance: float | None = None,
     frame: float | None = None,
-    inputs: ArrayLike | None = None,
+    inputs: Any = None,
+    unit: Any = None,
+    origin: Any = None,
     seed: int | None = None,
     keep: Collection[str] = ("cov",),
     expect: Functions = None,
     quantiles: ArrayLike | None = None,
 ) -> Prior:
     """The law of the state (Ramsay's eq. 7) and of the samples at the times t (T,), before any are seen."""
-    keep, series = check_method(method, keep), _own(check_series(t, inputs=inputs))
+    keep = check_method(method, keep)
+    series, labels = Labels.of(model, unit, origin).read(t, inputs=inputs)
     problem = Problem(model, series, Options(step, tolerance, frame, seed, solver))
-    problem.series = series = replace(series, y=np.full((len(series.t), problem.channels), np.nan))
-    equations = problem.equations
+    problem.series = series = replace(_own(series), y=np.full((len(series.t), problem.channels), np.nan))
     estimator = estimator_for(model, method)
-    verb = "smooth" if type(estimator).start is Estimator.start else "filter"  # with no samples the two agree
+    verb = "filter" if can_filter(estimator) else "smooth"  # with no samples the two agree
     specification = RunSpecification(verb, estimator, problem)
-    if equations.has_density or model.regimes or not method.is_gaussian:
-        return Prior(method=method, **_run(specification, keep, expect, quantiles))
-    signal = Spread(series, equations)
-    fields = _run(specification, keep, expect, quantiles, signal)
-    return Prior(method=method, **fields, **sample_moments(problem, series, signal, fields["mean"]))
-
-
-def sample_moments(problem: Problem, series: Series, signal: Spread, mean: np.ndarray) -> dict[str, Any]:
-    """The moments of the samples, from those of h and the additive noise."""
-    equations = problem.equations
-    noise = Expectation(series, equations.w, "w")
-    noise(slice(None), mean[:, None], np.ones((len(series.t), 1)))  # w does not read the state
-    if equations.w.ndim == 2:
-        signal.cov += noise.values / problem.frame
-    else:
-        dof, channels = equations.dof, np.arange(problem.channels)
-        signal.cov[:, channels, channels] += (
-            noise.values**2 / problem.frame * (1 / (1 - 2 / dof) if dof > 2 else math.inf)
-        )
-    y_std = np.sqrt(np.diagonal(signal.cov, axis1=1, axis2=2))
-    return {"y_mean": signal.values, "y_std": y_std, "y_cov": signal.cov}
+    samples = predictive(problem, series) if method.is_gaussian and not model.regimes else None
+    if samples is None:
+        return Prior(method=method, labels=labels, **_run(specification, keep, expect, quantiles))
+    fields = _run(specification, keep, expect, quantiles, samples)
+    return Prior(method=method, labels=labels, **fields, **samples.fields())
 
 
 def filter(
     model: Model,
-    t: ArrayLike,
-    y: ArrayLike,
+    t: Any,
+    y: Any,
     method: Method,
     *,
     step: float | None = None,
     solver: Solver | None = None,
     tolerance: float | None = None,
     frame: float | None = None,
-    inputs: ArrayLike | None = None,
+    inputs: Any = None,
+    unit: Any = None,
+    origin: Any = None,
     seed: int | None = None,
     keep: Collection[str] = ("cov",),
     expect: Functions = None,
     quantiles: ArrayLike | None = None,
-) -> Posterior:
-    """The law of the state at each time, given the samples y (T, m) up to that time. NaN marks a missing value."""
+) -> Any:
+    """The law of the state at each time, given the samples y (T, m) up to that time, as a `Posterior`.
+
+    NaN marks a missing value, and a time may repeat. Several series give a list: pass lists of t, y and any inputs,
+    with an entry for each; or one t, with y (series, T, m) and inputs that are shared or (series, T, k).
+    """
     options = Options(step, tolerance, frame, seed, solver)
-    return _estimate("filter", model, t, y, method, inputs, options, keep, expect, quantiles)
+    return _estimate(
+        "filter", model, Labels.of(model, unit, origin), (t, y, inputs), method, options, keep, expect, quantiles
+    )
 
 
 def smooth(
     model: Model,
-    t: ArrayLike,
-    y: ArrayLike,
+    t: Any,
+    y: Any,
     method: Method,
     *,
     step: float | None = None,
     solver: Solver | None = None,
     tolerance: float | None = None,
     frame: float | None = None,
-    inputs: ArrayLike | None = None,
+    inputs: Any = None,
+    unit: Any = None,
+    origin: Any = None,
     seed: int | None = None,
     keep: Collection[str] = ("cov",),
     expect: Functions = None,
     quantiles: ArrayLike | None = None,
-) -> Posterior:
+) -> Any:
     """The law of the state at each time, given all the samples. The arguments are those of `filter`."""
     options = Options(step, tolerance, frame, seed, solver)
-    return _estimate("smooth", model, t, y, method, inputs, options, keep, expect, quantiles)
+    return _estimate(
+        "smooth", model, Labels.of(model, unit, origin), (t, y, inputs), method, options, keep, expect, quantiles
+    )

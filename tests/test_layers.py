@@ -14,6 +14,7 @@ LAYERS = [
     "runtime",
     "posterior",
     "methods simulation",
+    "forecasting",
     "results",
     "verbs",
     "streaming fitting",

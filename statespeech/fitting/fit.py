@@ -10,7 +10,7 @@ import numpy as np
 
 from statespeech.discretisation.problem import Options
 from statespeech.fitting.cross_check import Dispute, cross_check
-from statespeech.fitting.data import check_data, many_series
+from statespeech.fitting.data import check_data
 from statespeech.fitting.family import Family
 from statespeech.fitting.free import Free
 from statespeech.fitting.likelihood import Likelihood
@@ -24,6 +24,7 @@ from statespeech.methods.gaussian.ukf import UKF
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.model.model import Model, require_model
 from statespeech.model.series import Series
+from statespeech.model.tables import Labels, read_many
 from statespeech.protocols import Method, Solver
 from statespeech.runtime.faults import require_count
 from statespeech.verbs import check_method
@@ -108,11 +109,13 @@ def fit(
     tolerance: float | None = None,
     frame: float | None = None,
     inputs: Any = None,
+    unit: Any = None,
+    origin: Any = None,
     seed: int | None = None,
 ) -> Fit:
     """The values of the `free` params that make the data most likely, starting from the model's own.
 
-    t, y    One series, as for `filter`; or lists with an entry for each; or one t and y (series, T, m). So is `inputs`.
+    t, y    One series or several, as for `filter`. Their log-likelihoods are added.
     method  Gives the likelihood. By default the first of `EKF`, `UKF` and `KushnerStratonovich` that can run the model
             and whose likelihood a more exact method confirms.
     bounds  For any free name, (low, high), with None for no limit.
@@ -127,7 +130,7 @@ def fit(
     check_method(method, ())
     names = [free] if isinstance(free, str) else list(free)
     bounds = {} if bounds is None else bounds
-    data = many_series(t, y, inputs)
+    data = [series for series, _ in read_many(Labels.of(model, unit, origin), t, y, inputs)]
     check_data(model, data)
     options = Options(step, tolerance, frame, settle_seed(seed), solver)
     iterations = require_count("iterations", iterations)

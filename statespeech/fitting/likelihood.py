@@ -14,7 +14,7 @@ from statespeech.codegen.graph import is_affine
 from statespeech.discretisation.problem import Options, Problem
 from statespeech.errors import NumericalError
 from statespeech.fitting.family import Family
-from statespeech.kernels.random import key_for, settle_seed
+from statespeech.kernels.random import key_for
 from statespeech.methods.choice import estimator_for
 from statespeech.methods.gaussian.run import GaussianFilter
 from statespeech.model.series import Series
@@ -22,6 +22,7 @@ from statespeech.model.traced.equations import Equations
 from statespeech.protocols import Method
 from statespeech.runtime.driver import CHUNK_SECONDS, drive
 from statespeech.streaming.checkpoint import numbers_in
+from statespeech.verbs import series_seeds
 
 MARGIN = 1.25  # more sub-steps than the model needed, so that nearby parameters are served too
 SURPLUS = 4  # the factor by which held sub-steps may exceed the need
@@ -30,11 +31,10 @@ SUBSTEP_CAP = 32  # in an interval
 
 class Likelihood:
     def __init__(self, family: Family, method: Method, options: Options) -> None:
-        seed = settle_seed(options.seed)
         self.family, self.options = family, options
         self.method = estimator_for(family.model, method)
         model = family.at(family.free.start)
-        self.seeds = [seed, *(key_for(seed, f"series {index}") for index in range(1, len(family.data)))]
+        self.seeds = series_seeds(options.seed, len(family.data))
         self.problems = [Problem(model, series, options) for series in family.data]
         self.rate = 0.0  # held sub-steps in unit time; at zero the step control chooses them
         # A Kalman filter starts afresh at a first sample, and building one can take far longer than running it.

@@ -26,7 +26,9 @@ def _floats(values: Any) -> np.ndarray:
         return _stack(values)
     array = np.asarray(values)
     if array.dtype.kind in "mM" or hasattr(values, "isoformat"):
-        raise TypeError('it holds dates or durations: count them in a unit, as (t - t[0]) / np.timedelta64(1, "s")')
+        raise TypeError(
+            'it holds dates or durations: count them in a unit, as (dates - origin) / np.timedelta64(1, "D")'
+        )
     if array.dtype == object and array.ndim:
         array = _stack(array)
     elif array.dtype.kind not in "biufO":

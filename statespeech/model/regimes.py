@@ -20,6 +20,7 @@ class Regimes:
 
     params      For each regime, a dict of the values that it adds to the model's `params`, or changes.
     transition  (K, K): row i has the probabilities of the next sample's regime, given regime i.
+                Samples that share a time share a regime.
     rates       Instead of `transition`, (K, K): switches from i to j in unit time. The diagonal is ignored.
     start       (K,): the probabilities at the first sample. By default they are equal.
     evidence    A function of t, `u` and `p` that gives the log-likelihood (K,) of any other data at each sample.
@@ -79,14 +80,15 @@ class Chain:
 
     def transitions(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
         """Some matrices, and which leads to each sample. Every row of the one for a run's first sample is `start`."""
-        matrices, which = self.matrix[None], np.zeros(len(chunk.t), np.int64)
+        spans = np.diff(chunk.t, prepend=chunk.time_before if chunk.index else -np.inf)
         if self.in_unit_time:
             from scipy.linalg import expm
 
-            spans, which = np.unique(
-                np.diff(chunk.t, prepend=chunk.time_before if chunk.index else chunk.t[0]), return_inverse=True
-            )
+            spans, which = np.unique(np.where(spans < np.inf, spans, 0.0), return_inverse=True)
             matrices = np.maximum(expm(spans[:, None, None] * self.matrix), 0)
+        else:
+            which = (spans == 0).astype(np.int64)  # no switch comes between samples that share a time
+            matrices = np.stack([self.matrix, np.eye(self.count)]) if which.any() else self.matrix[None]
         if chunk.index == 0:
             which[0] = len(matrices)
             matrices = np.concatenate([matrices, np.tile(self.start, (1, self.count, 1))])

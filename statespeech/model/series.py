@@ -79,7 +79,7 @@ def span_before(chunk: Chunk, row: int) -> tuple[float, float]:
     """
     begin, end = chunk.t[row - 1] if row else chunk.time_before, chunk.t[row]
     slack = ROUNDING * max(abs(begin), abs(end))
-    if abs(end - begin - chunk.first_span) > slack:
+    if end == begin or abs(end - begin - chunk.first_span) > slack:
         return end - begin, slack
     if slack > DRIFT * chunk.first_span:
         before, after = _offset(chunk, begin, slack), _offset(chunk, end, slack)
@@ -88,7 +88,7 @@ def span_before(chunk: Chunk, row: int) -> tuple[float, float]:
     return chunk.first_span, slack
 
 
-def first_span(begin: float, end: float) -> float:
+def _round_span(begin: float, end: float) -> float:
     """Far from zero an interval has few digits, so this is the round period or rate that it stands for, if any."""
     span, slack = end - begin, ROUNDING * max(abs(begin), abs(end))
     if slack <= DRIFT * span:
@@ -100,16 +100,30 @@ def first_span(begin: float, end: float) -> float:
     return span
 
 
+def first_span_from(origin: float, t: np.ndarray) -> float:
+    """The first interval that is not zero, if the times t have one after the run's first."""
+    later = t.searchsorted(origin, "right")
+    return _round_span(origin, t.item(later)) if later < len(t) else 0.0
+
+
 @dataclass(frozen=True)
 class Series:
+    """Samples that share a time are separate observations of one state."""
+
     t: np.ndarray  # (T,)
     y: np.ndarray  # (T, m), or (T, 0) in a simulation
     inputs: np.ndarray  # (T, k)
 
     def whole(self) -> Chunk:
-        t, span = self.t, first_span(self.t.item(0), self.t.item(1)) if len(self.t) > 1 else 0.0
+        t, span = self.t, first_span_from(self.t.item(0), self.t)
         before = {"time_before": t[0], "inputs_before": self.inputs[0].copy()}
         return Chunk(t=t, y=self.y, inputs=self.inputs, origin=t[0], first_span=span, **before)
+
+    def at(self, rows: np.ndarray) -> Series:
+        return Series(self.t[rows], self.y[rows], self.inputs[rows])
+
+    def followed_by(self, later: Series) -> Series:
+        return Series(np.r_[self.t, later.t], np.r_[self.y, later.y], np.r_[self.inputs, later.inputs])
 
     def example(self) -> tuple[float, np.ndarray]:
         """A time and a row of inputs at which a model's functions can be tried."""
@@ -123,11 +137,12 @@ class Series:
             require_single_steps(self.t[last + 1 :], spans[last:], spans[:last].max())
 
     def spacing(self) -> float | None:
-        """The interval between samples, if they are evenly spaced."""
-        t = self.t
-        if len(t) < 2:
+        """The interval between the samples' different times, if they are evenly spaced."""
+        spans = self.t[1:] - self.t[:-1]
+        spans = spans if spans.all() else spans[spans > 0]
+        if not len(spans):
             return None
-        spans, spacing = t[1:] - t[:-1], (t[-1] - t[0]) / (len(t) - 1)
+        spacing = (self.t[-1] - self.t[0]) / len(spans)
         # Times that went through float32 or a text file are even only to a few digits.
         return float(spacing) if np.abs(spans - spacing).max() <= 0.01 * spacing else None
 
@@ -149,7 +164,7 @@ def refuse_cells(name: str, table: np.ndarray, is_bad: np.ndarray, t: np.ndarray
 
 def require_single_steps(t: np.ndarray, spans: np.ndarray, longest: float) -> None:
     """Refuse times to forecast that lie so far after the one before that steps must be missing."""
-    if (is_far := spans > 1.5 * longest).any():
+    if longest and (is_far := spans > 1.5 * longest).any():
         raise ModelError(
             f"this model takes one step for each time, but t = {t[is_far.argmax()]} lies {spans[is_far][0]:g} after "
             "the time before it, more than any sample did: give the time of every step, evenly spaced"
@@ -158,20 +173,20 @@ def require_single_steps(t: np.ndarray, spans: np.ndarray, longest: float) -> No
 
 def require_observations(y: Any) -> None:
     if y is None:
-        raise ModelError("y is None; a simulation has none with observe=False, or if w is a Density with no `sample`")
+        raise ModelError(
+            "y is None; a simulation has none without h, with observe=False, or if w is a Density with no `sample`"
+        )
 
 
 def check_series(t: Any, y: Any = None, inputs: Any = None) -> Series:
     t = as_floats("t", t)
     if t.ndim != 1 or len(t) == 0:
         raise ModelError(f"t must be a vector of one or more times, not of shape {t.shape}")
-    if not ((t[1:] > t[:-1]).all() and math.isfinite(t[0] + t[-1])):
+    if not ((t[1:] >= t[:-1]).all() and math.isfinite(t[0] + t[-1])):
         if not np.isfinite(t).all():
             raise ModelError(f"t must be finite, but t[{np.argmin(np.isfinite(t))}] is not")
-        k = np.argmin(t[1:] > t[:-1])
-        raise ModelError(
-            f"t must be sorted and strictly increasing, but t[{k + 1}] = {t[k + 1]} follows t[{k}] = {t[k]}"
-        )
+        k = np.argmin(t[1:] >= t[:-1])
+        raise ModelError(f"t must be sorted from early to late, but t[{k + 1}] = {t[k + 1]} follows t[{k}] = {t[k]}")
     y, inputs = _table("y", y, t), _table("inputs", inputs, t)
     refuse_cells("y", y, np.isinf(y), t, "an infinite observation has no meaning; use NaN for a missing one")
     if inputs.size and not np.isfinite(inputs).all():

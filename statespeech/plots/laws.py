@@ -5,16 +5,25 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from statespeech.errors import ModelError
+from statespeech.model.arrays import component_numbers
+from statespeech.model.dates import DURATIONS, as_times
 
 MOST_PANELS = 8  # unless the states are named
 MOST_PATHS = 50
 BANDS = (0.025, 0.25, 0.5, 0.75, 0.975)
 
 
-def _panels(labels: Sequence[str], axes: Any) -> Any:
+def _times(result: Any) -> np.ndarray:
+    """Dates as the local clock shows them, if t held dates."""
+    times = as_times(result.labels.index)
+    return result.t if times is None or times.kind == DURATIONS else times.local
+
+
+def _panels(labels: Sequence[str], axes: Any, t: np.ndarray) -> Any:
     if axes is None:
         figure = Figure(figsize=(9, 0.8 + 1.7 * len(labels)), layout="constrained")
         axes = figure.subplots(len(labels), sharex=True)
@@ -24,35 +33,43 @@ def _panels(labels: Sequence[str], axes: Any) -> Any:
     for panel, label in zip(axes, labels):
         panel.set_ylabel(label)
         panel.margins(x=0)
-    axes[-1].set_xlabel("t")
+    if t.dtype.kind == "M":
+        axes[-1].xaxis.set_major_locator(locator := AutoDateLocator())
+        axes[-1].xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    else:
+        axes[-1].set_xlabel("t")
     return axes
 
 
-def _chosen(states: int | Sequence[int] | None, size: int) -> list[int]:
-    chosen = list(range(min(size, MOST_PANELS))) if states is None else np.ravel(states).tolist()
-    if not chosen or not all(-size <= state < size for state in chosen):
-        raise ModelError(f"states must be some of the {size} components' numbers, not {states}")
+def _chosen(states: Any, names: Sequence[str]) -> list[int]:
+    if states is None:
+        return list(range(min(len(names), MOST_PANELS)))
+    if not (chosen := component_numbers("states", states, names, len(names)).tolist()):
+        raise ModelError("states must list at least one component")
     return chosen
 
 
 def draw_trajectories(result: Any, states: Any, axes: Any) -> Figure:
-    rows = [(f"x[{i}]", result.x[..., i], "-") for i in _chosen(states, result.x.shape[-1])]
+    t, names = _times(result), result.labels.state_names(result.x.shape[-1])
+    rows = [(names[i], result.x[..., i], "-") for i in _chosen(states, names)]
     if result.y is not None and states is None:
-        rows += [(f"y[{i}]", result.y[..., i], ".") for i in _chosen(None, result.y.shape[-1])]
-    axes = _panels([label for label, *_ in rows], axes)
+        names = result.labels.channel_names(result.y.shape[-1])
+        rows += [(names[i], result.y[..., i], ".") for i in _chosen(None, names)]
+    axes = _panels([label for label, *_ in rows], axes, t)
     for panel, (_, values, style) in zip(axes, rows):
         paths = np.atleast_2d(values)[:MOST_PATHS]
-        panel.plot(result.t, paths.T, style, color="C0", linewidth=1, markersize=2, alpha=len(paths) ** -0.4)
+        panel.plot(t, paths.T, style, color="C0", linewidth=1, markersize=2, alpha=len(paths) ** -0.4)
     return axes[0].figure
 
 
 def draw_law(result: Any, truth: Any, states: Any, density: bool, axes: Any) -> Figure:
-    t, chosen = result.t, _chosen(states, result.mean.shape[1])
+    t, names = _times(result), result.labels.state_names(result.mean.shape[1])
+    chosen = _chosen(states, names)
     if truth is not None:
         truth = np.asarray(getattr(truth, "x", truth), float)
         if truth.shape[:1] != t.shape or truth.size != result.mean.size:
             raise ModelError(f"truth has shape {truth.shape}, but the states have {result.mean.shape}")
-    axes = _panels([f"x[{i}]" for i in chosen], axes)
+    axes = _panels([names[i] for i in chosen], axes, t)
     if result.regime_probabilities is not None and result.ess is None:  # a Gaussian sum gives only its moments
         result = replace(result, regime_probabilities=None)
     lowest, low, median, high, highest = result.quantile(BANDS)

@@ -18,8 +18,6 @@ from statespeech.kernels import Matrices, Matrix, Vector, block, kernel, page
 from statespeech.kernels.interrupts import raise_pending
 from statespeech.kernels.program import Program, run
 from statespeech.model.series import Series
-from statespeech.model.traced.angles import unwrapped
-from statespeech.model.traced.equations import Equations
 from statespeech.posterior.marginals import normal_quantile
 from statespeech.runtime.points import WINDOW
 
@@ -27,12 +25,12 @@ NEGLIGIBLE = 1e-9  # φ need not be defined at points that weigh less than this 
 
 
 @kernel
-def _apply(program: Program, t: Vector, inputs: Matrix, x: Matrices, out: Matrices, count: int) -> None:
+def _apply(program: Program, t: Vector, inputs: Matrix, x: Matrices, z: Matrices, out: Matrices, count: int) -> None:
     for row in range(len(t)):
         program.known[TIME] = t[row]
         for i in range(inputs.shape[1]):
             program.known[FIRST_INPUT + i] = inputs[row, i]
-        run(program, page(x, row), page(x, row), page(out, row), count)
+        run(program, page(x, row), page(z, row), page(out, row), count)
 
 
 @cache
@@ -68,13 +66,17 @@ class Expectation:
             raise ModelError(f"{name} cannot name `p`, as the parameters depend on the regime")
         return cls(problem.series, problem.equations.trace(part).outputs, name)
 
-    def evaluate(self, rows: slice, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """φ at every point: (n, outputs, count)."""
+    def evaluate(self, rows: slice, points: np.ndarray, weights: np.ndarray, normals: Any = None) -> np.ndarray:
+        """φ at every point: (n, outputs, count). A φ that draws takes standard `normals` (n, draws, count)."""
         (length, count, size), t, inputs = points.shape, self.series.t[rows], self.series.inputs[rows]
         x, out = block(length, size, count), block(length, len(self.function.outputs), count)
         x[:, :, :count] = points.transpose(0, 2, 1)
         program = self.function.program("exact", count, np.zeros(FIRST_INPUT + inputs.shape[1]))
-        _apply(program, t, inputs, x, out, count)
+        z = x
+        if normals is not None:
+            z = block(*normals.shape)
+            z[:, :, :count] = normals
+        _apply(program, t, inputs, x, z, out, count)
         raise_pending()
         values = out[:, :, :count]
         if (undefined := ~np.isfinite(values)).any():
@@ -102,19 +104,3 @@ class Expectation:
             points = np.repeat(mean[rows, :, None], len(z), axis=2)
             points[:, read] += (spread * vectors * np.sqrt(values.clip(0))[:, None]) @ z.T
             self(rows, points.transpose(0, 2, 1), np.broadcast_to(weights, (len(points), len(z))))
-
-
-class Spread(Expectation):
-    """The mean of h, and in `cov` its covariance."""
-
-    def __init__(self, series: Series, equations: Equations) -> None:
-        super().__init__(series, equations.h, "h")
-        self.cov, self.periods = np.empty((len(series.t), len(equations.h), len(equations.h))), equations.periods
-
-    def __call__(self, rows: slice, points: np.ndarray, weights: np.ndarray) -> None:
-        values = self.evaluate(rows, points, weights)
-        for channel in np.flatnonzero(self.periods):
-            values[:, channel] = unwrapped(values[:, channel], weights, self.periods[channel])
-        mean = values @ weights[:, :, None]
-        deviations = (values - mean) * np.sqrt(weights[:, None])
-        self.values[rows], self.cov[rows] = mean[:, :, 0], deviations @ deviations.transpose(0, 2, 1)

@@ -26,6 +26,10 @@ def show(readers: Sequence[Any], fields: dict[str, Any]) -> None:
             reader(rows, points[rows], weights[rows])
 
 
+def can_filter(method: Estimator) -> bool:
+    return type(method).start is not Estimator.start
+
+
 def require_whole_law(method: Method) -> None:
     if not method.is_gaussian:
         raise ModelError(

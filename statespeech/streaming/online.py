@@ -2,43 +2,34 @@
 
 import math
 from collections.abc import Collection
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from statespeech.discretisation.problem import Options
 from statespeech.errors import ModelError
+from statespeech.forecasting import AtRows, at_rows, drive_regimes
 from statespeech.methods.choice import estimator_for
 from statespeech.methods.gaussian.run import GaussianRun
 from statespeech.methods.particle.particle_filter import ParticleFilter
 from statespeech.model.model import Model
-from statespeech.model.series import Series, check_series, require_observations
+from statespeech.model.sequel import Sequel, unseen
+from statespeech.model.series import Series, require_observations
+from statespeech.model.tables import Labels
 from statespeech.posterior.diagnostics import LASTING, error_shares, particle_misfits, total_error
-from statespeech.posterior.expectations import Spread
+from statespeech.posterior.predictive import predictive
 from statespeech.posterior.specification import show
 from statespeech.protocols import Method, Solver
-from statespeech.results import Posterior, Prior
+from statespeech.results import NOT_GIVEN, Estimate, Posterior, Prior, estimate_at
 from statespeech.runtime.driver import drive
 from statespeech.runtime.faults import require_count
 from statespeech.runtime.fixed_lag import Rows, join, part
 from statespeech.runtime.points import PointMethod, watch
 from statespeech.streaming.checkpoint import progress, restore
-from statespeech.streaming.stream import Sequel, Stream
-from statespeech.verbs import check_method, sample_moments
+from statespeech.streaming.stream import Stream
+from statespeech.verbs import check_method
 
 TIMES = (float, int, np.float64, np.int64)
-NOT_GIVEN: Rows = {"cov": None, "innovations": None, "whitened_innovations": None}
-
-
-class Estimate(SimpleNamespace):
-    """One row of a `Posterior`: `t`, `mean` (d,), `std`, `cov`, `innovations`, this sample's `log_likelihood`..."""
-
-
-def _estimate(rows: Rows, row: int) -> Estimate:
-    fields = NOT_GIVEN | {name: values[row].copy() for name, values in rows.items()}
-    return Estimate(log_likelihood=fields.pop("log_likelihoods"), **fields)
 
 
 def _is_plain(values: Any, room: np.ndarray) -> bool:
@@ -68,10 +59,12 @@ class Online(Stream):
         solver: Solver | None = None,
         tolerance: float | None = None,
         frame: float | None = None,
+        unit: Any = None,
+        origin: Any = None,
         seed: int | None = None,
         keep: Collection[str] = ("cov",),
     ) -> None:
-        super().__init__(model, Options(step, tolerance, frame, seed, solver))
+        super().__init__(model, Options(step, tolerance, frame, seed, solver), unit, origin)
         self.method, self.keep = method, check_method(method, keep)
         self._method = estimator_for(model, method)
         self.lag = 0 if lag == 0 else require_count("lag, in samples,", lag)
@@ -79,6 +72,7 @@ class Online(Stream):
         self.log_likelihood = self._variance = 0.0
         self.misfits: list[str] = []
         self._recent: Rows = {}
+        self._held_times: list[Any] = []  # as they were given, of the samples that the lag holds back
         if self.lag and model.regimes:
             raise ModelError("a model with regimes cannot be smoothed with a fixed lag: use lag=0, or smooth")
         self._smoother = self._method.fixed_lag(self.keep, self.lag) if self.lag else None
@@ -104,10 +98,11 @@ class Online(Stream):
         if self._single and type(t) in TIMES and (estimate := self._update_quickly(t, y, inputs)):
             return estimate
         if y is None and np.ndim(t) == 0:
-            example = check_series([t], inputs=None if inputs is None else [inputs]).example()
+            example = self._labels.read_one(t, inputs=inputs)[0].example()
             y = np.full(self.model.equations(*example).channels, np.nan)
         require_observations(y)
-        sequel, smoother = self._check(t, y, inputs), self._smoother
+        sequel, self._labels = self._check(t, y, inputs)
+        smoother, labels = self._smoother, self._labels
         if smoother:
             pieces = []
             for start in range(0, len(sequel.t), smoother.most_samples):
@@ -115,22 +110,24 @@ class Online(Stream):
                 rows = self._filter(sequel, slice(start, start + smoother.most_samples))
                 pieces.append(smoother.take(self._run, rows))
             rows = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+            times, ready = [*self._held_times, *labels.index], len(rows["t"])
+            labels, self._held_times = labels._replace(index=times[:ready]), times[ready:]
         else:
             rows = self._filter(sequel, slice(None))
         if np.ndim(t):
-            return self._posterior(rows)
-        return _estimate(rows, 0) if len(rows["t"]) else None
+            return self._posterior(rows, labels)
+        return estimate_at(rows, 0, labels) if len(rows["t"]) else None
 
     def _filter(self, sequel: Sequel, rows: slice) -> Rows:
         sequel = Sequel(sequel.t[rows], sequel.y[rows], sequel.inputs[rows], self._place)
         record = self._take(sequel)
         results = self._results(sequel, record)
-        self.latest = _estimate(results, -1)
+        self.latest = estimate_at(results, -1, self._labels)
         self.log_likelihood += float(results["log_likelihoods"].sum())
         self._variance += float(np.sum(results.get("log_likelihood_variances", 0.0)))
         if "mc_error" in results and not self.misfits:
             self._watch_particles(results)
-        is_plain = isinstance(self._run, GaussianRun) and not self.lag
+        is_plain = isinstance(self._run, GaussianRun) and not (self.lag or self._labels.clock.zero)
         if is_plain and self.samples > 1 and not self._single:
             record, place = self._run.record(1), self._place
             outputs = (record.mean, record.std, record.cov, record.innovations, record.whitened_innovations)
@@ -187,9 +184,11 @@ class Online(Stream):
         )
         return self.latest
 
-    def _posterior(self, rows: Rows, kind: type[Posterior] = Posterior) -> Posterior:
+    def _posterior(self, rows: Rows, labels: Labels, kind: type[Posterior] = Posterior) -> Posterior:
         noise, dof = self._problem.noise_per_sample(), self._problem.equations.dof
-        return kind(method=self.method, seed=self.seed, noise_per_sample=noise, dof=dof, **(NOT_GIVEN | rows))
+        return kind(
+            method=self.method, seed=self.seed, noise_per_sample=noise, dof=dof, labels=labels, **(NOT_GIVEN | rows)
+        )
 
     def _require_samples(self) -> None:
         self._require_running()
@@ -201,32 +200,36 @@ class Online(Stream):
         self._require_samples()
         if not self._smoother:
             raise ModelError("with lag=0 nothing is held back")
-        return self._posterior(self._smoother.pending(self._run))
+        return self._posterior(self._smoother.pending(self._run), self._labels._replace(index=self._held_times))
 
-    def forecast(self, t: ArrayLike, inputs: ArrayLike | None = None) -> Any:
+    def forecast(self, t: Any, inputs: Any = None) -> Any:
         """The law of the state at a later time, or at several, given the samples so far. The stream does not change.
 
         Like `forward`, it also gives the samples' `y_mean`, `y_std` and `y_cov`. Without `inputs`, the latest hold.
         A model in discrete time takes as many steps as the stream's spacing puts before each time.
         """
         self._require_samples()
-        if inputs is None:
-            inputs = np.broadcast_to(self._place.inputs_before, (*np.shape(t), len(self._place.inputs_before)))
-        sequel = self._check(t, np.full((*np.shape(t), self._problem.channels), np.nan), inputs)
-        problem, run, asked = self._problem, self._start(), slice(None)
-        if problem.counts_samples:
-            sequel, asked = sequel.with_every_step(self._longest)
+        sequel, labels = self._check(t, *unseen(self._place, t, inputs))
+        run, asked = self._start(), np.arange(len(sequel.t))
+        if self._problem.counts_samples:
+            sequel, asked = sequel.with_every_step(self.samples - 1 - self._repeats, self._longest)
         restore(run, progress(self._run, run))
-        if problem.equations.has_density or self.model.regimes or not self.method.is_gaussian:
-            rows = self._results(sequel, drive(run, sequel))
-        else:
-            signal, has_points = Spread(sequel, problem.equations), isinstance(self.method, PointMethod)
-            run.keep = self.keep if has_points else ("cov",)
-            rows = self._results(sequel, watch(run, sequel, signal if has_points else None))
-            show([] if has_points else [signal], rows)
-            rows |= sample_moments(problem, sequel, signal, rows["mean"])
-        rows = {name: values[asked] for name, values in rows.items()}
-        return self._posterior(rows, Prior) if np.ndim(t) else _estimate(rows, 0)
+        record, moments = (drive_regimes if self.model.regimes else self._drive_ahead)(run, sequel, asked)
+        rows = at_rows(self._results(sequel, record), asked) | moments
+        return self._posterior(rows, labels, Prior) if np.ndim(t) else estimate_at(rows, 0, labels)
+
+    def _drive_ahead(self, run: Any, series: Series, rows: np.ndarray) -> tuple[Any, Rows]:
+        """The run's record, and the samples' moments at these rows."""
+        samples = predictive(self._problem, series.at(rows)) if self.method.is_gaussian else None
+        if samples is None:
+            return drive(run, series), {}
+        if isinstance(self.method, PointMethod):
+            run.keep = self.keep
+            return watch(run, series, AtRows(samples, rows)), samples.fields()
+        run.keep = ("cov",)
+        record = drive(run, series)
+        show([AtRows(samples, rows)], record.results())
+        return record, samples.fields()
 
     def __repr__(self) -> str:
         heading = f"Online {type(self.method).__name__} with lag {self.lag}, after {self.samples} samples"

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from statespeech.discretisation.problem import Options
 from statespeech.model.model import Model
@@ -27,18 +26,20 @@ class Simulator(Stream):
         solver: Solver | None = None,
         tolerance: float | None = None,
         frame: float | None = None,
+        unit: Any = None,
+        origin: Any = None,
         seed: int | None = None,
         observe: bool = True,
     ) -> None:
-        super().__init__(model, Options(step, tolerance, frame, seed, solver))
+        super().__init__(model, Options(step, tolerance, frame, seed, solver), unit, origin)
         self.paths = None if paths is None else require_count("paths", paths)
         self.observe = observe
 
     def _start(self) -> Any:
         return simulation(self._problem, self.paths or 1, self.observe)
 
-    def advance(self, t: ArrayLike, inputs: ArrayLike | None = None) -> Trajectories:
+    def advance(self, t: Any, inputs: Any = None) -> Trajectories:
         """Go on to the times t (T,), with `inputs` (T, k). For one time, no array has an axis for time."""
-        sequel = self._check(t, None, inputs)
+        sequel, self._labels = self._check(t, None, inputs)
         paths, rows = slice(None) if self.paths else 0, slice(None) if np.ndim(t) else 0
-        return trajectories(self._run, self._take(sequel), sequel.t, paths, rows)
+        return trajectories(self._run, self._take(sequel), sequel.t, self._labels, paths, rows)

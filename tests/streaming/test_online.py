@@ -148,7 +148,7 @@ def test_memory_does_not_grow(lag):
 @pytest.mark.parametrize(
     ("sample", "message"),
     [
-        ((T[4], np.zeros(2), np.zeros(1)), "strictly increasing"),
+        ((T[3], np.zeros(2), np.zeros(1)), "must not go back"),
         ((np.nan, np.zeros(2), np.zeros(1)), "finite"),
         ((T[5], np.array([np.nan, np.inf]), np.zeros(1)), "infinite observation"),
         ((T[5], 0.0, np.zeros(1)), "1 columns"),
