@@ -1,5 +1,9 @@
 """Stochastic state-space filtering, with speech as its flagship use."""
 
+from statespeech.discretisation.solvers.euler_maruyama import EulerMaruyama
+from statespeech.discretisation.solvers.implicit_euler import ImplicitEuler
+from statespeech.discretisation.solvers.milstein import Milstein
+from statespeech.discretisation.solvers.platen import StochasticRungeKutta
 from statespeech.errors import ModelError, NumericalError
 from statespeech.fitting.fit import fit
 from statespeech.fitting.result import Fit, FitWarning
@@ -33,17 +37,20 @@ __all__ = [
     "Discrete",
     "Ensemble",
     "Estimate",
+    "EulerMaruyama",
     "Event",
     "Fit",
     "FitWarning",
     "Gaussian",
     "GaussianSum",
     "Grid",
+    "ImplicitEuler",
     "Independent",
     "Jump",
     "KushnerStratonovich",
     "LiuWest",
     "Method",
+    "Milstein",
     "Mixture",
     "Model",
     "ModelError",
@@ -58,6 +65,7 @@ __all__ = [
     "Simulator",
     "Solver",
     "Step",
+    "StochasticRungeKutta",
     "StudentT",
     "Trajectories",
     "Uniform",

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.codegen.symbols import is_symbolic, lift, symbolic
+from statespeech.codegen.symbols import is_symbolic, plain
 
 LOG_ROOT_TURN = math.log(2 * math.pi) / 2
 
@@ -76,10 +76,7 @@ def _log_density(distribution: Any, x: Any, *arguments: Any, **named: Any) -> An
     """As in SciPy, it is NaN for parameters that are out of range."""
     shapes, is_discrete = (distribution.shapes or "").replace(",", " ").split(), hasattr(distribution, "logpmf")
     named |= zip([*shapes, "loc", "scale"], arguments, strict=False)
-    given = {
-        name: symbolic(lift(value)) if is_symbolic(value) else np.array(value, float)[()]
-        for name, value in {"loc": 0.0, "scale": 1.0, **named, "x": x}.items()
-    }
+    given = {name: plain(value) for name, value in {"loc": 0.0, "scale": 1.0, **named, "x": x}.items()}
     x = (given["x"] - given["loc"]) / given["scale"]
     value, is_outside = LAWS[distribution.name](x, *(given[name] for name in shapes))
     if is_discrete:
@@ -92,7 +89,7 @@ def _log_density(distribution: Any, x: Any, *arguments: Any, **named: Any) -> An
 
 def _multivariate_normal(_: Any, x: Any, mean: Any = None, cov: Any = 1.0) -> Any:
     """For one x and a constant covariance."""
-    miss = symbolic(lift(x)) - (0.0 if mean is None else symbolic(lift(mean)))
+    miss = plain(x) - (0.0 if mean is None else plain(mean))
     cov = np.array(cov, float)
     factor = np.linalg.cholesky(cov if cov.ndim == 2 else np.eye(len(miss)) * cov)
     return (

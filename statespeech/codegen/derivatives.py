@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from statespeech.codegen.graph import Node, Reads, walk
+import numpy as np
+
+from statespeech.codegen.graph import Node, Reads, substitute, walk
 from statespeech.codegen.operations import PRIMITIVES, STEEP
 from statespeech.codegen.symbols import Symbol, apply
 
@@ -46,3 +48,16 @@ def along(outputs: Sequence[Any], velocity: Sequence[Any]) -> list[Any]:
     """The outputs' derivatives as the state moves with this velocity. They must make no calls that read the state."""
     found = tangents(outputs, lambda node: velocity[node.detail] if node.name == "state" else 0.0)
     return [found.get(id(output), 0.0) for output in outputs]
+
+
+def ito_correction(x: np.ndarray, v: np.ndarray) -> list[Any]:
+    """½ Σⱼ (∂vⱼ/∂x) vⱼ over the columns of v, which turns a Stratonovich drift into Itô's."""
+
+    def slope(column: list[Any]) -> list[Any]:
+        if not any(node.name == "call" and node.reads & Reads.STATE for node in walk(column)):
+            return along(column, column)
+        ahead, behind = (substitute(column, {id(a): a + b * step for a, b in zip(x, column)}) for step in (1e-6, -1e-6))
+        return [(a - b) / 2e-6 for a, b in zip(ahead, behind)]
+
+    slopes = [slope(list(column)) for column in v.T]
+    return [sum(one[i] for one in slopes) * 0.5 for i in range(len(x))]

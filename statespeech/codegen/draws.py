@@ -12,12 +12,7 @@ import numpy as np
 
 from statespeech.codegen.graph import Untraceable
 from statespeech.codegen.operations import generator_from
-from statespeech.codegen.symbols import apply, is_symbolic, lift, symbolic
-
-
-def _plain(values: Any) -> Any:
-    """An array of symbols if any is one, and otherwise of floats."""
-    return symbolic(lift(values)) if is_symbolic(values) else np.array(values, float)[()]
+from statespeech.codegen.symbols import apply, is_symbolic, lift, plain
 
 
 def _unless(is_wrong: Any, value: Any) -> Any:
@@ -101,18 +96,18 @@ class Draws:
             named |= zip([*names.split(), "size"], arguments, strict=False)
             size = named.pop("size", None)
             shape = np.broadcast_shapes(*map(np.shape, named.values())) if size is None else size
-            columns = {key: np.broadcast_to(lift(_plain(value)), shape) for key, value in named.items()}
+            columns = {key: np.broadcast_to(lift(plain(value)), shape) for key, value in named.items()}
             draws = np.empty(shape, object)
             for index in np.ndindex(draws.shape):
                 u = apply("substream", self._seed, next(self._labels))
                 draws[index] = law(u, **{key: column[index] for key, column in columns.items()})
-            return _plain(draws)
+            return plain(draws)
 
         return method
 
     def multinomial(self, n: Any, pvals: Any) -> Any:
         """By conditional binomials. As in NumPy, the last outcome has whatever chance the others leave."""
-        chances = _plain(pvals)
+        chances = plain(pvals)
         if np.ndim(n) or np.ndim(chances) != 1:
             raise Untraceable("it draws several multinomials at once")
         counts, left = [], np.float64(1)
@@ -120,17 +115,17 @@ class Draws:
             share = apply("where", chance < left, chance / left, 1.0)
             counts.append(self.binomial(n, _unless((chance < 0) | (chance > left + 1e-12), share)))
             n, left = n - counts[-1], left - chance
-        return _plain([*counts, n])
+        return plain([*counts, n])
 
     def dirichlet(self, alpha: Any) -> Any:
-        logs = _plain([_log_gamma(self.random(), shape) for shape in _plain(alpha)])
+        logs = plain([_log_gamma(self.random(), shape) for shape in plain(alpha)])
         shares = np.exp(logs - np.max(logs))
         return shares / np.sum(shares)
 
     def multivariate_normal(self, mean: Any, cov: Any) -> Any:
         if is_symbolic(cov):
             raise Untraceable("it draws from a multivariate normal whose covariance varies")
-        return _plain(mean) + np.linalg.cholesky(np.array(cov, float)) @ self.standard_normal(len(mean))
+        return plain(mean) + np.linalg.cholesky(np.array(cov, float)) @ self.standard_normal(len(mean))
 
 
 class NumPyDraws(np.random.Generator):

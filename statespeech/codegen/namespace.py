@@ -20,6 +20,7 @@ from statespeech.codegen.graph import REAL, Node, Untraceable
 from statespeech.codegen.symbols import SymbolArray, apply, array_function, cast, cast_all, is_symbolic, lift, symbolic
 
 MODULES = ("numpy", "numpy.linalg", "numpy.random", "math", "random", "scipy", "scipy.stats")
+UNCHANGED = ("numpy.", "scipy.", "statespeech.discretisation.")  # the last know about symbols
 MATH_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "pow": "power"}
 MATH_NAMES |= {"asinh": "arcsinh", "atanh": "arctanh", "lgamma": "gammaln"}
 
@@ -119,7 +120,7 @@ def traceable(function: Any, more: Mapping[Any, Any]) -> Any:
             return MethodType(translate(value.__func__), value.__self__)
         if isinstance(value, partial):
             return partial(translate(value.func), *value.args, **value.keywords)
-        if isinstance(value, FunctionType) and (value.__module__ or "").partition(".")[0] not in ("numpy", "scipy"):
+        if isinstance(value, FunctionType) and not f"{value.__module__}.".startswith(UNCHANGED):
             result = rebuilt(value, translate, stand_ins)
             result.__globals__.setdefault("isinstance", translate(isinstance))
             return result

@@ -118,6 +118,11 @@ def symbolic(values: Any) -> Any:
     return type(values)(map(symbolic, values)) if type(values) in (list, tuple) else values
 
 
+def plain(values: Any) -> Any:
+    """An array of symbols if any value is one, and otherwise of floats."""
+    return symbolic(lift(values)) if is_symbolic(values) else np.array(values, float)[()]
+
+
 def leaves(name: str, indices: range) -> Any:
     """Symbols for components of the "state", the "noise", or what is "known"."""
     kind = {"state": Reads.STATE, "noise": Reads.NOISE, "known": Reads.KNOWN}[name]

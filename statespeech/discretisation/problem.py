@@ -13,7 +13,7 @@ from statespeech.discretisation.brownian import bridge
 from statespeech.discretisation.local_error import TOLERANCE, Controller
 from statespeech.discretisation.observation import Observation
 from statespeech.discretisation.precision import diffusion_hides_rounding
-from statespeech.discretisation.solvers import events, exact_linear, fixed_step, jumps, runge_kutta
+from statespeech.discretisation.solvers import boundaries, events, exact_linear, fixed_step, jumps, runge_kutta
 from statespeech.discretisation.solvers.euler_maruyama import EulerMaruyama
 from statespeech.discretisation.switches import NO_SWITCHES, switches
 from statespeech.discretisation.transition import Transition
@@ -120,8 +120,8 @@ class Problem:
 
     @cached_property
     def fixed_step(self) -> BlockFunction:
-        if self.solver is None or not self.has_user_solver:
-            return self.equations.derived(fixed_step.trace_step, EULER_MARUYAMA)
+        if self.solver is None or type(self.solver).__module__.startswith("statespeech."):
+            return self.equations.derived(fixed_step.trace_step, self.solver)
         return fixed_step.trace_step(self.equations, self.solver)  # not kept, as a user's solver may be changed
 
     @cached_property
@@ -193,7 +193,7 @@ class Problem:
         )
 
     def _solver(self, mode: str, lanes: int, known: np.ndarray, is_random: bool, of_mean: bool) -> Closure:
-        """The scheme for g and v, within those for any jumps and events."""
+        """The scheme for g and v, within those for any bounds, jumps and events."""
         equations, solver = self.equations, NO_CLOSURE
         if self.is_adaptive:
             solver = runge_kutta.build(equations, mode, is_random, lanes, known)
@@ -204,6 +204,8 @@ class Problem:
             if of_mean and self.has_user_solver:
                 function = fixed_step.centred(function, equations)
             solver = fixed_step.build(function, mode, lanes, known)
+        if equations.is_bounded and solver.is_set and not equations.discrete:
+            solver = boundaries.build(equations, solver, lanes, known)
         if equations.jumps:
             solver = jumps.build(equations, solver, lanes, known)
         return events.build(equations, solver, mode, lanes, known) if equations.events else solver

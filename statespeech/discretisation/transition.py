@@ -21,6 +21,7 @@ from statespeech.model.series import ROUNDING, Chunk, load_inputs, span_before
 
 FIRST_SUBSTEPS = 7  # with nothing known, an odd count is unlikely to sample a periodic force at only its zeros
 UNSTABLE = 10_000  # an unstable step blows up at once; what blows up after more sub-steps than this does so by itself
+STIFF = 2000.0  # the drift's fastest rate times an interval, from which the default solver turns implicit
 MOST_SUBSTEPS = 2**22  # in one interval
 
 
@@ -135,7 +136,9 @@ def begin_interval(transition: Transition, chunk: Chunk, row: int) -> None:
         transition.span, transition.base, transition.substeps = 0.0, 0, 0
         transition.has_switch = False
     elif transition.adaptive:
-        if span > 30 * controller.span and not controller.steady:  # a far shorter interval says little about this one
+        # A far shorter interval says little about this one. And one that needs very many sub-steps may need
+        # few implicit ones, which only long ones would show.
+        if (span > 30 * controller.span or span * controller.rate > 4 * STIFF) and not controller.steady:
             controller.rate = 0.0
         plan_at_least(transition, min(span * controller.rate, MOST_SUBSTEPS) if controller.rate else FIRST_SUBSTEPS)
     elif not is_planned:

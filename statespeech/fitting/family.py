@@ -12,7 +12,7 @@ from statespeech.codegen.graph import Reads, reads_of
 from statespeech.codegen.user_function import UserFunction
 from statespeech.errors import ModelError
 from statespeech.fitting.free import Free
-from statespeech.model.model import Model, Parameters, parameters, start_of
+from statespeech.model.model import Model, Parameters, parameters
 from statespeech.model.series import Series
 
 
@@ -67,7 +67,7 @@ class Family:
         if model.regimes:
             return model.replace(params=named)
         params = parameters({**model.params, **named})
-        return model._copy(params=params, start=start_of(model.x0, params), _equations={})
+        return model._copy(params=params, start=model.start_at(params), _equations={})
 
     def at(self, values: np.ndarray) -> Model:
         if not self.opened:

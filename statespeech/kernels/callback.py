@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.kernels import Closure, Integers, Struct, closure
-from statespeech.kernels._numba.memory import ask_c
+from statespeech.kernels import Closure, Integers, Struct, closure, inline, invoke
+from statespeech.kernels._numba.memory import ask_c, call
 from statespeech.kernels.blocks import fill
 from statespeech.kernels.interrupts import this_thread
 
@@ -60,3 +60,31 @@ def python_closure(function: Callable[[np.ndarray], np.ndarray], inputs: int, ou
     owner: Any = CALLBACK(answers.__next__)
     address = ctypes.cast(owner, ctypes.c_void_p).value or 0
     return closure(_call_back, Callback(address=address, request=request, owner=owner))
+
+
+class Deferred(Struct):
+    """A closure that is built and compiled only if a kernel invokes it."""
+
+    tools: Closure  # which does that
+    context_addresses: Integers  # those of its function and of its first argument
+
+
+def deferred(build: Callable[[], Closure]) -> Deferred:
+    addresses, built = np.zeros(2, np.int64), []
+
+    def link(nothing: np.ndarray) -> np.ndarray:
+        built.append(build())
+        addresses[:] = built[0].address, ctypes.addressof(built[0].context)
+        return nothing
+
+    return Deferred(tools=python_closure(link, 1, 1), context_addresses=addresses)
+
+
+@inline
+def invoke_deferred(deferred: Deferred, x: np.ndarray, arguments: tuple[Any, ...]) -> None:
+    """As `invoke`. If building raises, the block x becomes NaN."""
+    addresses = deferred.context_addresses
+    if not addresses[0]:
+        invoke(deferred.tools, (x, x, 1))
+    if addresses[0]:
+        call(addresses[0], (addresses[1],) + arguments)  # noqa: RUF005

@@ -13,7 +13,9 @@ from statespeech.runtime.estimator import Estimator
 
 def estimator_for(model: Model, method: Method) -> Estimator:
     if model.draws and isinstance(method, Estimator) and not isinstance(method, ParticleFilter):
-        raise ModelError(f"{method.name} cannot follow jumps or draws from `rng`: use KushnerStratonovich or Zakai")
+        raise ModelError(
+            f"{method.name} cannot follow jumps, bounds or draws from `rng`: use KushnerStratonovich or Zakai"
+        )
     if not model.regimes:
         return method if isinstance(method, Estimator) else Stepwise(method)
     if isinstance(method, GaussianSum):

@@ -13,6 +13,7 @@ from statespeech.codegen.freezing import Freezer
 from statespeech.codegen.user_function import CallFailed, UserFunction
 from statespeech.errors import ModelError
 from statespeech.model.arrays import names
+from statespeech.model.bounds import bounds_of, confined
 from statespeech.model.distributions import Gaussian
 from statespeech.model.dynamics import Discrete, Event, Jump
 from statespeech.model.noise import Density
@@ -20,7 +21,7 @@ from statespeech.model.regimes import Chain, Regimes
 from statespeech.model.traced.equations import Equations, Part, parts_of
 
 FUNCTIONS = ("g", "h", "v", "w", "jumps", "events")
-PARTS = (*FUNCTIONS, "x0", "regimes", "angles", "accumulate", "states", "channels")
+PARTS = (*FUNCTIONS, "x0", "regimes", "angles", "accumulate", "lower", "upper", "stratonovich", "states", "channels")
 
 
 class Parameters(SimpleNamespace):
@@ -76,11 +77,13 @@ class Model:
 
     g and v are zero unless given. h and w are needed only to observe.
 
-    jumps       A list of `Jump`s, which come at random times.
-    events      A list of `Event`s, which come at known times.
-    accumulate  The components that restart from zero after each sample, such as the cases of one week.
-    states      A name for each component of the state.
-    channels    A name for each channel.
+    jumps         A list of `Jump`s, which come at random times.
+    events        A list of `Event`s, which come at known times.
+    accumulate    The components that restart from zero after each sample, such as the cases of one week.
+    lower, upper  Bounds that every path keeps: one number, or one for each component, with None for no bound.
+    stratonovich  Whether v dV is Stratonovich's integral, not Itô's.
+    states        A name for each component of the state.
+    channels      A name for each channel.
 
     With `regimes`, a hidden Markov chain switches some of the parameters; see `Regimes`. `angles` lists the channels
     that are angles in radians, or maps each to its whole turn. One that h computes by `arctan2` is an angle unasked.
@@ -100,9 +103,13 @@ class Model:
     jumps: Sequence[Jump] = ()
     events: Sequence[Event] = ()
     accumulate: Sequence[int | str] = ()
+    lower: Any = None
+    upper: Any = None
+    stratonovich: bool = False
     states: Sequence[str] | None = None
     channels: Sequence[str] | None = None
     start: Gaussian = field(init=False)
+    bounds: np.ndarray = field(init=False)  # (2, d)
     chain: Chain = field(init=False)  # only with regimes
     variants: tuple[Model, ...] = field(init=False)  # the ordinary model that holds in each regime
     _parts: dict[str, Part] = field(init=False)
@@ -119,7 +126,8 @@ class Model:
             variants = tuple(self.replace(params=values, regimes=None, **parts) for values in chain.sets)
             vars(self).update(vars(variants[0]), params=params, regimes=self.regimes, chain=chain, variants=variants)
             return
-        start = start_of(self.x0, params)
+        start = self.start_at(params)
+        vars(self)["bounds"] = bounds_of(self.lower, self.upper, len(start.mean))
         if self.states is not None and len(self.states) != len(start.mean):
             raise ModelError(f"states has {len(self.states)} names, but x0 has {len(start.mean)} components")
         vars(self).update(params=params, start=start, _parts=parts_of(vars(self)), _equations={})
@@ -128,6 +136,11 @@ class Model:
         if not any(isinstance(part, UserFunction) and "u" in part.wants for part in self._parts.values()):
             with suppress(CallFailed):  # t = 0 may lie outside a function's domain; a run will try its own times
                 self.equations()
+
+    def start_at(self, params: Mapping[str, Any]) -> Any:
+        """The law at the first time, under these parameters."""
+        start = start_of(self.x0, params)
+        return confined(start, bounds_of(self.lower, self.upper, len(start.mean)))
 
     def _check_parts(self) -> None:
         if self.x0 is None:
@@ -141,14 +154,17 @@ class Model:
                 raise ModelError(f"{name} must be a list of {kind.__name__}s, not {listed!r}")
             if listed and isinstance(self.g, Discrete):
                 raise ModelError(f"{name} need continuous time: with a Discrete g, make those changes within its f")
+        if self.stratonovich and isinstance(self.g, Discrete):
+            raise ModelError("stratonovich has no meaning for a Discrete g")
         for name in "states", "channels":
             if getattr(self, name) is not None:
                 vars(self)[name] = names(name, getattr(self, name))
 
     @property
     def draws(self) -> bool:
-        """Whether its dynamics have other randomness than v's, so that they can only be simulated."""
-        return bool(self.jumps) or any("rng" in getattr(part, "wants", ()) for part in self._parts.values())
+        """Whether its dynamics draw more than v's normals, as jumps and bounds do, and so can only be simulated."""
+        names_rng = any("rng" in getattr(part, "wants", ()) for part in self._parts.values())
+        return bool(names_rng or self.jumps or np.isfinite(self.bounds).any())
 
     @property
     def needs_particles(self) -> bool:

@@ -49,7 +49,8 @@ class Simulation:
         states, progress = block(blocks, problem.size, lanes + 1), np.zeros((blocks, 4))
         mode = "float32" if lanes > LANES else "exact"
         transitions: list[Any] = [problem.transition(mode, lanes, steps_per_call, is_random=True) for _ in range(team)]
-        is_plain = not (equations.inputs or equations.jumps or equations.events or len(equations.accumulated))
+        is_wrapped = equations.is_bounded or equations.jumps or equations.events
+        is_plain = not (equations.inputs or is_wrapped or len(equations.accumulated))
         strides = problem.is_fixed_step and is_plain and lanes <= LANES and transitions[0].solver.context.repeats
         function = self.sampler.function if self.sampler else None
         reads = function.reads if function else reads_of([*equations.h, *equations.w.flat])

@@ -50,7 +50,7 @@ def _effects(equations: Equations) -> list[BlockFunction]:
     functions = []
     for kind, (_, effect) in enumerate(equations.events):
         seed = apply("substream", apply("substream", equations.seed, -3.0 - kind), equations.known[TIME])
-        functions.append(BlockFunction(substitute(effect, {id(equations.seed): seed})))
+        functions.append(BlockFunction(substitute(equations.clip(effect), {id(equations.seed): seed})))
     return functions
 
 

@@ -11,6 +11,7 @@ from statespeech.codegen.namespace import ALLOCATORS, RandomDraw, traceable
 from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import SymbolArray, leaves, lift, symbolic
 from statespeech.codegen.trace import explore_branches
+from statespeech.discretisation.solvers.euler_maruyama import EulerMaruyama
 from statespeech.discretisation.transition import Transition, locate
 from statespeech.errors import ModelError
 from statespeech.kernels import Closure, Struct, closure, rows_of
@@ -18,13 +19,15 @@ from statespeech.kernels.program import Program, run
 from statespeech.model.traced.equations import Equations, sparse_product
 from statespeech.protocols import Solver
 
+MOST_OPERATIONS = 30_000  # as more would take too long to compile
+
 
 def trace_step(equations: Equations, solver: Solver) -> BlockFunction:
     """The next state, as an expression in the state and the sub-step's standard normals."""
     if equations.discrete:
         seeds = leaves("noise", range(equations.noises, equations.noises + 2))  # they follow v's normals
         outputs = substitute(equations.slope.outputs, dict(zip(map(id, equations.seeds), seeds)))
-        return BlockFunction(outputs, equations.noises + 2 * equations.draws)
+        return BlockFunction(equations.clip(outputs), equations.noises + 2 * equations.draws)
     known, z = equations.known, leaves("noise", range(equations.noises))
     dV = z * known[ROOT_STEP]
 
@@ -63,6 +66,8 @@ def trace_step(equations: Equations, solver: Solver) -> BlockFunction:
         raise ModelError(f"{name} cannot be compiled, because {error}") from error
     if np.shape(result) != (equations.size,):
         raise ModelError(f"{name} must give shape ({equations.size},), not {np.shape(result)}")
+    if len(walk(result)) > MOST_OPERATIONS and not isinstance(solver, EulerMaruyama):
+        raise ModelError(f"{name} takes more than {MOST_OPERATIONS:,} operations for this model: leave solver= out")
     return BlockFunction(result, equations.noises)
 
 

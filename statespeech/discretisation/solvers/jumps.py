@@ -66,6 +66,7 @@ def _jump(equations: Equations) -> BlockFunction:
         change = [a if is_zero(a) and is_zero(b) else np.where(is_chosen, a, b) for a, b in zip(size, change)]
     is_sound = (total < math.inf) & (number < MOST_JUMPS)
     x = [np.where(is_sound, np.where(comes, x + dx, x), math.nan) for x, dx in zip(equations.x, change)]
+    x = equations.clip(x)
     hazard = np.where(comes, -np.log(apply("substream", u, -1.0)), hazard - total * left)
     return BlockFunction([*x, np.where(is_sound, later, 0.0), end, hazard, seed, number + comes, total])
 

@@ -8,6 +8,8 @@ estimate of the error, for `step_control`.
 Where noise reaches a direction only through the drift, as a force reaches a position, it also matters when within the
 sub-step it came. A second normal for each noise then sways the last two stages, which gives the noise and its integral
 their exact joint law.
+
+Where the stages diverge so fast that only thousands of sub-steps would be stable, `extrapolation` takes the sub-step.
 """
 
 from contextlib import suppress
@@ -22,19 +24,22 @@ from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import leaves
 from statespeech.codegen.user_function import CallFailed
 from statespeech.discretisation.local_error import BRAKING, CHANGE, DIFFUSION, DRIFT, MOST_MOTION, MOTION, SPREAD, WIDTH
+from statespeech.discretisation.solvers import extrapolation
 from statespeech.discretisation.switches import BLIND_SUBSTEPS, timetable
-from statespeech.discretisation.transition import Transition, locate
+from statespeech.discretisation.transition import STIFF, Transition, locate
 from statespeech.kernels import LANES, Closure, Matrices, Struct, block, closure, inner, page, rows_of
 from statespeech.kernels.blocks import add_scaled, all_finite, copy
+from statespeech.kernels.callback import Deferred, deferred, invoke_deferred
 from statespeech.kernels.elementwise import add_scaled_sum
 from statespeech.kernels.program import NO_PROGRAM, Program, run
-from statespeech.kernels.stages import FORCE, advance_row, leading_sums, squared_difference
+from statespeech.kernels.stages import FORCE, advance_row, diverges, leading_sums, squared_difference
 from statespeech.model.traced.equations import Equations
 
 POINT, SWAYED = FORCE + 1, FORCE + 2  # the blocks after the four slopes and the force
 MOST_MILSTEIN_OPERATIONS = 3000  # as more would take too long to compile
 MOST_DIFFERENCES, NUDGE = 4, 1e-4  # columns of a v that makes calls; the share of a sub-step's noise that they span
 LEAST_BARE_MOTION = 1e3
+STABLE = 2.5  # the most that the drift's fastest rate times an explicit sub-step can be
 WITHOUT_MILSTEIN = 10.0  # times the sub-steps, for a like error in the tails
 
 
@@ -42,6 +47,7 @@ class RungeKutta(Struct):
     drift: Program
     forcing: Program
     sway: Program  # if v is singular
+    implicit: Deferred
     noises: int  # v's columns
     varying_noise: bool
     strictness: float  # toward changes in v
@@ -119,6 +125,7 @@ def build(equations: Equations, mode: str, is_random: bool, lanes: int, known: n
         drift=equations.drift.program(mode, lanes, known),
         forcing=forcing.program(mode, lanes, known),
         sway=equations.derived(_swayed).program(mode, lanes, known) if sways else NO_PROGRAM,
+        implicit=deferred(partial(extrapolation.build, equations, mode, lanes, known)),
         noises=equations.noises,
         varying_noise=bool(forcing.reads & (Reads.STATE | Reads.TIME)),
         strictness=WITHOUT_MILSTEIN if is_random and not milstein else 1.0,
@@ -184,7 +191,10 @@ def move(
             add_scaled_sum(start, reach, slope, force, point, count)
             known[TIME] = min(time + reach, latest)
             run(solver.drift, point, normals, page(blocks, stage), count)
-        _finish(transition, blocks, x, count, step)
+        if diverges(blocks, max(STABLE, STIFF / transition.substeps), min(count, 2 * LANES)):
+            invoke_deferred(solver.implicit, x, (transition, x, force, count, done + index))
+        else:
+            _finish(transition, blocks, x, count, step)
         if solver.varying_noise:
             run(solver.forcing, x, normals, point, count)
             _compare_forces(transition, force, point, solver.strictness, count)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.codegen.graph import FIRST_INPUT, STEP, TIME, Reads, is_affine, reach, reads_of, walk
+from statespeech.codegen.derivatives import ito_correction
+from statespeech.codegen.graph import FIRST_INPUT, STEP, TIME, Reads, is_affine, reach, reads_of, substitute, walk
 from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import LARGE_MATRIX, apply, is_symbolic, leaves, lift, matmul
 from statespeech.codegen.trace import Point, Trace, trace, values_at
@@ -70,6 +71,8 @@ class Equations:
         self.law, self.start, self.p, self.example = law, start, p, example
         self.discrete = isinstance(model.g, Discrete)
         self.draws: bool = model.draws
+        self.bounds: np.ndarray = model.bounds
+        self.is_bounded = bool(np.isfinite(self.bounds).any())
         self.longest_step = model.g.dt if self.discrete else None
         self.size, self.inputs = len(start.mean), len(example[1])
         self.x, self.known = leaves("state", range(self.size)), leaves("known", range(FIRST_INPUT + self.inputs))
@@ -89,6 +92,11 @@ class Equations:
                 f"v takes more than {MOST_NOISE_OPERATIONS:,} operations, too many to compile: "
                 "give it fewer columns, or write it as np.diag(scales) @ a constant matrix"
             )
+        if model.stratonovich:
+            self.g = lift([g + extra for g, extra in zip(self.g, ito_correction(self.x, self.v))])
+        if self.is_bounded:  # a solver's stages may stray outside
+            inside = dict(zip(map(id, self.x), self.clip(self.x)))
+            self.g, self.v = (lift(substitute(part.flat, inside)).reshape(part.shape) for part in (self.g, self.v))
         self.accumulated = component_numbers("accumulate", model.accumulate, model.states, self.size)
         self.jumps = [self._jump(f"jumps[{i}]") for i in range(len(model.jumps))]
         self.events = [
@@ -138,6 +146,11 @@ class Equations:
             }
             for i in range(3)
         ]
+
+    def clip(self, x: Iterable[Any]) -> list[Any]:
+        """The nearest state within the bounds."""
+        x = [value if low == -math.inf else apply("maximum", value, low) for value, low in zip(x, self.bounds[0])]
+        return [value if high == math.inf else apply("minimum", value, high) for value, high in zip(x, self.bounds[1])]
 
     def _change(self, name: str, values: np.ndarray) -> np.ndarray:
         if values.shape != (self.size,) and (self.size, values.shape) != (1, ()):
