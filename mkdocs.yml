@@ -55,6 +55,8 @@ nav:
   - Guides to filtering:
       - guides/models.md
       - guides/tables.md
+      - guides/counts.md
+      - guides/solvers.md
       - guides/methods.md
       - guides/particles.md
       - guides/distributions.md
@@ -64,6 +66,8 @@ nav:
       - guides/regimes.md
       - guides/extending.md
   - Gallery:
+      - gallery/epidemic.md
+      - gallery/pharmacokinetics.md
       - gallery/seasonal.md
   - Guides to speech:
       - guides/corpus.md

@@ -65,6 +65,7 @@ class Transition(Struct):
     base: int = 0  # how many sub-steps it would take with no switch or split
     substeps: int = 0
     segment: Segment = Segment()
+    was_stiff: bool = False  # whether the default solver took its last sub-step implicitly
     is_attempting: bool = False  # this and the next: see `step_control`
     has_underflowed: bool = False
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from statespeech.kernels import LANES, inline, page
-from statespeech.kernels._numba.simd import every, first, load, splat, store, total
+from statespeech.kernels._numba.simd import first, load, splat, store, total
 from statespeech.kernels.blocks import within
 
 FORCE = 4
@@ -66,15 +66,20 @@ def advance_row(
 
 @inline
 def diverges(stages: np.ndarray, limit: float, count: int) -> bool:
-    """Whether in some lane rate × step exceeds the limit, as it is by that that the slopes' changes grow."""
-    is_calm = True
+    """Whether rate × step exceeds the limit, as it is by that that the slopes' changes grow, over the first lanes."""
     for row in range(stages.shape[1]):
+        early = middle = splat(0.0)
         for lane in range(0, count, LANES):
-            k2, k3 = load(page(stages, 1), row, lane), load(page(stages, 2), row, lane)
-            early, late = abs(k2 - load(page(stages, 0), row, lane)), abs(load(page(stages, 3), row, lane) - k3)
-            middle = within(abs(k3 - k2), lane, 0, count)
-            is_calm &= every((middle == 0) | (2 * middle <= limit * early) | (late < limit * middle) | (early != early))
-    return not is_calm
+            k2 = load(page(stages, 1), row, lane)
+            early += within(abs(k2 - load(page(stages, 0), row, lane)), lane, 0, count)
+            middle += within(abs(load(page(stages, 2), row, lane) - k2), lane, 0, count)
+        if total(2 * middle - limit * early) > 0:
+            late = 0.0
+            for lane in range(count):
+                late += abs(stages[3, row, lane] - stages[2, row, lane])
+            if not late < limit * total(middle):
+                return True
+    return False
 
 
 @inline

@@ -19,8 +19,8 @@ import numpy as np
 from statespeech.codegen.graph import STEP, TIME
 from statespeech.discretisation.local_error import DIFFUSION
 from statespeech.discretisation.transition import STIFF, Transition, is_stopped, locate
-from statespeech.kernels import Block, Closure, Struct, Zeros, closure, inner, lu, page, view
-from statespeech.kernels.blocks import add_scaled, all_finite, copy, fill
+from statespeech.kernels import LANES, Block, Closure, Struct, Zeros, closure, inner, lu, page, view
+from statespeech.kernels.blocks import add_scaled, all_finite, copy
 from statespeech.kernels.columns import copy_columns
 from statespeech.kernels.elementwise import combine
 from statespeech.kernels.program import Program, run
@@ -49,11 +49,12 @@ class Extrapolation(Struct):
     jacobian = Block("d, 1 + d")  # from column 1
     factors = Zeros("d, d")
     pivots = Zeros("d", int)
+    results = Block("d, count")
 
 
 def build(equations: Equations, mode: str, lanes: int, known: np.ndarray) -> Closure:
     solver = Extrapolation(
-        dict(d=equations.size, lanes=lanes if mode == "linearised" else 1),
+        dict(d=equations.size, count=lanes, lanes=lanes if mode == "linearised" else 1),
         drift=equations.drift.program("linearised", max(lanes, 1 + equations.size), known),
         has_noise=bool(equations.noises),
         is_singular=bool(equations.noise_structure.is_singular),
@@ -184,7 +185,7 @@ def _integrate(solver: Extrapolation, transition: Transition, substep: int, colu
         if ratio <= 1 or (length <= SHORTEST * span and ratio < math.inf):
             _accept(solver, columns)
             if is_last:
-                return _is_stiff(solver, transition) and _noise_error(solver, transition, columns) <= UNRESOLVED
+                return _noise_error(solver, transition, columns) <= UNRESOLVED
             done += length
         elif length <= SHORTEST * span or is_stopped(transition, solver.x, columns, 1000):
             break
@@ -195,14 +196,17 @@ def _integrate(solver: Extrapolation, transition: Transition, substep: int, colu
 def move(
     solver: Extrapolation, transition: Transition, x: np.ndarray, force: np.ndarray, count: int, substep: int
 ) -> None:
-    columns = count if transition.linearised else 1
+    """Set `was_stiff`, or else leave x as it is, for an explicit step."""
+    columns, is_stiff = count if transition.linearised else 1, False
     for lane in range(0, count, columns):
-        own = view(x, lane, len(x), x.shape[1])
-        copy_columns(own, solver.x, columns)
+        copy_columns(view(x, lane, len(x), x.shape[1]), solver.x, columns)
         copy_columns(view(force, lane, len(x), force.shape[1]), solver.force, columns)
-        if not _integrate(solver, transition, substep, columns):
-            fill(x, math.nan, count)  # as an unstable step would
+        if not _integrate(solver, transition, substep, columns) or is_stopped(transition, x, count, 1000):
             return
-        copy_columns(solver.x, own, columns)
-        if is_stopped(transition, x, count, 1000):
+        is_stiff |= _is_stiff(solver, transition)
+        copy_columns(solver.x, view(solver.results, lane, len(x), solver.results.shape[1]), columns)
+        if lane == 2 * LANES and not is_stiff:  # those were the lanes that diverged
             return
+    if is_stiff:
+        transition.was_stiff = True
+        copy_columns(solver.results, x, count)

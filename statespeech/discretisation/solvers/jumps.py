@@ -15,17 +15,18 @@ from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import apply, leaves
 from statespeech.discretisation.local_error import DIFFUSION
 from statespeech.discretisation.transition import Transition, is_stopped, locate
-from statespeech.kernels import LANES, Block, Closure, Struct, closure, inner, invoke, rows_of, view
-from statespeech.kernels.blocks import all_finite, any_positive, copy, fill
+from statespeech.kernels import LANES, Block, Closure, Struct, Zeros, closure, inline, inner, invoke, rows_of
+from statespeech.kernels.blocks import all_finite, copy, fill
 from statespeech.kernels.program import Program, run
 from statespeech.kernels.stages import squared_difference
 from statespeech.model.traced.equations import Equations
 from statespeech.model.traced.noise_structure import is_zero
 
 # The rows that follow the state: the time that is left, and when it ends; what is left of the exponential; the
-# interval's seed, and its number of jumps so far; and Λ.
+# seed of the next jump, and the number of jumps so far in the interval; and Λ.
 LEFT, END, HAZARD, SEED, NUMBER, RATE, ROWS = range(7)
-GROUP = 2 * LANES  # lanes that jump in step, and so wait for the busiest among them
+MOST_ROUNDS = 16  # of jumps, between looks for the paths that have finished
+GOLDEN = (5**0.5 - 1) / 2  # by which the seed turns at each jump, so that it never repeats
 MOST_JUMPS = 1e8  # of one path in an interval
 NEGLIGIBLE = 1e-3  # jumps in an interval, below which a rate need not be followed closely
 
@@ -34,8 +35,10 @@ class Jumps(Struct):
     flow: Closure  # the solver for g and v, if they move the state
     begin: Program
     jump: Program
-    work = Block("d + ROWS, lanes + GROUP")
-    earlier_rates = Block("1, lanes")
+    work = Block("d + ROWS, count + 1")
+    busy = Block("d + ROWS, count + 1")  # the columns of the paths that have more jumps to make, side by side
+    lanes = Zeros("count", int)  # where each of those belongs
+    earlier_rates = Block("1, count")
 
 
 def are_alone(equations: Equations) -> bool:
@@ -57,7 +60,7 @@ def _jump(equations: Equations) -> BlockFunction:
     total = bounds[-1]
     comes = total * left > hazard
     later = np.where(comes, np.maximum(left - hazard / total, 1e-300), 0.0)
-    u = apply("substream", seed, number)
+    u = apply("substream", seed, -5.0)
     own = {id(equations.seed): apply("substream", u, -2.0), id(equations.known[TIME]): end - later}
     sizes = [substitute(size, own) for _, size in equations.jumps]
     change = sizes[-1]
@@ -67,14 +70,43 @@ def _jump(equations: Equations) -> BlockFunction:
     is_sound = (total < math.inf) & (number < MOST_JUMPS)
     x = [np.where(is_sound, np.where(comes, x + dx, x), math.nan) for x, dx in zip(equations.x, change)]
     x = equations.clip(x)
-    hazard = np.where(comes, -np.log(apply("substream", u, -1.0)), hazard - total * left)
+    hazard = np.where(comes, -np.log(apply("substream", seed, -6.0)), hazard - total * left)
+    seed = np.where(comes, seed + GOLDEN - np.floor(seed + GOLDEN), seed)
     return BlockFunction([*x, np.where(is_sound, later, 0.0), end, hazard, seed, number + comes, total])
 
 
 def build(equations: Equations, flow: Closure, lanes: int, known: np.ndarray) -> Closure:
     begin = equations.derived(_begin).program("exact", max(lanes, LANES), known)
-    jump = equations.derived(_jump).program("exact", GROUP, known)
-    return closure(move, Jumps(flow=flow, begin=begin, jump=jump, d=equations.size, lanes=lanes))
+    jump = equations.derived(_jump).program("exact", max(lanes, LANES), known)
+    return closure(move, Jumps(flow=flow, begin=begin, jump=jump, d=equations.size, count=lanes))
+
+
+@inline
+def _copy_column(source: np.ndarray, lane: int, out: np.ndarray, to: int) -> None:
+    for i in range(np.uint64(len(source))):
+        out[i, np.uint64(to)] = source[i, np.uint64(lane)]
+
+
+@inner
+def _finish_busy(jumps: Jumps, transition: Transition, x: np.ndarray, count: int) -> None:
+    """Let the paths that have jumped go on. Some need far more jumps than others, so those that finish drop out."""
+    work, busy, lanes, left = jumps.work, jumps.busy, jumps.lanes, len(x) + LEFT
+    remaining, rounds = 0, 1
+    for lane in range(count):
+        if work[left, lane] > 0:
+            _copy_column(work, lane, busy, remaining)
+            lanes[remaining] = lane
+            remaining += 1
+    while remaining and not is_stopped(transition, work, count, rounds * remaining):
+        for _ in range(rounds):
+            run(jumps.jump, busy, busy, busy, remaining)
+        for n in range(remaining - 1, -1, -1):
+            if not busy[left, np.uint64(n)] > 0:
+                remaining -= 1
+                _copy_column(busy, n, work, lanes[n])
+                _copy_column(busy, remaining, busy, n)
+                lanes[n] = lanes[remaining]
+        rounds = min(rounds + 1, MOST_ROUNDS)
 
 
 @inner
@@ -84,14 +116,8 @@ def _jump_for(jumps: Jumps, transition: Transition, x: np.ndarray, count: int, s
     copy(x, rows_of(work, 0, size), count)
     fill(rows_of(work, size + LEFT, 1), span, count)
     fill(rows_of(work, size + END, 1), end, count)
-    for first in range(0, count, GROUP):
-        group, lanes = view(work, first, len(work), work.shape[1]), min(GROUP, count - first)
-        is_busy = True
-        while is_busy:
-            run(jumps.jump, group, group, group, lanes)
-            is_busy = any_positive(rows_of(group, size + LEFT, 1), lanes)
-            if is_stopped(transition, x, count, lanes):
-                return
+    run(jumps.jump, work, work, work, count)
+    _finish_busy(jumps, transition, x, count)
     copy(work, x, count)
 
 

@@ -191,9 +191,10 @@ def move(
             add_scaled_sum(start, reach, slope, force, point, count)
             known[TIME] = min(time + reach, latest)
             run(solver.drift, point, normals, page(blocks, stage), count)
+        transition.was_stiff = False
         if diverges(blocks, max(STABLE, STIFF / transition.substeps), min(count, 2 * LANES)):
             invoke_deferred(solver.implicit, x, (transition, x, force, count, done + index))
-        else:
+        if not transition.was_stiff:
             _finish(transition, blocks, x, count, step)
         if solver.varying_noise:
             run(solver.forcing, x, normals, point, count)
