@@ -38,7 +38,10 @@ class Step(Protocol):
 
     @property
     def noise_cov(self) -> np.ndarray:
-        """R (m, m), the covariance of the sample's noise. Only Gaussian noise has one."""
+        """R (m, m), the covariance of the sample's noise. Only Gaussian noise that is free of the state has one."""
+
+    def noise_cov_at(self, x: np.ndarray) -> np.ndarray:
+        """R (m, m) at the state x (d,), for any Gaussian noise."""
 
     def log_likelihood(self, x: np.ndarray) -> np.ndarray:
         """log p(y | x) for each of the states x (n, d), under any `w`."""

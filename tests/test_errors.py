@@ -54,7 +54,7 @@ def test_an_ill_formed_model_is_refused_with_its_cause(change, message):
         ({"step": 1e-15}, "sub-steps"),
         ({"inputs": T * np.nan}, r"inputs\[0, 0\] is nan"),
         ({"method": ss.AnalysisBySynthesis()}, "use smooth"),
-        ({"model": MODEL.replace(w=0)}, "w must be finite, and positive"),
+        ({"model": MODEL.replace(w=0), "method": ss.Zakai()}, "w must be finite, and positive"),
         ({"model": MODEL.replace(w=ss.Density(lambda y, hx, t: 0.0))}, "use KushnerStratonovich"),
     ],
 )

@@ -18,6 +18,7 @@ from statespeech.kernels.tiles import FOUR_ROWS, add_along, four_zeros
 
 ROUNDING = 1e-14  # a variance this far below the terms that it came from is taken as zero
 MANY_ROWS = 12  # from this many, the tiled products in `gram` repay their set-up
+CONTRADICTS = 1e4  # times its rounding, by which an exact sample may differ from a prediction that is certain
 NO_GRAM = Gram(rows=0, width=0)
 
 
@@ -30,6 +31,8 @@ class Workspace(Struct):
     spreads = Zeros("m")  # each channel's predicted standard deviation, given those before it
     precisions = Zeros("m")  # one over its predicted variance, with the noise that it was taken to have
     noises = Zeros("m")  # the variance that each channel's noise was taken to have
+    roundings = Zeros("m")  # for `condition` to read: positive in a channel that has no noise
+    certain: int = 0  # how many of those were known already
 
 
 def workspace(rows: int, columns: int, channels: int = 0) -> Workspace:
@@ -167,11 +170,22 @@ def condition(law: np.ndarray, channels: int, columns: int, dof: float, work: Wo
 
     The noise is Gaussian, or Student's t for a finite `dof`. Each row is left with its residual given those before it,
     and a row of zeros changes nothing. Returns the log-likelihood, without the noise's normalising constant.
+
+    A channel with an entry in `work.roundings` has no noise, so S = aᵀ a. If √S is within that rounding the channel is
+    certain: it tells nothing, or else it contradicts the law, and the log-likelihood is -∞.
     """
     vectors, misfit, volume = work.vectors, 0.0, 1.0
+    work.certain = 0
     for channel in range(channels):
         residual, variance = law[channel, 0], _isolate(law, channel, 1, columns, vectors)
-        noise = work.noises[channel] = 1.0 if dof == math.inf else 1 / _expected_precision(residual, variance, dof)
+        rounding = work.roundings[channel]
+        if rounding and variance <= rounding**2:
+            work.certain += 1
+            work.spreads[channel] = math.nan
+            misfit += 0.0 if abs(residual) <= CONTRADICTS * rounding else math.inf
+            continue
+        unit = 0.0 if rounding else 1.0
+        noise = work.noises[channel] = unit if dof == math.inf else 1 / _expected_precision(residual, variance, dof)
         S = variance + noise
         precision = work.precisions[channel] = 1 / S
         shrink = 1 / (math.sqrt(S) * (math.sqrt(S) + math.sqrt(noise)))
@@ -179,10 +193,10 @@ def condition(law: np.ndarray, channels: int, columns: int, dof: float, work: Wo
             row = where(lane_numbers() + lane == 0, residual * precision, load(vectors, 0, lane) * shrink)
             store(vectors, 1, lane, row)
         _update_below(law, channel, 0, _extent(vectors, 0, columns), vectors, work.products, channel)
-        spread = work.spreads[channel] = math.sqrt(1 + variance)
+        spread = work.spreads[channel] = math.sqrt(unit + variance)
         misfit += penalty((residual / spread) ** 2, dof)
         volume *= spread
-        if volume > 1e100:  # logarithms are slow, so one is taken only before the product could overflow
+        if not 1e-100 < volume < 1e100:  # logarithms are slow, so one is taken only before the range runs out
             misfit, volume = misfit + math.log(volume), 1.0
     return -misfit - math.log(volume)
 

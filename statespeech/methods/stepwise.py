@@ -11,6 +11,7 @@ import numpy as np
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError, NumericalError
 from statespeech.kernels.random import generator_for
+from statespeech.model.distributions import require_proper
 from statespeech.model.series import Chunk
 from statespeech.protocols import Method
 from statespeech.runtime.estimator import Estimator
@@ -30,6 +31,7 @@ class Memory:
 
 class StepwiseRun:
     def __init__(self, method: Method, problem: Problem, keep: Collection[str]) -> None:
+        require_proper(problem.model.start, type(method).__name__)
         rng = generator_for(problem.seed, "method")
         self.method, self.problem, self.keep = method, problem, keep
         self.memory = Memory(method.initialise(copy.deepcopy(problem.model.start), rng), rng)

@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike
 
 from statespeech.errors import ModelError
 from statespeech.kernels.random import standard_normals
-from statespeech.model.arrays import covariance_factor, frozen
+from statespeech.model.arrays import as_floats, covariance_factor, frozen
 
 
 class Law:
     """What the methods ask of a start."""
 
     is_gaussian = False
+    is_diffuse = False  # whether some component has an infinite variance
     has_density = True  # whether `log_density` and `outline` may be called
     mean: np.ndarray  # (d,)
     factor: np.ndarray  # (d, d), lower triangular, of the covariance
@@ -61,6 +62,22 @@ def require_gaussian(start: Law) -> None:
         )
 
 
+def require_proper(start: Law, user: str) -> None:
+    if start.is_diffuse:
+        raise ModelError(
+            f"{user} cannot take a diffuse start: give x0 a finite std, or use EKF or UKF on a model without regimes"
+        )
+
+
+def _without_infinite_variances(name: str, given: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """A std or a cov with zeros in their place, and which components had them."""
+    spread = as_floats(name, given)
+    is_infinite = spread == math.inf
+    if spread.ndim == 2:
+        is_infinite &= np.eye(*spread.shape, dtype=bool)
+    return frozen(name, np.where(is_infinite, 0.0, spread)), is_infinite.diagonal() if spread.ndim == 2 else is_infinite
+
+
 def _corners(low: ArrayLike, high: ArrayLike) -> np.ndarray:
     return np.array(list(itertools.product(*np.transpose([low, high]))))
 
@@ -75,7 +92,8 @@ def _shares(name: str, weights: ArrayLike | None, count: int) -> np.ndarray:
 class Gaussian(Law):
     """A normal law with this mean (d,), and either `std` (a number or (d,)) or `cov` (d, d).
 
-    With neither, or with zeros, the start is known exactly.
+    With neither, or with zeros, the start is known exactly. A component whose std or variance is `np.inf` is diffuse:
+    nothing is known of it. `EKF` and `UKF` treat that exactly, in a linear model.
     """
 
     is_gaussian = True
@@ -88,10 +106,14 @@ class Gaussian(Law):
         if std is not None and cov is not None:
             raise ModelError("give a Gaussian either std or cov, not both")
         name = "the start's std" if cov is None else "the start's cov"
-        spread = frozen(name, cov if cov is not None else 0.0 if std is None else std)
+        spread, diffuse = _without_infinite_variances(name, cov if cov is not None else 0.0 if std is None else std)
         if spread.shape not in ((), (size,), *([] if cov is None else [(size, size)])):
             raise ModelError(f"{name} has shape {spread.shape}, but its mean has {size} components")
+        self.diffuse = np.broadcast_to(diffuse, size)  # (d,); `factor` has rows of zeros for these components
+        self.is_diffuse = bool(diffuse.any())
         if spread.ndim == 2:
+            if self.is_diffuse and (spread[diffuse].any() or spread[:, diffuse].any()):
+                raise ModelError(f"{name} must have zeros in the rest of the row and column of an infinite variance")
             self.factor = np.linalg.qr(covariance_factor(name, spread).T).R.T
         elif (spread < 0).any():
             raise ModelError(f"{name} must not be negative")
@@ -100,7 +122,16 @@ class Gaussian(Law):
         self.factor.flags.writeable = False
         self._is_diagonal = spread.ndim < 2 or not np.tril(self.factor, -1).any()
 
+    @property
+    def cov(self) -> np.ndarray:
+        return np.where(np.diag(self.diffuse), math.inf, super().cov)
+
+    @property
+    def std(self) -> np.ndarray:
+        return np.where(self.diffuse, math.inf, super().std)
+
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        require_proper(self, "what draws random states, as simulate and Ensemble do,")
         draws = standard_normals(rng, len(self.mean), count).T
         if self._is_diagonal:  # a matrix product would wake BLAS's threads, which then spin beside a run's own
             draws *= self.factor.diagonal()
@@ -171,6 +202,8 @@ class Mixture(Law):
         parts = tuple(parts)
         if not all(isinstance(part, Law) for part in parts) or len({len(part.mean) for part in parts}) != 1:
             raise ModelError("a Mixture needs one or more laws of one size, such as Gaussians; for points, use Samples")
+        for part in parts:
+            require_proper(part, "a Mixture")
         weights = _shares("a Mixture", weights, len(parts))
         self.parts, self.weights = [part for part, weight in zip(parts, weights) if weight], weights[weights > 0]
         self.has_density = all(part.has_density and np.diag(part.factor).all() for part in self.parts)

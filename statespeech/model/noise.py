@@ -12,7 +12,9 @@ class PerSample:
     """Gaussian noise of this size on each sample, whatever the spacing. (A plain `w` gives w / √frame.)
 
     `std` is a number, a vector or a matrix S (for the covariance S Sᵀ), and `cov` a variance, a vector of variances
-    or a covariance matrix. Either may be a callable of t, and of `p` and `u` if it names them.
+    or a covariance matrix. Either may be a callable of t, and of `x`, `p` and `u` if it names them.
+
+    Noise of size zero, or a singular covariance, makes a sample exact. Only the Kalman filters take that.
     """
 
     std: Any = None

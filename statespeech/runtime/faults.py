@@ -10,18 +10,21 @@ from statespeech.kernels.blocks import all_finite
 from statespeech.kernels.interrupts import raise_pending
 from statespeech.model.series import Chunk
 
-FINE, BAD_STATE, BAD_OBSERVATION, BAD_NOISE, STEP_UNDERFLOW, IMPOSSIBLE, NO_REGIME = range(7)
+FINE, BAD_STATE, BAD_OBSERVATION, BAD_NOISE, STEP_UNDERFLOW, IMPOSSIBLE, NO_REGIME, CONTRADICTION = range(8)
 KINDS = 8
 CAUSES = {
     BAD_STATE: "the state blew up or became NaN by t = {t}. Check that g and v are finite wherever the state can go"
     " (np.sqrt of a negative number is not){step}{draws}",
     BAD_OBSERVATION: "h or the observation's density is not finite at t = {t}, in a state that the method reached"
     "{sample}",
-    BAD_NOISE: "w must be finite, and positive (definite) on the observed channels, but is not at t = {t}",
+    BAD_NOISE: "w must be finite, and positive (definite) on the observed channels, but is not at t = {t}{spread}."
+    " Only EKF, UKF and GaussianSum take exact samples, whose Gaussian noise is zero or has a singular covariance",
     STEP_UNDERFLOW: "the path blew up, became NaN, or is too stiff to follow before t = {t}: no number of sub-steps was"
     " enough. Check g and v; if they jump, and the state has no noise or the method is the EKF, pass step={draws}",
-    IMPOSSIBLE: "the observation at t = {t} has zero density under every particle. Check the model, or use more",
+    IMPOSSIBLE: "the observation at t = {t} has zero density under every particle. Check the model, or use more{exact}",
     NO_REGIME: "the sample at t = {t} is impossible in every regime that the chain can reach",
+    CONTRADICTION: "the sample at t = {t} has no noise, but contradicts a prediction that is certain."
+    " Give w, v or x0 some spread in that channel, or mark the value as missing",
 }
 
 
@@ -56,7 +59,11 @@ def raise_fault(code: int, problem: Problem, chunk: Chunk) -> None:
         step = f", and that step={problem.step} is small enough" if problem.step else ""
         sample = ", or the Density's sample is not" * bool(problem.equations.has_density and not chunk.y.size)
         time, draws = f"{chunk.t[row]:g} (sample {chunk.index + row})", DRAWS * problem.equations.draws
-        raise NumericalError(CAUSES[kind].format(t=time, step=step, draws=draws, sample=sample))
+        spread = ", in a state that the method reached" * problem.equations.is_heteroscedastic
+        exact = "; if w is zero there, use EKF or UKF" * problem.equations.is_heteroscedastic
+        raise NumericalError(
+            CAUSES[kind].format(t=time, step=step, draws=draws, sample=sample, spread=spread, exact=exact)
+        )
 
 
 def require_memory(numbers: float, request: str, remedy: str) -> None:

@@ -49,4 +49,5 @@ class PointMethod(Estimator):
         return self.results(problem, watch(self.start(problem, keep), problem.series, watcher))
 
     def results(self, problem: Problem, record: Any) -> dict[str, Any]:
-        return record.results() | ({"whitened_innovations": None} if problem.equations.has_density else {})
+        is_unwhitened = problem.equations.has_density or problem.equations.is_heteroscedastic
+        return record.results() | ({"whitened_innovations": None} if is_unwhitened else {})

@@ -6,7 +6,14 @@ from functools import cache
 
 import numpy as np
 
-from statespeech.discretisation.observation import Observation, log_density, measure, set_observation, unwrap_angles
+from statespeech.discretisation.observation import (
+    Observation,
+    log_density,
+    measure,
+    set_noise,
+    set_observation,
+    unwrap_angles,
+)
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.propagation import sample
 from statespeech.discretisation.step_control import error_ratio, next_attempt
@@ -38,13 +45,14 @@ def _next_attempt(transition: Transition) -> bool:
 
 
 _sample, _move, _set_observation = for_python(sample), for_python(move), for_python(set_observation)
+_set_noise = for_python(set_noise)
 
 
 @kernel
 def _measure(observation: Observation, x: Matrix, hx: Matrix, log_likelihoods: Matrix, count: int) -> None:
     measure(observation, x, hx, count)
     if not observation.linearised:
-        log_density(observation, hx, log_likelihoods, count)
+        log_density(observation, x, hx, log_likelihoods, count)
         if not observation.has_density:
             unwrap_angles(observation, hx, count, count)
 
@@ -87,7 +95,7 @@ class CompiledStep:
     def _scales(self, x: np.ndarray) -> np.ndarray:
         """The lengths of the directions to linearise along, by which an untraced function sizes its differences."""
         std = self._problem.model.start.std
-        return np.where(std > 0, std, np.where(x != 0, np.abs(x), 1.0))
+        return np.where((std > 0) & (std < math.inf), std, np.where(x != 0, np.abs(x), 1.0))
 
     def propagate(self, x: np.ndarray) -> np.ndarray:
         x = self._states(x, 2)
@@ -133,6 +141,7 @@ class CompiledStep:
 
     def _observation_now(self, mode: str, lanes: int) -> Observation:
         observation = self._observation(mode, lanes)
+        observation.takes_exact = self._problem.equations.dof == math.inf
         self._require(_set_observation(observation, self._chunk, self._row), BAD_NOISE)
         return observation
 
@@ -143,14 +152,18 @@ class CompiledStep:
         hx, logs = block(outputs + equations.has_density, count + 1), block(1, count + 1)
         _measure(self._observation_now(mode, count), _as_block(columns), hx, logs, count)
         values = hx[:outputs, :count][self._seen if outputs == len(self._seen) else slice(None)]
-        self._require(np.isfinite(values).all() and (logs[0, :count] < math.inf).all(), BAD_OBSERVATION)
+        self._require(np.isfinite(values).all(), BAD_OBSERVATION)
         return values, logs[0, :count]
 
     def h(self, x: np.ndarray) -> np.ndarray:
         return self._observe("exact", self._states(x, 2).T)[0].T
 
     def log_likelihood(self, x: np.ndarray) -> np.ndarray:
-        return self._observe("exact", self._states(x, 2).T)[1]
+        logs = self._observe("exact", self._states(x, 2).T)[1]
+        observation = self._observation("exact", len(logs))
+        self._require(observation.is_heteroscedastic or not observation.exact, BAD_NOISE)
+        self._require((logs < math.inf).all(), BAD_OBSERVATION)
+        return logs
 
     def linearise_h(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x = self._states(x, 1)
@@ -158,10 +171,22 @@ class CompiledStep:
         values = self._observe("linearised", np.column_stack([x, np.diag(scales)]))[0]
         return values[:, 0], values[:, 1:] / scales
 
-    @property
-    def noise_cov(self) -> np.ndarray:
+    def noise_factor(self, x: np.ndarray) -> np.ndarray:
+        """The lower factor of `noise_cov_at`."""
         equations = self._problem.equations
         if equations.has_density or equations.dof < math.inf:
             raise ModelError("noise_cov is for Gaussian noise: under a Density or StudentT, use step.log_likelihood")
-        factor = self._observation_now("exact", 1).factor[self._seen]
+        observation = self._observation_now("exact", 1)
+        if equations.is_heteroscedastic:
+            self._require(_set_noise(observation, _as_block(self._states(x, 1)[:, None]), 1), BAD_NOISE)
+        return observation.factor[self._seen][:, self._seen]
+
+    def noise_cov_at(self, x: np.ndarray) -> np.ndarray:
+        factor = self.noise_factor(x)
         return factor @ factor.T
+
+    @property
+    def noise_cov(self) -> np.ndarray:
+        if self._problem.equations.is_heteroscedastic:
+            raise ModelError("w depends on the state, so use step.noise_cov_at(x) or step.log_likelihood(x)")
+        return self.noise_cov_at(self._problem.model.start.mean)

@@ -41,7 +41,7 @@ class Worker(Struct):
     transition: Transition
     step: Program  # a copy of the transition's, if it can take several intervals at once
     observation: Observation
-    sampler: Program  # y, from the state and `shocks`, unless it is h plus the same noise for all
+    sampler: Program  # y, from the state and `shocks`, unless it is h plus noise
     shocks = Block("normals, BLOCK + LANES")
     state_noise: Normals
     noise: Normals
@@ -54,12 +54,15 @@ class Worker(Struct):
 
 
 @inner
-def _add_noise(worker: Worker, lanes: int) -> None:
+def _add_noise(worker: Worker, states: np.ndarray, lanes: int) -> None:
     """y = h + w z. For Student's t, the scratch block starts as what each normal is multiplied by."""
     observation, hx, shocks = worker.observation, worker.hx, rows_of(worker.observation.scratch, 0, len(worker.hx))
     z = draw(worker.noise, lanes, len(hx))  # lane by lane, so that it does not matter how times are batched
     read_transposed(z, shocks, observation.dof < math.inf, lanes)
-    if observation.diagonal:
+    if observation.is_heteroscedastic:
+        run(observation.by_lane, states, shocks, observation.lanewise, lanes)
+        add_scaled(observation.lanewise, 1.0, hx, lanes)
+    elif observation.diagonal:
         for i in range(len(hx)):
             add_scaled(rows_of(shocks, i, 1), observation.factor[i, i], rows_of(hx, i, 1), lanes)
     else:
@@ -79,7 +82,7 @@ def _write(worker: Worker, states: np.ndarray, paths: Paths, place: tuple[int, i
         measure(observation, states, worker.hx, lanes)
         if observation.dof < math.inf:
             transfer(observation.scratch, paths.samples, place, False)
-        _add_noise(worker, lanes)
+        _add_noise(worker, states, lanes)
         transfer(worker.hx, paths.samples, place, True)
 
 

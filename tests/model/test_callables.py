@@ -69,7 +69,7 @@ def test_a_seeded_generator_inside_a_callable_is_a_constant():
         ({"g": lambda x, T: -x / T}, "`T` that nothing fills"),
         ({"g": lambda x, t0: -x / t0}, "`t0` that nothing fills"),
         ({"g": lambda x, t_half: -x / t_half}, "`t_half` that nothing fills"),
-        ({"w": ss.PerSample(lambda x: 0.1 * x)}, "`x` that nothing fills"),
+        ({"w": ss.PerSample(lambda state: 0.1 * state)}, "`state` that nothing fills"),
         ({"v": lambda sigma: sigma, "params": {"sigma": 2}}, "would get x and not the parameter"),
         ({"g": lambda x, days: x / days, "params": {"days": 2}}, "would get t and not the parameter"),
         ({"h": np.exp, "w": ss.Density(lambda y, x: -abs(y - x))}, "name its argument `hx`"),

@@ -12,13 +12,16 @@ We write a path as x[t] = φ(x[t-1]) + L[t] ξ[t], where φ is the transition wi
 That is eq. 1 for x[t] = (A[t], A[t-1]), R = I / k, ξ[t] = A[t] + a₁ A[t-1] + a₂ A[t-2] and a flat start. Under
 `StudentT` noise, Student's loss replaces the first squares. The paper descends along its eq. 2, which is the gradient
 of eq. 1 only away from the first and last two frames. We take Gauss–Newton steps instead.
+
+If R depends on the state, each step holds it at its value on the path so far. That is generalised least squares by
+iterative reweighting: the noise's size weights the samples, and is not itself taken as evidence about the state.
 """
 
 import math
 
 import numpy as np
 
-from statespeech.discretisation.observation import Observation, measure, set_observation, whiten
+from statespeech.discretisation.observation import Observation, measure, set_noise, set_observation, whiten
 from statespeech.discretisation.problem import Problem
 from statespeech.kernels import Empty, Matrix, Struct, Vector, Zeros, block, inner, kernel
 from statespeech.kernels.blocks import all_finite, fill
@@ -50,12 +53,18 @@ def load_point(point: np.ndarray, state: np.ndarray, scales: np.ndarray, directi
 
 
 @kernel
-def _residuals(observation: Observation, chunk: Chunk, scales: Vector, point: Matrix, hx: Matrix, path: Path) -> int:
+def _residuals(
+    observation: Observation, chunk: Chunk, scales: Vector, noise_states: Matrix, point: Matrix, hx: Matrix, path: Path
+) -> int:
     columns = 1 + observation.reach
     misfit = 0.0
     for row in range(len(path.states)):
         if not set_observation(observation, chunk, row):
             return fault(BAD_NOISE, row)
+        if observation.is_heteroscedastic:
+            write_column(noise_states[row], point, 0)
+            if not set_noise(observation, point, 1):
+                return fault(BAD_NOISE, row)
         if observation.seen:
             load_point(point, path.states[row], scales, observation.reach)
             measure(observation, point, hx, columns)
@@ -79,7 +88,15 @@ class Misfit:
         self.problem, self.chunk, self.scales = problem, chunk, scales
         self.reach, self.dof = problem.equations.reach, problem.equations.dof
         self.observation = problem.observation("linearised", 1 + self.reach)
+        self.noise_states = np.empty((0, problem.size))
         self.blocks = block(problem.size, 1 + self.reach), block(problem.channels, 1 + self.reach)
 
+    def reweight(self, path: Path) -> None:
+        """Take the noise's size along this path from now on, and fill the path in."""
+        if self.observation.is_heteroscedastic:
+            self.noise_states = path.states.copy()
+        self(path)
+
     def __call__(self, path: Path) -> None:
-        raise_fault(_residuals(self.observation, self.chunk, self.scales, *self.blocks, path), self.problem, self.chunk)
+        code = _residuals(self.observation, self.chunk, self.scales, self.noise_states, *self.blocks, path)
+        raise_fault(code, self.problem, self.chunk)

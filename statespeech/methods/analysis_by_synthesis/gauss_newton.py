@@ -39,7 +39,7 @@ def minimise(
 
     path.states[:] = start
     linearise(problem, dynamics, path)  # F, L and ξ
-    misfit(path)  # r and J
+    misfit.reweight(path)  # r and J
     step_length = 1.0
     for iteration in range(iterations):
         decrease = backward_pass(smoother, dynamics, path)
@@ -52,6 +52,8 @@ def minimise(
         if converged and (iteration or abs(trial.cost - path.cost) <= negligible):  # a start may have had defects
             break
         _update_damping(smoother.damping, misfit.dof, trial, path)
+        if problem.equations.is_heteroscedastic:
+            misfit.reweight(path)
         step_length = step_length or 1.0
         if is_linear:
             dynamics.defects[:] = 0

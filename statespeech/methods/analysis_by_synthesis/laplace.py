@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
-from statespeech.discretisation.observation import whiten
+from statespeech.discretisation.observation import set_noise, whiten
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.transition import move
 from statespeech.kernels import Matrix, Struct, Vector, closure
-from statespeech.kernels.columns import read_column
+from statespeech.kernels.columns import read_column, write_column
 from statespeech.kernels.gaussian import student_weight, triangularise
 from statespeech.methods.gaussian.ekf import extended_filter
 from statespeech.methods.gaussian.filter import KalmanFilter, kalman_update
@@ -41,6 +41,11 @@ def _predict(nominal: Nominal, kf: KalmanFilter, first: int, steps: int) -> None
     triangularise(kf.carried, len(kf.carried), columns, kf.work)
 
 
+def _noise_on_path(nominal: Nominal, kf: KalmanFilter) -> None:
+    write_column(nominal.path[kf.index], kf.backup, 0)
+    set_noise(kf.observation, kf.backup, 1)
+
+
 def _update(nominal: Nominal, kf: KalmanFilter) -> None:
     columns = 1 + kf.observation.reach
     measure_about(kf, nominal.path[kf.index], columns)
@@ -61,4 +66,6 @@ def laplace_filter(problem: Problem, path: np.ndarray) -> KalmanFilter:
     nominal = Nominal(noises=noises, path=np.ascontiguousarray(path), point=np.zeros(problem.size))
     kf.predict = closure(_predict, nominal)
     kf.update = closure(_update, nominal)
+    if problem.equations.is_heteroscedastic:
+        kf.set_noise = closure(_noise_on_path, nominal)
     return kf

@@ -23,6 +23,7 @@ from statespeech.methods.gaussian.filter import KalmanFilter
 from statespeech.methods.gaussian.rts_smoother import draw_paths
 from statespeech.methods.gaussian.run import GaussianRun
 from statespeech.model.arrays import frozen
+from statespeech.model.distributions import require_proper
 from statespeech.model.mlp import MLP
 from statespeech.model.model import Model
 from statespeech.runtime.estimator import Estimator
@@ -59,6 +60,7 @@ class AnalysisBySynthesis(Estimator):
 
     def smooth(self, problem: Problem, keep: Collection[str]) -> dict[str, Any]:
         self.require_additive_noise(problem)
+        require_proper(problem.model.start, self.name)
         length, size = shape = len(problem.series.t), problem.size
         for start in self.starts:
             if start is not None and start.shape not in (shape, shape[1:]):

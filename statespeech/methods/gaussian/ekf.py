@@ -20,7 +20,10 @@ from statespeech.discretisation.transition import move
 from statespeech.kernels import closure
 from statespeech.kernels.gaussian import triangularise
 from statespeech.methods.gaussian.diagonal_noise import diagonal_predict, has_diagonal_noise
+from statespeech.methods.gaussian.diffuse import DiffuseRun
+from statespeech.methods.gaussian.exact_samples import allow_exact_samples
 from statespeech.methods.gaussian.filter import KalmanFilter, form_residuals, kalman_filter, kalman_update
+from statespeech.methods.gaussian.heteroscedastic import noise_at_mean
 from statespeech.methods.gaussian.iterated_ekf import iterated_update
 from statespeech.methods.gaussian.linearisation import UnitNoises, noise_directions, unit_noises
 from statespeech.methods.gaussian.run import GaussianFilter, GaussianRun
@@ -55,7 +58,16 @@ def extended_filter(problem: Problem, smoothing: bool = False, iterations: int =
     corrector = iterated_update(problem, columns, iterations) if iterations > 1 else closure(update, noises)
     transition = problem.transition("linearised", columns, steps_per_call, of_mean=True)
     observation = problem.observation("linearised", columns)
-    return kalman_filter(problem, transition, observation, columns, smoothing, predictor, corrector)
+    kf = kalman_filter(problem, transition, observation, columns, smoothing, predictor, corrector)
+    if problem.equations.is_heteroscedastic:
+        kf.set_noise = noise_at_mean()
+    allow_exact_samples(problem, kf, is_linearised=True)
+    return kf
+
+
+def diffuse_run(problem: Problem, keep: Collection[str], smoothing: bool) -> DiffuseRun:
+    """A diffuse start needs a linear model, on which all the Kalman filters are this one."""
+    return DiffuseRun(problem, keep, extended_filter(problem, smoothing))
 
 
 @dataclass(frozen=True)
@@ -73,6 +85,8 @@ class EKF(GaussianFilter):
 
     def start(self, problem: Problem, keep: Collection[str], smoothing: bool = False) -> GaussianRun:
         self.require_additive_noise(problem)
+        if problem.model.start.is_diffuse:
+            return diffuse_run(problem, keep, smoothing)
         if problem.equations.is_time_invariant and not smoothing:
             return SteadyStateRun(problem, keep, extended_filter(problem))
         return GaussianRun(problem, keep, extended_filter(problem, smoothing, self.iterations))

@@ -3,9 +3,13 @@
     predict(context, kf, first, steps)   takes `kf.state` through some sub-steps, and leaves `kf.carried` triangular
     update(context, kf)                  approximates h as linear in `kf.residuals`, and ends in `kalman_update`
 
+For two kinds of noise it supplies more: see `heteroscedastic` and `exact_samples`.
+
 Laws are in square-root form. The block [m | L] stands for x = m + L z with z standard normal, so P = L Lᵀ, and
 quantities that are rows of one block share their z. No covariance is subtracted or inverted.
 """
+
+import math
 
 import numpy as np
 
@@ -13,20 +17,31 @@ from statespeech.discretisation.observation import Observation, whiten
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.step_control import attempt
 from statespeech.discretisation.transition import Transition, begin_interval
-from statespeech.kernels import Block, Closure, Matrix, Struct, Zeros, block, inline, invoke, kernel, page
+from statespeech.kernels import NO_CLOSURE, Block, Closure, Matrix, Struct, Zeros, block, inline, invoke, kernel, page
 from statespeech.kernels.blocks import all_finite, fill
 from statespeech.kernels.columns import copy_columns
 from statespeech.kernels.gaussian import Workspace, condition, make_standard, workspace
+from statespeech.methods.gaussian.observability import require_observable_noise
 from statespeech.methods.gaussian.rts_smoother import History
 from statespeech.model.distributions import require_gaussian
 from statespeech.model.series import Chunk
-from statespeech.runtime.faults import BAD_OBSERVATION, BAD_STATE, FINE, fault, fault_on_arrival
+from statespeech.runtime.faults import (
+    BAD_NOISE,
+    BAD_OBSERVATION,
+    BAD_STATE,
+    CONTRADICTION,
+    FINE,
+    fault,
+    fault_on_arrival,
+)
 from statespeech.runtime.record import Record, write_estimate
 
 
 class KalmanFilter(Struct):
     predict: Closure
     update: Closure
+    set_noise: Closure = NO_CLOSURE  # fixes R before the update, if it depends on the state
+    exact_update: Closure = NO_CLOSURE  # takes the place of `update` if some channel has no noise
     transition: Transition
     observation: Observation
     work: Workspace
@@ -59,6 +74,7 @@ def kalman_filter(
     carried = joint[channels:]
     if predict.is_set:
         require_gaussian(problem.model.start)
+    require_observable_noise(problem)
     observation.linearised = True  # even if h is read at points, what is whitened is [mean | factor]
     return KalmanFilter(
         problem.sizes | {"width": columns},
@@ -137,11 +153,20 @@ def filter_step(kf: KalmanFilter, chunk: Chunk, row: int, record: Record, out: i
         return code
     if kf.observation.seen:
         fill(kf.residuals, 0.0, kf.residuals.shape[1])
-        invoke(kf.update, (kf,))
+        if kf.set_noise.is_set:
+            invoke(kf.set_noise, (kf,))
+            if not kf.observation.is_regular:
+                return fault(BAD_NOISE, row)
+        if kf.observation.exact:
+            invoke(kf.exact_update, (kf,))
+        else:
+            invoke(kf.update, (kf,))
     if len(past.laws):
         copy_columns(kf.state, page(past.laws, out), past.laws.shape[2])
         copy_columns(kf.link, page(past.links, out), past.links.shape[2])
-    return record_step(kf, columns, row, record, out)
+    code = record_step(kf, columns, row, record, out)
+    is_contradicted = kf.observation.exact > 0 and record.log_likelihoods[out] == -math.inf
+    return fault(CONTRADICTION, row) if code == FINE and is_contradicted else code
 
 
 @kernel

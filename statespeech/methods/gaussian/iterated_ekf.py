@@ -1,7 +1,10 @@
 """The iterated EKF's update: h is linearised at the posterior mode, which Gauss–Newton steps with halving find.
 
-With x = m⁻ + L⁻ z, the mode minimises |z|² / 2 + |R^-½ (h(x) - y)|² / 2, or the same with Student's loss.
+With x = m⁻ + L⁻ z, the mode minimises |z|² / 2 + |R^-½ (h(x) - y)|² / 2, or the same with Student's loss. An exact
+channel is a constraint, for which that cost cannot judge a step, so then full steps are taken.
 """
+
+import math
 
 import numpy as np
 
@@ -78,7 +81,7 @@ def _update(iekf: Iterated, kf: KalmanFilter) -> None:
             _gauss_newton_step(iekf, kf)
         cost = _relinearise(iekf, kf, z)
         converged = abs(cost - best) <= CONVERGED * (1 + best)
-        improved = converged or cost < best
+        improved = converged or cost < (math.inf if kf.observation.exact else best)
         if converged:
             break
         if improved:

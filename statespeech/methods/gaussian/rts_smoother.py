@@ -12,7 +12,7 @@ smoothed law of z' to that of z.
 
 import numpy as np
 
-from statespeech.kernels import Empty, Matrices, Matrix, Struct, block, kernel, page, rows_of
+from statespeech.kernels import Empty, Matrices, Matrix, Struct, Zeros, block, kernel, page, rows_of
 from statespeech.kernels.blocks import copy, multiply
 from statespeech.kernels.columns import read_column
 from statespeech.kernels.gaussian import Workspace, make_standard, moments, triangularise, workspace
@@ -26,6 +26,7 @@ class History(Struct):
 
     laws = Empty("T, d, 1 + d")  # [m | L]
     links = Empty("T, d, 1 + 2 * d")  # [a | B | C]
+    diffuse = Zeros("T, 2", int)  # how many leading components of z[k], and of e, are diffuse: see `diffuse`
 
 
 NO_HISTORY = History(T=0, d=0)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from statespeech.discretisation.problem import Problem
+from statespeech.errors import ModelError
 from statespeech.methods.gaussian.filter import KalmanFilter, advance
 from statespeech.methods.gaussian.fixed_lag import GaussianLag
 from statespeech.methods.gaussian.rts_smoother import NO_HISTORY, History, draw_paths, rts_workspace, smooth_backward
@@ -24,7 +25,7 @@ class GaussianRun:
         self.problem, self.keep, self.kf = problem, keep, kf
         self.past = NO_HISTORY
         if len(kf.link):
-            self.smooth_backward = partial(smooth_backward, *rts_workspace(problem.size))
+            self.backward = partial(smooth_backward, *rts_workspace(problem.size))
 
     def record(self, length: int) -> Record:
         linked = len(self.kf.link)
@@ -36,15 +37,26 @@ class GaussianRun:
     def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
         raise_fault(advance(self.kf, chunk, record, offset, self.past), self.problem, chunk)
 
+    def smooth_backward(self, past: History, first: int, record: Record) -> None:
+        self.backward(past, first, record)
+
     def smooth(self) -> Record:
         result = drive(self, self.problem.series)
         self.smooth_backward(self.past, 0, result)
         return result
 
+    def paths(self, count: int) -> np.ndarray:
+        return draw_paths(self.past, count, self.problem.seed)
+
 
 class GaussianFilter(Estimator):
     def start(self, problem: Problem, keep: Collection[str], smoothing: bool = False) -> GaussianRun:
         raise NotImplementedError
+
+    def filter(self, problem: Problem, keep: Collection[str]) -> dict[str, Any]:
+        if problem.model.start.is_diffuse and np.isnan(problem.series.y).all():
+            raise ModelError("with no samples, a diffuse start gives no distribution: give x0 a finite std")
+        return super().filter(problem, keep)
 
     def smooth(self, problem: Problem, keep: Collection[str]) -> dict[str, Any]:
         return self.start(problem, keep, smoothing=True).smooth().results()
@@ -55,4 +67,4 @@ class GaussianFilter(Estimator):
     def paths(self, problem: Problem, count: int, mean: np.ndarray) -> np.ndarray:
         run = self.start(problem, (), smoothing=True)
         drive(run, problem.series)
-        return draw_paths(run.past, count, problem.seed)
+        return run.paths(count)

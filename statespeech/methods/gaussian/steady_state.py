@@ -117,7 +117,7 @@ def _advance(steady: SteadyState, kf: KalmanFilter, chunk: Chunk, record: Record
         code = filter_step(kf, chunk, row, record, out, past)
         if code != FINE:
             return code
-        is_complete = kf.observation.seen == len(kf.residuals)
+        is_complete = kf.observation.seen == len(kf.residuals) and not kf.work.certain
         if is_checked and is_complete and _has_converged(kf.state, steady.before, record.std[out]):
             _fix_gain(steady, kf, record.mean[out])
     return FINE

@@ -22,7 +22,10 @@ from statespeech.errors import ModelError
 from statespeech.kernels import Block, Matrix, Struct, block, closure, inline, inner, rows_of
 from statespeech.kernels.blocks import fill
 from statespeech.kernels.gaussian import triangularise
+from statespeech.methods.gaussian.ekf import diffuse_run
+from statespeech.methods.gaussian.exact_samples import allow_exact_samples
 from statespeech.methods.gaussian.filter import KalmanFilter, form_residuals, kalman_filter, kalman_update
+from statespeech.methods.gaussian.heteroscedastic import expected_noise
 from statespeech.methods.gaussian.run import GaussianFilter, GaussianRun
 
 NOISES_PER_CALL = 12
@@ -129,7 +132,12 @@ def _unscented_filter(problem: Problem, smoothing: bool, radius: float, p: float
     transition = problem.transition("exact", count, steps_per_call)
     columns = 1 + size * (1 + smoothing) + pairs
     steps = closure(predict, ukf), closure(update, ukf)
-    return kalman_filter(problem, transition, problem.observation("exact", count), columns, smoothing, *steps)
+    observation = problem.observation("exact", count)
+    kf = kalman_filter(problem, transition, observation, columns, smoothing, *steps)
+    if problem.equations.is_heteroscedastic:
+        kf.set_noise = expected_noise(problem)
+    allow_exact_samples(problem, kf, is_linearised=False, magnification=max(1.0, radius**-2))
+    return kf
 
 
 @dataclass(frozen=True)
@@ -165,4 +173,6 @@ class UKF(GaussianFilter):
 
     def start(self, problem: Problem, keep: Collection[str], smoothing: bool = False) -> GaussianRun:
         self.require_additive_noise(problem)
+        if problem.model.start.is_diffuse:
+            return diffuse_run(problem, keep, smoothing)
         return GaussianRun(problem, keep, _unscented_filter(problem, smoothing, *self._weights(problem.size)))

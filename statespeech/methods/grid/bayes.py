@@ -46,9 +46,10 @@ def measure_nodes(grid: GridFilter, density: np.ndarray) -> None:
 
 @inner
 def weigh_nodes(grid: GridFilter, count: int) -> bool:
-    """Fill `log_likelihood` from `hx`. Returns whether it was a number at every node whose `log_prior` matters."""
+    """Fill `log_likelihood` from `x` and `hx`. Returns whether it was a number wherever `log_prior` matters."""
     logs, is_valid = grid.log_likelihood, True
-    log_density(grid.observation, grid.hx, view(logs, 0, 1, len(logs)), count)
+    x = rows_of(grid.x, 2 - grid.forward.size, grid.forward.size)
+    log_density(grid.observation, x, grid.hx, view(logs, 0, 1, len(logs)), count)
     for n in range(count):
         if not logs[n] < math.inf:
             is_valid &= not grid.log_prior[n] > -20

@@ -101,13 +101,16 @@ def _write_prediction(grid: GridFilter, record: Record, out: int) -> None:
         _as_law(grid.hx, prior, residuals)
     for i in range(len(residuals)):
         grid.innovation[i] = observation.y[i] - residuals[i, 0]
-    if not observation.has_density:
+    is_whitened = not (observation.has_density or observation.is_heteroscedastic)
+    if is_whitened:
         observation.linearised = True
         whiten(observation, residuals, 1 + nodes_in(prior))
         observation.linearised = False
         condition(residuals, len(residuals), 1 + nodes_in(prior), observation.dof, grid.work)
+    else:
+        fill(residuals, math.nan, 1)
     write_innovations(record, out, observation.y, grid.innovation, residuals, grid.work)
-    if not observation.has_density:
+    if is_whitened:
         record.noise_log_likelihoods[out] = pure_noise_log_density(observation, residuals, rows_of(grid.x, 0, 1))
 
 

@@ -20,7 +20,7 @@ from statespeech.methods.grid.lattice import HEAD, SHEAR
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.methods.particle.particle_filter import some_paths
 from statespeech.methods.particle.zakai import log_mass
-from statespeech.model.distributions import Law
+from statespeech.model.distributions import Law, require_proper
 from statespeech.model.series import Chunk
 from statespeech.posterior.diagnostics import has_wild_run
 from statespeech.runtime.driver import drive
@@ -144,6 +144,7 @@ class Grid(PointMethod):
     def _points(self, problem: Problem) -> tuple[int, int]:
         if problem.size not in POINTS:
             raise ModelError(f"Grid takes one or two states, not {problem.size}: use KushnerStratonovich or Ensemble")
+        require_proper(problem.model.start, "Grid")
         if not problem.model.start.has_density:
             raise ModelError("Grid needs a Gaussian start or one with a density: use KushnerStratonovich")
         return (self.points, self.points) if self.points else POINTS[problem.size]

@@ -134,8 +134,9 @@ def _step(
     fill(rows_of(coupling.sums, NEW, 2), 0.0, count)
     if model.observation.seen:
         for side in (NEW, OLD):
-            measure(model.observation, coupling.x if side == NEW else coupling.old, model.hx, count)
-            log_density(model.observation, model.hx, rows_of(coupling.sums, side, 1), count)
+            x = coupling.x if side == NEW else coupling.old
+            measure(model.observation, x, model.hx, count)
+            log_density(model.observation, x, model.hx, rows_of(coupling.sums, side, 1), count)
 
 
 @inner

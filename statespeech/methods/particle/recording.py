@@ -45,10 +45,11 @@ def record_prediction(worker: Worker, record: Record, out: int) -> None:
         record.predicted[out, i] = worker.predicted.mean[i]
     pool(signal, worker.particles.shares)
     record.noise_log_likelihoods[out] = pure_noise_log_density(observation, worker.hx, worker.increments)
+    is_unwhitened = observation.has_density or observation.is_heteroscedastic
     for i in range(len(y)):
         innovations[i] = y[i] - signal.mean[i] if len(signal.mean) else math.nan
-        whitened[i] = math.nan if observation.has_density else innovations[i]
-    if observation.has_density:
+        whitened[i] = math.nan if is_unwhitened else innovations[i]
+    if is_unwhitened:
         return
 
     cov = signal.cov  # of h, and then of the innovations

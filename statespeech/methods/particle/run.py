@@ -22,6 +22,7 @@ from statespeech.methods.particle.recording import particle_record
 from statespeech.methods.particle.user_proposal import user_proposer
 from statespeech.methods.particle.window import window
 from statespeech.methods.particle.worker import Proposer, Worker
+from statespeech.model.distributions import require_proper
 from statespeech.model.series import Chunk
 from statespeech.model.traced.couplings import couplings
 from statespeech.protocols import Proposal
@@ -152,6 +153,7 @@ class ParticleRun:
     def __init__(self, problem: Problem, keep: Collection[str], settings: Settings) -> None:
         self.problem, self.keep = problem, keep
         self.kernel, self.count, self.predicts = settings.filter_chunk, settings.particles, settings.predicts
+        require_proper(problem.model.start, "a particle filter")
         require_memory(self.count * (4.0 * problem.size + 6), f"filtering with {self.count:,} particles", "use fewer")
         self.workers = _workers(problem, settings, keep)
         self.past = NO_GENEALOGY

@@ -71,7 +71,7 @@ def log_likelihood(worker: Worker, x: np.ndarray, count: int) -> None:
     measure(worker.observation, x, worker.hx, count)
     clear_spare_lanes(worker.hx, count)
     if not worker.observation.has_density:
-        log_density(worker.observation, worker.hx, worker.increments, count)
+        log_density(worker.observation, x, worker.hx, worker.increments, count)
 
 
 @inner

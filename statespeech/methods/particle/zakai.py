@@ -25,11 +25,11 @@ from statespeech.runtime.record import Record
 
 
 def log_mass(problem: Problem, record: Any) -> dict[str, Any]:
-    """log π̄(1), if the noise is Gaussian. It starts at zero, and each sample multiplies π̄(1) by
+    """log π̄(1), for Gaussian noise that is free of the state. It starts at zero, and each sample multiplies π̄(1) by
 
     Σ Wⁿ Λ(xⁿ) = p(y | earlier samples) / p(y | h = 0).
     """
-    if problem.equations.has_density or problem.equations.dof < math.inf:
+    if problem.equations.has_density or problem.equations.dof < math.inf or problem.equations.is_heteroscedastic:
         return {}
     log_ratios = record.log_likelihoods - record.noise_log_likelihoods
     return {"log_mass": np.cumsum(log_ratios)}
@@ -37,7 +37,7 @@ def log_mass(problem: Problem, record: Any) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Zakai(ParticleFilter):
-    """The unnormalised law π̄. For Gaussian noise it adds `log_mass`, log π̄(1).
+    """The unnormalised law π̄. For Gaussian noise that is free of the state it adds `log_mass`, log π̄(1).
 
     `particles` is how many there are. It and `proposal` are as in `KushnerStratonovich`.
     """

@@ -12,7 +12,7 @@ from statespeech.methods.switching.mixture import Mixture, advance, filter_bank
 from statespeech.methods.switching.moment_matching import UNWHITENED, hypotheses
 from statespeech.methods.switching.smoother import smooth_states
 from statespeech.methods.switching.trellis import Edges, Trellis
-from statespeech.model.distributions import require_gaussian
+from statespeech.model.distributions import require_gaussian, require_proper
 from statespeech.model.series import Chunk
 from statespeech.runtime.driver import drive
 from statespeech.runtime.estimator import Estimator
@@ -74,6 +74,7 @@ class GaussianSum(Estimator):
         self.require_additive_noise(problem)
         for variant in problem.model.variants if problem.model.regimes else [problem.model]:
             require_gaussian(variant.start)
+            require_proper(variant.start, self.name)
         if not problem.model.regimes:
             raise ModelError("GaussianSum is for a model with regimes: use EKF")
         return MixtureRun(problem, keep, self.components_for(len(problem.variants)), self.iterations)

@@ -31,7 +31,7 @@ from statespeech.methods.gaussian.rts_smoother import NO_HISTORY, History
 from statespeech.methods.switching.moment_matching import Hypotheses, combine_hypotheses, merge, normalise
 from statespeech.methods.switching.trellis import Edges
 from statespeech.model.series import Chunk
-from statespeech.runtime.faults import FINE, NO_REGIME, fault
+from statespeech.runtime.faults import CONTRADICTION, FINE, NO_REGIME, fault
 from statespeech.runtime.record import Record
 
 NEGLIGIBLE = 1e-18  # of a regime's weight
@@ -43,6 +43,7 @@ class Bank(Struct):
 
     filters: Closures  # `_step` of each
     fault: int = 0
+    certain: int = 0  # how many exact channels the latest step predicted with certainty
 
 
 def _step(
@@ -50,7 +51,10 @@ def _step(
 ) -> None:
     """Take [m | L] through one sample. At a run's first, the regime's own start takes its place."""
     set_law(kf, law)
-    bank.fault = filter_step(kf, chunk, row, record, out, past)
+    code = filter_step(kf, chunk, row, record, out, past)
+    is_contradicted = code == fault(CONTRADICTION, row)  # which only takes this hypothesis's weight
+    bank.fault = FINE if is_contradicted else code
+    bank.certain = kf.work.certain if kf.observation.exact and not is_contradicted else 0
     copy_columns(kf.state, law, law.shape[1])
 
 
@@ -65,6 +69,7 @@ class Mixture(Struct):
     keeps_edges: bool = False  # or else each sample's overwrite the last one's
     laws = Zeros("count, d, 1 + d")  # each new hypothesis before its step: [m | L]
     logs = Zeros("count")  # and its log weight
+    certain = Zeros("count", int)  # the bank's, after its step
     mixing = Zeros("count")  # for each old hypothesis, as it would go on in one regime: μ,
     clusters = Zeros("count", int)  # which new hypothesis it joins,
     distances = Zeros("count")  # and how far it is from that cluster's centre
@@ -128,6 +133,20 @@ def _mix(mixture: Mixture, regime: int, log_transition: np.ndarray, edges: Edges
     return edge
 
 
+@inline
+def _prefer_point_masses(mixture: Mixture, evidence: np.ndarray) -> None:
+    """A hypothesis that gave the sample a probability outweighs any that gave it only a density."""
+    logs = mixture.held.logs
+    each = len(logs) // len(evidence)
+    most = 0
+    for i in range(len(logs)):
+        if mixture.certain[i] > most and logs[i] + evidence[i // each] > -math.inf:
+            most = mixture.certain[i]
+    for i in range(len(logs)):
+        if mixture.certain[i] < most:
+            mixture.held.results.log_likelihoods[i] = -math.inf
+
+
 @kernel
 def advance(
     mixture: Mixture,
@@ -155,6 +174,8 @@ def advance(
                 invoke_nth(bank.filters, new // each, (bank, law, chunk, row, held.results, new, mixture.no_history))
                 if bank.fault:
                     return bank.fault
+                mixture.certain[new] = bank.certain
+        _prefer_point_masses(mixture, evidence[row])
         if not combine_hypotheses(held, evidence[row], record, offset + row):
             return fault(NO_REGIME, row)
     return FINE

@@ -18,7 +18,7 @@ class Couplings(NamedTuple):
     constants: tuple[int, ...]  # of the others, those that start uncertain, get no noise and never forget their start
 
 
-def _states_read(outputs: Sequence[Any], size: int) -> np.ndarray:
+def states_read(outputs: Sequence[Any], size: int) -> np.ndarray:
     """(outputs, d): whether each may change with each component."""
     nothing, found = np.zeros(size, bool), dict[int, Any]()
     for node in walk(outputs):
@@ -39,7 +39,7 @@ def _states_read(outputs: Sequence[Any], size: int) -> np.ndarray:
 
 def _unseen(equations: Equations) -> np.ndarray:
     size, start, noises = equations.size, equations.start, nonzero(equations.v)
-    is_seen: Any = _states_read(list(equations.h), size).any(axis=0)
+    is_seen: Any = states_read([*equations.h, *equations.w.flat], size).any(axis=0)
     if (
         is_seen.all()
         or equations.draws
@@ -47,8 +47,8 @@ def _unseen(equations: Equations) -> np.ndarray:
         or not (start.is_gaussian or isinstance(start, Independent | Uniform))
     ):
         return np.zeros(size, bool)
-    links = _states_read(list(equations.g), size) | (noises @ noises.T) | (start.cov != 0)
-    links |= _states_read(list(equations.v.flat), size).reshape(size, -1, size).any(axis=1)
+    links = states_read(list(equations.g), size) | (noises @ noises.T) | (start.cov != 0)
+    links |= states_read(list(equations.v.flat), size).reshape(size, -1, size).any(axis=1)
     for _ in range(size):
         is_seen |= (links | links.T) @ is_seen
     return ~is_seen

@@ -133,7 +133,7 @@ class Equations:
     def points(self, observed: int = 0, times: Sequence[float] = ()) -> list[Point]:
         """Three near the start, at which the functions can be tried."""
         (time, inputs), mean, std = self.example, self.start.mean, self.start.std
-        spread = np.where(std > 0, std, np.where(mean != 0, np.abs(mean) / 4, 1.0))
+        spread = np.where((std > 0) & (std < math.inf), std, np.where(mean != 0, np.abs(mean) / 4, 1.0))
         states = [mean + i * spread * _scatter(self.size, i) for i in range(3)]
         if self.draws:  # counts must stay whole, and positive
             states = [np.where(mean % 1 == 0, np.abs(np.ceil(x)) * np.where(mean < 0, -1, 1), x) for x in states]
@@ -239,6 +239,11 @@ class Equations:
         reads, diffusion_reads = reads_of(self.g), reads_of(self.v.flat)
         is_gaussian = is_affine([*self.g, *self.effects]) and not (self.draws or diffusion_reads & Reads.STATE)
         return is_gaussian and not (reads | diffusion_reads) & Reads.TIME
+
+    @cached_property
+    def is_heteroscedastic(self) -> bool:
+        """Whether the size of the samples' noise depends on the state."""
+        return not self.has_density and bool(reads_of(self.w.flat) & Reads.STATE)
 
     @cached_property
     def is_linear_gaussian(self) -> bool:

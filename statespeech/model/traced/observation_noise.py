@@ -1,14 +1,17 @@
 """The noise on a model's samples as traced expressions: its size or its log density, and how to draw a sample."""
 
+import inspect
 import math
+from annotationlib import Format
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from statespeech.codegen.program import BlockFunction
-from statespeech.codegen.symbols import is_symbolic, symbolic
+from statespeech.codegen.symbols import apply, is_symbolic, leaves, symbolic
 from statespeech.codegen.user_function import UserFunction
 from statespeech.errors import ModelError
+from statespeech.kernels.gaussian import ROUNDING
 from statespeech.model.arrays import covariance_factor, frozen
 from statespeech.model.noise import Density, PerSample, StudentT
 
@@ -21,7 +24,11 @@ def noise_part(w: Any) -> UserFunction | np.ndarray:
         w = w.std if w.cov is None else w.cov
     elif isinstance(w, StudentT):
         w = w.scale
-    return UserFunction("w", w, ("t",)) if callable(w) else frozen("w", 0.0 if w is None else w)
+    if not callable(w):
+        return frozen("w", 0.0 if w is None else w)
+    x = inspect.signature(getattr(w, "py_func", w), annotation_format=Format.FORWARDREF).parameters.get("x")
+    has_own_x = x is not None and x.default is not x.empty and x.default is not None  # as in `lambda t, x=table: ...`
+    return UserFunction("w", w, ("t",), ("p", "u") if has_own_x else ("x", "p", "u"))
 
 
 def noise_size(equations: Any) -> np.ndarray:
@@ -43,6 +50,53 @@ def noise_size(equations: Any) -> np.ndarray:
     if np.ndim(values) == 2:
         return np.asarray(values if given_cov else values @ values.T)
     return np.full(channels, np.asarray(np.sqrt(values) if given_cov else values))
+
+
+def _where(condition: Any, if_true: Any, if_false: Any) -> Any:
+    return apply("where", condition, if_true, if_false)
+
+
+@np.errstate(all="ignore")
+def _lower_factor(equations: Any, frame: float, is_missing: list[Any]) -> np.ndarray:
+    """Cholesky's factor L(x) of a sample's covariance. A missing channel has a column of zeros below the diagonal."""
+    w, channels = equations.w, equations.channels
+    factor = np.full((channels, channels), 0.0, object)
+    for j in range(channels):
+        if w.ndim == 1:
+            factor[j, j] = abs(w[j]) / np.sqrt(frame)
+            continue
+        rests = [w[i, j] / np.float64(frame) - sum(factor[i, :j] * factor[j, :j]) for i in range(j, channels)]
+        is_singular = abs(rests[0]) <= ROUNDING * w[j, j] / np.float64(frame)
+        factor[j, j] = _where(is_singular, 0.0, apply("sqrt", rests[0]))
+        for i, rest in enumerate(rests[1:], j + 1):
+            factor[i, j] = _where(is_missing[j], 0.0, _where(is_singular, 0.0, apply("divide", rest, factor[j, j])))
+    return factor
+
+
+@np.errstate(all="ignore")
+def whitening(equations: Any, frame: float) -> BlockFunction:
+    """For a w that reads the state: L(x)⁻¹ (h - y), and then -log det L(x), from x and, in place of noise, h(x).
+
+    Missing channels count for nothing. Where there is no noise, a sample other than h has no density.
+    """
+    is_missing = [apply("isnan", y) for y in equations.y]
+    factor, hx = _lower_factor(equations, frame, is_missing), leaves("noise", range(equations.channels))
+    residuals: list[Any] = []
+    log_scale: Any = 0.0
+    for i, y in enumerate(equations.y):
+        pivot = factor[i, i]
+        rest = hx[i] - y - sum(entry * residual for entry, residual in zip(factor[i], residuals))
+        residuals.append(_where(is_missing[i], 0.0, _where(pivot == 0, 0.0, apply("divide", rest, pivot))))
+        is_impossible = _where(pivot == 0, rest != 0, False)
+        log_scale -= _where(is_missing[i], 0.0, _where(is_impossible, np.float64(np.inf), apply("log", pivot)))
+    return BlockFunction([*residuals, log_scale])
+
+
+def colouring(equations: Any, frame: float) -> BlockFunction:
+    """For a w that reads the state: a sample's noise L(x) z."""
+    factor = _lower_factor(equations, frame, [False] * equations.channels)
+    z = leaves("noise", range(equations.channels))
+    return BlockFunction(sum(entry * shock for entry, shock in zip(row, z)) for row in factor)
 
 
 def _require_no_state(equations: Any, part: UserFunction) -> None:
@@ -70,7 +124,7 @@ class Sampler(NamedTuple):
 
 
 def sampler(equations: Any) -> Sampler | None:
-    """None if y is h plus noise that is the same for all states, or if it cannot be drawn."""
+    """None if y is h plus noise of a size that w gives, or if it cannot be drawn."""
     if not (equations.has_density and equations.law.sample):
         return None
     part = UserFunction("the Density's sample", equations.law.sample, ("hx", "t", "rng"))

@@ -2,6 +2,9 @@
 
 An x0 that is not Gaussian has the Gaussian of the same moments stand in for it, and the ratio of the two densities
 goes into the weights.
+
+Noise that depends on the state is linearised with its size held fixed, as in iteratively reweighted least squares.
+Each particle is weighted with its own, so that approximation shapes only the proposal.
 """
 
 import math
@@ -11,11 +14,18 @@ import numpy as np
 from statespeech.codegen.callees import Untraced
 from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import call
-from statespeech.discretisation.observation import Observation, measure, set_observation, whiten
+from statespeech.discretisation.observation import (
+    Observation,
+    measure,
+    set_noise,
+    set_observation,
+    whiten,
+    whiten_by_lane,
+)
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.transition import Transition
 from statespeech.kernels import Matrix, Struct, Vector, block, inner, rows_of
-from statespeech.kernels.blocks import add_product
+from statespeech.kernels.blocks import add_product, add_scaled, copy, fill
 from statespeech.kernels.elementwise import add_squares, fill_columns
 from statespeech.kernels.program import Program, run
 from statespeech.methods.particle.plans import PLAN, replay
@@ -29,6 +39,7 @@ class ForwardModel(Struct):
     start_factor: Matrix  # with no rows if no normals make x0
     log_ratio: Program  # for a stand-in: the log of x0's density over the stand-in's at its mean
     log_weights: Matrix
+    log_scales: Matrix  # for noise that depends on the state: each lane's sum of -log det L(x)
 
 
 class _OnBlocks(Untraced):
@@ -51,6 +62,7 @@ def forward_model(problem: Problem, mode: str, lanes: int, start_noises: int, lo
         start_factor=np.array(problem.model.start.factor[:start_noises], order="C"),
         log_ratio=log_ratio,
         log_weights=block(1, lanes),
+        log_scales=block(1, lanes),
     )
 
 
@@ -73,15 +85,25 @@ def evaluate(
     forward: ForwardModel, window: Window, first: int, x: np.ndarray, z: np.ndarray, out: np.ndarray, count: int
 ) -> float:
     """Take x through the rows from `first` on, and write their whitened residuals. Returns the densities' constant."""
+    observation = forward.observation
     constant = 0.0
+    if observation.by_lane.is_set:
+        fill(forward.log_scales, 0.0, count)
     for row in range(first, window.rows):
         used = window.noises_before[row] - window.noises_before[first]
         propagate_row(forward, window, row, x, rows_of(z, used, len(z) - used), count)
         top, end = window.residuals_before[row], window.residuals_before[row + 1]
         if end > top:
             residuals = rows_of(out, top - window.residuals_before[first], end - top)
-            set_observation(forward.observation, window.samples, row)
-            measure(forward.observation, x, residuals, count)
-            whiten(forward.observation, residuals, count)
-            constant += forward.observation.constant
+            set_observation(observation, window.samples, row)
+            measure(observation, x, residuals, count)
+            if observation.by_lane.is_set:
+                whiten_by_lane(observation, x, residuals, count)
+                copy(observation.lanewise, residuals, count)
+                add_scaled(rows_of(observation.lanewise, len(residuals), 1), 1.0, forward.log_scales, count)
+            else:
+                if not set_noise(observation, x, 1):
+                    fill(residuals, math.nan, count)
+                whiten(observation, residuals, count)
+            constant += observation.constant
     return constant

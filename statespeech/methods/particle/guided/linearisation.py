@@ -80,8 +80,10 @@ def _linearise(model: Linearisation, window: Window) -> float:
     for j in range(len(noise)):
         noise[j, 0] = z[0, len(x) + j]
         noise[j, 1 + len(x) + j] = 1.0
-    evaluate(model.forward, window, model.first, x, noise, residuals, 1 + latent)
+    constant = evaluate(model.forward, window, model.first, x, noise, residuals, 1 + latent)
     cost = dot(z, 0, z, 0, latent) / 2
+    if model.forward.observation.is_heteroscedastic:  # or else it is the same for every z
+        cost -= constant
     for i in range(model.seen):
         cost += penalty(residuals[i, 0] ** 2, model.forward.observation.dof)
         for j in range(latent):

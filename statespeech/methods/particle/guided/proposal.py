@@ -123,6 +123,8 @@ def _weigh_child(
     constant = _make_child(guided, window, mode, coordinates, count)
     residuals = rows_of(guided.residuals, 0, guided.model.seen)
     student_log_density(residuals, guided.forward.observation.dof, constant, increments, count)
+    if guided.forward.observation.is_heteroscedastic:
+        add_scaled(guided.forward.log_scales, 1.0, increments, count)
     fill(row, modes.log_determinants[mode], count)  # log q / p
     add_squares(coordinates, 0.5, row, count)
     add_squares(whitened, -0.5, row, count)
