@@ -57,6 +57,7 @@ nav:
       - guides/tables.md
       - guides/counts.md
       - guides/solvers.md
+      - guides/noise.md
       - guides/methods.md
       - guides/particles.md
       - guides/distributions.md
@@ -69,6 +70,7 @@ nav:
       - gallery/epidemic.md
       - gallery/pharmacokinetics.md
       - gallery/seasonal.md
+      - gallery/radar.md
   - Guides to speech:
       - guides/corpus.md
       - guides/pictures.md

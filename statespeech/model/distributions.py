@@ -74,7 +74,7 @@ def _without_infinite_variances(name: str, given: ArrayLike) -> tuple[np.ndarray
     spread = as_floats(name, given)
     is_infinite = spread == math.inf
     if spread.ndim == 2:
-        is_infinite &= np.eye(*spread.shape, dtype=bool)
+        is_infinite &= np.eye(len(spread), spread.shape[1]) == 1
     return frozen(name, np.where(is_infinite, 0.0, spread)), is_infinite.diagonal() if spread.ndim == 2 else is_infinite
 
 
@@ -124,11 +124,11 @@ class Gaussian(Law):
 
     @property
     def cov(self) -> np.ndarray:
-        return np.where(np.diag(self.diffuse), math.inf, super().cov)
+        return np.where(np.diag(self.diffuse), math.inf, super().cov) if self.is_diffuse else super().cov
 
     @property
     def std(self) -> np.ndarray:
-        return np.where(self.diffuse, math.inf, super().std)
+        return np.where(self.diffuse, math.inf, super().std) if self.is_diffuse else super().std
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         require_proper(self, "what draws random states, as simulate and Ensemble do,")

@@ -161,7 +161,7 @@ def test_analysis_by_synthesis_ends_at_the_best_path_for_the_noise_along_that_pa
 def test_a_state_that_shows_only_in_the_noise_is_refused(method):
     level_and_volatility = ss.Model(DECAY, lambda x: x[0], V, ss.PerSample(lambda x: np.exp(x[1])), [0, 0])
     for model in VOLATILE, level_and_volatility:
-        with pytest.raises(ss.ModelError, match="only in the size of the noise.*KushnerStratonovich"):
+        with pytest.raises(ss.ModelError, match=r"only in the size of the noise.*KushnerStratonovich"):
             ss.smooth(model, T, np.ones(len(T)), method)
 
 

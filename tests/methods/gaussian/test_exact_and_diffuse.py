@@ -180,9 +180,9 @@ OTHERS = [ss.Zakai(), ss.KushnerStratonovich(), ss.Grid(), ss.Ensemble(), ss.Ana
 @pytest.mark.parametrize("method", OTHERS, ids=lambda method: method.name)
 def test_other_methods_refuse_and_name_one_that_works(method):
     verb = ss.smooth if isinstance(method, ss.AnalysisBySynthesis) else ss.filter
-    with pytest.raises(ss.ModelError, match="diffuse start.*EKF"):
+    with pytest.raises(ss.ModelError, match=r"diffuse start.*EKF"):
         verb(LEVEL, [0, 1], [1, 2], method)
-    with pytest.raises(ss.ModelError, match="EKF.*exact samples"):
+    with pytest.raises(ss.ModelError, match=r"EKF.*exact samples"):
         verb(LEVEL.replace(w=0, x0=ss.Gaussian(0, 1)), [0, 1], [1, 2], method)
 
 
