@@ -196,3 +196,14 @@ def test_a_stream_gives_the_same_as_the_whole_series(method):
     stream.update(T[:10], y[:10])
     rest = pickle.loads(pickle.dumps(stream)).update(T[10:], y[10:])
     assert_allclose(rest.mean, ss.filter(GROWING, T, y, method, seed=0).mean[10:], rtol=1e-12)
+
+
+def test_the_samples_prior_has_the_noise_s_expected_variance():
+    prior = ss.forward(GROWING, [0], ss.UKF())
+    assert_allclose(prior.y_std**2, 0.64 + 0.002 + 0.02 * 1.64, rtol=1e-3)
+
+
+def test_fit_finds_the_size_of_the_noise():
+    model, t = GROWING.replace(w=ss.PerSample(lambda x, p: p.k * size(x)), params={"k": 1.5}), np.arange(300)
+    fit = ss.fit(model.replace(params={"k": 4.0}), t, ss.simulate(model, t, seed=0).y, free=["k"], seed=0)
+    assert_allclose(fit.params["k"], 1.5, rtol=0.3)

@@ -200,3 +200,8 @@ def test_what_has_no_diffuse_limit_is_refused():
     ]:
         with pytest.raises(ss.ModelError, match=message):
             attempt()
+
+
+def test_a_forecast_from_a_diffuse_start_with_repeated_times():
+    ahead = ss.filter(LEVEL, [0, 0, 0], [1, 2, 6], ss.EKF()).forecast([4])
+    assert_allclose([ahead.y_mean.item(), ahead.y_std.item() ** 2], [3, 1 / 3 + 4 * 0.25 + 1], rtol=1e-3)
