@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from statespeech.codegen.derivatives import tangents
 from statespeech.codegen.graph import Callee, Node, walk
+from statespeech.codegen.rerolling import Loops, reroll
 from statespeech.codegen.writer import Form, Writer, as_soon_as_possible, indented, strict_nodes
 from statespeech.kernels import LANES
 
@@ -35,6 +36,9 @@ class Source(NamedTuple):
 
 def _write(writer: Writer, values: Sequence[Any], slopes: dict[int, Any], block: str, top: int) -> None:
     """Add the loops that store the values in consecutive rows."""
+    if loops := reroll(writer, values):
+        _write_rerolled(writer, loops, len(values), block, top)
+        return
     stored = [slopes.get(id(value), 0.0) for value in values] if writer.linearised else values
     body = writer.start_loop([*values, *stored])
     names = [writer.name(value) for value in stored]
@@ -51,16 +55,32 @@ def _write(writer: Writer, values: Sequence[Any], slopes: dict[int, Any], block:
     writer.lines += [f"{block}[{top + row}, 0] = first({name})" for row, name in enumerate(firsts)]
 
 
+def _each_interval(step: list[str], stores: list[str]) -> list[str]:
+    repeats = ["for repeat in range(kept * program.repeats, (kept + 1) * program.repeats):", *indented(step)]
+    return ["for kept in range(program.intervals):", *indented([*repeats, *stores])]
+
+
 def _repeated(writer: Writer, step: list[str], results: list[str]) -> list[str]:
     """Feed the results back in as the state, which then stays in registers from one step to the next."""
     rows = range(len(results))
-    interval = [
-        "for repeat in range(kept * program.repeats, (kept + 1) * program.repeats):",
-        *indented([*step, *(f"x{row} = {results[row]}" for row in rows)]),
-        *(f"store(out, {row}, kept * count + lane, x{row})" for row in rows),
-    ]
     loads = [f"x{row} = {writer.read('x', row)}" for row in rows]
-    return [*loads, "for kept in range(program.intervals):", *indented(interval)]
+    feedback = [f"x{row} = {results[row]}" for row in rows]
+    stores = [f"store(out, {row}, kept * count + lane, x{row})" for row in rows]
+    return [*loads, *_each_interval([*step, *feedback], stores)]
+
+
+def _write_rerolled(writer: Writer, loops: Loops, outputs: int, block: str, top: int) -> None:
+    """The outputs wait in `results` until all are known, as `out` may be x."""
+    each_row = f"for row in range({outputs}):"
+    writer.lines.append(f"results = {writer.queue(loops.rows)}")
+    if writer.noises_per_repeat is None:
+        writer.end_loop([*loops.lines, f"{each_row} store({block}, {top} + row, lane, load(results, row, 0))"])
+        return
+    writer.lines.append(f"state = {writer.queue(outputs)}")
+    loads = f"{each_row} store(state, row, 0, {writer.read('x', 'row')})"
+    feedback = f"{each_row} store(state, row, 0, load(results, row, 0))"
+    stores = f"{each_row} store(out, row, kept * count + lane, load(state, row, 0))"
+    writer.end_loop([loads, *_each_interval([*loops.lines, feedback], [stores])])
 
 
 def _are_in_order(values: Sequence[Any], name: str, count: int, call: Node | None = None) -> bool:

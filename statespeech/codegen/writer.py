@@ -60,6 +60,8 @@ def strict_nodes(outputs: Sequence[Any]) -> set[int]:
 
 
 class Writer:
+    prefix = "v"  # of its variables
+
     def __init__(self, form: Form, strict: set[int]) -> None:
         self.linearised, self.lanes, self.noises_per_repeat = form
         self.strict = strict
@@ -76,8 +78,8 @@ class Writer:
     def assign(self, expression: str, lines: list[str]) -> str:
         if expression not in self.written:
             self.variables += 1
-            self.written[expression] = f"v{self.variables}"
-            lines.append(f"v{self.variables} = {expression}")
+            self.written[expression] = f"{self.prefix}{self.variables}"
+            lines.append(f"{self.written[expression]} = {expression}")
         return self.written[expression]
 
     def reserve(self, rows: int) -> int:
@@ -85,31 +87,44 @@ class Writer:
         self.scratch_rows += rows
         return self.scratch_rows - rows
 
+    def queue(self, rows: int) -> str:
+        """New scratch space for so many vectors, one after another."""
+        return f"view(rows_of(scratch, {self.reserve(rows)}, 1), 0, {rows}, LANES)"
+
+    def constant(self, value: float) -> str:
+        self.data.append(value)
+        return f"data[{len(self.data) - 1}]"
+
+    def index(self, number: int) -> str:
+        return str(number)
+
+    def repeated_state(self, component: int) -> str:
+        return f"x{component}"
+
     def name(self, value: Any) -> str:
         if id(value) not in self.varying and id(value) not in self.uniform:
-            self.uniform[id(value)] = self.assign(f"splat(data[{len(self.data)}])", self.lines)
-            self.data.append(value)
+            self.uniform[id(value)] = self.assign(f"splat({self.constant(value)})", self.lines)
         return self.varying.get(id(value)) or self.uniform[id(value)]
 
     def place(self, leaf: Node) -> tuple[str, str]:
         """The block and row that hold a leaf."""
         if leaf.name == "result":
-            return "scratch", str(self.result_rows[id(leaf.operands[0])] + leaf.detail)
+            return "scratch", self.index(self.result_rows[id(leaf.operands[0])] + leaf.detail)
         if leaf.name == "noise" and self.noises_per_repeat:
-            return "z", f"{self.noises_per_repeat} * repeat + {leaf.detail}"
-        return "x" if leaf.name == "state" else "z", str(leaf.detail)
+            return "z", f"{self.noises_per_repeat} * repeat + {self.index(leaf.detail)}"
+        return "x" if leaf.name == "state" else "z", self.index(leaf.detail)
 
     def read(self, block: str, row: str | int) -> str:
         return f"splat({block}[{row}, 0])" if self.linearised or self.lanes == 1 else f"load({block}, {row}, lane)"
 
     def expression(self, node: Node) -> str:
         if node.name == "known":
-            return f"splat(known[{node.detail}])"
+            return f"splat(known[{self.index(node.detail)}])"
         if node.name == "direction":
             loaded = "load({}, {}, lane)".format(*self.place(node.detail))
             return f"within({loaded}, lane, 0, count)" if node.detail.name == "result" else loaded
         if node.name == "state" and self.noises_per_repeat is not None:
-            return f"x{node.detail}"
+            return self.repeated_state(node.detail)
         if node.name in LEAVES:
             return self.read(*self.place(node))
         primitive, last = PRIMITIVES[node.name], node.operands[-1]
@@ -136,7 +151,7 @@ class Writer:
         """Work out a function at many operands in one loop, which compiles several times as fast as its copies."""
         names = [*operands.values(), *list(operands.values())[: len(operands) % 2]]  # the loop takes two at a time
         rows = len(names)
-        queue = self.assign(f"view(rows_of(scratch, {self.reserve(rows)}, 1), 0, {rows}, LANES)", self.lines)
+        queue = self.assign(self.queue(rows), self.lines)
         stores = {f"store({queue}, {row}, 0, {name})": [name] for row, name in enumerate(names)}
         result = PRIMITIVES[function].source.format(f"load_double({queue}, row, 0)")
         loop = f"for row in range(0, {rows}, 2): store({queue}, row, 0, {result})"
