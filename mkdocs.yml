@@ -60,6 +60,7 @@ nav:
       - guides/noise.md
       - guides/methods.md
       - guides/particles.md
+      - guides/ensemble.md
       - guides/distributions.md
       - guides/analysis-by-synthesis.md
       - guides/streaming.md

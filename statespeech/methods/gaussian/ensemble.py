@@ -1,121 +1,202 @@
-"""The ensemble square-root Kalman filter: the weightless, feedback form of the Kushner–Stratonovich filter.
-
-Each of N members xᵢ moves by the model, with noise. Their anomalies (xᵢ - m) / √(N - 1) are the columns of a factor L
-of P⁻, and those of h(xᵢ) stand for H L. The update of `ekf` on these gives the new m and L, and so the new members.
-
-Its gain is the σ(h, x) of Ramsay's eq. 12. No weights are kept, so none can collapse however many channels are seen.
-The gain is the same for all members, which is exact for a linear model and cannot split the law into modes.
-"""
+"""The ensemble Kalman method's settings, and how the verbs run it. The algorithms are in the `ensemble_` files."""
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
+from numbers import Real
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from statespeech.discretisation.observation import measure, unwrap_angles
+from statespeech.codegen.graph import Reads, reads_of
 from statespeech.discretisation.problem import Problem
-from statespeech.discretisation.propagation import sample
-from statespeech.discretisation.transition import begin_interval
 from statespeech.errors import ModelError
-from statespeech.kernels import NO_CLOSURE, Block, Struct, inline, kernel, padded
-from statespeech.kernels.columns import centre, read_column, uncentre
-from statespeech.kernels.random import Normals, generator_for, key_for, seek
-from statespeech.methods.gaussian.filter import KalmanFilter, form_residuals, kalman_filter, kalman_update, record_step
+from statespeech.kernels import NO_CLOSURE, padded
+from statespeech.kernels.gaussian import workspace
+from statespeech.kernels.random import Normals, generator_for, key_for
+from statespeech.methods.gaussian.ensemble_filter import Members, advance
+from statespeech.methods.gaussian.ensemble_inflation import FIRST_FACTOR, Inflation
+from statespeech.methods.gaussian.ensemble_localisation import NO_TAPER, Localisation, state_correlations, taper
+from statespeech.methods.gaussian.ensemble_smoother import (
+    EnsembleHistory,
+    EnsembleLag,
+    revise_by_members,
+    smooth_backward,
+)
+from statespeech.methods.gaussian.filter import kalman_filter
+from statespeech.model.arrays import frozen
 from statespeech.model.distributions import Samples, require_gaussian
 from statespeech.model.series import Chunk
-from statespeech.runtime.faults import FINE, fault_on_arrival, raise_fault, require_count, require_memory
+from statespeech.model.traced.noise_structure import nonzero
+from statespeech.runtime.driver import drive
+from statespeech.runtime.faults import raise_fault, require_count, require_memory
 from statespeech.runtime.points import PointMethod
 from statespeech.runtime.record import Record, record
 
-
-class Members(Struct):
-    normals: Normals
-    count: int
-    inflation: float
-    x = Block("d, count")
-    hx = Block("m, count")
+NO_HISTORY = EnsembleHistory(T=0, d=0, count=0)
 
 
-@inline
-def update(members: Members, kf: KalmanFilter) -> None:
-    count = members.count
-    root = math.sqrt(count - 1)
-    measure(kf.observation, members.x, members.hx, count)
-    unwrap_angles(kf.observation, members.hx, count, count)
-    centre(members.x, members.inflation / root, kf.state, count)  # [m⁻ | L⁻]
-    centre(members.hx, members.inflation / root, kf.residuals, count)  # [ŷ | H L⁻]
-    form_residuals(kf, 1 + count)
-    kalman_update(kf, 1 + count, kf.observation.dof)
-    uncentre(kf.state, root, members.x, count)
-
-
-@kernel
-def _advance(members: Members, kf: KalmanFilter, chunk: Chunk, record: Record, offset: int) -> int:
-    """As `filter.filter_step`, but what is predicted and recorded is members."""
-    x, count = members.x, members.count
-    for row in range(len(chunk.t)):
-        out = offset + row
-        begin_interval(kf.transition, chunk, row)
-        seek(members.normals, chunk.index + row, 0, 0)
-        has_moved = sample(kf.transition, x, members.normals, count, kf.backup)
-        code = fault_on_arrival(has_moved, x, count, kf.observation, chunk, row)
-        if code != FINE:
-            return code
-        if kf.observation.seen:
-            update(members, kf)
-        else:
-            centre(x, 1 / math.sqrt(count - 1), kf.state, count)
-        code = record_step(kf, 1 + count, row, record, out)
-        if code != FINE:
-            return code
-        for member in range(record.weights.shape[1]):
-            record.weights[out, member] = 1 / count
-            read_column(x, member, record.particles[out, member])
-    return FINE
+def _first_members(problem: Problem, count: int) -> np.ndarray:
+    start = problem.model.start
+    if isinstance(start, Samples) and len(start.points) == count and np.ptp(start.weights) == 0:
+        return start.points  # drawing from them would lose a third
+    return start.sample(count, generator_for(problem.seed, "first members"))
 
 
 class EnsembleRun:
-    def __init__(self, problem: Problem, keep: Collection[str], count: int, inflation: float) -> None:
-        self.problem, self.keep, self.count = problem, keep, count
-        require_memory(
-            count * (10.0 * problem.size + 2 * problem.channels), f"filtering with {count:,} members", "use fewer"
-        )
+    """If it is `smoothing`, each record gets a `past`: the arrays of an `EnsembleHistory`."""
+
+    def __init__(self, problem: Problem, keep: Collection[str], method: Ensemble, smoothing: bool) -> None:
+        size, equations, localisation = problem.size, problem.equations, method.localisation
+        count = method.members or (40 if localisation else max(400, 10 * size))
+        require_memory(count * (10.0 * size + 2 * problem.channels), f"filtering with {count:,} members", "use fewer")
+        self.problem, self.count, self.smoothing = problem, count, smoothing
+        # The members' own covariance is what localisation corrects, and is quadratic in the number of states.
+        self.keep = [name for name in keep if not (localisation and name == "cov")]
+        self.rho = equations.derived(state_correlations, localisation) if localisation and smoothing else None
         source = Normals(key=key_for(problem.seed, "members"), most=count * problem.noises)
-        self.members = Members(problem.sizes, normals=source, count=count, inflation=inflation)
-        self.members.x[:, :count] = problem.model.start.sample(count, generator_for(problem.seed, "first members")).T
+        self.members = Members(
+            problem.sizes,
+            normals=source,
+            count=count,
+            inflation=method.initial_inflation(problem),
+            taper=equations.derived(taper, localisation) if localisation else NO_TAPER,
+            work=workspace(1, 1 + padded(count), 1),
+        )
+        self.members.x[:, :count] = _first_members(problem, count).T
         transition = problem.transition("float32", count, 1, is_random=True)
         transition.bridge.key = ~source.key
         observation = problem.observation("float32", count)
         self.kf = kalman_filter(problem, transition, observation, 1 + padded(count), False, NO_CLOSURE, NO_CLOSURE)
 
     def record(self, length: int) -> Record:
-        return record(self.problem, length, self.keep, self.count)
+        size = self.problem.size
+        result = record(self.problem, length, self.keep, self.count, self.smoothing * size * (2 * self.count + 1))
+        if self.smoothing:
+            self.past = EnsembleHistory(T=length, d=size, count=self.count).arrays()
+        return result
 
     def advance(self, chunk: Chunk, record: Record, offset: int) -> None:
         # The update is a Gaussian one, but an ensemble that the user hands over is theirs to vouch for.
         if not isinstance(self.problem.model.start, Samples) and not np.isnan(chunk.y).all():
             require_gaussian(self.problem.model.start)
-        raise_fault(_advance(self.members, self.kf, chunk, record, offset), self.problem, chunk)
+        past = EnsembleHistory(**self.past) if self.smoothing else NO_HISTORY
+        raise_fault(advance(self.members, self.kf, chunk, record, offset, past), self.problem, chunk)
+
+
+def _places(name: str, positions: Any) -> tuple[tuple[float, ...], ...]:
+    points = frozen(f"an Ensemble's {name}", positions)
+    points = points[:, None] if points.ndim == 1 else points
+    if points.ndim != 2 or not 1 <= points.shape[1] <= 3 or not len(points):
+        raise ModelError(
+            f"{name} must have a number, or up to three coordinates, in each row, not shape {points.shape}"
+        )
+    return tuple(map(tuple, points.tolist()))
 
 
 @dataclass(frozen=True)
 class Ensemble(PointMethod):
-    """An ensemble Kalman filter, for tens of states whose distribution has one mode.
+    """An ensemble Kalman filter and smoother, for many states whose distribution has one mode.
 
-    members     By default 400, or ten for each state if that is more.
+    members     By default 400, or ten for each state if that is more. With a `radius`, 40.
     inflation   Widens the ensemble by this factor before each sample. A few per cent make up for having few members.
+                "adaptive" estimates a factor for each state as it goes. That is the default with a `radius`; else 1.
+    radius      Localises: a channel moves the states less the farther they are, and not at all from this distance on.
+                Results then have no `cov`.
+    positions   Where each state is: (d,), or (d, k) with up to three coordinates. By default 0, 1, ... d - 1.
+    period      The length after which positions wrap round, as on a ring. Or one for each axis, with inf for none.
+    channel_positions   Where each channel is. By default, amid the states that its entry of h reads.
     """
 
     members: int | None = None
-    inflation: float = 1.0
+    inflation: float | Literal["adaptive"] | None = None
+    _: KW_ONLY
+    radius: float | None = None
+    positions: ArrayLike | None = field(default=None, repr=False)
+    period: ArrayLike | None = None
+    channel_positions: ArrayLike | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.members is not None:
             vars(self)["members"] = require_count("members", self.members)
-        if self.members == 1 or not 1 <= self.inflation < math.inf:
-            raise ModelError(f"an Ensemble needs two or more members and an inflation of at least 1, not {self}")
+        if self.inflation is None:
+            vars(self)["inflation"] = 1.0 if self.radius is None else "adaptive"
+        is_factor = isinstance(self.inflation, Real) and 1 <= self.inflation < math.inf
+        if self.members == 1 or not (is_factor or self.inflation == "adaptive"):
+            raise ModelError(
+                f'an Ensemble needs two or more members, and an inflation of at least 1 or "adaptive", not {self}'
+            )
+        if self.radius is not None:
+            self._settle_localisation()
+        elif not (self.positions is self.period is self.channel_positions is None):
+            raise ModelError("an Ensemble's positions and period have no meaning without radius=")
 
-    def start(self, problem: Problem, keep: Collection[str]) -> EnsembleRun:
+    def _settle_localisation(self) -> None:
+        """Check its settings, and make them tuples, which can be compared and hashed."""
+        if not (isinstance(self.radius, Real) and 0 < self.radius < math.inf):
+            raise ModelError(f"an Ensemble's radius must be a positive number, not {self.radius!r}")
+        for name in "positions", "channel_positions":
+            if getattr(self, name) is not None:
+                vars(self)[name] = _places(name, getattr(self, name))
+        axes = 1 if self.positions is None else np.shape(self.positions)[1]
+        if self.channel_positions is not None and np.shape(self.channel_positions)[1] != axes:
+            raise ModelError(f"channel_positions must have as many coordinates as the states' positions, {axes}")
+        if self.period is not None:
+            period = np.array(self.period, float)
+            if period.shape not in ((), (axes,)) or not (period >= self.radius).all():
+                raise ModelError(
+                    f"period must be a number, or one for each of the {axes} axes, and at least the radius, "
+                    f"not {self.period!r}"
+                )
+            vars(self)["period"] = tuple(period.tolist()) if period.ndim else period.item()
+
+    @property
+    def localisation(self) -> Localisation | None:
+        if self.radius is None:
+            return None
+        period = np.ravel(math.inf if self.period is None else self.period)
+        return Localisation(self.radius, tuple(period), self.positions, self.channel_positions)
+
+    def initial_inflation(self, problem: Problem) -> Inflation:
+        factor = self.inflation if isinstance(self.inflation, Real) else FIRST_FACTOR
+        return Inflation(
+            problem.sizes,
+            is_set=self.inflation != 1,
+            is_adaptive=self.inflation == "adaptive",
+            alpha=np.full(problem.size, float(factor) ** 2),
+            factors=np.ones(problem.size),
+        )
+
+    def start(self, problem: Problem, keep: Collection[str], smoothing: bool = False) -> EnsembleRun:
         self.require_additive_noise(problem)
-        return EnsembleRun(problem, keep, self.members or max(400, 10 * problem.size), self.inflation)
+        w = problem.equations.w
+        if reads_of(w.flat) & Reads.STATE:
+            raise ModelError("Ensemble cannot use a w that depends on the state: use UKF or KushnerStratonovich")
+        if self.radius and w.ndim == 2 and np.triu(nonzero(w), 1).any():
+            raise ModelError(
+                "a localised Ensemble needs noise that is independent between channels, as whitening it would mix "
+                "their places: use Ensemble without radius=, or EKF"
+            )
+        return EnsembleRun(problem, keep, self, smoothing)
+
+    def smooth(self, problem: Problem, keep: Collection[str]) -> dict[str, Any]:
+        run = self.start(problem, keep, smoothing=True)
+        results = self.results(problem, drive(run, problem.series))
+        for row, x in smooth_backward(run.past, run.rho):
+            revise_by_members(results, row, x)
+        return results
+
+    def fixed_lag(self, keep: Collection[str], lag: int) -> EnsembleLag:
+        return EnsembleLag(self, keep, lag)
+
+    def paths(self, problem: Problem, count: int, mean: np.ndarray) -> np.ndarray:
+        """The smoothed members, of as many independent ensembles as it takes."""
+        require_memory(float(count) * mean.size, f"drawing {count:,} paths", "ask for fewer")
+        paths, done = np.empty((count, *mean.shape)), 0
+        while done < count:
+            options = problem.options._replace(seed=key_for(problem.seed, f"paths from {done}"))
+            members = self.smooth(Problem(problem.model, problem.series, options), ["particles"])["particles"]
+            paths[done : done + members.shape[1]] = members.swapaxes(0, 1)[: count - done]
+            done += members.shape[1]
+        return paths
