@@ -9,7 +9,6 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statespeech.codegen.graph import Reads, reads_of
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError
 from statespeech.kernels import NO_CLOSURE, padded
@@ -171,8 +170,6 @@ class Ensemble(PointMethod):
     def start(self, problem: Problem, keep: Collection[str], smoothing: bool = False) -> EnsembleRun:
         self.require_additive_noise(problem)
         w = problem.equations.w
-        if reads_of(w.flat) & Reads.STATE:
-            raise ModelError("Ensemble cannot use a w that depends on the state: use UKF or KushnerStratonovich")
         if self.radius and w.ndim == 2 and np.triu(nonzero(w), 1).any():
             raise ModelError(
                 "a localised Ensemble needs noise that is independent between channels, as whitening it would mix "

@@ -6,7 +6,8 @@ moves the states, and the later channels' predictions, by Potter's update with i
 
     S = aᵀ a + 1        K = ρ ∘ (L a) / S        m ← m - K r        L ← L - K aᵀ / (1 + 1 / √S)
 
-The new m and L give the new members. With no localisation ρ = 1, and this is the update of `ekf`.
+The new m and L give the new members. With no localisation ρ = 1, and this is the update of `ekf`. If the noise
+depends on the state, the residuals are whitened by the mean of R(xᵢ) over the members.
 
 Its gain is the σ(h, x) of Ramsay's eq. 12. No weights are kept, so none can collapse however many channels are seen.
 The gain is the same for all members, which is exact for a linear model and cannot split the law into modes.
@@ -14,7 +15,7 @@ The gain is the same for all members, which is exact for a linear model and cann
 
 import math
 
-from statespeech.discretisation.observation import measure, unwrap_angles
+from statespeech.discretisation.observation import measure, set_noise, unwrap_angles
 from statespeech.discretisation.propagation import sample
 from statespeech.discretisation.transition import begin_interval
 from statespeech.kernels import Block, Struct, inline, inner, kernel, page, rows_of
@@ -28,7 +29,7 @@ from statespeech.methods.gaussian.ensemble_localisation import Taper
 from statespeech.methods.gaussian.ensemble_smoother import EnsembleHistory
 from statespeech.methods.gaussian.filter import KalmanFilter, form_residuals, kalman_update, record_step
 from statespeech.model.series import Chunk
-from statespeech.runtime.faults import FINE, fault_on_arrival
+from statespeech.runtime.faults import BAD_NOISE, FINE, fault, fault_on_arrival
 from statespeech.runtime.record import Record
 
 
@@ -90,6 +91,8 @@ def advance(
             return code
         if members.inflation.is_set:
             inflate(members.inflation, members.taper, kf.observation.y, x, kf.state, count)
+        if not set_noise(kf.observation, x, count):
+            return fault(BAD_NOISE, row)
         if len(past.forecasts):
             copy_columns(x, page(past.forecasts, out), count)
             for i in range(len(x)):

@@ -11,7 +11,7 @@ import numpy as np
 
 from statespeech.errors import ModelError
 from statespeech.kernels import Integers, Struct, Vector
-from statespeech.model.traced.couplings import _states_read
+from statespeech.model.traced.couplings import states_read
 from statespeech.model.traced.equations import Equations
 
 
@@ -80,7 +80,7 @@ def channel_positions(equations: Equations, localisation: Localisation) -> np.nd
     states, period = state_positions(equations, localisation), np.array(localisation.period)
     turn = np.where(period < np.inf, period, 0.0)
     positions = np.zeros((equations.channels, states.shape[1]))
-    for channel, is_read in enumerate(_states_read(list(equations.h), equations.size)):
+    for channel, is_read in enumerate(states_read(list(equations.h), equations.size)):
         read = states[is_read] if is_read.any() else states[:1]  # one that reads none moves none, wherever it is
         read = read - turn * np.round((read - read[0]) / period)
         positions[channel] = (read.min(axis=0) + read.max(axis=0)) / 2

@@ -95,6 +95,15 @@ def test_a_vast_radius_changes_nothing(w):
     assert local.cov is None
 
 
+@pytest.mark.parametrize("radius", [None, 4])
+def test_noise_that_depends_on_the_state_has_its_mean_variance_over_the_members(radius):
+    method = ss.Ensemble(COUNT, 1.0, radius=radius, period=radius and SIZE)
+    noises = ss.PerSample(lambda x: 0.3 + x[::2] ** 2), ss.PerSample(cov=np.mean((0.3 + FIRST[:, ::2] ** 2) ** 2, 0))
+    varying, fixed = (ss.filter(RING.replace(w=w), T[:1], Y[:1], method) for w in noises)
+    assert_allclose([varying.mean, varying.std], [fixed.mean, fixed.std])
+    assert varying.log_likelihood == pytest.approx(fixed.log_likelihood)
+
+
 def test_positions_may_have_any_unit_and_several_axes():
     x, expected = np.arange(SIZE), ss.smooth(RING, T, Y, LOCAL).mean
     plane = {"positions": np.c_[x * 0 + 7, x * 10 - 35], "period": (np.inf, 120), "radius": 40}
