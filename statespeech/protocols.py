@@ -18,7 +18,7 @@ class Step(Protocol):
     t: float
     """The sample's time."""
     dt: float
-    """The length of the interval, which is zero at the first sample."""
+    """The length of the interval, which is zero at the first sample and at a repeated time."""
     y: np.ndarray
     """The sample, (m,)."""
     rng: np.random.Generator
@@ -62,7 +62,7 @@ class Method:
         raise NotImplementedError(f"{type(self).__name__} does not define initialise")
 
     def predict(self, law: Any, step: Step) -> Any:
-        """The law at the end of an interval. It is not called for the first sample."""
+        """The law at the end of an interval. It is not called for the first sample, or for a repeated time."""
         raise NotImplementedError(f"{type(self).__name__} does not define predict")
 
     def update(self, law: Any, step: Step) -> tuple[Any, float]:
@@ -81,7 +81,7 @@ class Proposal:
         """A draw x' (n, d) from q for each particle x (n, d), and log p(x' | x) - log q(x' | x, y), (n,).
 
         The filter passes a block of its particles at a time, and multiplies in the likelihood p(y | x').
-        It does not ask at the first sample, or at a missing one.
+        It does not ask at the first sample, at a repeated time, or at a missing sample.
         """
         raise NotImplementedError(f"{type(self).__name__} does not define propose")
 

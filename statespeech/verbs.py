@@ -29,9 +29,7 @@ from numpy.typing import ArrayLike
 from statespeech.discretisation.problem import Options, Problem
 from statespeech.errors import ModelError
 from statespeech.kernels.random import key_for, settle_seed
-from statespeech.methods.analysis_by_synthesis.method import AnalysisBySynthesis
 from statespeech.methods.choice import estimator_for
-from statespeech.methods.grid.method import Grid
 from statespeech.model.model import Model
 from statespeech.model.series import Series
 from statespeech.model.tables import Labels, in_series, is_many, read_many
@@ -132,8 +130,6 @@ def _estimate(
         problem.equations.require_suitable(series)
         if problem.counts_samples:
             series.require_no_skipped_steps()
-        if verb == "smooth" and isinstance(method, Grid | AnalysisBySynthesis) and not np.diff(series.t).all():
-            raise ModelError(f"{method.name} cannot smooth over repeated times: use UKF or KushnerStratonovich")
         specification = RunSpecification(verb, estimator_for(model, method), problem)
         return Posterior(method=method, labels=labels, **_run(specification, keep, *asked))
 

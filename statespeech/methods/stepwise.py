@@ -47,7 +47,7 @@ class StepwiseRun:
         for row in range(len(chunk.t)):
             step.go_to(chunk, row)
             log_likelihood = 0.0
-            if chunk.index + row > 0:
+            if step.dt > 0:
                 memory.law = method.predict(memory.law, step)
             if len(step.y):
                 answer = method.update(memory.law, step)

@@ -43,10 +43,6 @@ def test_every_method_agrees_with_the_joint_gaussian(case, method, error):
     verbs = [(ss.filter, *answer[:2])] * (not isinstance(method, ss.AnalysisBySynthesis))
     verbs += [(ss.smooth, *answer[2:4])] * (not isinstance(method, ss.Ensemble))
     for verb, mean, cov in verbs:
-        if verb is ss.smooth and isinstance(method, ss.Grid | ss.AnalysisBySynthesis):
-            with pytest.raises(ss.ModelError, match="repeated times"):
-                verb(model, T, Y, method)
-            continue
         found, std = verb(model, T, Y, method, seed=0, **options), np.sqrt(cov[:, 0])
         assert rms((found.mean - mean) / std) < error
         assert rms(found.std / std - 1) < error
@@ -91,6 +87,34 @@ def test_a_lagged_stream_smooths(method, error):
     online = ss.Online(DECAY, method, lag=4, seed=0)
     online.update(T, Y)
     assert_allclose(online.pending().mean, exact(CASES["exact"][2]).smoothed_mean[-4:], atol=error)
+
+
+def test_a_user_s_method_and_proposal_are_not_asked_to_cross_a_repeat():
+    spans = []
+
+    class Still(ss.Method):
+        def initialise(self, start, rng):
+            return start.mean, start.cov
+
+        def predict(self, law, step):
+            spans.append(step.dt)
+            return law
+
+        def update(self, law, step):
+            return law, 0.0
+
+        def moments(self, law):
+            return law
+
+    class Blind(ss.Proposal):
+        def propose(self, x, step):
+            spans.append(step.dt)
+            return step.propagate(x), np.zeros(len(x))
+
+    ss.filter(DECAY, T, Y, Still())
+    found = ss.smooth(DECAY, T, Y, ss.Zakai(5000, Blind()), seed=0)
+    assert set(spans) == {0.5}
+    assert_allclose(found.mean, exact(CASES["exact"][2]).smoothed_mean, atol=0.05)
 
 
 def test_accumulators_and_events_are_not_repeated():

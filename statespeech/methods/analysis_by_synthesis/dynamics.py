@@ -81,7 +81,7 @@ def _find_jacobians(dynamics: Dynamics, states: Matrix) -> int:
     for row in range(len(states)):
         span = transition.span
         begin_interval(transition, dynamics.chunk, row)
-        is_repeat = dynamics.is_constant and row > 0 and transition.span == span
+        is_repeat = dynamics.is_constant and row > 1 and transition.span == span  # row 0 has the start's L
         kind = FINE if is_repeat else _factor_noise(dynamics, states, row)
         if kind != FINE:
             return fault(kind, row)

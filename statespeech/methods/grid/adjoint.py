@@ -82,6 +82,9 @@ def go_back(grid: GridFilter, chunk: Chunk, record: Record, first: int, end: int
             assign(filtered, room[BETA])
             for n, mass in enumerate(masses(filtered)):
                 room[BETA, HEAD + n] = mass > 0
+        elif chunk.t[row] == chunk.t[row + 1]:  # the same state, so the same smoothed law
+            assign(room[LATER], room[BETA])
+            write_law(grid, record, row)
         else:
             begin_interval(grid.forward.transition, chunk, row + 1)
             plan(grid.forward.transition, int(grid.plans[row + 1, 0]), 1)

@@ -37,7 +37,7 @@ def choose_proposal(worker: Worker, chunk: Chunk, row: int, past: Genealogy) -> 
     """Set the worker's `proposal`. Returns `FINE`, or the kind of fault that a pilot or a trial met."""
     is_seen = worker.observation.seen > 0
     make_room(worker.particles, worker.transition.adaptive or worker.is_guided or worker.has_user_proposal)
-    worker.proposal = USER if worker.has_user_proposal and is_seen and worker.step > 0 else BOOTSTRAP
+    worker.proposal = USER if worker.has_user_proposal and is_seen and worker.transition.span > 0 else BOOTSTRAP
 
     may_degenerate = is_seen and worker.was_degenerate
     asks_pilot = is_seen and worker.is_guided and not may_degenerate
