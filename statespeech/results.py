@@ -40,7 +40,7 @@ def estimate_at(rows: dict[str, Any], row: int, labels: Labels) -> Estimate:
     fields = NOT_GIVEN | {name: values[row].copy() for name, values in rows.items() if values is not None}
     if labels.clock.zero:
         fields["date"] = getattr(labels.index, "array", labels.index)[row]
-    return Estimate(log_likelihood=fields.pop("log_likelihoods"), **fields)
+    return Estimate(log_likelihood=fields.pop("log_likelihoods"), **fields | labels.visible(fields))
 
 
 def _named(names: Sequence[str], values: np.ndarray, suffix: str = "") -> Columns:
@@ -125,6 +125,9 @@ class Posterior:
     dof: float = math.inf  # of the noise
     labels: Labels = Labels()  # noqa: RUF009  # the names of the states and channels, and t as it was given
 
+    def __post_init__(self) -> None:
+        vars(self).update(self.labels.visible(vars(self)))
+
     @property
     def log_likelihood(self) -> float:
         """log p(y), of all the samples."""
@@ -165,7 +168,7 @@ class Posterior:
 
     def sample(self, paths: int = 1, *, seed: int | None = None) -> np.ndarray:
         """(paths, T, d): draws of the whole path. Even from a filter's result, they are given all the samples."""
-        return self._specification().paths(require_count("paths", paths), seed, self.mean)
+        return self._specification().paths(require_count("paths", paths), seed, self.mean)[..., : self.labels.size]
 
     def forecast(self, t: Any, inputs: Any = None) -> Any:
         """The law of the state at later times given all the samples, with `y_mean`, `y_std` and `y_cov`: a `Prior`.

@@ -79,7 +79,7 @@ def trajectories(
     """Some of a simulation's record."""
     arrays = record.x, run.observations(record), getattr(record, "regimes", None)
     x, y, regimes = (None if array is None else array[paths, rows] for array in arrays)
-    noise = run.problem.noise_per_sample()
+    x, noise = x[..., : labels.size], run.problem.noise_per_sample()  # type: ignore[index]
     return Trajectories(t.copy()[rows], x, y, run.problem.seed, noise, regimes, labels)  # type: ignore
 
 

@@ -98,6 +98,77 @@ def _regimes(rng: np.random.Generator) -> Case:
     return Case(model, t, y, lambda y, factor: exact.switching(steps, chain, scale * factor, y), False)
 
 
+def _chain(rng: np.random.Generator, x: np.ndarray, moves: np.ndarray, scale: float, **parts: object) -> Case:
+    """One state that is seen directly. It starts at one of three of the nodes x, among which it `moves`."""
+    t, start = np.arange(30) / 2, np.isin(np.arange(len(x)), [2, 3, 5])
+
+    def laws(y: np.ndarray, factor: float) -> exact.Laws:
+        return exact.forward_backward(x, start, moves, stats.norm.pdf(y, x, scale * factor))
+
+    w = ss.PerSample(lambda p: p.noise * scale)
+    model = ss.Model(h=lambda x: x, w=w, x0=ss.Samples(x[start]), params={"noise": 1.0}, **parts)
+    return Case(model, t, ss.simulate(model, t, seed=rng.integers(2**32)).y, laws, False)
+
+
+def _queue(rng: np.random.Generator, has_jumps: bool) -> Case:
+    """Arrivals at a steady rate, each of which leaves at a rate of its own; as jumps, or as two draws in each step."""
+    arrivals, departures, x = rng.uniform(2, 6), rng.uniform(0.5, 1.5), np.arange(60.0)
+    stay = np.exp(-departures / 2)
+    newcomers = stats.poisson.pmf(x - x[:, None], arrivals * (1 - stay) / departures)
+
+    def step(x, dt, rng):
+        kept = np.exp(-departures * dt)
+        return rng.binomial(x, kept) + rng.poisson(arrivals * (1 - kept) / departures)
+
+    jumps = [ss.Jump(arrivals, 1), ss.Jump(lambda x: departures * x[0], -1)]
+    parts = {"jumps": jumps} if has_jumps else {"g": ss.Discrete(step, dt=0.2)}
+    return _chain(rng, x, stats.binom.pmf(x, x[:, None], stay) @ newcomers, rng.uniform(0.8, 2), **parts)
+
+
+def _square_root(rng: np.random.Generator) -> Case:
+    """It touches zero. The nodes stand for cells that narrow toward there."""
+    level, edges = rng.uniform(0.1, 0.4), np.linspace(0, 3, 301) ** 2
+    x, scale = (edges[1:] + edges[:-1]) / 2, -np.expm1(-0.5) / 4
+    moves = np.diff(stats.ncx2.cdf(edges, 4 * level, x[:, None] * np.exp(-0.5) / scale, scale=scale))
+    return _chain(rng, x, moves, rng.uniform(0.15, 0.4), g=lambda x: level - x, v=np.sqrt, lower=0)
+
+
+def _tied(rng: np.random.Generator, has_correlation: bool) -> Case:
+    """A random walk that is kicked at known times; or whose noise the samples share, which takes a second exact state."""
+    v, scale, t, rho = (
+        rng.uniform(0.5, 1.5),
+        rng.uniform(0.3, 1),
+        np.arange(30.0),
+        rng.uniform(-0.8, 0.8) * has_correlation,
+    )
+    times, kick = np.zeros(0) if has_correlation else rng.uniform(0, 29, 4), 3 * rng.normal()
+    root = np.array([v, 1.0])
+    steps = [(np.diag([1.0, 0]), np.array([kick * (times // 1 == k).sum(), 0]), np.outer(root, root)) for k in t[:-1]]
+
+    def laws(y: np.ndarray, factor: float) -> exact.Laws:
+        H, noises = np.array([[1, rho * scale * factor]]), np.full(y.shape, scale * factor * np.sqrt(1 - rho**2))
+        filtered, smoothed, total = exact.kalman(steps, H, noises, np.zeros(2), np.eye(2), y)
+        return exact.Laws(filtered[..., :1], smoothed[..., :1], total)
+
+    parts = {"correlation": rho} if has_correlation else {"events": [ss.Event(times, lambda x: x + kick)]}
+    model = ss.Model(0, [[1]], v, ss.PerSample(lambda p: p.noise * scale), ss.Gaussian(0, 1), {"noise": 1.0}, **parts)
+    return Case(model, t, ss.simulate(model, t, seed=rng.integers(2**32)).y, laws, True)
+
+
+def _growing_noise(rng: np.random.Generator) -> Case:
+    """The samples' noise grows with the state."""
+    v, scale, x, t = rng.uniform(0.6, 1), rng.uniform(0.2, 0.5), np.linspace(-4, 4, 801), np.arange(40) / 4
+    moves = exact.diffusion_on_nodes(x, x**2 / 2, v, 0.25)
+
+    def laws(y: np.ndarray, factor: float) -> exact.Laws:
+        densities = stats.norm.pdf(y, x, scale * factor * np.exp(x / 2))
+        return exact.forward_backward(x, stats.norm(0, 0.6).pdf(x), moves, densities)
+
+    w = ss.PerSample(lambda x, p: p.noise * scale * np.exp(x / 2))
+    model = ss.Model([[-1]], [[1]], v, w, ss.Gaussian(0, 0.6), {"noise": 1.0})
+    return Case(model, t, ss.simulate(model, t, seed=rng.integers(2**32)).y, laws, False)
+
+
 FAMILIES = {
     "singular noise": partial(_linear, noises=1),
     "precise samples": partial(_linear, noise=1e-3),
@@ -109,6 +180,12 @@ FAMILIES = {
     "outliers": partial(_one_state, barrier=-1.0, h=lambda x: x, dof=3),
     "several modes": partial(_one_state, barrier=1.5, h=lambda x: x**2 + x / 10, dof=np.inf),
     "regimes": _regimes,
+    "counts": partial(_queue, has_jumps=False),
+    "jumps": partial(_queue, has_jumps=True),
+    "bounds": _square_root,
+    "events": partial(_tied, has_correlation=False),
+    "correlated noise": partial(_tied, has_correlation=True),
+    "growing noise": _growing_noise,
 }
 
 

@@ -10,6 +10,8 @@ import numpy as np
 
 import statespeech as ss
 from benchmarks.calibration.cases import Case, case
+from statespeech.discretisation.problem import Options, Problem
+from statespeech.model.series import check_series
 
 PARTICLES = {"KushnerStratonovich": ss.KushnerStratonovich(), "Zakai": ss.Zakai()}
 GAUSSIAN = {
@@ -42,7 +44,8 @@ class Outcome(NamedTuple):
 def _stated(one: Case, post: Any, std: np.ndarray) -> np.ndarray:
     """Sub-steps add their tolerance to the error of any method."""
     own = STATED[type(post.method)] * std if post.mc_error is None else post.mc_error
-    return own + TOLERANCE * std * (not one.model.equations().is_linear and not one.model.regimes)
+    is_exact = one.model.regimes or not Problem(one.model, check_series(one.t), Options()).is_adaptive
+    return own + TOLERANCE * std * (not is_exact)
 
 
 def _against(one: Case, post: Any, law: np.ndarray, rows: Any = slice(None)) -> Outcome:
@@ -127,9 +130,10 @@ def _is_meant_for(one: Case, name: str, verb: str) -> bool:
     """Whether the manual says that this method gives this verb's exact answer here, or converges to it."""
     if one.model.regimes:
         return name in (*PARTICLES, "GaussianSum") and verb != "lag" and (name, verb) != ("GaussianSum", "sample")
+    if one.model.draws or one.model.correlation is not None:
+        return name in PARTICLES or (name in ("EKF", "UKF") and not one.model.draws)
     is_offered = {
         "AnalysisBySynthesis": verb in ("smooth", "sample"),
-        "Ensemble": verb not in ("smooth", "sample", "lag"),
         "Grid": verb != "lag" and len(one.model.start.mean) <= 2 and len(one.t) < 100,
         "GaussianSum": False,
     }

@@ -9,7 +9,7 @@ import numpy as np
 from statespeech.codegen.operations import compute
 from statespeech.kernels import Closure
 
-TIME, STEP, ROOT_STEP, FIRST_INPUT = range(4)  # the layout of `known`; the observed y follows the inputs
+TIME, STEP, ROOT_STEP, SPAN, FIRST_INPUT = range(5)  # the layout of `known`; the observed y follows the inputs
 
 
 REAL = 3  # the widest of the types in `dtypes`

@@ -22,6 +22,7 @@ from statespeech.kernels import NO_CLOSURE, Closure
 from statespeech.kernels.random import key_for, settle_seed
 from statespeech.model.model import Model, require_model
 from statespeech.model.series import Series
+from statespeech.model.traced.correlation import decorrelated, with_increments
 from statespeech.protocols import Solver
 
 MOST_STEPS = 1e12
@@ -68,6 +69,20 @@ class Problem:
             )
         self.series = series
         self.equations = equations = model.equations(*series.example())
+        frame = _positive("frame", frame)
+        self.frame = 1.0 if equations.per_sample else frame or series.spacing() or 0.0
+        if not self.frame:
+            raise ModelError(
+                "t is not evenly spaced, so a plain w needs frame=, the time over which each sample is averaged; "
+                "for noise of a fixed size on each sample, use w=PerSample(std)"
+            )
+        self._whole_noise = equations.w
+        if model.correlation is not None:
+            given, equations = equations, equations.derived(decorrelated, self.frame)
+            self.equations = equations
+            if (added := equations.size - len(model.start.mean)) > 0:
+                start = equations.start if model.start is given.start else with_increments(model.start, added)
+                self.model = model._copy(start=start)
         self.size, self.channels = equations.size, equations.channels
         self.calls_python = equations.calls_python
 
@@ -94,13 +109,6 @@ class Problem:
         self.noises += len(equations.seeds) * equations.draws
         # For the shapes in a `Struct`. With a `Density`, its logarithm is one more of h's outputs.
         self.sizes = dict(d=self.size, m=self.channels, r=self.noises, outputs=len(equations.h) + equations.has_density)
-        frame = _positive("frame", frame)
-        self.frame = 1.0 if equations.per_sample else frame or series.spacing() or 0.0
-        if not self.frame:
-            raise ModelError(
-                "t is not evenly spaced, so a plain w needs frame=, the time over which each sample is averaged; "
-                "for noise of a fixed size on each sample, use w=PerSample(std)"
-            )
 
     @property
     def counts_samples(self) -> bool:
@@ -141,7 +149,7 @@ class Problem:
 
     def noise_per_sample(self) -> np.ndarray | None:
         """Each channel's standard deviation (for `StudentT`, its scale), if it is constant."""
-        w = self.equations.w
+        w = self._whole_noise
         if self.equations.has_density or w.dtype == object or self.model.regimes:
             return None
         return (w if w.ndim == 1 else np.sqrt(np.diag(w))) / math.sqrt(self.frame)

@@ -81,14 +81,14 @@ def _refuse_timed_windows(outputs: list[Any], equations: Equations) -> None:
 
 
 def timetable(equations: Equations) -> Timetable:
-    outputs, is_blind = [], False
+    outputs, is_blind, size = [], False, len(equations.arguments["x"])
     rates = [(f"jumps[{i}].rate", lift([rate])) for i, (rate, _) in enumerate(equations.jumps)]
     for name, values in ("g", equations.g), ("v", equations.v), *rates:
         part = equations.parts[name]
         if not (isinstance(part, UserFunction) and equations.routes[name].startswith("called")):
             outputs += list(values.flat)
         elif part.reads_time:
-            symbols, is_whole = sketch(part, equations.arguments, equations.p, equations.start.mean)
+            symbols, is_whole = sketch(part, equations.arguments, equations.p, equations.start.mean[:size])
             outputs += symbols
             is_blind |= not is_whole or equations.routes[name].endswith(CATCHES)
     is_blind |= any(node.name == "call" and _is_clock(node) for node in walk(outputs))

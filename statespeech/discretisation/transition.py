@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from statespeech.codegen.graph import ROOT_STEP, STEP
+from statespeech.codegen.graph import ROOT_STEP, SPAN, STEP
 from statespeech.discretisation.brownian import Bridge
 from statespeech.discretisation.local_error import Controller
 from statespeech.discretisation.switches import Switches, next_switch, scan_interval
@@ -131,6 +131,7 @@ def begin_interval(transition: Transition, chunk: Chunk, row: int) -> None:
         transition.adaptive or transition.switches.program.is_set or len(transition.cuts)
     )
     transition.begin, transition.end, transition.span, transition.work = begin, end, span, 0
+    transition.known[SPAN] = span
     transition.bridge.interval = chunk.index + row
     load_inputs(chunk, row - 1, transition.known)
     if chunk.index + row == 0 or end == begin:

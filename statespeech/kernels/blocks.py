@@ -111,14 +111,6 @@ def all_finite(x: np.ndarray, count: int) -> bool:
 
 
 @inline
-def any_positive(row: np.ndarray, count: int) -> bool:
-    found = False
-    for lane in range(0, count, LANES):
-        found |= not every(within(load(row, 0, lane), lane, 0, count) <= 0)
-    return found
-
-
-@inline
 def _product(matrix: np.ndarray, x: np.ndarray, out: np.ndarray, count: int, adds: bool) -> None:
     tiled = len(out) if len(out) % HEIGHT > 2 else len(out) // HEIGHT * HEIGHT
     zeros = splat(0.0), splat(0.0)

@@ -20,7 +20,7 @@ from statespeech.model.noise import Density
 from statespeech.model.regimes import Chain, Regimes
 from statespeech.model.traced.equations import Equations, Part, parts_of
 
-FUNCTIONS = ("g", "h", "v", "w", "jumps", "events")
+FUNCTIONS = ("g", "h", "v", "w", "jumps", "events", "correlation")
 PARTS = (*FUNCTIONS, "x0", "regimes", "angles", "accumulate", "lower", "upper", "stratonovich", "states", "channels")
 
 
@@ -81,6 +81,7 @@ class Model:
     events        A list of `Event`s, which come at known times.
     accumulate    The components that restart from zero after each sample, such as the cases of one week.
     lower, upper  Bounds that every path keeps: one number, or one for each component, with None for no bound.
+    correlation   That of V with W, (r, m), over the interval that ends at each sample. It may be a function of `p`.
     stratonovich  Whether v dV is Stratonovich's integral, not Itô's.
     states        A name for each component of the state.
     channels      A name for each channel.
@@ -105,6 +106,7 @@ class Model:
     accumulate: Sequence[int | str] = ()
     lower: Any = None
     upper: Any = None
+    correlation: Any = None
     stratonovich: bool = False
     states: Sequence[str] | None = None
     channels: Sequence[str] | None = None
@@ -167,10 +169,20 @@ class Model:
         return bool(names_rng or self.jumps or np.isfinite(self.bounds).any())
 
     @property
+    def is_leveraged(self) -> bool:
+        """Whether a w that depends on the state is correlated with V, which multiplies two unknowns."""
+        return self.correlation is not None and "x" in getattr(self._parts["w"], "wants", ())
+
+    @property
     def needs_particles(self) -> bool:
         """Whether no Kalman method can filter it."""
         starts = [one.start for one in (self.variants if self.regimes else [self])]
-        return self.draws or isinstance(self.w, Density) or not all(start.is_gaussian for start in starts)
+        return (
+            self.draws
+            or self.is_leveraged
+            or isinstance(self.w, Density)
+            or not all(start.is_gaussian for start in starts)
+        )
 
     def _undo_unfaithful_copies(self, names: list[str], given: Mapping[str, Any]) -> None:
         """A function that knows its objects by their identity or class can tell copies from them, so it keeps them."""

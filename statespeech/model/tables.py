@@ -21,6 +21,9 @@ Names = tuple[str, ...] | None
 IGNORE_INDEX = "To pair the rows by position whatever the index, pass {}.to_numpy()"
 
 
+BY_STATE = ("mean", "std", "cov", "mc_error", "filter_error_shares", "particles", "predictor", "corrector", "quantiles")
+
+
 class Labels(NamedTuple):
     """What the numbers of a run stand for. Names that the model does not give come from the first tables."""
 
@@ -29,11 +32,13 @@ class Labels(NamedTuple):
     channels: Names = None
     inputs: Names = None
     index: Any = None  # t as it was given
+    size: int | None = None  # of the state, if a run adds components of its own
 
     @classmethod
     def of(cls, model: Model, unit: Any, origin: Any) -> Labels:
         require_model(model)
-        return cls(Clock(unit, origin), model.states, model.channels)  # type: ignore[arg-type]
+        size = None if model.correlation is None else len(model.start.mean)
+        return cls(Clock(unit, origin), model.states, model.channels, size=size)  # type: ignore[arg-type]
 
     def read(self, t: Any, y: Any = None, inputs: Any = None) -> tuple[Series, Labels]:
         """The checked data, and the labels of their results, which can also read the data that follow."""
@@ -45,14 +50,20 @@ class Labels(NamedTuple):
         tables = {name: table for name, table in (("t", t), ("y", y), ("inputs", inputs)) if _has_index(table)}
         if tables:
             _require_same_rows(tables, t, times, series.t)
-        return series, Labels(clock, self.states, channels, input_names, copy.copy(t))
+        return series, Labels(clock, self.states, channels, input_names, copy.copy(t), self.size)
 
     def read_one(self, t: Any, y: Any = None, inputs: Any = None) -> tuple[Series, Labels]:
         """The same for one sample, whose y and inputs may be rows of tables."""
         y, channels = as_row("y", y, self.channels)
         inputs, input_names = as_row("inputs", inputs, self.inputs)
         t = t[()] if isinstance(t, np.ndarray) else t
-        return Labels(self.clock, self.states, channels, input_names).read([t], y, inputs)
+        return Labels(self.clock, self.states, channels, input_names, size=self.size).read([t], y, inputs)
+
+    def visible(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """Those of a result's fields that must lose a run's own components, without them."""
+        names = [name for name in BY_STATE if fields.get(name) is not None] if self.size else []
+        cut = {name: fields[name][..., : self.size] for name in names}
+        return cut | {"cov": cut["cov"][..., : self.size, :]} if "cov" in cut else cut
 
     def state_names(self, count: int) -> list[str]:
         return list(self.states or (f"x[{i}]" for i in range(count)))

@@ -59,7 +59,7 @@ class RunSpecification:
         return fields if "cov" in keep else fields | {"cov": None}
 
     def repeat(self, reader: Any, mean: np.ndarray) -> None:
-        if not np.array_equal(self.run((), [reader])["mean"], mean):
+        if not np.array_equal(self.run((), [reader])["mean"][:, : mean.shape[1]], mean):
             raise ModelError(
                 "this result did not keep its whole law, and running it again gives another mean: "
                 'the mean or a callable has been changed. Pass keep=("cov", "particles") to keep the law'

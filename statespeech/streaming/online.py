@@ -127,7 +127,7 @@ class Online(Stream):
         self._variance += float(np.sum(results.get("log_likelihood_variances", 0.0)))
         if "mc_error" in results and not self.misfits:
             self._watch_particles(results)
-        is_plain = isinstance(self._run, GaussianRun) and not (self.lag or self._labels.clock.zero)
+        is_plain = isinstance(self._run, GaussianRun) and not (self.lag or self._labels.clock.zero or self._labels.size)
         if is_plain and self.samples > 1 and not self._single:
             record, place = self._run.record(1), self._place
             outputs = (record.mean, record.std, record.cov, record.innovations, record.whitened_innovations)
@@ -146,7 +146,8 @@ class Online(Stream):
         if self.latest and "log_mass" in rows:
             rows["log_mass"] += self.latest.log_mass
         if self.latest and "predictor" in rows:
-            rows["predictor"][0] = record.predicted[0] - self.latest.mean
+            own = slice(self._labels.size)
+            rows["predictor"][0, own] = record.predicted[0, own] - self.latest.mean
         return rows
 
     def _update_quickly(self, t: float, y: Any, inputs: Any) -> Estimate | None:

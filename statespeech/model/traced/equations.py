@@ -41,6 +41,12 @@ def parts_of(given: Mapping[str, Any]) -> dict[str, Part]:
         parts = {"g": _part("g", g), "v": _part("v", v)}
     parts |= {"h": _part("h", () if h is None else h), "w": noise_part(given["w"])}
     parts = {name: parts[name] for name in "ghvw"}
+    if (correlation := given["correlation"]) is not None:
+        parts["correlation"] = (
+            UserFunction("correlation", correlation, ())
+            if callable(correlation)
+            else frozen("correlation", correlation)
+        )
     for i, jump in enumerate(given["jumps"]):
         parts[f"jumps[{i}].rate"] = _part(f"jumps[{i}].rate", jump.rate)
         parts[f"jumps[{i}].size"] = _part(f"jumps[{i}].size", jump.size, "rng")
@@ -97,6 +103,8 @@ class Equations:
         if self.is_bounded:  # a solver's stages may stray outside
             inside = dict(zip(map(id, self.x), self.clip(self.x)))
             self.g, self.v = (lift(substitute(part.flat, inside)).reshape(part.shape) for part in (self.g, self.v))
+        if "correlation" in self.parts:
+            self.express("correlation", self.parts["correlation"])
         self.accumulated = component_numbers("accumulate", model.accumulate, model.states, self.size)
         self.jumps = [self._jump(f"jumps[{i}]") for i in range(len(model.jumps))]
         self.events = [
@@ -142,7 +150,7 @@ class Equations:
             {
                 "state": states[i],
                 "noise": _scatter(2, i),
-                "known": np.concatenate([[at[i], step, step**0.5], inputs, np.full(observed, 1.0 + i)]),
+                "known": np.concatenate([[at[i], step, step**0.5, step], inputs, np.full(observed, 1.0 + i)]),
             }
             for i in range(3)
         ]
@@ -198,7 +206,8 @@ class Equations:
         if values.ndim < 2:
             values = np.diag(np.broadcast_to(values, self.size))
         moves = nonzero(values) if is_symbolic(values) else frozen("v", values)
-        return values[:, moves.any(axis=0)]  # a noise that moves nothing need not be drawn
+        self.is_moving = moves.any(axis=0)
+        return values[:, self.is_moving]  # a noise that moves nothing need not be drawn
 
     def require_suitable(self, series: Series) -> None:
         """Refuse samples of another width, and inputs that are missing where they are needed."""
