@@ -69,6 +69,7 @@ nav:
       - guides/extending.md
   - Gallery:
       - gallery/epidemic.md
+      - gallery/volatility.md
       - gallery/pharmacokinetics.md
       - gallery/seasonal.md
       - gallery/radar.md

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from statespeech.errors import ModelError
 from statespeech.forecasting import Forecast
+from statespeech.methods.gaussian.ensemble import Ensemble
 from statespeech.model.arrays import component_numbers
 from statespeech.model.sequel import sequel_to, unseen
 from statespeech.model.tables import Labels, dataframe
@@ -142,7 +143,10 @@ class Posterior:
     @property
     def misfits(self) -> list[str]:
         """Signs that the model does not fit the data, or that the particles were too few. Empty if all is well."""
-        return [*model_misfits(self.t, self.whitened_innovations, self.dof), *self._particle_misfits()]
+        found = model_misfits(self.t, self.whitened_innovations, self.dof)
+        if found and isinstance(self.method, Ensemble):
+            found.append("an ensemble that has lost track shows the same signs; try more members, or a radius")
+        return [*found, *self._particle_misfits()]
 
     def _particle_misfits(self) -> list[str]:
         if self.ess is None or not len(self.t):

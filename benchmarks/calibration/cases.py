@@ -134,7 +134,7 @@ def _square_root(rng: np.random.Generator) -> Case:
 
 
 def _tied(rng: np.random.Generator, has_correlation: bool) -> Case:
-    """A random walk that is kicked at known times; or whose noise the samples share, which takes a second exact state."""
+    """A random walk that is kicked at known times, or whose noise the samples share through a second state."""
     v, scale, t, rho = (
         rng.uniform(0.5, 1.5),
         rng.uniform(0.3, 1),
