@@ -20,6 +20,7 @@ from statespeech.fitting.restarts import maximise
 from statespeech.fitting.result import Fit, FitWarning
 from statespeech.kernels.random import settle_seed
 from statespeech.methods.gaussian.ekf import EKF
+from statespeech.methods.gaussian.observability import hidden_in_noise
 from statespeech.methods.gaussian.ukf import UKF
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.model.model import Model, require_model
@@ -95,6 +96,11 @@ def _by_better_methods(fit_by: Callable[..., tuple[Fit, Dispute | None]], result
     return replace(result, evaluations=evaluations)
 
 
+def _first_method(model: Model, series: Series) -> Method:
+    equations = model.equations(*series.example())
+    return KushnerStratonovich() if model.needs_particles or hidden_in_noise(model, equations).size else EKF()
+
+
 def fit(
     model: Model,
     t: Any,
@@ -125,13 +131,12 @@ def fit(
     """
     require_model(model)
     may_change = method is None
-    if method is None:
-        method = KushnerStratonovich() if model.needs_particles else EKF()
-    check_method(method, ())
     names = [free] if isinstance(free, str) else list(free)
     bounds = {} if bounds is None else bounds
     data = [series for series, _ in read_many(Labels.of(model, unit, origin), t, y, inputs)]
     check_data(model, data)
+    method = _first_method(model, data[0]) if method is None else method
+    check_method(method, ())
     options = Options(step, tolerance, frame, settle_seed(seed), solver)
     iterations = require_count("iterations", iterations)
 

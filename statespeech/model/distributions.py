@@ -131,7 +131,7 @@ class Gaussian(Law):
         return np.where(self.diffuse, math.inf, super().std) if self.is_diffuse else super().std
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        require_proper(self, "what draws random states, as simulate and Ensemble do,")
+        require_proper(self, "simulate, or a method that draws random states,")
         draws = standard_normals(rng, len(self.mean), count).T
         if self._is_diagonal:  # a matrix product would wake BLAS's threads, which then spin beside a run's own
             draws *= self.factor.diagonal()

@@ -65,7 +65,7 @@ def start_of(x0: Any, params: Mapping[str, Any]) -> Any:
 class Model:
     """dX = g dt + v dV,  dY = h dt + w dW,  with X distributed as `x0` at the first time.
 
-    g(x, t), h(x, t), v(x, t) and w(t) are plain NumPy functions of one state x (d,). One that names an argument `p`
+    g(x, t), h(x, t), v(x, t) and w(x, t) are plain NumPy functions of one state x (d,). One that names an argument `p`
     also gets `params`, and one that names `u` gets the current row of `inputs`.
 
     g   gives (d,). It may be a constant, a matrix A for A x, or `Discrete`.

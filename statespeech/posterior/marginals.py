@@ -58,7 +58,8 @@ class Quantiles:
             out[..., row, state] = np.interp(self.levels, below, values)
 
     def from_gaussian(self, mean: np.ndarray, std: np.ndarray, cov: Any) -> None:
-        self.values[:] = mean + np.multiply.outer(normal_quantile(self.levels), std)
+        with np.errstate(invalid="ignore"):  # a diffuse component has no quantiles
+            self.values[:] = mean + np.multiply.outer(normal_quantile(self.levels), std)
 
 
 class Marginal:

@@ -14,7 +14,7 @@ FINE, BAD_STATE, BAD_OBSERVATION, BAD_NOISE, STEP_UNDERFLOW, IMPOSSIBLE, NO_REGI
 KINDS = 8
 CAUSES = {
     BAD_STATE: "the state blew up or became NaN by t = {t}. Check that g and v are finite wherever the state can go"
-    " (np.sqrt of a negative number is not){step}{draws}",
+    " (np.sqrt of a negative number is not, so give it lower=0){step}{draws}",
     BAD_OBSERVATION: "h or the observation's density is not finite at t = {t}, in a state that the method reached"
     "{sample}",
     BAD_NOISE: "w must be finite, and positive (definite) on the observed channels, but is not at t = {t}{spread}."

@@ -106,3 +106,17 @@ def test_volatility_with_leverage_has_a_plain_filter_s_likelihood():
 def test_what_has_no_meaning_is_refused(parts, method, message):
     with pytest.raises(ss.ModelError, match=message):
         ss.filter(LINEAR.replace(**parts), T, np.zeros((12, 2)), method)
+
+
+def test_a_diffuse_start_is_the_limit_of_a_wide_one():
+    y = ss.simulate(LINEAR, T, seed=1).y
+    wide, diffuse = (ss.smooth(LINEAR.replace(x0=ss.Gaussian([0, 0], std)), T, y, ss.EKF()) for std in (1e4, np.inf))
+    np.testing.assert_allclose([diffuse.mean, diffuse.std], [wide.mean, wide.std], atol=1e-6)
+
+
+def test_fit_chooses_particles_for_a_state_that_shows_only_in_the_noise():
+    w, t = ss.PerSample(lambda x, p: p.scale * np.exp(x / 2)), np.arange(150)
+    model = ss.Model(ss.Discrete([[0.8]]), 0.0, 0.3, w, ss.Gaussian(0, 0.5), {"scale": 2.0})
+    fit = ss.fit(model, t, ss.simulate(model, t, seed=0).y, free="scale", bounds={"scale": (0, None)}, seed=0)
+    assert isinstance(fit.method, ss.KushnerStratonovich)
+    assert abs(fit.params["scale"] - 2) < 3 * fit.standard_errors["scale"] < 1

@@ -13,6 +13,7 @@ from statespeech.codegen.graph import evaluate
 from statespeech.codegen.user_function import CallFailed
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError
+from statespeech.model.model import Model
 from statespeech.model.traced.couplings import states_read
 from statespeech.model.traced.equations import Equations
 
@@ -47,13 +48,16 @@ def _shown_only_by_noise(equations: Equations) -> np.ndarray:
     return on_w & ~on_h
 
 
-def require_observable_noise(problem: Problem) -> None:
+def hidden_in_noise(model: Model, equations: Equations) -> np.ndarray:
     """A component with no uncertainty of its own follows from the others, so there is nothing to learn of it."""
-    equations = problem.equations
     if not equations.is_heteroscedastic:
-        return
-    is_uncertain = (problem.model.start.std > 0) | (equations.noise_structure.rates > 0)
-    if (hidden := np.flatnonzero(equations.derived(_shown_only_by_noise) & is_uncertain)).size:
+        return np.zeros(0, int)
+    is_uncertain = (model.start.std > 0) | (equations.noise_structure.rates > 0)
+    return np.flatnonzero(equations.derived(_shown_only_by_noise) & is_uncertain)
+
+
+def require_observable_noise(problem: Problem) -> None:
+    if (hidden := hidden_in_noise(problem.model, problem.equations)).size:
         raise ModelError(
             f"components {hidden.tolist()} of the state show only in the size of the noise w, from which a Kalman "
             "filter or least squares cannot learn them: use KushnerStratonovich, Zakai or Grid"
