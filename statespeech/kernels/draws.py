@@ -17,6 +17,7 @@ from statespeech.kernels.maths import exp, log, log1p
 # SplitMix64's constants (Steele, Lea and Flood 2014), as signed integers.
 GOLDEN, FIRST, SECOND = (word - 2**64 for word in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 SMALL_MEAN = 30.0  # below which a count is found by inversion
+ROUNDED_TOTAL = 1 - 1e-13  # which the masses always reach, for all their rounding
 STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188)  # k (log k! - its Stirling form), in 1 / k²
 
 
@@ -68,19 +69,16 @@ def gamma_draw(u: Any, shape: Any) -> Any:
 
 
 @inline
-def _invert(u: Any, mass: Any, top: Any, fall: float, odds: Any) -> Any:
-    """Sequential search from zero, which has this mass. Count k + 1 has (top - fall k) odds / (k + 1) of k's."""
-    count, k = 0 * u, 0.0
-    while True:
-        u = u - mass
-        mass = mass * ((top - fall * k) * odds * (1 / (k + 1)))
-        is_found = (u <= 0) | (mass < 1e-25)  # the second, where rounding has left the masses short of one
-        if every(is_found):
-            return count
-        count += where(is_found, 0.0, 1.0 + 0 * odds)
-        k += 1
-
-
+def _invert(u: Any, mass: Any, top: Any, fall: Any) -> Any:
+    """Sequential search from zero, which has this mass. Count k has top / k - fall of the mass of k - 1."""
+    u, count, k = u * ROUNDED_TOTAL - mass, 0 * u, 0.0
+    while not every((u <= 0) | (mass <= 0)):
+        for _ in range(4):  # as asking whether all have finished costs as much as a step
+            count += where(u > 0, 1.0, 0.0)
+            k += 1
+            mass *= top * (1 / k) - fall
+            u -= mass
+    return count
 @inner
 def _log_poisson(k: Any, mean: Any) -> Any:
     """The log mass, in Loader's (2000) form, which keeps its digits however large the mean is."""
@@ -119,7 +117,7 @@ def poisson_draw(u: Any, mean: Any) -> Any:
     is_valid = (mean >= 0) & (mean < math.inf)
     is_large = is_valid & (mean >= SMALL_MEAN)
     small = where(is_valid & (mean < SMALL_MEAN), mean, 0.0)
-    result = where(is_large, -1.0, _invert(u, exp(-small), 1.0 + 0 * small, 0.0, small))
+    result = where(is_large, -1.0, _invert(u, exp(-small), small, 0.0))
     if not every(result >= 0):
         result = _large_poisson(u, where(is_large, mean, SMALL_MEAN), result)
     return where(is_valid, result, math.nan)
@@ -149,7 +147,8 @@ def binomial_draw(u: Any, n: Any, p: Any) -> Any:
     trials, rarer = where(is_valid, n, 0.0), where(is_valid, where(p > 0.5, 1 - p, p), 0.0)
     is_large = trials * rarer >= SMALL_MEAN
     small = where(is_large, 0.0, rarer)
-    result = where(is_large, -1.0, _invert(u, exp(trials * log1p(-small)), trials, 1.0, small / (1 - small)))
+    odds = small / (1 - small)
+    result = where(is_large, -1.0, _invert(u, exp(trials * log1p(-small)), (trials + 1) * odds, odds))
     if not every(result >= 0):
         result = _large_binomial(u, where(is_large, trials, 100.0), where(is_large, rarer, 0.5), result)
     return where(is_valid, where(p > 0.5, n - result, result), math.nan)
