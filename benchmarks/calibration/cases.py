@@ -98,9 +98,11 @@ def _regimes(rng: np.random.Generator) -> Case:
     return Case(model, t, y, lambda y, factor: exact.switching(steps, chain, scale * factor, y), False)
 
 
-def _chain(rng: np.random.Generator, x: np.ndarray, moves: np.ndarray, scale: float, **parts: object) -> Case:
+def _chain(
+    rng: np.random.Generator, t: np.ndarray, x: np.ndarray, moves: np.ndarray, scale: float, **parts: object
+) -> Case:
     """One state that is seen directly. It starts at one of three of the nodes x, among which it `moves`."""
-    t, start = np.arange(30) / 2, np.isin(np.arange(len(x)), [2, 3, 5])
+    start = np.isin(np.arange(len(x)), [2, 3, 5])
 
     def laws(y: np.ndarray, factor: float) -> exact.Laws:
         return exact.forward_backward(x, start, moves, stats.norm.pdf(y, x, scale * factor))
@@ -122,15 +124,17 @@ def _queue(rng: np.random.Generator, has_jumps: bool) -> Case:
 
     jumps = [ss.Jump(arrivals, 1), ss.Jump(lambda x: departures * x[0], -1)]
     parts = {"jumps": jumps} if has_jumps else {"g": ss.Discrete(step, dt=0.2)}
-    return _chain(rng, x, stats.binom.pmf(x, x[:, None], stay) @ newcomers, rng.uniform(0.8, 2), **parts)
+    return _chain(
+        rng, np.arange(30) / 2, x, stats.binom.pmf(x, x[:, None], stay) @ newcomers, rng.uniform(0.8, 2), **parts
+    )
 
 
 def _square_root(rng: np.random.Generator) -> Case:
     """It touches zero. The nodes stand for cells that narrow toward there."""
     level, edges = rng.uniform(0.1, 0.4), np.linspace(0, 3, 301) ** 2
-    x, scale = (edges[1:] + edges[:-1]) / 2, -np.expm1(-0.5) / 4
-    moves = np.diff(stats.ncx2.cdf(edges, 4 * level, x[:, None] * np.exp(-0.5) / scale, scale=scale))
-    return _chain(rng, x, moves, rng.uniform(0.15, 0.4), g=lambda x: level - x, v=np.sqrt, lower=0)
+    x, scale = (edges[1:] + edges[:-1]) / 2, -np.expm1(-1 / 8) / 4
+    moves = np.diff(stats.ncx2.cdf(edges, 4 * level, x[:, None] * np.exp(-1 / 8) / scale, scale=scale))
+    return _chain(rng, np.arange(13) / 8, x, moves, rng.uniform(0.1, 0.3), g=lambda x: level - x, v=np.sqrt, lower=0)
 
 
 def _tied(rng: np.random.Generator, has_correlation: bool) -> Case:

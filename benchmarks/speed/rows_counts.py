@@ -2,7 +2,7 @@
 
 The epidemic is the boarding school's, with two binomial draws in each of 12 steps a day. Each side runs a bootstrap
 filter for its likelihood. pypomp and JAX use pypomp's approximate binomial, which is faster than JAX's own. The
- reaction network is Lotka and Volterra's, simulated exactly.
+reaction network is Lotka and Volterra's, simulated exactly.
 """
 
 import math

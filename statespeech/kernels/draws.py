@@ -79,6 +79,8 @@ def _invert(u: Any, mass: Any, top: Any, fall: Any) -> Any:
             mass *= top * (1 / k) - fall
             u -= mass
     return count
+
+
 @inner
 def _log_poisson(k: Any, mean: Any) -> Any:
     """The log mass, in Loader's (2000) form, which keeps its digits however large the mean is."""
