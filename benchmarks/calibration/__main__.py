@@ -46,6 +46,12 @@ DESCRIPTIONS = {
         "filter is far off, a minor mode has died out and taken its share of `mc_error` with it."
     ),
     "regimes": "A calm and a restless regime, with two samples missing.",
+    "counts": "A queue, by binomial and Poisson draws from `rng`, several steps to a sample.",
+    "jumps": "The same queue, as a reaction network.",
+    "bounds": "A square-root process that touches zero.",
+    "events": "A random walk that is kicked between samples.",
+    "correlated noise": "A random walk whose steps are correlated with the samples' noise.",
+    "growing noise": "A linear state, with noise on the samples that grows exponentially with it.",
 }
 
 

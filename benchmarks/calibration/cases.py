@@ -134,7 +134,7 @@ def _square_root(rng: np.random.Generator) -> Case:
     level, edges = rng.uniform(0.1, 0.4), np.linspace(0, 3, 301) ** 2
     x, scale = (edges[1:] + edges[:-1]) / 2, -np.expm1(-1 / 8) / 4
     moves = np.diff(stats.ncx2.cdf(edges, 4 * level, x[:, None] * np.exp(-1 / 8) / scale, scale=scale))
-    return _chain(rng, np.arange(13) / 8, x, moves, rng.uniform(0.1, 0.3), g=lambda x: level - x, v=np.sqrt, lower=0)
+    return _chain(rng, np.arange(13) / 8, x, moves, rng.uniform(0.25, 0.5), g=lambda x: level - x, v=np.sqrt, lower=0)
 
 
 def _tied(rng: np.random.Generator, has_correlation: bool) -> Case:
