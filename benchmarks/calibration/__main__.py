@@ -1,5 +1,6 @@
-"""Runs the whole suite and writes docs/measurements/calibration.md."""
+"""Writes docs/measurements/calibration.md. Given some families' names, it rewrites only their sections."""
 
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -74,8 +75,9 @@ def _section(family: str, found: dict[str, dict[str, list[Outcome]]]) -> str:
 
 
 if __name__ == "__main__":
+    page, chosen = Path(__file__).parents[2] / "docs/measurements/calibration.md", sys.argv[1:] or FAMILIES
+    kept = page.read_text(encoding="utf-8").split("\n## ")[1:]
+    sections = {text.partition("\n")[0].lower(): f"## {text}" for text in kept}
     with ProcessPoolExecutor() as pool:
-        sections = map(_section, FAMILIES, pool.map(partial(survey, seeds=SEEDS), FAMILIES))
-        (Path(__file__).parents[2] / "docs/measurements/calibration.md").write_text(
-            PAGE + "\n".join(sections), encoding="utf-8"
-        )
+        sections |= zip(chosen, map(_section, chosen, pool.map(partial(survey, seeds=SEEDS), chosen)))
+    page.write_text(PAGE + "\n".join(sections[family] for family in FAMILIES), encoding="utf-8")
