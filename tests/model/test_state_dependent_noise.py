@@ -136,7 +136,11 @@ class Scalar(ss.Method):
         return law
 
 
-@pytest.mark.parametrize("method", [ss.EKF(), ss.EKF(iterations=5), Scalar(), ss.GaussianSum(), ss.UKF()], ids=repr)
+@pytest.mark.parametrize(
+    "method",
+    [ss.EKF(), ss.EKF(iterations=5), Scalar(), ss.GaussianSum(), ss.UKF()],
+    ids=lambda method: type(method).__name__,
+)
 def test_the_ekf_takes_the_noise_at_its_prediction_and_the_ukf_takes_its_expectation(method):
     y, model = data(GROWING), GROWING
     if isinstance(method, ss.GaussianSum):
