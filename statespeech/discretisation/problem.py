@@ -190,6 +190,7 @@ class Problem:
             adaptive=controls_error,
             noises=self.noises,
             longest_step=1 / self.rate if self.is_adaptive and self.rate else self.longest_step,
+            leeway=0.01 * (equations.longest_step or 0.0),  # as decimal years are rounded
             fewest_substeps=runge_kutta.fewest_substeps(equations) if self.is_adaptive else 1,
             steps_per_call=steps_per_call,
             controller=controller,
@@ -215,7 +216,7 @@ class Problem:
         if equations.is_bounded and solver.is_set and not equations.discrete:
             solver = boundaries.build(equations, solver, lanes, known)
         if equations.jumps:
-            solver = jumps.build(equations, solver, lanes, known)
+            solver = jumps.build(equations, solver, lanes, known, self.is_adaptive)
         return events.build(equations, solver, mode, lanes, known) if equations.events else solver
 
     def observation(self, mode: str, lanes: int, has_samples: bool = True) -> Observation:

@@ -45,6 +45,7 @@ class Transition(Struct):
     noises: int
     longest_step: float
     fewest_substeps: int
+    leeway: float = 0.0  # by which an interval may exceed a whole number of the longest steps
     steps_per_call: int  # the most sub-steps whose noise is drawn at once
     controller: Controller
     switches: Switches
@@ -146,7 +147,7 @@ def begin_interval(transition: Transition, chunk: Chunk, row: int) -> None:
     elif not is_planned:
         if np.float32(begin) == begin and np.float32(end) == end:  # the times may have been rounded to float32
             slack = max(slack, min(2.0**-22 * max(abs(begin), abs(end)), 0.01 * transition.longest_step))
-        plan_at_least(transition, (span - slack) / transition.longest_step * (1 - 1e-9))
+        plan_at_least(transition, (span - max(slack, transition.leeway)) / transition.longest_step * (1 - 1e-9))
 
 
 @inner

@@ -58,7 +58,7 @@ def start_of(x0: Any, params: Mapping[str, Any]) -> Any:
     start = x0(Parameters(**params)) if callable(x0) else x0
     if hasattr(start, "rvs"):
         raise ModelError("a SciPy distribution as x0 must be wrapped, as Independent(distribution, ...)")
-    return start if hasattr(start, "sample") else Gaussian(start)
+    return start if hasattr(start, "sample") and not hasattr(start, "iloc") else Gaussian(start)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,6 +142,9 @@ class Model:
     def start_at(self, params: Mapping[str, Any]) -> Any:
         """The law at the first time, under these parameters."""
         start = start_of(self.x0, params)
+        for given in getattr(start, "names", ()) if self.states else ():
+            if given != list(self.states) and set(given) & set(self.states):
+                raise ModelError(f"x0 has the names {given}, but the states are {list(self.states)}: reorder it")
         return confined(start, bounds_of(self.lower, self.upper, len(start.mean)))
 
     def _check_parts(self) -> None:

@@ -91,3 +91,9 @@ def test_steps_jumps_and_events_stop_at_a_bound():
         {"events": [ss.Event(0.5, lambda x: x - 3)]},
     ):
         assert ss.simulate(ss.Model(x0=1, lower=0, **parts), [0, 1], seed=0).x[1, 0] == 0
+
+
+def test_stratonovich_s_drift_lifts_a_square_root_process_off_its_bound():
+    model = ss.Model(g=lambda x: -x, v=np.sqrt, x0=0.0, lower=0, stratonovich=True)
+    x = ss.simulate(model, [0, 2], 5000, seed=0).x[:, 1, 0]
+    assert stats.kstest(x, stats.gamma(0.5, scale=-np.expm1(-2) / 2).cdf).pvalue > 1e-3

@@ -121,3 +121,8 @@ def test_the_school_s_influenza_has_its_known_likelihood(proposal):
     y = np.r_[np.nan, np.loadtxt(INFLUENZA, delimiter=",", skiprows=1)[:, 1]]
     post = ss.filter(model, np.arange(len(y)), y, ss.KushnerStratonovich(50_000, proposal), seed=0)
     assert post.log_likelihood == pytest.approx(-60.81, abs=0.05)
+
+
+def test_rounded_decimal_years_take_one_monthly_step_each():
+    model = ss.Model(ss.Discrete(lambda x: x + 1, dt=1 / 12), x0=0.0)
+    assert ss.simulate(model, np.round(2000 + np.arange(300) / 12, 4)).x[-1, 0] == 299

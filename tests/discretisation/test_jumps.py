@@ -105,3 +105,38 @@ def test_methods_that_cannot_follow_jumps_name_one_that_can(method):
 def test_a_rate_that_turns_negative_is_an_error():
     with pytest.raises(ss.NumericalError, match="rate is negative"):
         ss.simulate(ss.Model(x0=3.5, jumps=[ss.Jump(lambda x: x[0], -1)]), [0, 100], seed=0)
+
+
+RESET = ss.Jump(2.0, lambda x: -x)
+FLIP = ss.Jump(1.0, lambda x: np.array([0, -2 * x[1]]))
+SPLIT = {  # the model's parts, a time, and the mean and variance of the first component then
+    "Brownian motion with resets": (dict(v=1.0, x0=0.0, jumps=[RESET]), 5, 0, 0.5),
+    "age": (dict(g=1.0, x0=0.0, jumps=[RESET]), 5, 0.5, 0.25),
+    "telegraph": (dict(g=[[0, 1], [0, 0]], x0=[0, 1], jumps=[FLIP]), 5, 0.5, 4.25),
+    "integrated counts": (dict(g=[[0, 1], [0, 0]], x0=[0, 0], jumps=[ss.Jump(0.3, [0, 1])]), 1, 0.15, 0.1),
+    "shot noise": (dict(g=lambda x: -10 * x, x0=0.0, jumps=[ss.Jump(2.0, 1)]), 1, 0.2, 0.1),
+    "a busy queue's work": (dict(g=-1.0, x0=0.0, lower=0, jumps=[ss.Jump(0.5, 1)]), 60, 0.5, 7 / 12),
+    "an idle queue's work": (dict(g=-1.0, x0=0.0, lower=0, jumps=[ss.Jump(0.05, 1)]), 30, 1 / 38, 1 / 57 + 1 / 38**2),
+}
+
+
+@pytest.mark.parametrize("name", SPLIT)
+def test_jumps_that_do_not_commute_with_the_flow_have_the_right_moments_after_one_long_interval(name):
+    parts, time, mean, variance = SPLIT[name]
+    x = ss.simulate(ss.Model(**parts), [0, time], 40_000, seed=0).x[:, 1, 0]
+    assert abs(x.mean() - mean) < 0.025 * variance**0.5
+    assert abs(x.var() - variance) < 0.01 * variance + 3 * np.std((x - mean) ** 2) / 200
+
+
+def test_a_rate_with_a_window_in_a_moving_state_needs_a_step():
+    model = ss.Model(lambda: np.array([1, 0]), x0=[0, 0], jumps=[ss.Jump(lambda x: 50 * (3.3 < x[0] < 3.4), [0, 1])])
+    with pytest.raises(ss.ModelError, match="step="):
+        ss.simulate(model, [0, 5])
+    assert ss.simulate(model, [0, 5], 2000, step=0.01, seed=0).x[:, 1, 1].mean() == pytest.approx(5, abs=0.2)
+
+
+def test_a_hawkes_process_that_decays_fast_has_its_mean_count():
+    """Its first sub-steps are far too long, and would blow the rate up."""
+    model = ss.Model(lambda x: np.array([-30 * x[0], 0]), x0=[0, 0], jumps=[ss.Jump(lambda x: 0.2 + x[0], [15, 1])])
+    counts = ss.simulate(model, [0, 5], 4000, seed=0).x[:, 1, 1]
+    assert abs(counts.mean() - (2 - 0.2 / 15)) < 3 * counts.std() / 4000**0.5

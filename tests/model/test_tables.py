@@ -265,3 +265,11 @@ t = np.arange("2024-01", "2024-06", dtype="M8[M]")
 ss.filter(model, t[:3], np.zeros((3, 2)), ss.EKF(), unit="M").forecast(t[3:])
 assert "pandas" not in sys.modules"""
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_start_s_names_must_be_in_the_states_order():
+    start = pd.Series({"b": 5.0, "a": 1.0})
+    assert ss.simulate(ss.Model(x0=start, states=["b", "a"]), [0, 1]).x[0].tolist() == [5, 1]
+    for x0 in start, ss.Gaussian(start, 1), ss.Gaussian([0, 0], start):
+        with pytest.raises(ss.ModelError, match="reorder"):
+            ss.Model(x0=x0, states=["a", "b"])

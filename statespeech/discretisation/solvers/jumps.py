@@ -2,8 +2,8 @@
 
 With the total rate Λ = Σ λⱼ, a jump comes when ∫ Λ dt has used up a unit exponential, and is of kind j with odds λⱼ.
 That is exact while the rates change only by jumps. With a drift, a diffusion or rates that follow t, each sub-step is
-split after Strang: jumps for half of it, g and v for all of it, and jumps for the other half. A path's exponentials
-belong to the interval, so when finer sub-steps are needed it keeps its jumps.
+split after Strang: jumps for half of it, g and v for all of it, and jumps for the other half (see `splitting`). A
+path's exponentials belong to the interval, so when finer sub-steps are needed it keeps its jumps.
 """
 
 import math
@@ -13,12 +13,13 @@ import numpy as np
 from statespeech.codegen.graph import STEP, TIME, Reads, reads_of, substitute
 from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import apply, leaves
-from statespeech.discretisation.local_error import DIFFUSION
+from statespeech.discretisation.local_error import DIFFUSION, DRIFT
+from statespeech.discretisation.solvers import splitting
 from statespeech.discretisation.transition import Transition, is_stopped, locate
 from statespeech.kernels import LANES, Block, Closure, Struct, Zeros, closure, inline, inner, invoke, rows_of
 from statespeech.kernels.blocks import all_finite, copy, fill
-from statespeech.kernels.program import Program, run
-from statespeech.kernels.stages import squared_difference
+from statespeech.kernels.program import NO_PROGRAM, Program, run
+from statespeech.kernels.stages import row_sum, squared_difference
 from statespeech.model.traced.equations import Equations
 from statespeech.model.traced.noise_structure import is_zero
 
@@ -28,6 +29,7 @@ LEFT, END, HAZARD, SEED, NUMBER, RATE, ROWS = range(7)
 MOST_ROUNDS = 16  # of jumps, between looks for the paths that have finished
 GOLDEN = (5**0.5 - 1) / 2  # by which the seed turns at each jump, so that it never repeats
 MOST_JUMPS = 1e8  # of one path in an interval
+HOPELESS = 30.0  # the pace times a sub-step at which an attempt is given up
 NEGLIGIBLE = 1e-3  # jumps in an interval, below which a rate need not be followed closely
 
 
@@ -35,10 +37,12 @@ class Jumps(Struct):
     flow: Closure  # the solver for g and v, if they move the state
     begin: Program
     jump: Program
+    pace: Program  # if the splitting's error must be watched
     work = Block("d + ROWS, count + 1")
     busy = Block("d + ROWS, count + 1")  # the columns of the paths that have more jumps to make, side by side
     lanes = Zeros("count", int)  # where each of those belongs
     earlier_rates = Block("1, count")
+    paces = Block("1, count")
 
 
 def are_alone(equations: Equations) -> bool:
@@ -75,10 +79,15 @@ def _jump(equations: Equations) -> BlockFunction:
     return BlockFunction([*x, np.where(is_sound, later, 0.0), end, hazard, seed, number + comes, total])
 
 
-def build(equations: Equations, flow: Closure, lanes: int, known: np.ndarray) -> Closure:
+def build(equations: Equations, flow: Closure, lanes: int, known: np.ndarray, is_adaptive: bool) -> Closure:
     begin = equations.derived(_begin).program("exact", max(lanes, LANES), known)
     jump = equations.derived(_jump).program("exact", max(lanes, LANES), known)
-    return closure(move, Jumps(flow=flow, begin=begin, jump=jump, d=equations.size, count=lanes))
+    pace = NO_PROGRAM
+    if is_adaptive:
+        equations.derived(splitting.refuse_windows)
+        if function := equations.derived(splitting.pace):
+            pace = function.program("exact", max(lanes, LANES), known)
+    return closure(move, Jumps(flow=flow, begin=begin, jump=jump, pace=pace, d=equations.size, count=lanes))
 
 
 @inline
@@ -131,6 +140,19 @@ def _judge_rates(jumps: Jumps, transition: Transition, size: int, count: int) ->
     sums[size, DIFFUSION + 1] += weight * (squares + count * (NEGLIGIBLE / transition.span) ** 2)
 
 
+@inner
+def _judge_splitting(jumps: Jumps, transition: Transition, x: np.ndarray, count: int) -> None:
+    """Record ρ h as the solver does a drift's rate × step."""
+    step, sums = transition.known[STEP], transition.controller.sums
+    run(jumps.pace, x, x, jumps.paces, count)
+    fourths = step**4 * row_sum(jumps.paces, 0, count)
+    sums[len(x), DRIFT] += step**2 * fourths / 16
+    sums[len(x), DRIFT + 1] += step**2 * count
+    if fourths > HOPELESS**4 * count:  # an unstable flow can raise the rates so far that the jumps would take minutes
+        fill(x, math.nan, count)
+        transition.survived = 0
+
+
 def move(jumps: Jumps, transition: Transition, x: np.ndarray, z: np.ndarray, count: int, done: int, steps: int) -> None:
     known, size = transition.known, len(x)
     if transition.linearised:  # which only shapes a proposal, so it may leave the jumps out
@@ -156,6 +178,10 @@ def move(jumps: Jumps, transition: Transition, x: np.ndarray, z: np.ndarray, cou
         if transition.adaptive:
             _jump_for(jumps, transition, x, count, 0.0, time + step / 2)  # which only reads the rates
             _judge_rates(jumps, transition, size, count)
+            if jumps.pace.is_set:
+                _judge_splitting(jumps, transition, x, count)
+            if transition.survived >= 0:
+                return
         _jump_for(jumps, transition, x, count, step / 2, time + step)
     if transition.adaptive and transition.survived < 0 and not all_finite(x, count):
         transition.survived = done

@@ -99,7 +99,10 @@ class Equations:
                 "give it fewer columns, or write it as np.diag(scales) @ a constant matrix"
             )
         if model.stratonovich:
-            self.g = lift([g + extra for g, extra in zip(self.g, ito_correction(self.x, self.v))])
+            # Just within the bounds, as on one it may be 0 × ∞, though it has a limit.
+            within = dict(zip(map(id, self.x), self.clip(self.x, 1e-13)))
+            extras = substitute(ito_correction(self.x, self.v), within)
+            self.g = lift([g + extra for g, extra in zip(self.g, extras)])
         if self.is_bounded:  # a solver's stages may stray outside
             inside = dict(zip(map(id, self.x), self.clip(self.x)))
             self.g, self.v = (lift(substitute(part.flat, inside)).reshape(part.shape) for part in (self.g, self.v))
@@ -155,10 +158,12 @@ class Equations:
             for i in range(3)
         ]
 
-    def clip(self, x: Iterable[Any]) -> list[Any]:
-        """The nearest state within the bounds."""
-        x = [value if low == -math.inf else apply("maximum", value, low) for value, low in zip(x, self.bounds[0])]
-        return [value if high == math.inf else apply("minimum", value, high) for value, high in zip(x, self.bounds[1])]
+    def clip(self, x: Iterable[Any], margin: float = 0.0) -> list[Any]:
+        """The nearest state within the bounds, by a margin that is relative to each."""
+        sizes = np.where(np.isfinite(self.bounds), np.abs(self.bounds) + 1e-40, 0.0)
+        lows, highs = self.bounds + [[margin], [-margin]] * sizes
+        x = [value if low == -math.inf else apply("maximum", value, low) for value, low in zip(x, lows)]
+        return [value if high == math.inf else apply("minimum", value, high) for value, high in zip(x, highs)]
 
     def _change(self, name: str, values: np.ndarray) -> np.ndarray:
         if values.shape != (self.size,) and (self.size, values.shape) != (1, ()):
