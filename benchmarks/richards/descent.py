@@ -63,7 +63,7 @@ class _SynthesiserMisfit:
         path.residuals[:, 0], path.residuals[:, 1:] = self.weight * (cepstra - self.y), self.weight * slopes
         path.misfit = float(np.sum(path.residuals[:, 0] ** 2))
 
-
+    reweight = __call__  # as its noise is constant
 def gauss_newton_on_synthesiser(cost: Cost, h: ss.MLP, y: np.ndarray, x: np.ndarray, iterations: int) -> np.ndarray:
     """The package's optimiser with the synthesiser in place of h. It gives no error bars."""
     series = check_series(np.arange(len(y)), y)
