@@ -2,7 +2,6 @@
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
 
 from benchmarks.calibration.cases import FAMILIES
@@ -49,7 +48,7 @@ DESCRIPTIONS = {
     "regimes": "A calm and a restless regime, with two samples missing.",
     "counts": "A queue, by binomial and Poisson draws from `rng`, several steps to a sample.",
     "jumps": "The same queue, as a reaction network.",
-    "bounds": "A square-root process that touches zero.",
+    "bounds": "A square-root process that touches zero. It has only eight models, as each fit is slow.",
     "events": "A random walk that is kicked between samples.",
     "correlated noise": "A random walk whose steps are correlated with the samples' noise.",
     "growing noise": "A linear state, with noise on the samples that grows exponentially with it.",
@@ -78,6 +77,7 @@ if __name__ == "__main__":
     page, chosen = Path(__file__).parents[2] / "docs/measurements/calibration.md", sys.argv[1:] or FAMILIES
     kept = page.read_text(encoding="utf-8").split("\n## ")[1:]
     sections = {text.partition("\n")[0].lower(): f"## {text}" for text in kept}
+    seeds = [SEEDS[:8] if family == "bounds" else SEEDS for family in chosen]
     with ProcessPoolExecutor() as pool:
-        sections |= zip(chosen, map(_section, chosen, pool.map(partial(survey, seeds=SEEDS), chosen)))
+        sections |= zip(chosen, map(_section, chosen, pool.map(survey, chosen, seeds)))
     page.write_text(PAGE + "\n".join(sections[family] for family in FAMILIES), encoding="utf-8")

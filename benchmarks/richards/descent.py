@@ -64,6 +64,8 @@ class _SynthesiserMisfit:
         path.misfit = float(np.sum(path.residuals[:, 0] ** 2))
 
     reweight = __call__  # as its noise is constant
+
+
 def gauss_newton_on_synthesiser(cost: Cost, h: ss.MLP, y: np.ndarray, x: np.ndarray, iterations: int) -> np.ndarray:
     """The package's optimiser with the synthesiser in place of h. It gives no error bars."""
     series = check_series(np.arange(len(y)), y)
