@@ -100,7 +100,8 @@ class Gaussian(Law):
 
     def __init__(self, mean: ArrayLike, std: ArrayLike | None = None, cov: ArrayLike | None = None) -> None:
         self.mean = np.atleast_1d(frozen("the start's mean", mean))
-        self.names = [list(part.keys()) for part in (mean, std, cov) if hasattr(part, "keys")]  # from pandas
+        given: tuple[Any, ...] = mean, std, cov
+        self.names = [list(part.keys()) for part in given if hasattr(part, "keys")]  # from pandas
         size = len(self.mean)
         if self.mean.ndim != 1 or size == 0:
             raise ModelError(f"the start's mean must be a number or a vector, not of shape {self.mean.shape}")

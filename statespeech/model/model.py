@@ -142,9 +142,10 @@ class Model:
     def start_at(self, params: Mapping[str, Any]) -> Any:
         """The law at the first time, under these parameters."""
         start = start_of(self.x0, params)
-        for given in getattr(start, "names", ()) if self.states else ():
-            if given != list(self.states) and set(given) & set(self.states):
-                raise ModelError(f"x0 has the names {given}, but the states are {list(self.states)}: reorder it")
+        states = list(self.states or ())
+        for given in getattr(start, "names", ()):
+            if given != states and set(given) & set(states):
+                raise ModelError(f"x0 has the names {given}, but the states are {states}: reorder it")
         return confined(start, bounds_of(self.lower, self.upper, len(start.mean)))
 
     def _check_parts(self) -> None:

@@ -58,7 +58,7 @@ def pace(equations: Equations) -> BlockFunction | None:
     """ρ⁴ at each state, or None if the splitting is exact."""
     if _commute(equations):
         return None
-    fastest = 0.0
+    fastest: Any = 0.0
     for _, change in equations.jumps:
         for rate in _relaxation_rates(equations, change):
             fastest = np.where((rate > fastest) & (rate < math.inf), rate, fastest)
