@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import statespeech as ss
+from tests.plain_ekf import PlainEKF
 
 RHO, V, T = 0.9, 0.5, np.arange(25)
 DECAY = ss.Discrete(lambda x: RHO * x)
@@ -116,13 +117,8 @@ def by_kalman(y, noise):
     return total, means
 
 
-class Scalar(ss.Method):
-    def initialise(self, start, rng):
-        return start.mean, start.cov
-
-    def predict(self, law, step):
-        mean, F, Q = step.linearise_transition(law[0])
-        return mean, F @ law[1] @ F.T + Q
+class Scalar(PlainEKF):
+    is_gaussian = False
 
     def update(self, law, step):
         (mean, P), S = law, law[1] + step.noise_cov_at(law[0])
@@ -131,9 +127,6 @@ class Scalar(ss.Method):
             _ = step.noise_cov
         K = P / S
         return (mean + K @ (step.y - mean), P - K * P), stats.norm.logpdf(step.y, mean, S[0] ** 0.5).item()
-
-    def moments(self, law):
-        return law
 
 
 @pytest.mark.parametrize(

@@ -96,9 +96,10 @@ def decorrelated(given: Equations, frame: float) -> Equations:
     result.h = lift([h + part for h, part in zip(given.h, sparse_product(shared, a, 1 / np.sqrt(frame)))])
     result.nearest_h = nearest(result.h, given.y, given.periods)
     whole = _gram(w)
-    rest = whole - _gram(shared)
+    explained = _gram(shared)
+    rest = whole - explained
     for i in range(len(rest)):  # what only rounding leaves is none
         rest[i, i] = apply("where", abs(rest[i, i]) <= 1e-12 * whole[i, i], 0.0, rest[i, i])
-    is_diagonal = not (nonzero(whole) | nonzero(_gram(shared)))[~np.eye(len(rest), dtype=bool)].any()
+    is_diagonal = not (nonzero(whole) | nonzero(explained))[~np.eye(len(rest), dtype=bool)].any()
     result.w = np.asarray(np.sqrt(plain(rest.diagonal())) if is_diagonal else plain(rest))
     return result
