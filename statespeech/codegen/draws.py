@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from statespeech.codegen.graph import Untraceable
+from statespeech.codegen.graph import Node, Untraceable
 from statespeech.codegen.operations import generator_from
 from statespeech.codegen.symbols import apply, is_symbolic, lift, plain
 
@@ -47,6 +47,16 @@ def _beta(u: Any, a: Any, b: Any) -> Any:
     return _unless((a <= 0) | (b <= 0), apply("expit", _log_gamma(u, a) - _log_gamma(_other(u), b)))
 
 
+def _log_miss(p: Any) -> Any:
+    """log(1 - p). The chance of an event at some rate is written as 1 - exp(a) or -expm1(a), and then it is a."""
+    match p:
+        case Node(name="subtract", operands=(float() | int() as one, Node(name="exp", operands=(a,)))) if one == 1:
+            return a
+        case Node(name="negative", operands=(Node(name="expm1", operands=(a,)),)):
+            return a
+    return np.log1p(-p)
+
+
 def _negative_binomial(u: Any, n: Any, p: Any) -> Any:
     return _unless(n <= 0, apply("poisson_draw", _other(u), _gamma(u, n, (1 - p) / p)))
 
@@ -75,7 +85,7 @@ LAWS: dict[str, tuple[str, Callable[..., Any]]] = {
     "standard_t": ("df", lambda u, df: _normal(u) / np.sqrt(_gamma(apply("substream", u, 2.0), df / 2, 2 / df))),
     "beta": ("a b", _beta),
     "poisson": ("lam", lambda u, lam=1.0: apply("poisson_draw", u, lam)),
-    "binomial": ("n p", lambda u, n, p: apply("binomial_draw", u, n, p)),
+    "binomial": ("n p", lambda u, n, p: apply("binomial_draw", u, n, p, _log_miss(p))),
     "negative_binomial": ("n p", _negative_binomial),
     "geometric": ("p", _geometric),
 }

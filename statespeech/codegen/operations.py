@@ -96,7 +96,7 @@ PRIMITIVES = {
     "substream": Primitive("substream({}, {})"),
     "gamma_draw": Primitive("gamma_draw({}, {})"),
     "poisson_draw": Primitive("poisson_draw({}, {})"),
-    "binomial_draw": Primitive("binomial_draw({}, {}, {})"),
+    "binomial_draw": Primitive("binomial_draw({}, {}, {}, {})"),
     "floor": Primitive("floor({})"),
     "less": _test("<"),
     "less_equal": _test("<="),
@@ -174,7 +174,7 @@ DRAWS: dict[str, Callable[..., Any]] = {
     "substream": lambda u, k: generator_from(u, k).random(),
     "gamma_draw": lambda u, shape: generator_from(u).gamma(shape) if shape >= 1 else np.nan,
     "poisson_draw": lambda u, mean: generator_from(u).poisson(mean) if 0 <= mean < 1e18 else np.nan,
-    "binomial_draw": lambda u, n, p: generator_from(u).binomial(int(n), p) if 0 <= n < 1e18 and 0 <= p <= 1 else np.nan,
+    "binomial_draw": lambda u, n, p, _: generator_from(u).binomial(int(n), p) if 0 <= n < 1e18 and 0 <= p <= 1 else np.nan,
 }
 
 

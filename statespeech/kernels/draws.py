@@ -144,13 +144,28 @@ def _large_binomial(u: Any, n: Any, p: Any, result: Any) -> Any:
 
 
 @inline
-def binomial_draw(u: Any, n: Any, p: Any) -> Any:
+def _small_binomial(u: Any, n: Any, p: Any, log_miss: Any) -> Any:
+    odds = p / (1 - p)
+    return _invert(u, exp(n * log_miss), (n + 1) * odds, odds)
+
+
+@inner
+def _any_binomial(u: Any, n: Any, p: Any, log_miss: Any) -> Any:
+    """Counts whichever of hits and misses is the rarer."""
     is_valid = (n >= 0) & (n < math.inf) & (floor(n) == n) & (p >= 0) & (p <= 1)
     trials, rarer = where(is_valid, n, 0.0), where(is_valid, where(p > 0.5, 1 - p, p), 0.0)
+    if not every(rarer == p):
+        log_miss = where(rarer == p, log_miss, log1p(-rarer))
     is_large = trials * rarer >= SMALL_MEAN
-    small = where(is_large, 0.0, rarer)
-    odds = small / (1 - small)
-    result = where(is_large, -1.0, _invert(u, exp(trials * log1p(-small)), (trials + 1) * odds, odds))
+    result = where(is_large, -1.0, _small_binomial(u, where(is_large, 0.0, trials), rarer, log_miss))
     if not every(result >= 0):
         result = _large_binomial(u, where(is_large, trials, 100.0), where(is_large, rarer, 0.5), result)
     return where(is_valid, where(p > 0.5, n - result, result), math.nan)
+
+
+@inline
+def binomial_draw(u: Any, n: Any, p: Any, log_miss: Any) -> Any:
+    """`log_miss` is log(1 - p), which the caller often knows, or can work out once for all lanes."""
+    if every((abs(floor(n)) == n) & (p >= 0) & (p <= 0.5) & (n * p < SMALL_MEAN)):
+        return _small_binomial(u, n, p, log_miss)
+    return _any_binomial(u, n, p, log_miss)
