@@ -28,8 +28,8 @@ less is better than stated.
 
 `lag` is a stream with a lag of {LAG}, and `forecast` looks up to {AHEAD} samples ahead. Runs that raise are
 *refused*. Runs whose summary says that the particles were too few, and fits that have not converged or cannot tell the
-scale from zero, are *reported*. Neither enters the RMS. *Far off* counts the other runs in which any one number misses
-by {FAR} stated errors.
+scale from zero, are *reported*. Neither enters the RMS, nor does a number whose stated error is zero.
+*Far off* counts the other runs in which any one number misses by {FAR} stated errors.
 
 """
 DESCRIPTIONS = {
@@ -48,13 +48,18 @@ DESCRIPTIONS = {
     "regimes": "A calm and a restless regime, with two samples missing.",
     "counts": (
         "A queue, by binomial and Poisson draws from `rng`, several steps to a sample. Where a smoother is far\n"
-        "off, one count held over 99% of the law and few paths or none had another, so `mc_error` was too small."
+        "off, nearly all its paths had one count, and so `std` and `mc_error` missed a rare other."
     ),
     "jumps": "The same queue, as a reaction network.",
     "bounds": "A square-root process that touches zero. It has only eight models, as each fit is slow.",
     "events": "A random walk that is kicked between samples.",
     "correlated noise": "A random walk whose steps are correlated with the samples' noise.",
     "growing noise": "A linear state, with noise on the samples that grows exponentially with it.",
+    "shot noise": "A linear state with jumps, which do not commute with its drift.",
+    "solvers": "Geometric Brownian motion in Stratonovich's form. Each model takes one of the solvers, at step=1/64.",
+    "exact samples": "Three linear states in two channels, of which one has no noise, with some values missing.",
+    "diffuse start": "Two linear states, of which nothing is known at first.",
+    "localisation": "Twenty linear states on a ring, with 400 members and a radius of eight.",
 }
 
 
@@ -66,12 +71,14 @@ def _row(name: str, found: dict[str, list[Outcome]], verbs: list[str]) -> str:
 
 def _section(family: str, found: dict[str, dict[str, list[Outcome]]]) -> str:
     verbs, counts = list(VERBS), ["Runs", "Reported", "Refused", "Far off"]
-    simulated, fitted = (tally(outcomes) for outcomes in found.pop("default").values())
+    defaults = {verb: tally(outcomes) for verb, outcomes in found.pop("default").items()}
+    simulated = f"`simulate`: {defaults['simulate'].rms:.2f}. " if "simulate" in defaults else ""
+    fitted = defaults["fit"]
     head = f"| {' | '.join(['Method', *verbs, *counts])} |\n|---|{'--:|' * (len(verbs) + len(counts))}\n"
     return (
         f"## {family.capitalize()}\n\n{DESCRIPTIONS[family]}\n\n{head}"
         + "".join(_row(name, own, verbs) for name, own in found.items())
-        + f"\n`simulate`: {simulated.rms:.2f}. `fit`: {fitted.rms:.2f}, with {fitted.reported} of {fitted.runs} "
+        + f"\n{simulated}`fit`: {fitted.rms:.2f}, with {fitted.reported} of {fitted.runs} "
         f"reported, {fitted.refused} refused and {fitted.far_off} far off.\n"
     )
 

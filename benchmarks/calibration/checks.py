@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import statespeech as ss
-from benchmarks.calibration.cases import Case, case
+from benchmarks.calibration.case import Case
+from benchmarks.calibration.cases import case
 from statespeech.discretisation.problem import Options, Problem
 from statespeech.model.series import check_series
 
@@ -44,7 +45,7 @@ class Outcome(NamedTuple):
 def _stated(one: Case, post: Any, std: np.ndarray) -> np.ndarray:
     """Sub-steps add their tolerance to the error of any method."""
     own = STATED[type(post.method)] * std if post.mc_error is None else post.mc_error
-    is_exact = one.model.regimes or not Problem(one.model, check_series(one.t), Options()).is_adaptive
+    is_exact = one.model.regimes or not Problem(one.model, check_series(one.t), Options(**one.options)).is_adaptive
     return own + TOLERANCE * std * (not is_exact)
 
 
@@ -59,20 +60,26 @@ def _until(y: np.ndarray, end: int) -> np.ndarray:
 
 
 def _filter(one: Case, method: Any, seed: int) -> Outcome:
-    return _against(one, ss.filter(one.model, one.t, one.y, method, seed=seed), one.laws(one.y, 1).filtered)
+    return _against(
+        one, ss.filter(one.model, one.t, one.y, method, seed=seed, **one.options), one.laws(one.y, 1).filtered
+    )
 
 
 def _smooth(one: Case, method: Any, seed: int) -> Outcome:
-    return _against(one, ss.smooth(one.model, one.t, one.y, method, seed=seed), one.laws(one.y, 1).smoothed)
+    return _against(
+        one, ss.smooth(one.model, one.t, one.y, method, seed=seed, **one.options), one.laws(one.y, 1).smoothed
+    )
 
 
 def _forward(one: Case, method: Any, seed: int) -> Outcome:
-    return _against(one, ss.forward(one.model, one.t, method, seed=seed), one.laws(one.y * np.nan, 1).filtered)
+    return _against(
+        one, ss.forward(one.model, one.t, method, seed=seed, **one.options), one.laws(one.y * np.nan, 1).filtered
+    )
 
 
 def _likelihood(one: Case, method: Any, seed: int) -> Outcome:
     """A method that states no error of its own may have that of its means at each sample, independently."""
-    post = ss.filter(one.model, one.t, one.y, method, seed=seed)
+    post = ss.filter(one.model, one.t, one.y, method, seed=seed, **one.options)
     ones = np.ones_like(post.std)
     stated = post.log_likelihood_error or np.linalg.norm(_stated(one, post, ones))
     error = post.log_likelihood - one.laws(one.y, 1).log_likelihood
@@ -80,7 +87,7 @@ def _likelihood(one: Case, method: Any, seed: int) -> Outcome:
 
 
 def _sample(one: Case, method: Any, seed: int) -> Outcome:
-    post, law = ss.smooth(one.model, one.t, one.y, method, seed=seed), one.laws(one.y, 1).smoothed
+    post, law = ss.smooth(one.model, one.t, one.y, method, seed=seed, **one.options), one.laws(one.y, 1).smoothed
     paths, stated = post.sample(PATHS, seed=seed), np.hypot(_stated(one, post, law[1]), law[1] / PATHS**0.5)
     errors = (np.array([paths.mean(axis=0), paths.std(axis=0)]) - law) / stated
     return Outcome(errors.ravel(), "particles were too few" in repr(post))
@@ -88,26 +95,26 @@ def _sample(one: Case, method: Any, seed: int) -> Outcome:
 
 def _lag(one: Case, method: Any, seed: int) -> Outcome:
     end = min(len(one.t), 40) - seed % 5
-    post = ss.Online(one.model, method, lag=LAG, seed=seed).update(one.t[:end], one.y[:end])
+    post = ss.Online(one.model, method, lag=LAG, seed=seed, **one.options).update(one.t[:end], one.y[:end])
     return _against(one, post, one.laws(_until(one.y, end), 1).smoothed[:, : end - LAG], -1)
 
 
 def _forecast(one: Case, method: Any, seed: int) -> Outcome:
-    online, end = ss.Online(one.model, method, seed=seed), len(one.t) - AHEAD
+    online, end = ss.Online(one.model, method, seed=seed, **one.options), len(one.t) - AHEAD
     is_reported = "particles were too few" in repr(online.update(one.t[:end], one.y[:end]))
     law = one.laws(_until(one.y, end), 1).filtered[:, end + 1 :: 2]
     return _against(one, online.forecast(one.t[end + 1 :: 2]), law)._replace(is_reported=is_reported)
 
 
 def simulation(one: Case, seed: int) -> Outcome:
-    x, law = ss.simulate(one.model, one.t, PATHS, seed=seed).x, one.laws(one.y * np.nan, 1).filtered
+    x, law = ss.simulate(one.model, one.t, PATHS, seed=seed, **one.options).x, one.laws(one.y * np.nan, 1).filtered
     return Outcome(((np.array([x.mean(axis=0), x.std(axis=0)]) - law) / (law[1] / PATHS**0.5)).ravel())
 
 
 def fit(one: Case, seed: int) -> Outcome:
     """The step that Newton's method would still take on the exact likelihood, against the shift that `fit` allows."""
     with warnings.catch_warnings(action="ignore", category=ss.FitWarning):
-        result = ss.fit(one.model, one.t, one.y, free="noise", bounds={"noise": (0, None)}, seed=seed)
+        result = ss.fit(one.model, one.t, one.y, free="noise", bounds={"noise": (0, None)}, seed=seed, **one.options)
     value, error = result.params["noise"], result.standard_errors["noise"]
     if not (result.converged and error < value):
         return Outcome(np.zeros(0), True)
@@ -128,6 +135,8 @@ VERBS = {
 
 def _is_meant_for(one: Case, name: str, verb: str) -> bool:
     """Whether the manual says that this method gives this verb's exact answer here, or converges to it."""
+    if one.methods:
+        return not (verb == "forward" and one.model.start.is_diffuse)
     if one.model.regimes:
         return name in (*PARTICLES, "GaussianSum") and verb != "lag" and (name, verb) != ("GaussianSum", "sample")
     if one.model.draws or one.model.correlation is not None:
@@ -145,11 +154,13 @@ def outcomes(family: str, seed: int) -> Iterator[tuple[str, str, Outcome]]:
     one = case(family, seed)
     jobs: dict[tuple[str, str], Callable[[int], Outcome]] = {
         (name, verb): partial(check, one, method)
-        for name, method in METHODS.items()
+        for name, method in (one.methods or METHODS).items()
         for verb, check in VERBS.items()
         if _is_meant_for(one, name, verb)
     }
-    jobs |= {("default", "simulate"): partial(simulation, one), ("default", "fit"): partial(fit, one)}
+    if not one.model.start.is_diffuse:
+        jobs["default", "simulate"] = partial(simulation, one)
+    jobs["default", "fit"] = partial(fit, one)
     for index, (names, job) in enumerate(jobs.items()):
         outcome = Outcome(np.zeros(0))
         with suppress(ss.NumericalError):
@@ -166,7 +177,9 @@ class Tally(NamedTuple):
 
     @property
     def rms(self) -> float:
-        return float(np.sqrt(np.mean(self.errors**2))) if len(self.errors) else np.nan
+        """An infinite error, where none at all was stated, shows in `far_off` instead."""
+        errors = self.errors[~np.isinf(self.errors)]
+        return float(np.sqrt(np.mean(errors**2))) if len(errors) else np.nan
 
 
 def tally(found: list[Outcome]) -> Tally:

@@ -4,6 +4,7 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import linalg, special
 
 
@@ -47,10 +48,13 @@ def _moments(laws: list) -> np.ndarray:
     return np.array([[mean for mean, _ in laws], [np.sqrt(np.abs(cov.diagonal())) for _, cov in laws]])
 
 
-def diffusion_on_nodes(x: np.ndarray, potential: np.ndarray, v: float, span: float) -> np.ndarray:
-    """The chances of going from node to node under dX = -U'(X) dt + v dV, by a reversible chain of neighbours."""
+def diffusion_on_nodes(x: np.ndarray, potential: np.ndarray, v: float, span: float, jumps: ArrayLike = 0) -> np.ndarray:
+    """The chances of going from node to node under dX = -U'(X) dt + v dV, by a reversible chain of neighbours.
+
+    `jumps` are any further rates from node to node.
+    """
     rate, rise = v**2 / 2 / (x[1] - x[0]) ** 2, np.diff(potential) / v**2
-    generator = np.diag(rate * np.exp(-rise), 1) + np.diag(rate * np.exp(rise), -1)
+    generator = np.diag(rate * np.exp(-rise), 1) + np.diag(rate * np.exp(rise), -1) + jumps
     return np.maximum(linalg.expm(span * (generator - np.diag(generator.sum(axis=1)))), 0)
 
 
