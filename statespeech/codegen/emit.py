@@ -15,7 +15,7 @@ from statespeech.kernels import LANES
 HEADER = """\
 from statespeech.kernels.angles import *
 from statespeech.kernels.blocks import within
-from statespeech.kernels.draws import binomial_draw, gamma_draw, poisson_draw, seed_of, substream
+from statespeech.kernels.draws import *
 from statespeech.kernels.maths import *
 from statespeech.kernels._numba.memory import call, rows_of, view
 from statespeech.kernels._numba.simd import LANES, first, firsts, floor, libm, rounded_product, spread, sqrt

@@ -94,6 +94,8 @@ PRIMITIVES = {
     # Draws are step functions of a uniform: see `kernels.draws`.
     "seed_of": Primitive("seed_of({}, {})"),
     "substream": Primitive("substream({}, {})"),
+    "companion": Primitive("companion({})"),
+    "exponential_draw": Primitive("exponential_draw({})"),
     "gamma_draw": Primitive("gamma_draw({}, {})"),
     "poisson_draw": Primitive("poisson_draw({}, {})"),
     "binomial_draw": Primitive("binomial_draw({}, {}, {}, {})"),
@@ -172,9 +174,13 @@ def generator_from(*numbers: float) -> np.random.Generator:
 DRAWS: dict[str, Callable[..., Any]] = {
     "seed_of": lambda a, b: generator_from(a, b).random(),
     "substream": lambda u, k: generator_from(u, k).random(),
+    "companion": lambda u: generator_from(u).random(),
+    "exponential_draw": lambda u: -np.log(u),
     "gamma_draw": lambda u, shape: generator_from(u).gamma(shape) if shape >= 1 else np.nan,
     "poisson_draw": lambda u, mean: generator_from(u).poisson(mean) if 0 <= mean < 1e18 else np.nan,
-    "binomial_draw": lambda u, n, p, _: generator_from(u).binomial(int(n), p) if 0 <= n < 1e18 and 0 <= p <= 1 else np.nan,
+    "binomial_draw": lambda u, n, p, _: (
+        generator_from(u).binomial(int(n), p) if 0 <= n < 1e18 and 0 <= p <= 1 else np.nan
+    ),
 }
 
 

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from statespeech.kernels import inline, inner
-from statespeech.kernels._numba.simd import every, floor, libm, polynomial, reinterpret, sqrt, where
+from statespeech.kernels._numba.simd import every, floor, fma, libm, polynomial, reinterpret, sqrt, where
 from statespeech.kernels.angles import cos
-from statespeech.kernels.maths import exp, log, log1p
+from statespeech.kernels.maths import exp, log, log1p, unchecked_log
 
 # SplitMix64's constants (Steele, Lea and Flood 2014), as signed integers.
 GOLDEN, FIRST, SECOND = (word - 2**64 for word in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+LEHMER = float(0x9E3779B9C99A1)  # over 2⁵², its continued fraction has only small terms, so its lattice is even
 SMALL_MEAN = 30.0  # below which a count is found by inversion
 ROUNDED_TOTAL = 1 - 1e-13  # which the masses always reach, for all their rounding
 STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188)  # k (log k! - its Stirling form), in 1 / k²
@@ -45,8 +46,24 @@ def substream(u: Any, k: Any) -> Any:
 
 
 @inline
+def companion(u: Any) -> Any:
+    """A second uniform for a tenth of a hash's cost, by one exact step of Lehmer's generator.
+
+    The pairs form a lattice of 2⁵² points, which gives every rectangle its area to within 1e-13.
+    """
+    multiplier = u * 0 + LEHMER
+    rest = fma(multiplier, u, -floor(multiplier * u))
+    return rest - floor(rest)
+
+
+@inline
 def _pair(u: Any, attempt: float) -> Any:
     return substream(u, u * 0 - attempt), substream(u, u * 0 - attempt - 0.5)
+
+
+@inline
+def exponential_draw(u: Any) -> Any:
+    return -unchecked_log(u)
 
 
 @inner

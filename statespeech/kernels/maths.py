@@ -192,6 +192,13 @@ def log(x: Any) -> Any:
 
 
 @inline
+def unchecked_log(x: Any) -> Any:
+    """`log` of numbers between 1e-300 and 1e300, with no branch."""
+    k, mantissa, _ = _split_log(x)
+    return _scaled_log(k, mantissa - 1)
+
+
+@inline
 def log1p(x: Any) -> Any:
     k, mantissa, usual = _split_log(1 + x)
     scale = reinterpret(reinterpret(mantissa, np.int64) - reinterpret(1 + x, np.int64) + (1023 << 52), np.float64)

@@ -30,7 +30,7 @@ CAUSES = {
 
 DRAWS = (
     ". A draw is NaN if its parameters are out of range, as a count that is negative or not whole is; "
-    "and jumps fail if a rate is negative, or if a path makes over 1e8 between two samples"
+    "and jumps fail if a rate is negative, or if a path makes over 1e8 in one sub-step"
 )
 
 

@@ -61,6 +61,19 @@ def test_a_rate_that_follows_time_or_the_drift_is_integrated(parts, mean):
     assert_masses(counts, stats.poisson.pmf(np.arange(40), mean))
 
 
+def test_the_wait_for_a_jump_is_independent_of_which_kind_came_before():
+    """The state holds the number of jumps, the first one's kind, and the times of the first two."""
+
+    def kind(label):
+        return lambda x, t: np.array([1, label * (x[0] == 0), t * (x[0] == 0), t * (x[0] == 1)])
+
+    model = ss.Model(x0=np.zeros(4), jumps=[ss.Jump(0.01, kind(0)), ss.Jump(0.97, kind(1)), ss.Jump(0.02, kind(2))])
+    _, kinds, first, second = ss.simulate(model, [0, 30], 400_000, seed=0).x[:, -1].T
+    assert_masses(kinds, np.array([0.01, 0.97, 0.02]))
+    for label in range(3):
+        assert stats.kstest((second - first)[kinds == label], "expon").pvalue > 1e-3
+
+
 def test_a_size_gets_the_time_of_its_own_jump():
     model = ss.Model(x0=0.0, jumps=[ss.Jump(1, lambda x, t: t - x)])
     ages = 30 - ss.simulate(model, [0, 30], 20_000, seed=0).x[:, -1, 0]
@@ -79,7 +92,7 @@ def test_a_queue_is_filtered_and_smoothed_as_its_master_equation_says():
         forward.append(forward[-1] @ moves * earlier)
         backward.insert(0, moves @ (later * backward[0]))
     for verb, masses in (ss.filter, np.array(forward)), (ss.smooth, np.array(forward) * backward):
-        post = verb(model, t, y, ss.KushnerStratonovich(5000), seed=0)
+        post = verb(model, t, y, ss.KushnerStratonovich(10_000), seed=0)
         assert (np.abs(post.mean[:, 0] - masses @ n / masses.sum(axis=1)) <= 5 * post.mc_error[:, 0] + 1e-12).all()
         assert post.mc_error.max() < 0.1
     assert abs(post.log_likelihood - np.log(forward[-1].sum())) < 4 * post.log_likelihood_error < 0.5

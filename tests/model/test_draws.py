@@ -63,6 +63,13 @@ def test_each_count_has_its_mass(name, parameters):
     assert stats.chi2.sf(((found - expected[expected > 10]) ** 2 / expected[expected > 10]).sum(), len(found)) > 1e-3
 
 
+@pytest.mark.parametrize("chance", [lambda a: 1 - np.exp(-a), lambda a: -np.expm1(-a)])
+def test_a_chance_that_is_written_from_a_rate_gives_the_same_law(chance):
+    for n, a in (762, 0.01), (762, 0.2), (20, 2.0), (762, 4.0):
+        values = one_step(lambda x, rng: np.array([rng.binomial(x[0], chance(x[1])), x[1]]), [n, a])[:, 0]
+        assert_follows(values, stats.binom(n, chance(a)))
+
+
 def test_huge_means_keep_their_spread():
     for values, law in (
         (draws("poisson", [1e15]), stats.poisson(1e15)),

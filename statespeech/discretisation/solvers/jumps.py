@@ -7,6 +7,7 @@ path's exponentials belong to the interval, so when finer sub-steps are needed i
 """
 
 import math
+from functools import reduce
 
 import numpy as np
 
@@ -23,12 +24,12 @@ from statespeech.kernels.stages import row_sum, squared_difference
 from statespeech.model.traced.equations import Equations
 from statespeech.model.traced.noise_structure import is_zero
 
-# The rows that follow the state: the time that is left, and when it ends; what is left of the exponential; the
-# seed of the next jump, and the number of jumps so far in the interval; and Λ.
-LEFT, END, HAZARD, SEED, NUMBER, RATE, ROWS = range(7)
+# The rows that follow the state: the time that is left, and when it ends; what is left of the exponential; the next
+# jump's uniform, drawn one jump ahead so that nothing waits for it, and its seed; and Λ.
+LEFT, END, HAZARD, UNIFORM, SEED, RATE, ROWS = range(7)
 MOST_ROUNDS = 16  # of jumps, between looks for the paths that have finished
 GOLDEN = (5**0.5 - 1) / 2  # by which the seed turns at each jump, so that it never repeats
-MOST_JUMPS = 1e8  # of one path in an interval
+MOST_JUMPS = 1e8  # of one path in a sub-step
 HOPELESS = 30.0  # the pace times a sub-step at which an attempt is given up
 NEGLIGIBLE = 1e-3  # jumps in an interval, below which a rate need not be followed closely
 
@@ -52,31 +53,35 @@ def are_alone(equations: Equations) -> bool:
 
 
 def _begin(equations: Equations) -> BlockFunction:
-    """The rows from `HAZARD` to `NUMBER`, at the start of an interval."""
-    return BlockFunction([-np.log(apply("substream", equations.seed, -1.0)), equations.seed, 0.0])
+    """The rows from `HAZARD` to `SEED`, at the start of an interval."""
+    seed = equations.seed
+    return BlockFunction([-np.log(apply("substream", seed, -1.0)), apply("substream", seed, -6.0), seed])
 
 
 def _jump(equations: Equations) -> BlockFunction:
     """All the rows after the next jump, or at the end of the time if there is none."""
-    left, end, hazard, seed, number = leaves("state", range(equations.size, equations.size + RATE))
-    rates = [apply("where", rate >= 0, rate, math.nan) for rate, _ in equations.jumps]
+    left, end, hazard, u, seed = leaves("state", range(equations.size, equations.size + RATE))
+    rates = [rate for rate, _ in equations.jumps]
     bounds = np.cumsum(np.array(rates, object))
     total = bounds[-1]
-    comes = total * left > hazard
-    later = np.where(comes, np.maximum(left - hazard / total, 1e-300), 0.0)
-    u = apply("substream", seed, -5.0)
+    least = reduce(lambda a, b: np.where(a < b, a, b), rates)
+    fault = np.where(least < 0, math.nan, total - total)  # 0, or a NaN that stops the path and replaces its state
+    wait = hazard / (total + fault)
+    comes = wait < left
+    later = np.where(comes, left - wait, 0.0)
+
     own = {id(equations.seed): apply("substream", u, -2.0), id(equations.known[TIME]): end - later}
     sizes = [substitute(size, own) for _, size in equations.jumps]
     change = sizes[-1]
     for bound, size in zip(bounds[-2::-1], sizes[-2::-1]):
         is_chosen = u * total < bound
         change = [a if is_zero(a) and is_zero(b) else np.where(is_chosen, a, b) for a, b in zip(size, change)]
-    is_sound = (total < math.inf) & (number < MOST_JUMPS)
-    x = [np.where(is_sound, np.where(comes, x + dx, x), math.nan) for x, dx in zip(equations.x, change)]
-    x = equations.clip(x)
-    hazard = np.where(comes, -np.log(apply("substream", seed, -6.0)), hazard - total * left)
-    seed = np.where(comes, seed + GOLDEN - np.floor(seed + GOLDEN), seed)
-    return BlockFunction([*x, np.where(is_sound, later, 0.0), end, hazard, seed, number + comes, total])
+    x = equations.clip(x + np.where(comes, dx, fault) for x, dx in zip(equations.x, change))
+
+    hazard = np.where(comes, apply("exponential_draw", apply("companion", u)), hazard - total * left)
+    seed = seed + GOLDEN * comes
+    seed = seed - np.floor(seed)
+    return BlockFunction([*x, later, end, hazard, apply("substream", seed, -6.0), seed, total])
 
 
 def build(equations: Equations, flow: Closure, lanes: int, known: np.ndarray, is_adaptive: bool) -> Closure:
@@ -100,7 +105,7 @@ def _copy_column(source: np.ndarray, lane: int, out: np.ndarray, to: int) -> Non
 def _finish_busy(jumps: Jumps, transition: Transition, x: np.ndarray, count: int) -> None:
     """Let the paths that have jumped go on. Some need far more jumps than others, so those that finish drop out."""
     work, busy, lanes, left = jumps.work, jumps.busy, jumps.lanes, len(x) + LEFT
-    remaining, rounds = 0, 1
+    remaining, rounds, made = 0, 1, 0
     for lane in range(count):
         if work[left, lane] > 0:
             _copy_column(work, lane, busy, remaining)
@@ -109,6 +114,9 @@ def _finish_busy(jumps: Jumps, transition: Transition, x: np.ndarray, count: int
     while remaining and not is_stopped(transition, work, count, rounds * remaining):
         for _ in range(rounds):
             run(jumps.jump, busy, busy, busy, remaining)
+        made += rounds
+        if made > MOST_JUMPS:
+            fill(busy, math.nan, remaining)
         for n in range(remaining - 1, -1, -1):
             if not busy[left, np.uint64(n)] > 0:
                 remaining -= 1
