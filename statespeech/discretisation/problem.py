@@ -96,8 +96,8 @@ class Problem:
         if solver is not None and not self.step:
             raise ModelError("solver= needs step=, the length of its sub-steps, and a g that is not Discrete")
         self.solver = solver or (EULER_MARUYAMA if self.step else None)
-        self.has_user_solver = self.solver not in (None, EULER_MARUYAMA)
-        if self.has_user_solver:  # it may be nonlinear even where the model is not
+        self.has_other_solver = self.solver not in (None, EULER_MARUYAMA)
+        if self.has_other_solver:  # its step may be nonlinear even where the model is not
             self.equations = equations.taken_as_nonlinear()
         self.is_fixed_step = bool(self.step or equations.discrete)
         self.is_exact = not self.is_fixed_step and equations.is_linear
@@ -124,7 +124,7 @@ class Problem:
     @property
     def is_affine_in_noise(self) -> bool:
         """Whether a sub-step is Gaussian given its start. A solver with stages passes the noise through g."""
-        return not (self.has_user_solver or self.is_adaptive or self.equations.draws)
+        return not (self.has_other_solver or self.is_adaptive or self.equations.draws)
 
     @cached_property
     def fixed_step(self) -> BlockFunction:
@@ -210,7 +210,7 @@ class Problem:
             solver = exact_linear.build(equations, lanes, known)
         elif self.is_fixed_step:
             function = self.fixed_step
-            if of_mean and self.has_user_solver:
+            if of_mean and self.has_other_solver:
                 function = fixed_step.centred(function, equations)
             solver = fixed_step.build(function, mode, lanes, known)
         if equations.is_bounded and solver.is_set and not equations.discrete:

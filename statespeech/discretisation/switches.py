@@ -22,7 +22,7 @@ from statespeech.errors import ModelError
 from statespeech.kernels import LANES, Block, Struct, inline, inner
 from statespeech.kernels.elementwise import fill_evenly
 from statespeech.kernels.program import NO_PROGRAM, Program, run
-from statespeech.model.traced.couplings import unchanging
+from statespeech.model.traced.couplings import states_read, unchanging
 from statespeech.model.traced.equations import Equations
 
 JUMPS = {*COMPARISONS, "floor", "fmod", "absolute", "maximum", "minimum"}
@@ -65,14 +65,20 @@ def _signature(outputs: Iterable[Any]) -> tuple[list[Any], list[Any]]:
     return signature, phases
 
 
+def count_edges(node: Node) -> int:
+    """At how many values of what it reads a node switches. Two stands for more, as in `abs(x) < 1`."""
+    if node.name not in COMPARISONS:
+        return 2 * (node.name == "floor")
+    return 1 + any(part.name in ("absolute", "fmod") for part in walk([node]))
+
+
 def _refuse_timed_windows(outputs: list[Any], equations: Equations) -> None:
     """A window that opens at a time held in the state differs from lane to lane, and leaves no trace once it shuts."""
     edges = 0
     for node in walk(outputs):
-        if node.name in COMPARISONS and node.reads & Reads.TIME and node.reads & Reads.STATE:
-            parts = walk([node])
-            if equations.derived(unchanging)[[part.detail for part in parts if part.name == "state"]].all():
-                edges += 2 if any(part.name in ("absolute", "fmod") for part in parts) else 1
+        is_timed = node.name in COMPARISONS and node.reads & Reads.TIME and node.reads & Reads.STATE
+        if is_timed and equations.derived(unchanging)[states_read([node], equations.size)[0]].all():
+            edges += count_edges(node)
     if edges > 1:
         raise ModelError(
             "g or v switches on and off at times that the state holds, and the default sub-steps could miss that: "

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from statespeech.codegen.graph import SPAN, substitute, walk
-from statespeech.codegen.operations import COMPARISONS
 from statespeech.codegen.program import BlockFunction
 from statespeech.codegen.symbols import lift
+from statespeech.discretisation.switches import count_edges
 from statespeech.errors import ModelError
 from statespeech.model.traced.couplings import states_read
 from statespeech.model.traced.equations import Equations
@@ -70,11 +70,7 @@ def pace(equations: Equations) -> BlockFunction | None:
 def refuse_windows(equations: Equations) -> None:
     """A path could pass through a window in the state within one sub-step, and leave no trace of it."""
     for number, (rate, _) in enumerate(equations.jumps):
-        edges = np.zeros(equations.size)
-        for node in walk([rate]):
-            if node.name in COMPARISONS or node.name == "floor":
-                is_folded = node.name == "floor" or any(part.name in ("absolute", "fmod") for part in walk([node]))
-                edges += (1 + is_folded) * states_read([node], equations.size)[0]
+        edges = sum(count_edges(node) * states_read([node], equations.size)[0] for node in walk([rate]))
         if (edges * _moved(equations) > 1).any():
             raise ModelError(
                 f"jumps[{number}].rate switches at several values of a state that g or v moves, and the default "

@@ -34,7 +34,7 @@ def _idle_proposers(equations: Equations) -> dict[Any, Proposer]:
 def guided_proposer(problem: Problem, window: Window, lanes: int, start_noises: int) -> Proposer:
     """One takes longer to build than a short run, so when a run is gone the next like it takes its proposer over."""
     idle = problem.equations.derived(_idle_proposers)
-    if problem.has_user_solver or problem.model.start is not problem.equations.start:  # a user's solver may be changed
+    if problem.has_other_solver or problem.model.start is not problem.equations.start:  # a user's solver may be changed
         idle = {}
     substeps = problem.step, problem.tolerance, problem.rate, problem.most_substeps
     key = substeps, problem.frame, len(window.samples.t), lanes, start_noises
