@@ -6,6 +6,7 @@ Python runs its signal handlers only between its own instructions, so such a ker
 import ctypes
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from operator import methodcaller
 
@@ -28,7 +29,7 @@ def _answers(raised: list[BaseException], cancelled: list[threading.Event]) -> I
 class _ThisThread(threading.local):
     def __init__(self) -> None:
         self.raised: list[BaseException] = []
-        self.cancelled: list[threading.Event] = []  # for a helper thread, which gets no signals
+        self.cancelled: list[threading.Event] = []
         self.ask = _answers(self.raised, self.cancelled).__next__
         self.ask()
 
@@ -49,8 +50,20 @@ def is_requested(interrupt: Interrupt) -> bool:
     return ask_c(interrupt.address) != 0
 
 
+@contextmanager
+def cancelled_by(event: threading.Event) -> Iterator[None]:
+    """A helper thread gets no signals, so this event stands for Ctrl-C there."""
+    this_thread.cancelled.append(event)
+    try:
+        yield
+    finally:
+        this_thread.cancelled.remove(event)
+
+
 def raise_pending() -> None:
     """Raise what stopped this thread's last kernel, if anything did."""
+    if this_thread.cancelled and any(event.is_set() for event in this_thread.cancelled):
+        raise KeyboardInterrupt
     if raised := this_thread.raised:
         error = raised[0]
         raised.clear()

@@ -5,18 +5,31 @@ Threads start with each call and end with it, so a forked child or a second call
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from statespeech.kernels import Integers, Struct, inner
 from statespeech.kernels._numba.memory import atomic_add, yield_processor
-from statespeech.kernels.interrupts import raise_pending, this_thread
+from statespeech.kernels.interrupts import cancelled_by, raise_pending
+
+_is_alone = ContextVar("is_alone", default=False)
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Start no more threads from this one, as other jobs have the other cores."""
+    with _is_alone.set(True):
+        yield
 
 
 def available_threads() -> int:
+    if _is_alone.get():
+        return 1
     if requested := os.environ.get("STATESPEECH_THREADS"):
         if not requested.isdecimal() or int(requested) < 1:
             raise ValueError(f"STATESPEECH_THREADS must be a positive whole number, not {requested!r}")
@@ -60,9 +73,9 @@ def run_together(kernel: Callable[..., Any], workers: Sequence[Any], *arguments:
     gate, cancelled = threading.Barrier(len(workers)), threading.Event()
 
     def work(worker: Any) -> Any:
-        this_thread.cancelled.append(cancelled)
-        gate.wait()
-        result = kernel(worker, *arguments)
+        with cancelled_by(cancelled):
+            gate.wait()
+            result = kernel(worker, *arguments)
         raise_pending()
         return result
 
