@@ -107,4 +107,7 @@ def growth(rng: np.random.Generator) -> Case:
 
     w, options = ss.PerSample(lambda p: p.noise * scale), {"solver": solver, "step": 1 / 64}
     model = ss.Model([[rate]], [[1]], lambda x: v * x, w, ss.Gaussian(1, 0.1), {"noise": 1.0}, stratonovich=True)
-    return Case(model, t, ss.simulate(model, t, seed=rng.integers(2**32), **options).y, laws, False, options=options)
+    y = ss.simulate(model, t, seed=rng.integers(2**32), **options).y
+    return Case(
+        model, t, y, laws, False, {"KushnerStratonovich": ss.KushnerStratonovich(), "Zakai": ss.Zakai()}, options
+    )

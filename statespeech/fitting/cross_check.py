@@ -1,7 +1,8 @@
 """The cross-check of a maximum that an approximate likelihood gave.
 
 A cheap peer comes first: the UKF for the EKF and the other way round, or a Gaussian sum with more components. Unless
-the two agree sample by sample, a particle filter decides, as its likelihood is right for any model.
+the two agree sample by sample, a particle filter decides, as its likelihood is right for any model. It also decides if
+the innovations are skewed, which two Gaussian filters would overlook alike.
 """
 
 import math
@@ -21,7 +22,7 @@ from statespeech.methods.gaussian.run import GaussianFilter
 from statespeech.methods.gaussian.ukf import UKF
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.methods.switching.gaussian_sum import GaussianSum
-from statespeech.posterior.diagnostics import FEWEST_EFFECTIVE, total_error
+from statespeech.posterior.diagnostics import FEWEST_EFFECTIVE, is_skewed, total_error
 from statespeech.protocols import Method
 
 SHIFT, CRUDE_SHIFT = 0.5, 2.0  # standard errors, by which a more exact or a cruder likelihood may move a parameter
@@ -120,6 +121,14 @@ def _by_particles(objective: Objective, maximum: Maximum) -> Dispute | None:
     return None
 
 
+def _has_skewed_innovations(objective: Objective, maximum: Maximum) -> bool:
+    """With regimes they may rightly be."""
+    likelihood = objective.likelihood
+    if len(likelihood.equations) > 1:
+        return False
+    return is_skewed(likelihood.results(objective.free.values(maximum.point.theta)).get("whitened_innovations"))
+
+
 def cross_check(objective: Objective, maximum: Maximum) -> Dispute | None:
     """What a more exact method has against this maximum, if anything."""
     likelihood = objective.likelihood
@@ -128,11 +137,14 @@ def cross_check(objective: Objective, maximum: Maximum) -> Dispute | None:
         return None
     peer = _peer(likelihood)
     doubt, gap = _by_peer(objective, maximum, peer, SHIFT) if peer else (None, math.inf)
-    if gap < AGREEING:
+    is_lopsided = _has_skewed_innovations(objective, maximum)
+    if gap < AGREEING and not is_lopsided:
         return None
     if not any(equations.calls_python for equations in likelihood.equations):  # or particles would take hours
         with suppress(*INVALID):
             return _by_particles(objective, maximum)
+    if peer and is_lopsided:
+        return Dispute("its innovations are skewed, and no particle filter could check it", peer, -math.inf)
     if isinstance(peer, EKF):
         return _by_peer(objective, maximum, peer, CRUDE_SHIFT)[0]
     if peer and not doubt and gap > DISAGREEING:

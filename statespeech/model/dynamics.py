@@ -24,8 +24,9 @@ class Discrete:
     dt: float | None = None
 
     def __post_init__(self) -> None:
-        if self.dt is not None and not (isinstance(self.dt, Real) and 0 < self.dt < math.inf):
-            raise ModelError(f"a Discrete's dt must be a positive number, not {self.dt!r}")
+        is_number = isinstance(self.dt, Real) and not isinstance(self.dt, np.timedelta64)
+        if self.dt is not None and not (is_number and 0 < self.dt < math.inf):
+            raise ModelError(f"a Discrete's dt must be a positive number, in the model's unit of time, not {self.dt!r}")
 
 
 @dataclass(frozen=True, eq=False)

@@ -101,6 +101,16 @@ def rejections(whitened: np.ndarray | None, dof: float) -> list[str]:
     ]
 
 
+def is_skewed(whitened: np.ndarray | None) -> bool:
+    """Whether some channel's innovations are, even with any outliers drawn in."""
+    for _, _, e in _channels(whitened):
+        centred = np.clip(e, -WILD, WILD)
+        centred -= centred.mean()
+        if abs(np.mean(centred**3)) > max(0.3, SURE * math.sqrt(6 / len(e))) * centred.std() ** 3:
+            return True
+    return False
+
+
 def total_error(variances: ArrayLike) -> float:
     """The standard error of a log-likelihood, from what each sample added to its variance, which may be negative."""
     return math.sqrt(max(np.asarray(variances).sum(), 0.0))

@@ -58,6 +58,8 @@ def raise_fault(code: int, problem: Problem, chunk: Chunk) -> None:
         row, kind = divmod(code, KINDS)
         step = f", and that step={problem.step} is small enough" if problem.step else ""
         sample = ", or the Density's sample is not" * bool(problem.equations.has_density and not chunk.y.size)
+        if problem.equations.has_density and np.isnan(chunk.y[row]).any():
+            sample = ". Some of that sample is missing, and the Density gets NaN there: add its channels by np.nansum"
         time, draws = f"{chunk.t[row]:g} (sample {chunk.index + row})", DRAWS * problem.equations.draws
         spread = ", in a state that the method reached" * problem.equations.is_heteroscedastic
         exact = "; if w is zero there, use EKF or UKF" * problem.equations.is_heteroscedastic

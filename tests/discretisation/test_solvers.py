@@ -118,3 +118,9 @@ def test_a_stratonovich_model_obeys_the_ordinary_chain_rule(v):
     twin = ss.Model(lambda x: 0.32 * x, v=lambda x: 0.8 * x, x0=1.0)
     np.testing.assert_allclose(x, ss.simulate(twin, [0, 0.5], 3000, step=0.05, seed=0).x[:, 1, 0], rtol=1e-8)
     assert abs(np.log(x).mean()) < 0.04
+
+
+def test_the_grid_refuses_a_step_that_is_not_gaussian():
+    model = ss.Model(0, [[1]], lambda x: x / 2, ss.PerSample(0.1), ss.Gaussian(1, 0.01))
+    with pytest.raises(ss.ModelError, match="leave solver= out"):
+        ss.filter(model, [0, 1], [np.nan, 2.5], ss.Grid(), step=1, solver=ss.Milstein())

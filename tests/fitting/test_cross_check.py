@@ -84,3 +84,11 @@ def test_a_start_that_is_not_gaussian_is_fitted_by_particles():
     )
     fit = ss.fit(model, np.arange(100), ss.simulate(model, np.arange(100), seed=0).y, free="a", seed=0)
     assert fit.converged and abs(fit.params["a"] - 0.8) < 3 * fit.standard_errors["a"]
+
+
+def test_exact_samples_of_a_skewed_transition_give_no_converged_fit():
+    """Nothing can check the Kalman filters here, and their maximum lies several standard errors from the true one."""
+    y = np.exp(np.r_[0, np.random.default_rng(0).normal(0, 0.6, 299).cumsum()])
+    model = ss.Model(lambda x, p: p.m * x, [[1]], lambda x, p: p.s * x, ss.PerSample(0), 1.0, {"m": 0.1, "s": 0.3})
+    with pytest.warns(ss.FitWarning, match="innovations are skewed"):
+        assert not ss.fit(model, np.arange(300), y, free=["m", "s"]).converged

@@ -158,3 +158,14 @@ def test_a_density_s_sample_compiles_and_does_not_depend_on_the_chunks():
     np.testing.assert_array_equal(
         np.vstack([simulator.advance(t).y for t in np.split(np.arange(600), [1, 7, 300])]), y[:600]
     )
+
+
+def test_a_density_that_fails_on_a_partly_missing_sample_says_so():
+    w = ss.Density(lambda y, hx: stats.poisson.logpmf(y, hx).sum())
+    with pytest.raises(ss.NumericalError, match="Some of that sample is missing"):
+        ss.filter(ss.Model(h=lambda x: x, w=w, x0=[4, 8]), [0, 1], [[4, 8], [5, np.nan]], ss.KushnerStratonovich())
+
+
+def test_a_step_cannot_be_a_duration():
+    with pytest.raises(ss.ModelError, match="unit of time"):
+        ss.Discrete(lambda x: x, dt=np.timedelta64(1, "W"))

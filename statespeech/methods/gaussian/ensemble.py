@@ -50,6 +50,11 @@ class EnsembleRun:
         size, equations, localisation = problem.size, problem.equations, method.localisation
         count = method.members or (40 if localisation else max(400, 10 * size))
         require_memory(count * (10.0 * size + 2 * problem.channels), f"filtering with {count:,} members", "use fewer")
+        if smoothing and not localisation and problem.noises and count <= 2 * size:
+            raise ModelError(
+                f"the smoother regresses {count} members on {size} states, and would take their noise for signal: "
+                "use several members for each state, or give the Ensemble a radius="
+            )
         self.problem, self.count, self.smoothing = problem, count, smoothing
         # The members' own covariance is what localisation corrects, and is quadratic in the number of states.
         self.keep = [name for name in keep if not (localisation and name == "cov")]

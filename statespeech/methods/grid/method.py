@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.codegen.graph import Reads, is_affine, reads_of
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import ModelError, NumericalError
 from statespeech.kernels import LANES, padded
@@ -73,6 +74,12 @@ def _sample_start(start: Law, points: int, depth: float, density: np.ndarray) ->
 class GridRun:
     def __init__(self, problem: Problem, keep: Collection[str], points: int, depth: float) -> None:
         size, channels, start = problem.size, problem.channels, problem.model.start
+        is_multiplicative = problem.has_other_solver and reads_of(problem.equations.v.flat) & Reads.STATE
+        if is_multiplicative and not is_affine(problem.fixed_step.outputs, Reads.NOISE):
+            raise ModelError(
+                f"Grid takes each sub-step as Gaussian, and with this v that of {type(problem.solver).__name__} is "
+                "not: leave solver= out, or use KushnerStratonovich"
+            )
         self.problem, self.keep, self.points = problem, keep, points
         count = self.count = points**size
         require_memory(count * (50.0 + 2 * channels + problem.noises), f"a Grid of {points:,} points", "use fewer")

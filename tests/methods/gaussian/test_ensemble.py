@@ -31,3 +31,9 @@ def test_the_members_carry_the_reported_moments():
 def test_senseless_settings_are_refused(settings):
     with pytest.raises(ss.ModelError):
         ss.Ensemble(**settings)
+
+
+def test_too_few_members_cannot_smooth_without_localisation():
+    model = ss.Model(-np.eye(12), np.eye(12), 1.0, ss.PerSample(1.0), ss.Gaussian(np.zeros(12), 1))
+    with pytest.raises(ss.ModelError, match="regresses 10 members on 12 states"):
+        ss.smooth(model, [0, 1], np.zeros((2, 12)), ss.Ensemble(10))
