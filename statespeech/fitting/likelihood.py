@@ -17,6 +17,8 @@ from statespeech.fitting.family import Family
 from statespeech.kernels.random import key_for
 from statespeech.methods.choice import estimator_for
 from statespeech.methods.gaussian.run import GaussianFilter
+from statespeech.methods.particle.bootstrap_likelihood import BootstrapLikelihood
+from statespeech.methods.particle.particle_filter import ParticleFilter
 from statespeech.model.series import Series
 from statespeech.model.traced.equations import Equations
 from statespeech.protocols import Method
@@ -39,12 +41,14 @@ class Likelihood:
         self.rate = 0.0  # held sub-steps in unit time; at zero the step control chooses them
         # A Kalman filter starts afresh at a first sample, and building one can take far longer than running it.
         self.filters: dict[int, Any] = {}
+        self.is_bootstrap = isinstance(self.method, ParticleFilter) and self.method.proposal == "prior"
         self._use(family.data)
 
     def _use(self, data: list[Series]) -> None:
         self.data = data
         self.wholes = [one.whole() for one in data]
         self.records: list[Any] = [None] * len(data)
+        self.ends = np.cumsum([len(one.t) for one in data]).tolist()
         self.evaluations = 0
         self.is_quick = False  # enough to run in one chunk
 
@@ -75,7 +79,8 @@ class Likelihood:
         model = self.family.at(values)
         began = time.perf_counter()
         self.evaluations += 1
-        is_quick = self.is_quick and rate == self.rate  # sub-steps that are not held could grow without limit
+        # Sub-steps that are not held could grow without limit.
+        is_quick = self.is_quick and rate == self.rate and self.records[-1] is not None
         is_reusable = rate == self.rate and model is self.family.opened and isinstance(self.method, GaussianFilter)
         for index, (problem, series, seed) in enumerate(zip(self.problems, self.data, self.seeds)):
             if model is not problem.model:
@@ -83,8 +88,8 @@ class Likelihood:
             problem.rate = rate
             problem.seed = key_for(seed, f"draw {draw}") if draw else seed
             problem.most_substeps = most_substeps
-            held, run = self.filters.pop(index, (None, None))  # one that fails is not put back
-            if not (is_reusable and held == rate):
+            held, run = (self.filters if is_reusable else {}).pop(index, (None, None))  # one that fails is not put back
+            if held != rate:
                 run = self.method.start(problem, ())
             if is_quick:
                 run.advance(self.wholes[index], self.records[index], 0)
@@ -97,7 +102,31 @@ class Likelihood:
 
     def terms(self, values: np.ndarray, draw: int = 0) -> np.ndarray:
         """Each sample's log-likelihood, one series after another. Each `draw` has its own random numbers."""
+        if self.is_bootstrap:
+            return self._bootstrap_terms(values, draw)
         return np.concatenate([results["log_likelihoods"] for _, results in self._runs(values, draw, self.rate)])
+
+    def _bootstrap_terms(self, values: np.ndarray, draw: int) -> np.ndarray:
+        model = self.family.at(values)
+        began = time.perf_counter()
+        self.evaluations += 1
+        terms = np.empty(self.ends[-1])
+        for index, (series, seed, end) in enumerate(zip(self.data, self.seeds, self.ends)):
+            held, run = self.filters.pop(index, (None, None))  # one that fails is not put back
+            if held != self.rate or not self.family.opened:
+                problem = Problem(model, self.problems[index].series, self.problems[index].options)
+                problem.rate = self.rate
+                run = BootstrapLikelihood(problem, self.method.particles)  # type: ignore[attr-defined]
+            elif model is not self.family.opened:  # it has a start of its own
+                run.problem = Problem(model, run.problem.series, run.problem.options)
+            run.restart(run.problem.model.start, key_for(seed, f"draw {draw}") if draw else seed)
+            if self.is_quick and held == self.rate:
+                run.advance(self.wholes[index], terms, end - len(series.t))
+            else:
+                drive(run, series, terms[end - len(series.t) : end])
+            self.filters[index] = self.rate, run
+        self.is_quick = time.perf_counter() - began < CHUNK_SECONDS
+        return terms
 
     def results(self, values: np.ndarray) -> dict[str, np.ndarray]:
         """The filter's fields, one series after another."""
