@@ -18,6 +18,7 @@ LAYERS = [
     "results",
     "verbs",
     "streaming fitting",
+    "panels",
     "__init__",
     "speech",
     "plots",

@@ -1,0 +1,1 @@
+"""Many subjects that share parameters, and have random effects or known values of their own."""
