@@ -18,7 +18,8 @@ from statespeech.kernels.random import key_for
 from statespeech.methods.choice import estimator_for
 from statespeech.methods.gaussian.run import GaussianFilter
 from statespeech.methods.particle.bootstrap_likelihood import BootstrapLikelihood
-from statespeech.methods.particle.particle_filter import ParticleFilter
+from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
+from statespeech.methods.particle.zakai import Zakai
 from statespeech.model.series import Series
 from statespeech.model.traced.equations import Equations
 from statespeech.protocols import Method
@@ -34,14 +35,15 @@ SUBSTEP_CAP = 32  # in an interval
 class Likelihood:
     def __init__(self, family: Family, method: Method, options: Options) -> None:
         self.family, self.options = family, options
-        self.method = estimator_for(family.model, method)
+        self.method: Any = estimator_for(family.model, method)
         model = family.at(family.free.start)
         self.seeds = series_seeds(options.seed, len(family.data))
         self.problems = [Problem(model, series, options) for series in family.data]
         self.rate = 0.0  # held sub-steps in unit time; at zero the step control chooses them
         # A Kalman filter starts afresh at a first sample, and building one can take far longer than running it.
         self.filters: dict[int, Any] = {}
-        self.is_bootstrap = isinstance(self.method, ParticleFilter) and self.method.proposal == "prior"
+        self.is_particle_filter = isinstance(self.method, KushnerStratonovich | Zakai)  # with no regimes or jitter
+        self.is_bootstrap = self.is_particle_filter and self.method.proposal == "prior"
         self._use(family.data)
 
     def _use(self, data: list[Series]) -> None:
@@ -116,7 +118,7 @@ class Likelihood:
             if held != self.rate or not self.family.opened:
                 problem = Problem(model, self.problems[index].series, self.problems[index].options)
                 problem.rate = self.rate
-                run = BootstrapLikelihood(problem, self.method.particles)  # type: ignore[attr-defined]
+                run = BootstrapLikelihood(problem, self.method.particles)
             elif model is not self.family.opened:  # it has a start of its own
                 run.problem = Problem(model, run.problem.series, run.problem.options)
             run.restart(run.problem.model.start, key_for(seed, f"draw {draw}") if draw else seed)
