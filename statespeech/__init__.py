@@ -22,6 +22,7 @@ from statespeech.model.mlp import MLP
 from statespeech.model.model import Model
 from statespeech.model.noise import Density, PerSample, StudentT
 from statespeech.model.regimes import Regimes
+from statespeech.panels.result import PanelFit
 from statespeech.protocols import Method, Proposal, Solver, Step
 from statespeech.results import Estimate, Posterior, Prior, Trajectories
 from statespeech.streaming.online import Online
@@ -56,6 +57,7 @@ __all__ = [
     "ModelError",
     "NumericalError",
     "Online",
+    "PanelFit",
     "PerSample",
     "Posterior",
     "Prior",

@@ -109,6 +109,8 @@ def fit(
     *,
     free: Sequence[str] | str,
     bounds: Mapping[str, Any] | None = None,
+    random: Mapping[str, Any] | Sequence[str] | str | None = None,
+    known: Mapping[str, Any] | None = None,
     iterations: int = 200,
     step: float | None = None,
     solver: Solver | None = None,
@@ -118,6 +120,7 @@ def fit(
     unit: Any = None,
     origin: Any = None,
     seed: int | None = None,
+    executor: Any = None,
 ) -> Fit:
     """The values of the `free` params that make the data most likely, starting from the model's own.
 
@@ -125,6 +128,8 @@ def fit(
     method  Gives the likelihood. By default the first of `EKF`, `UKF` and `KushnerStratonovich` that can run the model
             and whose likelihood a more exact method confirms.
     bounds  For any free name, (low, high), with None for no limit.
+    random  Params that differ between the series, or subjects, each with a start for its spread. Gives a `PanelFit`.
+    known   For any other params, the value that each subject has.
     iterations  The most quasi-Newton steps from each start.
 
     A `FitWarning` is given if the fit has not converged, or if the data cannot determine a parameter.
@@ -141,6 +146,10 @@ def fit(
     iterations = require_count("iterations", iterations)
 
     def fit_by(method: Method, start: Model) -> tuple[Fit, Dispute | None]:
+        if random is not None or known is not None:
+            from statespeech.panels.fit import fit_panel
+
+            return fit_panel(method, start, names, bounds, random, known, data, options, iterations, executor)
         return _fit_by(method, start, Free(start.params, names, bounds), data, options, iterations)
 
     with np.errstate(all="ignore"):  # the search may try values at which the user's functions are not finite

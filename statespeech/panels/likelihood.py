@@ -1,0 +1,201 @@
+"""The marginal likelihood of a panel: each subject's filter likelihood, integrated over that subject's effects.
+
+    Lᵢ(θ) = ∫ p(yᵢ | θ, z) N(z; 0, I) dz ≈ Σₖ wₖ |Bᵢ| p(yᵢ | θ, zᵢₖ) N(zᵢₖ; 0, I) / N(xₖ; 0, I),    zᵢₖ = ẑᵢ + Bᵢ xₖ
+
+N(ẑᵢ, Bᵢ Bᵢᵀ) is the Laplace approximation to the effects' posterior, found afresh at each θ, and (xₖ, wₖ) is a rule for
+the standard normal. That is adaptive Gaussian quadrature, or importance sampling (Pinheiro and Bates 1995). A particle
+filter's estimate of p(yᵢ | θ, z) is unbiased, so it adds noise to Lᵢ but no bias.
+"""
+
+import copy
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statespeech.discretisation.problem import Options
+from statespeech.errors import NumericalError
+from statespeech.fitting.family import Family
+from statespeech.fitting.likelihood import Likelihood
+from statespeech.model.model import Model
+from statespeech.model.series import Series
+from statespeech.panels import subjects as tasks
+from statespeech.panels.effects import Effects
+from statespeech.panels.filters import Filters
+from statespeech.panels.modes import Laplace, find_modes, prior
+from statespeech.panels.rules import Rule, rules_for
+from statespeech.protocols import Method
+from statespeech.runtime.pool import Pool
+
+# In a subject's posterior standard deviations, for a smooth likelihood and then for a noisy one:
+WIDTH, NOISY_WIDTH = 0.1, 1.5  # of a finite difference
+LAST_STEP, NOISY_LAST_STEP = 0.3, 0.7  # of Newton's method
+SEPARATE = 5.0  # from the mode to another that the nodes would miss
+SCATTER = 2.0  # prior standard deviations, to the starts of the searches for other modes
+MOST_NODES_AT_ONCE = 2**18
+
+
+class Panel(NamedTuple):
+    """What every likelihood of one fit shares."""
+
+    model: Model
+    effects: Effects
+    data: list[Series]
+    executor: Any
+    pools: ExitStack  # which ends their threads
+    bar: Any  # counts the evaluations
+
+
+class Integral(NamedTuple):
+    """Of one subject."""
+
+    terms: np.ndarray  # see `subjects.integrate`
+    values: np.ndarray  # the subject's parameters at each node
+    shares: np.ndarray  # the nodes' posterior probabilities
+
+
+class PanelLikelihood(Likelihood):
+    """A function of the population's values. Where each search for a mode starts is held, as the sub-steps are."""
+
+    def __init__(self, panel: Panel, method: Method, options: Options) -> None:
+        model, self.effects, data, executor, pools, _ = self.panel = panel
+        super().__init__(Family(model, self.effects.subject, data), method, options)
+        pool = pools.enter_context(Pool(executor, Filters, model, self.effects.subject, data, method, options))
+        self.subjects = tasks.Subjects(pool, executor is not None)
+        self.everyone, size = np.arange(len(data)), len(self.effects.columns)
+        self.rules = rules_for(size, len(data))
+        self.rule = self.rules[0]
+        self.share = 1.0  # of each series
+        self.held = prior(len(data), size)
+        self.held_at = self.effects.law(self.effects.population.start)
+        self.is_noisy: bool | None = None  # until it has run
+        self.missed = np.zeros(len(data))  # the log-likelihood that each subject loses at other modes
+
+    def model_at(self, values: np.ndarray) -> Model:
+        """A typical subject's, with the model's own values of the known params."""
+        named = self.effects.population.named(values)
+        params = self.panel.model.params
+        return self.panel.model.replace(params={name: value for name, value in named.items() if name in params})
+
+    def by(self, method: Method) -> PanelLikelihood:
+        other = PanelLikelihood(self.panel, method, self.options._replace(seed=0))
+        other.rule, other.held, other.held_at = self.rule, self.held, self.held_at
+        return other
+
+    def by_rule(self, rule: Rule) -> PanelLikelihood:
+        other = copy.copy(self)
+        other.rule = rule
+        return other
+
+    def of_first(self, share: float) -> PanelLikelihood:
+        early = copy.copy(self)
+        early.share = share
+        early.evaluations = 0
+        return early
+
+    def terms(self, values: np.ndarray, draw: int = 0) -> np.ndarray:
+        return np.concatenate([integral.terms for integral in self.integrals(values, draw)])
+
+    def integrals(self, values: np.ndarray, draw: int = 0) -> Iterator[Integral]:
+        self.evaluations += 1
+        self.panel.bar.update()
+        laplace = self._laplace(values, draw)[0] if len(self.effects.columns) else self.held
+        _, x, log_weights, rotations = self.rule
+        size = max(MOST_NODES_AT_ONCE // len(x), 1)
+        for numbers in np.split(self.everyone, self.everyone[size::size]):
+            factor = laplace.of(numbers).factor()
+            z = laplace.mode[numbers, None] + x @ (factor if rotations is None else factor @ rotations[numbers]).mT
+            logs = log_weights + np.linalg.slogdet(factor).logabsdet[:, None] + (np.vecdot(x, x) - np.vecdot(z, z)) / 2
+            own = self.effects.values(values, numbers[:, None], z)
+            answers = self.subjects.each(tasks.integrate, self.rate, numbers, own, logs, draw=draw, share=self.share)
+            for number, nodes, (terms, shares) in zip(numbers.tolist(), own, answers):
+                if not math.isfinite(terms[-1]):
+                    self._raise_for(values, number)
+                yield Integral(terms, nodes, shares)
+
+    def results(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        """The filters' fields at one draw of the effects from their posterior, where a true model's innovations are
+        standard normal. The log-likelihoods, and their variances, are the panel's.
+        """
+        integrals, rng = list(self.integrals(values)), np.random.default_rng(0)
+        drawn = np.array([rng.choice(one.values, p=one.shares) for one in integrals])
+        parts = self.subjects.each(tasks.results, self.rate, self.everyone, drawn)
+        for part, integral in zip(parts, integrals):
+            part["log_likelihoods"] = integral.terms
+            if "log_likelihood_variances" in part:
+                part["log_likelihood_variances"] *= integral.shares @ integral.shares
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _raise_for(self, values: np.ndarray, number: int) -> None:
+        """What stops this subject's filter, with no effects."""
+        own = self.effects.values(values, number, np.zeros((1, len(self.effects.columns))))
+        self.subjects.each(tasks.results, self.rate, np.array([number]), own)
+        raise NumericalError(f"in series {number}, the samples are impossible at every value of the effects")
+
+    def _log_posterior(self, values: np.ndarray, draw: int, numbers: np.ndarray, z: np.ndarray) -> np.ndarray:
+        own = self.effects.values(values, numbers[:, None], z)
+        logs = self.subjects.each(tasks.log_likelihoods, self.rate, numbers, own, draw=draw, share=self.share)
+        return np.nan_to_num(np.array(logs) - np.vecdot(z, z) / 2, nan=-np.inf, neginf=-np.inf)
+
+    def _guess(self, values: np.ndarray) -> Laplace:
+        """The held approximations, moved to the law that the effects have at these values."""
+        (centres, spreads), (old_centres, old_spreads) = self.effects.law(values), self.held_at
+        return self.held.under_other_prior((centres - old_centres) / old_spreads, spreads / old_spreads)
+
+    def _laplace(self, values: np.ndarray, draw: int = 0) -> tuple[Laplace, np.ndarray, np.ndarray]:
+        """As `find_modes` gives it, from the guess or, if that is clearly worse, from the prior."""
+        f = partial(self._log_posterior, values, draw)
+        guess, unmoved = self._guess(values), prior(*self.held.mode.shape)
+        at_guess, at_zero = f(self.everyone, np.stack([guess.mode, unmoved.mode], axis=1)).T
+        if (impossible := np.flatnonzero(np.maximum(at_guess, at_zero) == -np.inf)).size:
+            self._raise_for(values, impossible[0])
+        if self.is_noisy is None:
+            again = self._log_posterior(values, draw + 1, self.everyone, unmoved.mode[:, None])[:, 0]
+            self.is_noisy = not np.array_equal(again, at_zero)
+        is_worse = at_guess < at_zero - 1
+        return find_modes(f, guess.unless(is_worse, unmoved), np.where(is_worse, at_zero, at_guess), *self._lengths)
+
+    @property
+    def _lengths(self) -> tuple[float, float]:
+        return (NOISY_WIDTH, NOISY_LAST_STEP) if self.is_noisy else (WIDTH, LAST_STEP)
+
+    def _highest_modes(self, values: np.ndarray) -> Laplace:
+        """Search also from each side of each effect's prior, and note the mass at any other modes."""
+        f = partial(self._log_posterior, values, 0)
+        best, heights, _ = self._laplace(values)
+        masses = heights - np.linalg.slogdet(best.precision).logabsdet / 2
+        lesser = np.full(len(masses), -np.inf)
+        start = prior(*best.mode.shape)
+        for axis in np.concatenate([start.precision[0], -start.precision[0]]):
+            scattered = start._replace(mode=start.mode + SCATTER * axis)
+            heights = f(self.everyone, scattered.mode[:, None])[:, 0]
+            other, heights, has_converged = find_modes(f, scattered, heights, *self._lengths)
+            is_separate = has_converged & (best.distance(other.mode) > SEPARATE)
+            others = np.where(is_separate, heights - np.linalg.slogdet(other.precision).logabsdet / 2, -np.inf)
+            best = best.unless(others > masses + 1, other)
+            lesser = np.maximum(lesser, np.where(others > masses + 1, masses, others))
+            masses = np.where(others > masses + 1, others, masses)
+        self.missed = np.logaddexp(lesser - masses, 0)
+        return best
+
+    def settle_substeps(self, values: np.ndarray, capped: bool = False) -> bool:
+        """And the starts of the searches for modes. From close by each takes one step, so the likelihood is smooth."""
+        has_changed = super().settle_substeps(values, capped)
+        if not len(self.effects.columns):
+            return has_changed
+        best = self._highest_modes(values)
+        distance = best.distance(self._guess(values).mode).max()
+        if distance > (2 * NOISY_LAST_STEP if self.is_noisy else LAST_STEP / 2):
+            self.held, self.held_at = best, self.effects.law(values)
+            return True
+        return has_changed
+
+    def _needed(self, values: np.ndarray, most_substeps: int) -> float:
+        """At each subject's mode, and two standard deviations to each side."""
+        guess, axes = self._guess(values), np.eye(len(self.effects.columns))
+        z = guess.mode[:, None] + np.vstack([np.zeros(len(axes)), 2 * axes, -2 * axes]) @ guess.factor().mT
+        own = self.effects.values(values, self.everyone[:, None], z)
+        return max(self.subjects.each(tasks.needed_substeps, self.rate, self.everyone, own, most=most_substeps))
