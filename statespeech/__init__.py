@@ -7,6 +7,7 @@ from statespeech.discretisation.solvers.platen import StochasticRungeKutta
 from statespeech.errors import ModelError, NumericalError
 from statespeech.fitting.fit import fit
 from statespeech.fitting.result import Fit, FitWarning
+from statespeech.gradients.verb import log_likelihood
 from statespeech.methods.analysis_by_synthesis.method import AnalysisBySynthesis
 from statespeech.methods.gaussian.ekf import EKF
 from statespeech.methods.gaussian.ensemble import Ensemble
@@ -75,6 +76,7 @@ __all__ = [
     "filter",
     "fit",
     "forward",
+    "log_likelihood",
     "second_order",
     "simulate",
     "smooth",

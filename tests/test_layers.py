@@ -17,7 +17,7 @@ LAYERS = [
     "forecasting",
     "results",
     "verbs",
-    "streaming fitting",
+    "streaming fitting gradients",
     "panels",
     "__init__",
     "speech",

@@ -12,7 +12,7 @@ from statespeech.codegen.rerolling import Loops, reroll
 from statespeech.codegen.writer import Form, Writer, as_soon_as_possible, indented, strict_nodes
 from statespeech.kernels import LANES
 
-HEADER = """\
+IMPORTS = """\
 from statespeech.kernels.angles import *
 from statespeech.kernels.blocks import within
 from statespeech.kernels.draws import *
@@ -20,8 +20,8 @@ from statespeech.kernels.maths import *
 from statespeech.kernels._numba.memory import call, rows_of, view
 from statespeech.kernels._numba.simd import LANES, first, firsts, floor, libm, rounded_product, spread, sqrt
 from statespeech.kernels._numba.simd import load{0} as load, load_double, splat{0} as splat, store, where
-
-
+"""
+HEADER = """
 def run(program, x, z, out, count):
     data, known, links, scratch = program.data, program.known, program.links, program.scratch
 """
@@ -114,5 +114,5 @@ def emit(outputs: Sequence[Any], form: Form) -> Source:
         writer.lines.append(f"call(links[{2 * index}], (links[{2 * index + 1}], {source}, {target}, count))")
     if outputs:
         _write(writer, outputs, slopes, "out", 0)
-    text = HEADER.format("_half" if form.lanes < LANES else "") + "\n".join(indented(writer.lines)) + "\n"
+    text = IMPORTS.format("_half" if form.lanes < LANES else "") + HEADER + "\n".join(indented(writer.lines)) + "\n"
     return Source(text, writer.data, [node.detail for node in calls], writer.scratch_rows)

@@ -7,8 +7,13 @@ import numpy as np
 
 from statespeech.errors import ModelError
 from statespeech.model.arrays import as_floats, frozen
+from statespeech.model.mlp import MLP
 
 NUDGE = 1e-3  # how far a start that lies on a bound is moved in, relative to the bounds' size
+
+
+def numbers_of(value: Any) -> Any:
+    return value.parameters if isinstance(value, MLP) else value
 
 
 class Free:
@@ -21,9 +26,10 @@ class Free:
             raise ModelError(f"bounds must be a dict from free names {list(names)} to (low, high), not {bounds!r}")
         self.places: dict[str, tuple[slice, tuple[int, ...]]] = {}
         self.labels: list[str] = []
+        self.networks = {name: params[name] for name in names if isinstance(params[name], MLP)}
         columns = []
         for name in names:
-            start = frozen(f"the free parameter {name}", params[name])
+            start = frozen(f"the free parameter {name}", numbers_of(params[name]))
             self.places[name] = slice(len(self.labels), len(self.labels) + start.size), start.shape
             self.labels += [name + (str(list(index)) if index else "") for index in np.ndindex(start.shape)]
             columns.append(_with_bounds(name, start, bounds.get(name, (None, None))))
@@ -33,7 +39,8 @@ class Free:
             self.start[i] += NUDGE * size * (1 if self.start[i] == self.low[i] else -1)
 
     def named(self, values: np.ndarray) -> dict[str, Any]:
-        return {name: values[place].reshape(shape)[()] for name, (place, shape) in self.places.items()}
+        named = {name: values[place].reshape(shape)[()] for name, (place, shape) in self.places.items()}
+        return named | {name: network.with_parameters(named[name]) for name, network in self.networks.items()}
 
     @property
     def bounded(self) -> np.ndarray:

@@ -19,6 +19,7 @@ from statespeech.kernels.tiles import FOUR_ROWS, add_along, four_zeros
 ROUNDING = 1e-14  # a variance this far below the terms that it came from is taken as zero
 MANY_ROWS = 12  # from this many, the tiled products in `gram` repay their set-up
 CONTRADICTS = 1e4  # times its rounding, by which an exact sample may differ from a prediction that is certain
+STUDENT_ITERATIONS = 5
 NO_GRAM = Gram(rows=0, width=0)
 
 
@@ -154,7 +155,7 @@ def student_weight(square: float, dof: float) -> float:
 def _expected_precision(residual: float, variance: float, dof: float) -> float:
     """Of Student's t noise, given the residual and the variance of its prediction, by variational iteration."""
     precision = student_weight(residual**2 / (1 + variance), dof)
-    for _ in range(5):
+    for _ in range(STUDENT_ITERATIONS):
         shrink = 1 / (1 + precision * variance)
         precision = student_weight((residual * shrink) ** 2 + variance * shrink, dof)
     return precision

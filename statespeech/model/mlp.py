@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 from statespeech.archives import read_arrays, read_layers, require_version
 from statespeech.codegen.callees import Layers
 from statespeech.codegen.perceptron import activations, forward
-from statespeech.codegen.symbols import call, is_symbolic, lift
+from statespeech.codegen.symbols import call, is_symbolic, lift, symbolic
 from statespeech.errors import ModelError
 from statespeech.model.arrays import as_floats, frozen
 
@@ -41,7 +42,24 @@ class MLP:
                     f"but needs ({inputs or 'inputs'}, outputs) and (outputs,)"
                 )
             inputs = len(bias)
-        self._layers = Layers(self.weights, self.biases)
+
+    @cached_property
+    def _layers(self) -> Layers:
+        return Layers(self.weights, self.biases)
+
+    @property
+    def parameters(self) -> np.ndarray:
+        """Each layer's weights and then its biases, in one vector."""
+        return np.concatenate([part.ravel() for layer in zip(self.weights, self.biases) for part in layer])
+
+    def with_parameters(self, values: np.ndarray) -> MLP:
+        """A network of the same shape, with these as its `parameters`."""
+        parts = [part for layer in zip(self.weights, self.biases) for part in layer]
+        pieces = np.split(values.copy(), np.cumsum([part.size for part in parts])[:-1])
+        parts = [piece.reshape(part.shape) for piece, part in zip(pieces, parts)]
+        result = object.__new__(MLP)
+        vars(result).update(weights=tuple(parts[::2]), biases=tuple(parts[1::2]), states=self.states)
+        return result
 
     def _columns(self, shape: tuple[int, ...]) -> list[int]:
         size, inputs = shape[-1] if shape else 0, len(self.weights[0])
@@ -53,6 +71,8 @@ class MLP:
 
     def __call__(self, x: Any, t: Any = None) -> np.ndarray:
         """Outputs (..., m) for states (..., d)."""
+        if is_symbolic(self.weights[0]):  # they are being learned
+            return forward(self.weights, self.biases, symbolic(lift(x)[self._columns(np.shape(x))]))
         if is_symbolic(x):
             return call(self._layers, lift(x)[self._columns(np.shape(x))])
         x = as_floats("an MLP's input", x)
@@ -85,4 +105,4 @@ class MLP:
             raise ModelError(f"{path} cannot be read as an MLP: {error}") from None
 
     def __repr__(self) -> str:
-        return f"MLP({'-'.join(map(str, self._layers.packed['sizes']))})"
+        return f"MLP({'-'.join(map(str, [len(self.weights[0]), *map(len, self.biases)]))})"

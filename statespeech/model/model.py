@@ -116,6 +116,7 @@ class Model:
     variants: tuple[Model, ...] = field(init=False)  # the ordinary model that holds in each regime
     _parts: dict[str, Part] = field(init=False)
     _equations: dict[int, Equations] = field(init=False)
+    _memo: dict[str, Any] = field(init=False, default_factory=dict)  # shared with copies that differ only in params
 
     def __post_init__(self) -> None:
         self._check_parts()
@@ -209,7 +210,10 @@ class Model:
     def replace(self, **changes: Any) -> Model:
         """A copy with other parts. `params` may hold only the values that change."""
         changes["params"] = {**self.params, **changes.get("params", {})}
-        return replace(self, **changes)
+        result = replace(self, **changes)
+        if len(changes) == 1:
+            vars(result)["_memo"] = self._memo
+        return result
 
     def _copy(self, **fields: Any) -> Model:
         """A copy that differs in just these fields, with nothing checked or traced."""

@@ -16,6 +16,7 @@ from statespeech.kernels import (
     Vector,
     closure,
     closures,
+    inline,
     invoke,
     invoke_nth,
     rows_of,
@@ -65,17 +66,25 @@ def build(equations: Equations, solver: Closure, mode: str, lanes: int, known: n
     return closure(move, Events(solver=solver, effects=effects, times=times, kinds=kinds))
 
 
+@inline
+def due(transition: Transition, substep: int) -> tuple[int, int]:
+    """The range of the events that come just before this sub-step, which has been located."""
+    first, start, end = 0, transition.begin, transition.end
+    if transition.has_switch:
+        first, start, end = transition.segment.first, transition.segment.start, transition.segment.end
+    if substep != first:
+        return 0, 0
+    return first_cut(transition.cuts, start), first_cut(transition.cuts, end)
+
+
 def move(
     events: Events, transition: Transition, x: np.ndarray, z: np.ndarray, count: int, done: int, steps: int
 ) -> None:
-    segment, cuts, noises = transition.segment, transition.cuts, transition.noises
+    noises = transition.noises
     for index in range(steps):
         locate(transition, done + index)
-        first, start, end = 0, transition.begin, transition.end
-        if transition.has_switch:
-            first, start, end = segment.first, segment.start, segment.end
-        if done + index == first:
-            for event in range(first_cut(cuts, start), first_cut(cuts, end)):
-                transition.known[TIME] = events.times[event]
-                invoke_nth(events.effects, events.kinds[event], (x, transition.seeds, count))
+        first, end = due(transition, done + index)
+        for event in range(first, end):
+            transition.known[TIME] = events.times[event]
+            invoke_nth(events.effects, events.kinds[event], (x, transition.seeds, count))
         invoke(events.solver, (transition, x, rows_of(z, index * noises, noises), count, done + index, 1))

@@ -5,7 +5,7 @@ A function f is read at the sigma points m and m ± γ Lⱼ, for each column L�
     Dⱼ = (f(m + γ Lⱼ) - f(m - γ Lⱼ)) / 2γ        bⱼ = (f(m + γ Lⱼ) + f(m - γ Lⱼ)) / 2 - f(m)        δ = Σ bⱼ / γ²
 
 its mean is f(m) + δ, and its factor has the columns Dⱼ, which stand for the EKF's F L or H L, and p bⱼ + q δ. For the p
-and q of `UKF._weights`, that is the usual weighted covariance as a sum of squares, even if a weight is negative.
+and q of `UKF.weights`, that is the usual weighted covariance as a sum of squares, even if a weight is negative.
 """
 
 import math
@@ -116,10 +116,19 @@ def update(ukf: Unscented, kf: KalmanFilter) -> None:
     triangularise(kf.carried, len(kf.carried), columns, kf.work)
 
 
+def _crossed(problem: Problem) -> int:
+    return problem.noises if reads_of(problem.equations.v.flat) & Reads.STATE else 0
+
+
+def steps_together(problem: Problem) -> int:
+    """The most sub-steps that one set of sigma points goes through."""
+    return 1 if _crossed(problem) else problem.steps_per_call(NOISES_PER_CALL)
+
+
 def _unscented_filter(problem: Problem, smoothing: bool, radius: float, p: float, q: float) -> KalmanFilter:
     size = problem.size
-    crossed = problem.noises if reads_of(problem.equations.v.flat) & Reads.STATE else 0
-    steps_per_call = 1 if crossed else problem.steps_per_call(NOISES_PER_CALL)
+    crossed = _crossed(problem)
+    steps_per_call = steps_together(problem)
     noises = steps_per_call * problem.noises
     pairs = size + noises + crossed * size
     count = 1 + 2 * pairs
@@ -157,7 +166,7 @@ class UKF(GaussianFilter):
         if self.alpha is None and (self.beta, self.kappa) != (2, 0):
             raise ModelError("beta and kappa belong to the scaled points, which need alpha too")
 
-    def _weights(self, size: int) -> tuple[float, float, float]:
+    def weights(self, size: int) -> tuple[float, float, float]:
         """γ, p and q."""
         if self.alpha is None:
             return math.sqrt(3), math.sqrt(2) / 3, 0.0
@@ -175,4 +184,4 @@ class UKF(GaussianFilter):
         self.require_additive_noise(problem)
         if problem.model.start.is_diffuse:
             return diffuse_run(problem, keep, smoothing)
-        return GaussianRun(problem, keep, _unscented_filter(problem, smoothing, *self._weights(problem.size)))
+        return GaussianRun(problem, keep, _unscented_filter(problem, smoothing, *self.weights(problem.size)))

@@ -1,0 +1,99 @@
+"""The verb `log_likelihood`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statespeech import verbs
+from statespeech.discretisation.problem import Options
+from statespeech.errors import ModelError, NumericalError
+from statespeech.fitting.free import Free
+from statespeech.gradients.likelihood import Gradient
+from statespeech.gradients.steps import NoGradient
+from statespeech.model.model import Model, parameters, require_model
+from statespeech.model.series import Series
+from statespeech.model.tables import Labels, read_many
+from statespeech.protocols import Method, Solver
+
+
+class _Prepared(NamedTuple):
+    settings: tuple[Any, ...]
+    fixed: dict[str, Any]  # the params that are not differentiated
+    gradient: Gradient
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    if isinstance(a, np.ndarray | np.generic) and isinstance(b, np.ndarray | np.generic):
+        return a.shape == b.shape and a.dtype == b.dtype and a.tobytes() == b.tobytes()
+    if isinstance(a, Series):
+        return all(map(_is_same, vars(a).values(), vars(b).values()))
+    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
+        return len(a) == len(b) and all(map(_is_same, a, b))
+    return a is b or (isinstance(a, str) and a == b)
+
+
+def _value_and_gradient(
+    model: Model, params: Mapping[str, Any], names: list[str], data: list[Series], method: Method, options: Options
+) -> tuple[float, dict[str, Any]]:
+    """Tracing takes far longer than running, so the last call's work serves again if only the free values differ."""
+    free = Free(params, names, {})
+    fixed = {name: value for name, value in params.items() if name not in names}
+    settings = method, options._replace(seed=None), free.places
+    last = model._memo.pop("gradient", None)  # which keeps it from other threads
+    if not (last and last.settings == settings and _is_same([*last.fixed.items()], [*fixed.items()])):
+        own = model if params is model.params else model.replace(params=params)
+        last = _Prepared(settings, fixed, Gradient(own, free, data, method, options, compiles=True))
+    if not _is_same(last.gradient.data, data):
+        last.gradient.use(data)
+    try:
+        value, slopes = last.gradient(free.start)
+    finally:
+        model._memo["gradient"] = last
+    if not np.isfinite(slopes).all():
+        label = free.labels[np.isfinite(slopes).argmin()]
+        raise NumericalError(f"the log-likelihood has no finite derivative by {label} here, as a root has none at zero")
+    return value, free.named(slopes)
+
+
+def log_likelihood(
+    model: Model,
+    t: Any,
+    y: Any,
+    method: Method,
+    *,
+    gradient: Sequence[str] | str | None = None,
+    params: Mapping[str, Any] | None = None,
+    step: float | None = None,
+    solver: Solver | None = None,
+    tolerance: float | None = None,
+    frame: float | None = None,
+    inputs: Any = None,
+    unit: Any = None,
+    origin: Any = None,
+    seed: int | None = None,
+) -> Any:
+    """log p(y) by a filter. Several series' are added. The other arguments are those of `filter`.
+
+    gradient  Names in the model's `params`. The result is then the value and a dict of the exact derivatives, each
+              shaped like its parameter. This needs `EKF()` or `UKF`.
+    params    Values that take the place of the model's own, which in a loop is quicker than `model.replace`.
+    """
+    require_model(model)
+    verbs.check_method(method, ())
+    if params is not None and not params.keys() <= model.params.keys():
+        raise ModelError(f"params must name some of the model's {list(model.params)}, not {list(params)}")
+    options = Options(step, tolerance, frame, seed, solver)
+    if gradient is None:
+        model = model if params is None else model.replace(params=params)
+        rest = dict(inputs=inputs, unit=unit, origin=origin, keep=())
+        posts = verbs.filter(model, t, y, method, **options._asdict(), **rest)
+        return sum(post.log_likelihood for post in (posts if isinstance(posts, list) else [posts]))
+    data = [series for series, _ in read_many(Labels.of(model, unit, origin), t, y, inputs)]
+    values = model.params if params is None else {**model.params, **parameters(params)}
+    try:
+        with np.errstate(all="ignore"):
+            names = [gradient] if isinstance(gradient, str) else list(gradient)
+            return _value_and_gradient(model, values, names, data, method, options)
+    except NoGradient as reason:
+        raise ModelError(f"this log-likelihood has no exact gradient: {reason}") from None
