@@ -1,6 +1,6 @@
 """The EKF's log-likelihood and its gradient, beside `jax.value_and_grad`.
 
-JAX runs a jitted covariance-form filter in float64, which divides in place of a Cholesky factor if there is one channel.
+JAX runs a jitted covariance-form filter in float64, with a plain division if there is one channel.
 Ours is a call of `log_likelihood` with `params=`.
 """
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -36,12 +37,12 @@ class _ScalarWriter(Writer):
 class Routine:
     """`inputs` has the leaves of the results' adjoints and then of each argument.
 
-    Each of the `targets` is an entry of the call, an offset from its place, and the value that goes there.
+    `targets` has the values that go to some entries of the call.
     """
 
-    def __init__(self, inputs: list[Sequence[Node]], targets: list[tuple[int, int, Any]], is_backward: bool) -> None:
+    def __init__(self, inputs: list[list[Node]], targets: dict[int, list[Any]], is_backward: bool) -> None:
         self.inputs, self.targets, self.is_backward = inputs, targets, is_backward
-        self.outputs = [value for *_, value in targets]
+        self.outputs = [value for values in targets.values() for value in values]
         nodes = walk(self.outputs)
         self.can_compile = len(nodes) <= MOST_COMPILED and not any(node.name == "call" for node in nodes)
 
@@ -56,15 +57,18 @@ class Routine:
         with np.errstate(all="ignore"):
             writer.compute(walk(self.outputs), writer.uniform, writer.lines, lanes_are_alike=True)
         memory, sign = ("adjoints", "+=") if self.is_backward else ("values", "=")
-        for entry, offset, value in self.targets:
-            name, row = writer.name(value), writer.assign(f"view({memory}, place{entry - RESULTS}, 1, 1)", writer.lines)
-            writer.lines.append(f"{row}[0, {offset}] {sign} first({name})")
+        for entry, values in self.targets.items():
+            writer.lines.append(f"out = view({memory}, place{entry - RESULTS}, 1, {len(values)})")
+            for offset, value in enumerate(values):
+                if isinstance(value, Node) or not self.is_backward:
+                    writer.lines.append(f"out[0, {offset}] {sign} first({writer.name(value)})")
         lines = [IMPORTS.format("_half"), "def run(constants, tape, at):", *indented(writer.lines), ""]
         return "\n".join(lines), np.array(writer.data, float)
 
     @cached_property
     def _vectorised(self) -> Vectorised:
-        return Vectorised(self.outputs, [leaf for one in self.inputs for leaf in one])
+        padded = [value for values in self.targets.values() for value in values + [0.0] * (-len(values) % WIDTH)]
+        return Vectorised(padded, [leaf for one in self.inputs for leaf in one])
 
     def link(self, is_compiled: bool) -> Closure:
         """For one thread."""
@@ -73,7 +77,8 @@ class Routine:
         table = self._vectorised
         registers = aligned((1, table.size + WIDTH))
         registers[0, list(table.constants.values())] = list(table.constants)
-        outputs = [(register, entry, offset) for register, (entry, offset, _) in zip(table.outputs, self.targets)]
+        places = [(entry, at) for entry, values in self.targets.items() for at in range(0, len(values), WIDTH)]
+        outputs = [(register, *place) for register, place in zip(table.outputs, places)]
         return interpreted(
             [function.program("exact", lanes, NO_VECTOR) for function, lanes in table.programs],
             is_backward=self.is_backward,
@@ -92,12 +97,11 @@ class Function:
 
     @cached_property
     def forward(self) -> Routine:
-        return Routine([[], *self.arguments], [(RESULTS, i, value) for i, value in enumerate(self.outputs)], False)
+        return Routine([[], *self.arguments], {RESULTS: self.outputs}, False)
 
     @cached_property
     def backward(self) -> Routine:
         weights, varied = list(leaves("state", range(len(self.outputs)))), self.arguments[:-1]
-        places = [(ARGUMENTS + entry, i) for entry, argument in enumerate(varied) for i in range(len(argument))]
-        slopes = adjoints(self.outputs, weights, [leaf for argument in varied for leaf in argument])
-        targets = [(*place, slope) for place, slope in zip(places, slopes) if isinstance(slope, Node)]
+        slopes = iter(adjoints(self.outputs, weights, [leaf for argument in varied for leaf in argument]))
+        targets = {entry: list(islice(slopes, len(argument))) for entry, argument in enumerate(varied, ARGUMENTS)}
         return Routine([weights, *self.arguments], targets, True)

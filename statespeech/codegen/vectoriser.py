@@ -64,7 +64,7 @@ def _groups(outputs: Sequence[Any]) -> list[list[Step]]:
 
 
 class Vectorised:
-    """The inputs take the first registers. `outputs` are those of the results."""
+    """The inputs take the first registers. `outputs` are where each whole vector of results starts."""
 
     def __init__(self, outputs: Sequence[Any], inputs: Sequence[Node]) -> None:
         self.code: list[int] = []
@@ -82,7 +82,7 @@ class Vectorised:
                     self._registers[id(node)] = self._register(source) + node.detail * self._row_lengths[id(source)]
             else:
                 self._add_program(group)
-        self.outputs = list(map(self._register, outputs))
+        self.outputs = self._starts(list(batched(map(self._register, outputs), WIDTH, strict=True)))
 
     def _allocate(self, count: int) -> int:
         start = -(-self.size // min(count, WIDTH)) * min(count, WIDTH)

@@ -3,6 +3,7 @@
 The values travel as extra columns of the inputs, which compiled code reads as it runs.
 """
 
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -43,7 +44,8 @@ def opened(model: Model, free: Free, example: Series) -> Model | None:
     }
     result = model._copy(_parts=parts, _equations={})
     try:
-        equations = result.equations(time, np.concatenate([inputs, free.start]))
+        with warnings.catch_warnings(action="ignore"):  # as SciPy warns of symbols
+            equations = result.equations(time, np.concatenate([inputs, free.start]))
     except ModelError:
         return None
     is_as_fast = all(

@@ -10,7 +10,7 @@ from statespeech.codegen.adjoint import simplified
 from statespeech.codegen.graph import Node, substitute, walk
 from statespeech.codegen.routines import Function
 from statespeech.codegen.symbols import leaves
-from statespeech.kernels.tape import ARGUMENTS, CALL_WIDTH, FUNCTION, RESULTS, Tape, tape
+from statespeech.kernels.tape import ARGUMENTS, CALL_WIDTH, FUNCTION, RESULTS, WIDTH, Tape, tape
 from statespeech.runtime.faults import require_memory
 
 FEWEST_COMPILED = 16  # calls of one function; fewer would not repay the wait
@@ -62,9 +62,10 @@ class Recorder:
         self._prepared: dict[tuple[Step, int], int] = {}
 
     def _allocate(self, count: int) -> int:
-        self._size += int(count)
+        start = self._size
+        self._size += int(count) + WIDTH
         require_memory(2.0 * self._size, "a gradient over this much data", "split it into several calls")
-        return self._size - int(count)
+        return start
 
     def put(self, values: ArrayLike) -> int:
         values = np.ravel(values)

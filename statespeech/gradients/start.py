@@ -2,6 +2,7 @@
 
 import math
 import sys
+import warnings
 from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
@@ -53,7 +54,7 @@ def _moments(model: Model, free: Free, theta: np.ndarray) -> np.ndarray:
     expected = at(free.start)
     if not callable(model.x0):
         return lift(expected)
-    with suppress(Exception):
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):  # as SciPy warns of symbols
         moments = explore_branches(traced)
         if np.allclose(evaluate(moments.flat, {"state": free.start}), expected.ravel(), rtol=1e-9, atol=0):
             return moments

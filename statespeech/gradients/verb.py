@@ -8,9 +8,11 @@ import numpy as np
 from statespeech import verbs
 from statespeech.discretisation.problem import Options
 from statespeech.errors import ModelError, NumericalError
-from statespeech.fitting.free import Free
+from statespeech.fitting.free import Free, numbers_of
 from statespeech.gradients.likelihood import Gradient
 from statespeech.gradients.steps import NoGradient
+from statespeech.model.arrays import frozen
+from statespeech.model.mlp import MLP
 from statespeech.model.model import Model, parameters, require_model
 from statespeech.model.series import Series
 from statespeech.model.tables import Labels, read_many
@@ -37,17 +39,19 @@ def _value_and_gradient(
     model: Model, params: Mapping[str, Any], names: list[str], data: list[Series], method: Method, options: Options
 ) -> tuple[float, dict[str, Any]]:
     """Tracing takes far longer than running, so the last call's work serves again if only the free values differ."""
-    free = Free(params, names, {})
+    given = [np.asarray(numbers_of(params.get(name))) for name in names]
     fixed = {name: value for name, value in params.items() if name not in names}
-    settings = method, options._replace(seed=None), free.places
+    networks = [(repr(one), one.states) for one in map(params.get, names) if isinstance(one, MLP)]
+    settings = method, options._replace(seed=None), names, [one.shape for one in given], networks
     last = model._memo.pop("gradient", None)  # which keeps it from other threads
     if not (last and last.settings == settings and _is_same([*last.fixed.items()], [*fixed.items()])):
         own = model if params is model.params else model.replace(params=params)
-        last = _Prepared(settings, fixed, Gradient(own, free, data, method, options, compiles=True))
+        last = _Prepared(settings, fixed, Gradient(own, Free(params, names, {}), data, method, options, compiles=True))
+    free = last.gradient.filter.free
     if not _is_same(last.gradient.data, data):
         last.gradient.use(data)
     try:
-        value, slopes = last.gradient(free.start)
+        value, slopes = last.gradient(frozen("params", np.concatenate(given, axis=None)))
     finally:
         model._memo["gradient"] = last
     if not np.isfinite(slopes).all():

@@ -27,14 +27,14 @@ from statespeech.kernels import (
     invoke_nth,
     view,
 )
-from statespeech.kernels._numba.jit import address_of
+from statespeech.kernels._numba.jit import address_of, fully_optimised
 from statespeech.kernels._numba.memory import call
 from statespeech.kernels._numba.simd import load_at, load_half, splat_half, store, total
 from statespeech.kernels.program import Program, run
 
 FUNCTION, RESULTS, ARGUMENTS, CALL_WIDTH = 0, 1, 2, 6  # a call's entries: which function, and up to five places
 GATHER, SUMS, TOTALS, PROGRAM = range(4)  # the interpreter's instructions
-WIDTH = 4  # lanes in its vectors
+WIDTH = 4  # lanes in its vectors. It stores whole ones, so the places after a call's results must be free
 
 
 class Tape(Struct):
@@ -63,7 +63,7 @@ class Table(Struct):
     registers: Matrix  # one row: the inputs, the constants, and then what the instructions work out
     sizes: Integers  # of the results' adjoints if it is backward, else 0; and of each argument
     code: Integers
-    outputs: Integers  # three numbers for each: its register, its entry of the call, and its offset from that place
+    outputs: Integers  # for each vector of them: its register, its entry of the call, and its offset from that place
     programs: Closures
 
 
@@ -109,6 +109,7 @@ def _execute(table: Table, at: int) -> int:
     return at
 
 
+@fully_optimised
 def _interpret(table: Table, tape: Tape, at: int) -> None:
     registers, outputs, filled = table.registers, table.outputs, 0
     for entry in range(len(table.sizes)):
@@ -120,12 +121,12 @@ def _interpret(table: Table, tape: Tape, at: int) -> None:
     while position < len(table.code):
         position = _execute(table, position)
     for i in range(0, len(outputs), 3):
-        value = registers[0, np.uint64(outputs[np.uint64(i)])]
-        to = np.uint64(tape.calls[np.uint64(at + outputs[np.uint64(i + 1)])] + outputs[np.uint64(i + 2)])
+        vector = load_half(registers, 0, outputs[np.uint64(i)])
+        to = tape.calls[np.uint64(at + outputs[np.uint64(i + 1)])] + outputs[np.uint64(i + 2)]
         if table.is_backward:
-            tape.adjoints[0, to] += value
+            store(tape.adjoints, 0, to, load_half(tape.adjoints, 0, to) + vector)
         else:
-            tape.values[0, to] = value
+            store(tape.values, 0, to, vector)
 
 
 def interpreted(programs: list[Program], **fields: object) -> Closure:
@@ -136,7 +137,7 @@ def interpreted(programs: list[Program], **fields: object) -> Closure:
 def tape(values: np.ndarray, calls: np.ndarray, routines: Sequence[Closure], result: int) -> Tape:
     """`routines` has each function's forward one and then its backward one."""
     links = np.array([(one.address, ctypes.addressof(one.context)) for one in routines], np.int64).ravel()
-    values = np.concatenate([values, np.zeros(WIDTH)])[None]  # as vectors are loaded whole
+    values = values[None]
     return Tape(
         values=values,
         adjoints=np.zeros_like(values),
