@@ -8,6 +8,8 @@ from statespeech.errors import ModelError, NumericalError
 from statespeech.fitting.fit import fit
 from statespeech.fitting.result import Fit, FitWarning
 from statespeech.gradients.verb import log_likelihood
+from statespeech.inference.infer import infer
+from statespeech.inference.result import Inference, InferenceWarning
 from statespeech.methods.analysis_by_synthesis.method import AnalysisBySynthesis
 from statespeech.methods.gaussian.ekf import EKF
 from statespeech.methods.gaussian.ensemble import Ensemble
@@ -48,6 +50,8 @@ __all__ = [
     "Grid",
     "ImplicitEuler",
     "Independent",
+    "Inference",
+    "InferenceWarning",
     "Jump",
     "KushnerStratonovich",
     "LiuWest",
@@ -76,6 +80,7 @@ __all__ = [
     "filter",
     "fit",
     "forward",
+    "infer",
     "log_likelihood",
     "second_order",
     "simulate",

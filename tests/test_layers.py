@@ -19,6 +19,7 @@ LAYERS = [
     "verbs",
     "streaming fitting gradients",
     "panels",
+    "inference",
     "__init__",
     "speech",
     "plots",

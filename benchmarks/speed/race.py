@@ -18,6 +18,7 @@ class Race:
     target: float | None = None
     per: tuple[float, str] | None = None  # how many units the job holds, and their name
     flops: float | None = None  # float32 operations in the job, where they are what limits it
+    gain: Callable[[Any], float] | None = None  # from an answer, what it is worth; times are then for each unit of that
 
 
 def _seconds(job: Callable[[], Any]) -> float:
@@ -35,5 +36,5 @@ def run(race: Race) -> tuple[float | None, float]:
     turns: list[list[float]] = []
     while len(turns) < 2 or (len(turns) < 200 and max(map(sum, zip(*turns))) < SECONDS_PER_SIDE):
         turns.append([_seconds(job) for job in jobs])
-    best = [min(times) for times in zip(*turns)]
+    best = [min(times) / (race.gain(answer) if race.gain else 1) for times, answer in zip(zip(*turns), answers)]
     return best[0] if race.theirs else None, best[-1]

@@ -47,12 +47,10 @@ class Free:
         return (self.low > -np.inf) | (self.high < np.inf)
 
     def coordinates(self, values: np.ndarray) -> np.ndarray:
-        below = np.log(np.where(self.low > -np.inf, values - self.low, 1))
-        above = np.log(np.where(self.high < np.inf, self.high - values, 1))
-        return np.where(self.bounded, below - above, values)
+        return np.array(list(map(coordinate_of, values.tolist(), self.low.tolist(), self.high.tolist())))
 
     def values(self, coordinates: np.ndarray) -> np.ndarray:
-        return np.array(list(map(_value, coordinates.tolist(), self.low.tolist(), self.high.tolist())))
+        return np.array(list(map(within, coordinates.tolist(), self.low.tolist(), self.high.tolist())))
 
     def slopes(self, values: np.ndarray) -> np.ndarray:
         """Of each value against its coordinate."""
@@ -60,13 +58,21 @@ class Free:
             return np.where(self.bounded, 1 / (1 / (values - self.low) + 1 / (self.high - values)), 1.0)
 
 
-def _value(coordinate: float, low: float, high: float) -> float:
+def within(coordinate: Any, low: float, high: float) -> Any:
+    """The value at a coordinate, which may be an array of them or a symbol."""
     if high == np.inf:
         return coordinate if low == -np.inf else low + np.exp(coordinate)
     if low == -np.inf:
         return high - np.exp(-coordinate)
-    gap = (high - low) / (1 + np.exp(abs(coordinate)))
-    return low + gap if coordinate < 0 else high - gap
+    gap = (high - low) / (1 + np.exp(np.where(coordinate < 0, -coordinate, coordinate)))  # to the nearer bound
+    return np.where(coordinate < 0, low + gap, high - gap)
+
+
+def coordinate_of(value: Any, low: float, high: float) -> Any:
+    """The inverse of `within`."""
+    if low == -np.inf:
+        return value if high == np.inf else -np.log(high - value)
+    return np.log(value - low) if high == np.inf else np.log(value - low) - np.log(high - value)
 
 
 def _with_bounds(name: str, start: np.ndarray, pair: Any) -> np.ndarray:

@@ -30,6 +30,7 @@ class Schedule(NamedTuple):
     is_ordinary: np.ndarray  # (T, m); see `kalman.condition`
     diffuse_rows: int  # how many of the first samples find part of the state diffuse
     log_likelihood: float
+    rate: float  # the most sub-steps in unit time that the default solver asked for
 
     def is_like(self, other: Schedule) -> bool:
         return self.diffuse_rows == other.diffuse_rows and all(map(np.array_equal, self[1:3], other[1:3]))
@@ -84,4 +85,5 @@ def schedule(problem: Problem, method: GaussianFilter) -> Schedule:
     if problem.model.start.is_diffuse:
         diffuse_rows = 2 + int(np.flatnonzero((record.std == math.inf).any(axis=1)).max(initial=-1))
     is_ordinary = ~np.isnan(record.whitened_innovations)
-    return Schedule(series, table, is_ordinary, diffuse_rows, float(record.log_likelihoods.sum()))
+    total = float(record.log_likelihoods.sum())
+    return Schedule(series, table, is_ordinary, diffuse_rows, total, run.kf.transition.controller.highest)

@@ -76,6 +76,11 @@ class Pool:
             self._run = self._run_on_thread
         self._executor = executor
 
+    @property
+    def is_serial(self) -> bool:
+        """Whether `submit` runs a job at once."""
+        return self._executor is None
+
     def run_here(self, function: Callable[..., Any], item: Any) -> Any:
         """On the caller's thread."""
         with np.errstate(all="ignore"):

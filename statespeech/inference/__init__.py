@@ -1,0 +1,1 @@
+"""Posteriors of parameters, by Markov chain Monte Carlo."""
