@@ -65,6 +65,8 @@ nav:
       - guides/analysis-by-synthesis.md
       - guides/streaming.md
       - guides/fitting.md
+      - guides/inference.md
+      - guides/gradients.md
       - guides/regimes.md
       - guides/extending.md
   - Gallery:

@@ -1,7 +1,8 @@
 """Posteriors of parameters, beside BlackJAX, hand-written JAX and `particles`.
 
-On the linear models each side warms up four chains and takes 1,000 draws from each, by NUTS with a dense metric. The
-time is for one effective draw of the worst parameter. BlackJAX runs its chains in one `vmap`, or in turn if that is faster.
+On the linear models each side warms up four chains and takes 1,000 draws from each, by NUTS with a dense metric.
+The time is for one effective draw of the worst parameter. BlackJAX runs its chains in one `vmap`, or in turn if that
+is faster.
 
 On stochastic volatility, with 945 samples, each side takes iterations of particle marginal Metropolis–Hastings with the
 particles that our warm-up chose. JAX is given our tuned proposal, and `particles` is credited with as many effective
@@ -127,6 +128,12 @@ def _jax_metropolis(y: np.ndarray, count: int, proposals: Any, iterations: int) 
     return lambda: float(chain(keys))
 
 
+class _Prior(distributions.StructDist):
+    def logpdf(self, theta: np.ndarray) -> float:
+        """As a number, which NumPy 2 needs where `particles` stores it."""
+        return super().logpdf(theta).item()
+
+
 def _particles(y: np.ndarray, count: int, iterations: int) -> float:
     laws = {
         "mu": distributions.Normal(-0.7, 1),
@@ -136,7 +143,7 @@ def _particles(y: np.ndarray, count: int, iterations: int) -> float:
     start = np.array([(-0.86, 0.975, 0.175)], [(name, float) for name in laws])
     chain = mcmc.PMMH(
         ssm_cls=state_space_models.StochVol,
-        prior=distributions.StructDist(laws),
+        prior=_Prior(laws),
         data=y.tolist(),
         Nx=count,
         niter=iterations,
