@@ -6,6 +6,7 @@ from statespeech.discretisation.solvers.milstein import Milstein
 from statespeech.discretisation.solvers.platen import StochasticRungeKutta
 from statespeech.errors import ModelError, NumericalError
 from statespeech.fitting.fit import fit
+from statespeech.fitting.profile import Profile
 from statespeech.fitting.result import Fit, FitWarning
 from statespeech.gradients.verb import log_likelihood
 from statespeech.inference.infer import infer
@@ -66,6 +67,7 @@ __all__ = [
     "PerSample",
     "Posterior",
     "Prior",
+    "Profile",
     "Proposal",
     "Regimes",
     "Samples",

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,24 @@ from statespeech.fitting.data import check_data
 from statespeech.fitting.family import Family
 from statespeech.fitting.free import Free
 from statespeech.fitting.likelihood import Likelihood
-from statespeech.fitting.objective import INVALID, Objective
+from statespeech.fitting.objective import INVALID, Objective, Point
+from statespeech.fitting.particle_search import (
+    by_iterated_filtering,
+    objective_from,
+    take_enough_particles,
+    too_few_particles,
+)
+from statespeech.fitting.profile import Surface
 from statespeech.fitting.response_surface import Maximum
 from statespeech.fitting.restarts import maximise
-from statespeech.fitting.result import Fit, FitWarning
+from statespeech.fitting.result import Fit, FitWarning, Start
+from statespeech.fitting.starts import read_starts, search_from
 from statespeech.kernels.random import settle_seed
 from statespeech.methods.gaussian.ekf import EKF
 from statespeech.methods.gaussian.observability import hidden_in_noise
 from statespeech.methods.gaussian.ukf import UKF
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
+from statespeech.methods.particle.particle_filter import ParticleFilter
 from statespeech.model.model import Model, require_model
 from statespeech.model.series import Series
 from statespeech.model.tables import Labels, read_many
@@ -62,21 +72,37 @@ def _result(objective: Objective, maximum: Maximum, objections: list[str], metho
     )
 
 
+def _likelihood(method: Method, model: Model, free: Free, data: list[Series], options: Options) -> Likelihood:
+    return Likelihood(Family(model, free, data), method, options)
+
+
+def _near_maximum(objective: Objective, iterations: int, may_change: bool) -> Point | None:
+    """For a particle filter, by way of iterated filtering. If its method `may_change`, it gets enough particles."""
+    if not isinstance(objective.likelihood.given_method, ParticleFilter):
+        return None
+    point = by_iterated_filtering(objective, iterations)
+    return take_enough_particles(objective, point, iterations) if may_change else point
+
+
 def _fit_by(
-    method: Method, model: Model, free: Free, data: list[Series], options: Options, iterations: int
+    method: Method, model: Model, free: Free, data: list[Series], options: Options, iterations: int, may_change: bool
 ) -> tuple[Fit, Dispute | None]:
-    likelihood = Likelihood(Family(model, free, data), method, options)
-    likelihood.settle_substeps(free.start, capped=True)
-    objective = Objective(likelihood, free)
-    maximum, against = maximise(objective, iterations)
+    objective = objective_from(_likelihood(method, model, free, data, options), free)
+    near = _near_maximum(objective, iterations, may_change)
+    maximum, against = maximise(objective, iterations, near)
+    method = objective.likelihood.given_method
     objections = [f"the innovations reject this maximum, so it is false or the model wrong: {why}" for why in against]
     if not maximum.converged:
         remedy = "more particles" if objective.noise else "more iterations"
         objections.insert(0, f"the search found no clear maximum: try {remedy}, bounds, or another start")
+    if near:
+        objections += too_few_particles(objective, maximum.point)
     disputed = cross_check(objective, maximum)
     if disputed:
         objections.append(f"this method's likelihood is in doubt: {disputed.complaint}; try a more exact method")
-    return _result(objective, maximum, objections, method), disputed
+    build = partial(_likelihood, method, model, objective.free, data, options)
+    surface = Surface(build, objective.free, iterations, objective.noise)
+    return replace(_result(objective, maximum, objections, method), surface=surface), disputed
 
 
 def _by_better_methods(fit_by: Callable[..., tuple[Fit, Dispute | None]], result: Fit, disputed: Dispute) -> Fit:
@@ -111,6 +137,7 @@ def fit(
     bounds: Mapping[str, Any] | None = None,
     random: Mapping[str, Any] | Sequence[str] | str | None = None,
     known: Mapping[str, Any] | None = None,
+    starts: int | Sequence[Mapping[str, Any]] | None = None,
     iterations: int = 200,
     step: float | None = None,
     solver: Solver | None = None,
@@ -130,6 +157,8 @@ def fit(
     bounds  For any free name, (low, high), with None for no limit.
     random  Params that differ between the series, or subjects, each with a start for its spread. Gives a `PanelFit`.
     known   For any other params, the value that each subject has.
+    starts  How many to search from, scattered about the model's values; or a list of dicts of values. The best goes on.
+    executor    A `concurrent.futures.Executor` or a Dask client, in place of this machine's cores.
     iterations  The most quasi-Newton steps from each start.
 
     A `FitWarning` is given if the fit has not converged, or if the data cannot determine a parameter.
@@ -145,18 +174,32 @@ def fit(
     options = Options(step, tolerance, frame, settle_seed(seed), solver)
     iterations = require_count("iterations", iterations)
 
+    is_panel = random is not None or known is not None
+    if is_panel and starts is not None:
+        raise ModelError("starts= cannot go with random= or known=: fit the panel from each start in turn")
+
     def fit_by(method: Method, start: Model) -> tuple[Fit, Dispute | None]:
-        if random is not None or known is not None:
+        if is_panel:
             from statespeech.panels.fit import fit_panel
 
             return fit_panel(method, start, names, bounds, random, known, data, options, iterations, executor)
-        return _fit_by(method, start, Free(start.params, names, bounds), data, options, iterations)
+        return _fit_by(method, start, Free(start.params, names, bounds), data, options, iterations, may_change)
 
     with np.errstate(all="ignore"):  # the search may try values at which the user's functions are not finite
+        ends: list[Start] = []
+        if starts is not None:
+            own = Free(model.params, names, bounds)
+            build = partial(_likelihood, method, model, own, data, options)
+            ends = search_from(build, read_starts(starts, own, bounds), iterations, executor)
+            model = model.replace(params=max(ends, key=lambda end: end.log_likelihood).params)
         result, disputed = fit_by(method, model)
         if may_change and disputed:
             result = _by_better_methods(fit_by, result, disputed)
 
+    if ends:
+        result = replace(
+            result, starts=tuple(ends), evaluations=result.evaluations + sum(end.evaluations for end in ends)
+        )
     if result.objections:
         warnings.warn(f"the fit has not converged: {'; '.join(result.objections)}", FitWarning, stacklevel=2)
     if result.undetermined:

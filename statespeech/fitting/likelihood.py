@@ -35,6 +35,7 @@ SUBSTEP_CAP = 32  # in an interval
 class Likelihood:
     def __init__(self, family: Family, method: Method, options: Options) -> None:
         self.family, self.options = family, options
+        self.given_method: Any = method
         self.method: Any = estimator_for(family.model, method)
         model = family.at(family.free.start)
         self.seeds = series_seeds(options.seed, len(family.data))
@@ -42,8 +43,8 @@ class Likelihood:
         self.rate = 0.0  # held sub-steps in unit time; at zero the step control chooses them
         # A Kalman filter starts afresh at a first sample, and building one can take far longer than running it.
         self.filters: dict[int, Any] = {}
-        self.is_particle_filter = isinstance(self.method, KushnerStratonovich | Zakai)  # with no regimes or jitter
-        self.is_bootstrap = self.is_particle_filter and self.method.proposal == "prior"
+        self.is_particle_filter = not family.model.regimes and isinstance(method, (KushnerStratonovich, Zakai))
+        self.is_bootstrap = self.is_particle_filter and getattr(method, "proposal", None) == "prior"
         self._use(family.data)
 
     def _use(self, data: list[Series]) -> None:

@@ -36,11 +36,12 @@ def whitening_basis(information: np.ndarray, active: np.ndarray) -> tuple[np.nda
 
 
 class Objective:
-    def __init__(self, likelihood: Likelihood, free: Free) -> None:
+    def __init__(self, likelihood: Likelihood, free: Free, bounds_at_zero: bool = True) -> None:
         self.likelihood, self.free = likelihood, free
         self.noise = 0.0  # the standard deviation of a Monte Carlo log-likelihood
         terms = likelihood.terms(free.start)
-        self._bound_at_zero(terms)
+        if bounds_at_zero:
+            self._bound_at_zero(terms)
         self.start = Point(free.coordinates(free.start), terms, float(terms.sum()))
         self.bounded = free.bounded
         self.steps = 1e-6 * np.where(self.bounded | (free.start == 0), 1.0, np.abs(free.start))  # of the differences

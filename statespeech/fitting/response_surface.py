@@ -16,7 +16,10 @@ from statespeech.fitting.objective import ROUNDING, Objective, Point, whitening_
 from statespeech.fitting.quasi_newton import Iterate
 
 ROUNDS = 8
-FEWEST_NOISY_POINTS = 72
+# A noisy design. Its radius is such that the noise is at most this share of the quadratic's fall there, and it then has
+# the most points. With less noise fewer points are as precise.
+NOISE_SHARE, LEAST_RADIUS, MOST_RADIUS = 0.25, 1.5, 4.0
+FEWEST_POINTS, MOST_POINTS = 32, 72
 
 
 class Maximum(NamedTuple):
@@ -40,13 +43,13 @@ class Quadratic(NamedTuple):
 
 
 @lru_cache(maxsize=4)
-def _design(size: int, noisy: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _design(size: int, noisy_points: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The centre and opposite pairs of points in the unit ball, a quadratic's regressors X there, and (XᵀX)⁻¹."""
-    axes = np.eye(size)
+    axes, noisy = np.eye(size), noisy_points > 0
     pairs = [(a + sign * b) / math.sqrt(2) for a, b in combinations(axes, 2) for sign in ((1, -1) if noisy else (1,))]
     points = np.array([*axes, *pairs])
     if noisy:
-        shells = math.ceil(FEWEST_NOISY_POINTS / (2 * len(points)))
+        shells = math.ceil(noisy_points / (2 * len(points)))
         points = np.concatenate([*(points * radius for radius in np.linspace(1, 0.8, shells)), 0.05 * axes, 0.1 * axes])
     points = np.vstack([np.zeros(size), points, -points])
     rows, columns = np.nonzero(np.tri(size))
@@ -57,7 +60,8 @@ def _design(size: int, noisy: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 def _fit_quadratic(objective: Objective, centre: Point, basis: np.ndarray) -> Quadratic | None:
     """Over the design, stretched by `basis`. None if the model cannot run there, or no quadratic holds so far out."""
     size = basis.shape[1]
-    points, regressors, inverse = _design(size, bool(objective.noise))
+    wanted = MOST_POINTS * (objective.noise / (NOISE_SHARE * LEAST_RADIUS**2 / 2)) ** 2
+    points, regressors, inverse = _design(size, int(np.clip(wanted, FEWEST_POINTS, MOST_POINTS)) if wanted else 0)
     others = [objective.at(theta) for theta in centre.theta + points[1:] @ basis.T]
     responses = np.array([point.log_likelihood for point in [centre, *others]]) - centre.log_likelihood
     if not np.isfinite(responses).all():
@@ -102,7 +106,9 @@ def refine(objective: Objective, iterate: Iterate) -> Maximum:
     if not basis.size:
         return Maximum(point, basis, singular, limits, True, True)
 
-    radius = min(max(math.sqrt(4 * objective.noise), 1.5), 4) if noisy else 0.03  # in standard errors
+    radius = 0.03  # in standard errors
+    if noisy:
+        radius = min(max(math.sqrt(2 * objective.noise / NOISE_SHARE), LEAST_RADIUS), MOST_RADIUS)
     basis = radius * basis
     maximum = Maximum(point, np.full_like(basis, np.nan), singular, limits, has_stopped)
     for attempt in range(ROUNDS if has_stopped else 1):
@@ -125,6 +131,7 @@ def refine(objective: Objective, iterate: Iterate) -> Maximum:
             break
         basis = axes * np.clip(radius / np.sqrt(np.maximum(curvatures, 1e-300)), 0.3, 2)
         resizing = np.linalg.svdvals(np.linalg.pinv(axes) @ _shortened(objective, basis))
-        if is_centred and attempt and np.abs(np.log(resizing)).max() < 0.5:
+        is_precise = noisy and curvatures[0] > 5 * curvature_error
+        if is_centred and (attempt or is_precise) and np.abs(np.log(resizing)).max() < 0.5:
             break
     return maximum

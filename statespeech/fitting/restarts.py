@@ -11,6 +11,7 @@ import numpy as np
 
 from statespeech.codegen.graph import Reads, reads_of
 from statespeech.errors import NumericalError
+from statespeech.fitting.free import Free
 from statespeech.fitting.objective import Objective, Point
 from statespeech.fitting.quasi_newton import Iterate, quasi_newton
 from statespeech.fitting.response_surface import Maximum, refine
@@ -56,19 +57,26 @@ def _optimise(objective: Objective, point: Point, iterations: int) -> Iterate:
     return iterate
 
 
-def _local_search(objective: Objective, point: Point, iterations: int, capped: bool = True) -> Maximum:
-    """A maximum at which the held sub-steps suit the model."""
+def climb(objective: Objective, point: Point, iterations: int, capped: bool = True) -> tuple[Iterate, bool]:
+    """Near a local maximum, and whether the held sub-steps suit the model there."""
     for _ in range(REFINEMENTS):
         iterate = _optimise(objective, point, iterations)
         try:
             if not objective.likelihood.settle_substeps(objective.free.values(iterate.point.theta), capped):
-                return refine(objective, iterate)
+                return iterate, True
             point = objective.at(iterate.point.theta)
         except NumericalError:  # only the held sub-steps made these values look possible
             objective.likelihood.rate *= 4
             point = objective.at(point.theta)
+    return iterate._replace(point=point), False
+
+
+def _local_search(objective: Objective, point: Point, iterations: int, capped: bool = True) -> Maximum:
+    iterate, is_settled = climb(objective, point, iterations, capped)
+    if is_settled:
+        return refine(objective, iterate)
     unknown = np.full_like(iterate.information, np.nan)
-    return Maximum(point, unknown, np.zeros(len(unknown), bool), unknown[0], False)
+    return Maximum(iterate.point, unknown, np.zeros(len(unknown), bool), unknown[0], False)
 
 
 def _restart_near(objective: Objective, maximum: Maximum) -> Point | None:
@@ -115,15 +123,18 @@ def _by_growing_horizons(objective: Objective, theta: np.ndarray, iterations: in
     return objective.at(theta)
 
 
-def _multistart(objective: Objective, iterations: int) -> Iterator[Point]:
-    """The user's start by way of growing horizons, and then the best Sobol points, both without them and with."""
+def scattered(free: Free, theta: np.ndarray, count: int) -> np.ndarray:
+    """Sobol points about θ, which keep its signs."""
     from scipy.stats import qmc  # which is slow to import
 
-    start = objective.start.theta
-    yield _by_growing_horizons(objective, start, iterations)
-    logs = SOBOL_RANGE * (2 * qmc.Sobol(len(start), seed=0).random(SOBOL_POINTS) - 1)
-    scaled = np.where(start == 0, np.sinh(logs), start * np.exp(logs))
-    points = map(objective.at, np.where(objective.bounded, start + logs, scaled))
+    logs = SOBOL_RANGE * (2 * qmc.Sobol(len(theta), seed=0).random_base2(max(count - 1, 0).bit_length())[:count] - 1)
+    return np.where(free.bounded, theta + logs, np.where(theta == 0, np.sinh(logs), theta * np.exp(logs)))
+
+
+def _multistart(objective: Objective, iterations: int) -> Iterator[Point]:
+    """The user's start by way of growing horizons, and then the best Sobol points, both without them and with."""
+    yield _by_growing_horizons(objective, objective.start.theta, iterations)
+    points = map(objective.at, scattered(objective.free, objective.start.theta, SOBOL_POINTS))
     for point in sorted(points, key=lambda one: -one.log_likelihood)[:SOBOL_STARTS]:
         yield point
         yield _by_growing_horizons(objective, point.theta, iterations)
@@ -139,8 +150,11 @@ def _rejections(objective: Objective, maximum: Maximum) -> list[str]:
     return rejections(whitened, equations.dof)
 
 
-def _global_search(objective: Objective, iterations: int) -> tuple[Maximum, list[str]]:
-    best = _iterated_search(objective, objective.start, iterations)
+def _global_search(objective: Objective, iterations: int, near: Point | None) -> tuple[Maximum, list[str]]:
+    if near:
+        best = _local_search(objective, near, iterations)
+    else:
+        best = _iterated_search(objective, objective.start, iterations)
     against = _rejections(objective, best)
     was_cut_short = not best.has_stopped and iterations < EARLY_ITERATIONS
     if was_cut_short or (not against and (best.converged or objective.noise)):  # for noise, more particles are the cure
@@ -157,9 +171,12 @@ def _global_search(objective: Objective, iterations: int) -> tuple[Maximum, list
     return best, against
 
 
-def maximise(objective: Objective, iterations: int) -> tuple[Maximum, list[str]]:
-    """The highest maximum that was found, and what its innovations have against it."""
-    best, against = _global_search(objective, iterations)
+def maximise(objective: Objective, iterations: int, near: Point | None = None) -> tuple[Maximum, list[str]]:
+    """The highest maximum that was found, and what its innovations have against it.
+
+    `near` is a point that a wide search has already led to, so that there is no need to look around it.
+    """
+    best, against = _global_search(objective, iterations, near)
     if not objective.likelihood.rate:
         return best, against
     try:  # the sub-steps that are now held may be too few, or another maximum's

@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from statespeech.codegen.program import BlockFunction
 from statespeech.discretisation.observation import set_observation
 from statespeech.discretisation.problem import Problem
 from statespeech.discretisation.step_control import error_ratio, is_pilot, next_attempt
@@ -41,6 +42,8 @@ from statespeech.methods.particle.worker import Worker, diagnose, own_blocks, re
 from statespeech.model.distributions import Law, require_proper
 from statespeech.model.series import Chunk
 from statespeech.runtime.faults import BAD_NOISE, FINE, STEP_UNDERFLOW, fault, raise_fault
+
+UNLIKELY = -1e12  # as a log density
 
 
 class Lean(Struct):
@@ -80,9 +83,8 @@ def _sample_block(lean: Lean, index: int) -> None:
         run(lean.perturbation, parameters, draw(worker.normals, lean.perturbed, count), parameters, count)
     sample_transition(worker, x, rows_of(x, 0, 0), count)
     log_likelihood(worker, x, count)
-    if lean.perturbed:  # some parameters may be ones at which the model cannot run
-        replace_outside(worker.increments, -math.inf, 1e300, -math.inf, worker.increments, count)
-
+    if lean.perturbed:  # where the model cannot run, or the sample is impossible, a particle dies unless all would
+        replace_outside(worker.increments, UNLIKELY, -UNLIKELY, UNLIKELY, worker.increments, count)
     sums, weights = particles.sums[index], rows_of(particles.weights, particles.new + index, 1)
     old, unit = old_weights(particles, index), particles.normalisers[index]
     sums[LOG_UNIT], sums[MASS], sums[SQUARES] = reweight(old, unit, worker.increments, weights, count)
@@ -118,7 +120,7 @@ def likelihood_chunk(lean: Lean, chunk: Chunk, terms: Vector, offset: int) -> in
         begin_interval(worker.transition, chunk, row)
         if not set_observation(worker.observation, chunk, row):
             return fault(BAD_NOISE, row)
-        if particles.ess < (1.0 if lean.perturbed else RESAMPLE_BELOW) * particles.count:
+        if particles.ess < RESAMPLE_BELOW * particles.count:
             resample(worker)
         make_room(particles, worker.transition.adaptive)
         if is_pilot(worker.transition) and not run_bootstrap_pilot(worker, False):
@@ -154,6 +156,14 @@ class BootstrapLikelihood:
         else:
             write_blocks(start.sample(self.count, generator_for(seed, "first particles")), self.x, self.lanes)
         self.use_seed(seed)
+
+    def perturb_by(self, function: BlockFunction) -> None:
+        """Before each transition, replace the state's last components by this function of them and as many normals."""
+        for lean in self.team:
+            lean.perturbation = function.program("exact", self.lanes, lean.worker.observation.known)
+            lean.perturbed = len(function.outputs)
+            lean.worker.start_factor = np.zeros((0, 0))  # the caller writes the first particles
+            lean.worker.particles.unweighted = np.zeros(0, np.int64)  # they may have been drawn together
 
     def use_seed(self, seed: int) -> None:
         key = key_for(seed, "particles")

@@ -83,10 +83,11 @@ class KushnerStratonovich(ParticleFilter):
     particles  How many. The time grows in proportion, and the Monte Carlo error falls as one over the square root.
     proposal   "prior", for the bootstrap filter; "guided", which draws the noise given the sample whenever the
                bootstrap filter would degenerate; or a `Proposal` of your own. With each, the likelihood is unbiased.
+    children   The most draws that "guided" may give each particle, at a sample that no Gaussian proposal can reach.
     """
 
     def settings(self, problem: Problem) -> Settings:
-        return Settings(filter_chunk, self.particles, self.proposal, predicts=True)
+        return Settings(filter_chunk, self.particles, self.proposal, self.children, predicts=True)
 
     def results(self, problem: Problem, record: Record) -> dict[str, Any]:
         """The two terms of eq. 11 for φ(x) = x, integrated over each interval."""

@@ -38,7 +38,9 @@ class LiuWest(ParticleFilter):
         if not np.isin(states, np.arange(problem.size)).all():
             raise ModelError(f"states must list components of the state, from 0 to {problem.size - 1}, not {states}")
         jittered = tuple(sorted(set(map(int, states))))
-        return Settings(filter_chunk, self.particles, self.proposal, jittered=jittered, discount=self.discount)
+        return Settings(
+            filter_chunk, self.particles, self.proposal, self.children, jittered=jittered, discount=self.discount
+        )
 
     def require_smoother(self, has_density: bool) -> None:
         raise ModelError("LiuWest cannot smooth, as its constants move: fit them as params first, or use UKF")

@@ -1,7 +1,7 @@
 """What the particle methods share: their options, their results and their smoothers."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -29,9 +29,11 @@ PROPOSALS = ("guided", "prior")
 class ParticleFilter(PointMethod):
     particles: int = 1000
     proposal: str | Proposal = "guided"
+    children: int = field(default=32, kw_only=True)
 
     def __post_init__(self) -> None:
         vars(self)["particles"] = require_count("particles", self.particles)
+        vars(self)["children"] = require_count("children", self.children)
         if not isinstance(self.proposal, Proposal) and self.proposal not in PROPOSALS:
             raise ModelError(f"proposal must be one of {PROPOSALS} or an instance of Proposal, not {self.proposal!r}")
 

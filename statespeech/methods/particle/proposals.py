@@ -29,7 +29,6 @@ from statespeech.model.series import Chunk, copy_sample
 from statespeech.runtime.faults import FINE, STEP_UNDERFLOW
 
 DEGENERATE = 0.25  # of the effective sample size, if a bootstrap step would leave less
-MOST_CHILDREN = 32
 
 
 @inner
@@ -66,7 +65,7 @@ def _choose_by_trial(worker: Worker, chunk: Chunk, row: int, relative_ess: float
     worker.was_degenerate = relative_ess < DEGENERATE and noises_of(worker) > 0
     if worker.was_degenerate:
         worker.proposal = NESTED
-        worker.children = math.ceil(min(2 * DEGENERATE / (relative_ess + 1e-9), MOST_CHILDREN))
+        worker.children = math.ceil(min(2 * DEGENERATE / (relative_ess + 1e-9), worker.most_children))
         if worker.tools.choose.is_set:
             _ask_guided(worker, chunk, row, False)
 

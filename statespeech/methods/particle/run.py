@@ -39,6 +39,7 @@ class Settings(NamedTuple):
     filter_chunk: Callable[..., int]  # the kernel that every thread runs
     particles: int
     proposal: str | Proposal
+    children: int = 1
     predicts: bool = False  # whether to record the predicted mean
     jittered: tuple[int, ...] = ()  # the components that Liu and West's kernel moves
     discount: float = 1.0
@@ -113,6 +114,7 @@ def _workers(problem: Problem, settings: Settings, keep: Collection[str]) -> lis
             has_user_proposal=has_user_proposal,
             window=recent,
             start_noises=start_noises,
+            most_children=settings.children,
             most_pieces=most_pieces(problem),
             pilot=block(2 * size + 1, MOST_PILOTS),
             kept=block(size + recent.most_noises * settings.keeps_genealogy, lanes + 1),

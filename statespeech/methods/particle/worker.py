@@ -46,6 +46,7 @@ class Worker(Struct):
     has_user_proposal: bool
     window: Window
     start_noises: int  # how many normals make x0, if a proposal can draw them
+    most_children: int  # of each parent, in the `NESTED` proposal
     most_pieces: int  # see `plans`
     pilot: Matrix  # its particles, a copy of them, and their weights
     kept: Matrix  # a block of particles over their noise

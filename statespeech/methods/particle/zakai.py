@@ -43,7 +43,7 @@ class Zakai(ParticleFilter):
     """
 
     def settings(self, problem: Problem) -> Settings:
-        return Settings(filter_chunk, self.particles, self.proposal)
+        return Settings(filter_chunk, self.particles, self.proposal, self.children)
 
     def results(self, problem: Problem, record: Record) -> dict[str, Any]:
         return super().results(problem, record) | log_mass(problem, record)

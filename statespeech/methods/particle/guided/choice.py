@@ -24,6 +24,7 @@ from statespeech.model.traced.equations import Equations
 
 ENOUGH = 0.2  # of the effective sample size, for a proposal to leave
 PARTICLES_PER_RESTART = 250  # that finds no new mode; so the search for modes grows with the particles
+MANY_CHILDREN = 32
 WITHIN_REACH = 5.0  # how far nested sampling's log-likelihood may lie below the guided proposal's, to be of use
 
 
@@ -98,11 +99,16 @@ def _choose(guided: GuidedProposal, worker: Worker, about_block_sampling: bool) 
         return
     set_parents(guided.model, window, window.rows - 1, worker.posterior.mean, worker.posterior.cov)
     log_likelihood, ess = _run_guided_pilot(guided, worker, False)
-    if ess < ENOUGH:
+    # A pilot can miss a rare draw, such as a jump, that explains the sample. Many children would find it.
+    is_thorough = worker.children > MANY_CHILDREN and not guided.model.is_exact
+    if ess < ENOUGH or is_thorough:
         load_pilot(worker, False)
         sample_nested(worker, rows_of(worker.pilot, 0, size), rows_of(worker.kept, 0, size), pilot_count(worker))
         nested_log_likelihood, nested_ess = pilot_outcome(worker)
-        if log_likelihood == -math.inf or (nested_ess > ess and nested_log_likelihood > log_likelihood - WITHIN_REACH):
+        lead = nested_log_likelihood - log_likelihood
+        if log_likelihood == -math.inf or (nested_ess > ess and lead > -WITHIN_REACH):
+            return
+        if is_thorough and lead > (-WITHIN_REACH if ess < ENOUGH else WITHIN_REACH):
             return
     worker.proposal = GUIDED
     if not window.is_open and len(window.x):
