@@ -17,10 +17,10 @@ from typing import Any
 import numpy as np
 
 from statespeech.codegen.program import BlockFunction
-from statespeech.codegen.symbols import leaves
+from statespeech.codegen.symbols import leaves, lift
 from statespeech.discretisation.problem import Problem
 from statespeech.errors import NumericalError
-from statespeech.fitting.free import Free
+from statespeech.fitting.free import Free, coordinate_of, within
 from statespeech.fitting.likelihood import Likelihood
 from statespeech.fitting.objective import INVALID
 from statespeech.kernels.random import generator_for, key_for
@@ -50,18 +50,13 @@ def can_iterate(likelihood: Likelihood) -> bool:
 
 def _shifted(value: Any, shift: Any, low: float, high: float) -> Any:
     """The value whose coordinate is so much greater. It takes symbols or arrays."""
-    if high == math.inf:
-        return value + shift if low == -math.inf else low + (value - low) * np.exp(shift)
-    if low == -math.inf:
-        return high - (high - value) * np.exp(-shift)
-    below = (value - low) * np.exp(shift)
-    return low + (high - low) * below / (below + (high - value))
+    return within(coordinate_of(value, low, high) + shift, low, high)
 
 
 def _random_walk(equations: Equations, lows: tuple[float, ...], highs: tuple[float, ...]) -> BlockFunction:
     """One step. The last inputs, which once held the parameters, now hold their σₜ."""
     values, z = leaves("state", range(len(lows))), leaves("noise", range(len(lows)))
-    return BlockFunction(map(_shifted, values, equations.known[-len(lows) :] * z, lows, highs))
+    return BlockFunction(lift(list(map(_shifted, values, equations.known[-len(lows) :] * z, lows, highs))))
 
 
 class _SeriesFilter:
@@ -106,6 +101,11 @@ class _Swarm:
 
     def shifted(self, values: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         return np.array(list(map(_shifted, values.T, shifts.T, self.free.low, self.free.high))).T
+
+    @property
+    def coordinates(self) -> np.ndarray:
+        """(parameters, count)"""
+        return np.array(list(map(coordinate_of, self.values.T, self.free.low, self.free.high)))
 
     def _law(self, values: np.ndarray) -> Law:
         law = self.family.plain(values).start
@@ -168,9 +168,9 @@ def iterated_filtering(likelihood: Likelihood, free: Free, passes: int = MOST_PA
         except NumericalError:  # a shorter walk may stay where the model can run
             height = -math.inf
         if not height > last + CLIMBING:
-            ratios = (free.coordinates(swarm.values).std(axis=0) / walks)[is_moving]
+            ratios = (swarm.coordinates.std(axis=1) / walks)[is_moving]
             if ratios.min() >= 1:
                 break
             walks = walks * min(max(ratios.max(), FASTEST_COOLING), SLOWEST_COOLING)
         last = height
-    return np.where(is_moving, free.values(free.coordinates(swarm.values).mean(axis=0)), free.start)
+    return np.where(is_moving, free.values(swarm.coordinates.mean(axis=1)), free.start)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statespeech.errors import ModelError, NumericalError
-from statespeech.fitting.free import Free
+from statespeech.fitting.free import Free, numbers_of
 from statespeech.fitting.likelihood import Likelihood
 from statespeech.fitting.objective import INVALID, Objective
 from statespeech.fitting.particle_search import starting_at
@@ -51,7 +51,7 @@ class Profile:
     params: dict[str, np.ndarray]  # (n, ...): all the free ones, at each
     level: float  # of confidence
     interval: tuple[float, float]  # an end is the parameter's bound, or infinite, if the profile never falls enough
-    estimate: float  # where the curve is highest
+    estimate: float  # where the profile is highest
     cutoff: float  # how far below its top the curve is at the interval's ends
     mc_error: float  # of `estimate`; zero if the likelihood has no noise
     curve: np.ndarray  # (2, many): values, and the interpolated or smoothed profile there
@@ -209,18 +209,24 @@ def _local_quadratic(places: np.ndarray, heights: np.ndarray, at: float) -> tupl
     return fitted * units, variance * inverse * np.outer(units, units)
 
 
-def adjusted_curve(places: np.ndarray, heights: np.ndarray, grid: np.ndarray) -> tuple[np.ndarray, float, float]:
-    """The smoothed profile, the Monte Carlo error of its top's place, and the factor that widens the cutoff.
+class Curve(NamedTuple):
+    heights: np.ndarray  # on a grid
+    top: float  # its place
+    error: float = 0.0  # of that
+    widening: float = 1.0  # of the cutoff
 
-    That is 1 + (Monte Carlo error / standard error)², both from the local quadratic at the top.
-    """
-    curve = np.array([_local_quadratic(places, heights, at)[0][0] for at in grid])
-    (_, b, a), cov = _local_quadratic(places, heights, grid[curve.argmax()])
-    if curve.argmax() in (0, len(grid) - 1):  # the top is on a bound, which noise does not move
-        return curve, 0.0, 1.0
+
+def adjusted_curve(places: np.ndarray, heights: np.ndarray, grid: np.ndarray) -> Curve:
+    """The smoothed profile. The local quadratic at its top widens the cutoff by 1 + (error / standard error)²."""
+    smoothed = np.array([_local_quadratic(places, heights, at)[0][0] for at in grid])
+    highest = grid[smoothed.argmax()]
+    if highest in grid[[0, -1]]:  # the top is on a bound, which noise does not move
+        return Curve(smoothed, highest)
+    (_, b, a), cov = _local_quadratic(places, heights, highest)
     slopes = np.array([0, -1 / (2 * a), b / (2 * a**2)])  # of the top's place, -b / 2a
     variance = slopes @ cov @ slopes
-    return curve, math.sqrt(variance), 1 + 2 * abs(a) * variance
+    top = np.clip(highest - b / (2 * a), grid[0], grid[-1]) if a < 0 else highest
+    return Curve(smoothed, top, math.sqrt(variance), 1 + 2 * abs(a) * variance)
 
 
 def _interval(axis: _Axis, grid: np.ndarray, excess: np.ndarray) -> tuple[float, float]:
@@ -265,15 +271,17 @@ def profile(fit: Any, label: str, values: Any, level: float, points: int, execut
     if is_valid.sum() < FEWEST_POINTS - 1:
         raise NumericalError(f"the model can run at only {is_valid.sum()} values of {label}: give other values=")
     grid = np.linspace(places[is_valid].min(), places[is_valid].max(), CURVE_POINTS)
-    curve, error, widening = PchipInterpolator(places[is_valid], heights[is_valid])(grid), 0.0, 1.0
     if any(top.noise for top in tops):
-        curve, error, widening = adjusted_curve(places[is_valid], heights[is_valid], grid)
-    best, named = grid[curve.argmax()], [axis.free.named(top.values) for top in tops]
+        curve, best, error, widening = adjusted_curve(places[is_valid], heights[is_valid], grid)
+    else:
+        interpolated = PchipInterpolator(places[is_valid], heights[is_valid])(grid)
+        curve, best, error, widening = Curve(interpolated, grid[interpolated.argmax()])
+    named = [axis.free.named(top.values) for top in tops]
     return Profile(
         label=label,
         values=np.array(list(map(axis.value, places))),
         log_likelihoods=heights,
-        params={name: np.array([one[name] for one in named]) for name in named[0]},
+        params={name: np.array([numbers_of(one[name]) for one in named]) for name in named[0]},
         level=level,
         interval=_interval(axis, grid, curve - curve.max() + widening * cutoff),
         estimate=float(axis.value(best)),

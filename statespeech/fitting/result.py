@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from statespeech.errors import ModelError
+from statespeech.fitting.free import numbers_of
 from statespeech.fitting.profile import FEWEST_POINTS, Profile, Surface, profile
 from statespeech.model.model import Model
 from statespeech.protocols import Method
@@ -55,7 +56,7 @@ class Fit:
     @property
     def values(self) -> np.ndarray:
         """The free numbers, in the order of `labels`."""
-        return np.concatenate([np.ravel(value) for value in self.params.values()])
+        return np.concatenate([np.ravel(numbers_of(value)) for value in self.params.values()])
 
     @property
     def aic(self) -> float:

@@ -103,8 +103,9 @@ def test_the_default_takes_enough_draws_for_rare_jumps_and_a_method_that_has_too
         jumps = np.arange(10)[:, None]
         return np.log((stats.poisson.pmf(jumps, rate) * stats.norm.pdf(y[1:], 0, np.sqrt(jumps + 0.0425))).sum(0)).sum()
 
-    with pytest.warns(ss.FitWarning, match="particles counted at t = 20"):
-        assert not ss.fit(model, T, y, BOOTSTRAP, free="rate", seed=0).converged
+    with pytest.warns(ss.FitWarning):
+        few = ss.fit(model, T, y, BOOTSTRAP, free="rate", seed=0)
+    assert few.method == BOOTSTRAP and "particles counted at t = 20" in few.objections[-1]
     fit = ss.fit(model, T, y, free="rate", seed=0)
     require_agreement(fit, *exact_fit(log_likelihood, [0.2]))
     assert fit.method.children > 32 and fit.method.particles <= 4000 and fit.evaluations < 300

@@ -77,9 +77,9 @@ def test_a_stored_fit_is_profiled_at_given_values_on_an_executor_and_drawn(fit):
 def test_the_adjusted_profile_knows_its_monte_carlo_error():
     rng, places, grid = np.random.default_rng(0), np.linspace(-3, 3, 21), np.linspace(-1.5, 1.5, 41)
     runs = [adjusted_curve(places, rng.normal(-(places**2) / 2, 0.6), grid) for _ in range(60)]
-    tops, errors = [grid[curve.argmax()] for curve, _, _ in runs], [error for _, error, _ in runs]
+    _, tops, errors, widenings = zip(*runs)
     assert np.median(errors) == pytest.approx(np.std(tops), rel=0.35)
-    assert np.median([widening for _, _, widening in runs]) == pytest.approx(1 + np.var(tops), abs=0.03)
+    assert np.median(widenings) == pytest.approx(1 + np.var(tops), abs=0.03)
 
 
 @pytest.mark.parametrize(
