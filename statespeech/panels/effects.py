@@ -55,9 +55,8 @@ class Effects:
         given = random if isinstance(random, Mapping) else {}
         spreads = {f"{name}_sd": _first_spread(limits, name, given.get(name)) for name in self.random}
         own_bounds = {name: pair for name, pair in bounds.items() if name in free}
-        self.population = Free(
-            {**params, **spreads}, [*free, *spreads], own_bounds | dict.fromkeys(spreads, (0.0, None))
-        )
+        self.bounds = own_bounds | dict.fromkeys(spreads, (0.0, None))  # the population's
+        self.population = Free({**params, **spreads}, [*free, *spreads], self.bounds)
         self.shared = len(self.population.labels) - len(self.columns)  # how many numbers lead both vectors
 
         self._rows = np.tile(self.subject.start, (subjects, 1))

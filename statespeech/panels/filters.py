@@ -1,6 +1,7 @@
 """One thread's filters: the likelihood of any one subject's samples, at given values of that subject's parameters."""
 
 import copy
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -55,10 +56,10 @@ class Subject:
         self.likelihood = likelihood
         self.length = len(likelihood.data[0].t)
 
-    def terms(self, values: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    def terms(self, values: np.ndarray, draws: Iterable[int]) -> np.ndarray:
         """(runs, T): each sample's log-likelihood for each row of values, or minus infinity if the model cannot run."""
         terms = np.full((len(values), self.length), -np.inf)
-        for run, draw in enumerate(draws.tolist()):
+        for run, draw in zip(range(len(values)), draws):
             with suppress(*INVALID):
                 terms[run] = self.likelihood.terms(values[run], draw)
         return terms
@@ -81,7 +82,7 @@ class KalmanSubject(Subject):
         self.problem: Problem = likelihood.problems[0]
         self._build()
         self.starts = self.run.kf.start[None].copy()
-        self.read: list[int] = []  # the numbers that x0 read when it gave `starts`
+        self.read = np.zeros(0, int)  # the numbers that x0 read when it gave `starts`
         self.started_by: list[float] | None = None  # and their values
 
     def _build(self) -> None:
@@ -91,7 +92,7 @@ class KalmanSubject(Subject):
 
     def _start_at(self, values: np.ndarray) -> np.ndarray:
         """[m | L], or NaN if there is none. x0 is slow, so it is called only if something that it read has changed."""
-        if values[self.read].tolist() != self.started_by:
+        if values.take(self.read).tolist() != self.started_by:
             p = _Watched({**self.model.params, **self.free.named(values)})
             try:
                 start = start_of(self.model.x0(p), {})
@@ -100,20 +101,20 @@ class KalmanSubject(Subject):
             except INVALID:
                 self.starts = np.full_like(self.starts, np.nan)
             places = [place for name, (place, _) in self.free.places.items() if p.has_read(name)]
-            self.read = [i for place in places for i in range(place.start, place.stop)]
-            self.started_by = values[self.read].tolist()
+            self.read = np.array([i for place in places for i in range(place.start, place.stop)], int)
+            self.started_by = values.take(self.read).tolist()
         return self.starts
 
     def _starts(self, values: np.ndarray) -> np.ndarray:
         if not callable(self.model.x0):
             return self.starts
-        first = self._start_at(values[0])
-        if (values[:, self.read] == self.started_by).all():
-            return first
+        if values.take(self.read, axis=1).tolist() == [self.started_by] * len(values):
+            return self.starts
         return np.concatenate([self._start_at(row) for row in values])
 
-    def terms(self, values: np.ndarray, draws: np.ndarray) -> np.ndarray:
-        terms, done = np.empty((len(values), self.length)), 0
+    def terms(self, values: np.ndarray, draws: Iterable[int]) -> np.ndarray:
+        terms = np.empty((len(values), self.length))
+        done = 0
         while done < len(values):
             some = values[done : done + RUNS_PER_CALL]
             count = run_each(self.run.kf, self.chunk, self.record, NO_HISTORY, some, self._starts(some), terms[done:])

@@ -1,68 +1,97 @@
-"""The maximum of a panel's likelihood, by the search of any other fit, with a check on the integration."""
+"""The maximum of a panel's likelihood, by the search of any other fit, with checks on the integration."""
 
 import math
 from collections.abc import Mapping
-from contextlib import ExitStack
-from typing import Any, cast
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from statespeech.discretisation.problem import Options
-from statespeech.fitting.cross_check import Dispute, _shifts, cross_check
-from statespeech.fitting.fit import _result
-from statespeech.fitting.objective import Objective
+from statespeech.errors import NumericalError
+from statespeech.fitting.cross_check import Dispute, cross_check, shifts_by
+from statespeech.fitting.fit import objections_to, result_at
+from statespeech.fitting.free import Free
+from statespeech.fitting.objective import Objective, Point
+from statespeech.fitting.particle_search import MOST_PARTICLES, USELESS_NOISE, objective_from
+from statespeech.fitting.profile import Surface
 from statespeech.fitting.response_surface import Maximum
-from statespeech.fitting.restarts import _local_search, maximise
+from statespeech.fitting.restarts import climb, local_search, maximise
+from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.model.model import Model
-from statespeech.model.series import Series
-from statespeech.panels.effects import Effects
-from statespeech.panels.likelihood import Panel, PanelLikelihood
-from statespeech.panels.result import PanelFit
+from statespeech.model.noise import Density
+from statespeech.panels.likelihood import Panel, PanelLikelihood, Runner
+from statespeech.panels.result import PanelFit, subject_fields
+from statespeech.panels.rules import Rule
 from statespeech.protocols import Method
 from statespeech.runtime.pool import progress
 
-# How far the next finer rule may change the log-likelihood, and move a parameter in standard errors:
-WANTED_GAP, WANTED_SHIFT = 0.1, 0.1  # or that rule takes over
-MOST_GAP, MOST_SHIFT = 1.0, 0.5  # or the fit has not converged
-MOST_NOISE = 0.5  # of a typical subject's log-likelihood, which noise biases by minus half its variance
+# How far the next finer rule may move a parameter, in standard errors, and change the log-likelihood:
+WANTED_SHIFT, WANTED_GAP = 0.1, 0.05  # or that rule takes over
+MOST_SHIFT, MOST_GAP = 0.5, 1.0  # or, if it is the finest, the fit has not converged
+FEWEST_PARTICLES = 250  # for each node; every subject has several, whose errors average out
+WANTED_NOISE = 0.6  # of the log-likelihood
 
 
-def _refine_rule(objective: Objective, maximum: Maximum, iterations: int) -> tuple[Maximum, float, list[str]]:
-    """Take finer rules until the next makes no difference. Returns the maximum, the last gap, and any objection."""
-    likelihood = cast(PanelLikelihood, objective.likelihood)
-    gap, is_stale = 0.0, False
-    for finer in likelihood.rules[1:]:
-        is_last = finer is likelihood.rules[-1]
-        values = objective.free.values(maximum.point.theta)
-        gap = abs(likelihood.by_rule(finer).terms(values).sum() - likelihood.terms(values).sum())
-        if is_last or gap <= WANTED_GAP + 4 * objective.noise:
-            if is_stale:
-                maximum = _local_search(objective, objective.at(maximum.point.theta), iterations, capped=False)
-            other = likelihood.by_rule(finer)
-            total = float(other.terms(objective.free.values(maximum.point.theta)).sum())
-            gap = abs(total - maximum.point.log_likelihood)
-            shift = _shifts(objective, maximum, other, total, 2**0.5 * objective.noise).max(initial=0)
-            most_gap, most_shift = (MOST_GAP, MOST_SHIFT) if is_last else (WANTED_GAP, WANTED_SHIFT)
-            if gap <= most_gap + 4 * objective.noise and (shift <= most_shift or not maximum.converged):
-                break
-            if is_last:
-                change = f"changes the log-likelihood by {gap:.2g} and a parameter by {shift:.2g} standard errors"
-                return maximum, gap, [f"the integral over the effects is in doubt: {finer.name} {change}"]
+def _with_enough_particles(likelihood: PanelLikelihood, free: Free, iterations: int) -> tuple[Objective, Point]:
+    """Climb with few particles, and then take as many as the noise near the maximum calls for."""
+    method = replace(likelihood.given_method, particles=FEWEST_PARTICLES)
+    if isinstance(likelihood.panel.model.w, Density):  # which no proposal is guided by; this one is quicker to rerun
+        method = replace(method, proposal="prior")
+    objective = None
+    with suppress(NumericalError):
+        objective = objective_from(likelihood.with_method(method), free)
+    objective = objective or objective_from(likelihood, free)
+    point = climb(objective, objective.start, iterations)[0].point
+    objective.measure_noise(point)
+    while objective.noise > WANTED_NOISE and (method := _of(objective).given_method).particles < MOST_PARTICLES:
+        count = math.ceil(1.2 * method.particles * (objective.noise / WANTED_NOISE) ** 2 / FEWEST_PARTICLES)
+        count = min(count * FEWEST_PARTICLES, 8 * method.particles, MOST_PARTICLES)
+        objective.likelihood = _of(objective).with_method(replace(method, particles=count))
+        point = objective.at(point.theta)
+        objective.measure_noise(point)
+    return objective, point
+
+
+def _of(objective: Objective) -> PanelLikelihood:
+    assert isinstance(objective.likelihood, PanelLikelihood)
+    return objective.likelihood
+
+
+def _by_finer_rules(objective: Objective, maximum: Maximum, iterations: int) -> tuple[Maximum, list[str]]:
+    """Search again by each finer rule, until the next would not move the maximum."""
+    likelihood = _of(objective)
+    for finer in likelihood.rules[1:] if maximum.has_stopped else []:
+        other = likelihood.by_rule(finer)
+        total = float(other.terms(objective.free.values(maximum.point.theta)).sum())
+        shifts = shifts_by(objective, maximum, other, total, math.sqrt(2) * objective.noise)
+        likelihood.evaluations = max(likelihood.evaluations, other.evaluations)
+        if shifts.max() <= WANTED_SHIFT:
+            break
+        if finer is likelihood.rules[-1]:
+            change = f"would move {objective.free.labels[shifts.argmax()]} by {shifts.max():.2g} standard errors"
+            return maximum, [f"{finer.name} {change}"] * (shifts.max() > MOST_SHIFT)
         likelihood.rule = finer
-        is_stale = True
-    return maximum, gap, []
+        maximum = local_search(objective, objective.at(maximum.point.theta), iterations, capped=False)
+    return maximum, []
 
 
-def _objections_to_nodes(likelihood: PanelLikelihood, noise: float) -> list[str]:
-    objections = []
-    if likelihood.missed.sum() > MOST_GAP:
-        objections.append(
-            f"the effects of some subjects, such as number {likelihood.missed.argmax()}, have a second mode that the "
-            "integral misses: try bounds that rule it out"
-        )
-    if noise > MOST_NOISE * math.sqrt(len(likelihood.data)):
-        objections.append("the subjects' likelihoods are too noisy to integrate: try more particles")
-    return objections
+def _refine_value(likelihood: PanelLikelihood, values: np.ndarray, noise: float) -> tuple[Rule, float]:
+    """Take finer rules until two agree on the log-likelihood. Returns the coarser of those, and their gap.
+
+    The gap is at least the root sum of squares of the subjects' own, as their sum may be small by chance.
+    """
+    coarser, gap = likelihood.rule, 0.0
+    before = likelihood.totals(values)
+    for finer in [rule for rule in likelihood.rules if len(rule.nodes) > len(coarser.nodes)]:
+        coarser, likelihood.rule = likelihood.rule, finer
+        totals = likelihood.totals(values)
+        gap = max(abs((totals - before).sum()), math.dist(totals, before))
+        if gap <= WANTED_GAP + 4 * noise:
+            break
+        before = totals
+    return coarser, gap
 
 
 def _is_exact(likelihood: PanelLikelihood, model: Model) -> bool:
@@ -72,61 +101,48 @@ def _is_exact(likelihood: PanelLikelihood, model: Model) -> bool:
     return is_certain and equations.dof == math.inf
 
 
-def _subject_fields(likelihood: PanelLikelihood, values: np.ndarray) -> dict[str, Any]:
-    effects, rows, totals = likelihood.effects, [], []
-    for terms, nodes, shares in likelihood.integrals(values):
-        mean = nodes[0] + shares @ (nodes - nodes[0])  # which leaves a constant exact
-        rows.append([mean, np.sqrt(shares @ (nodes - mean) ** 2)])
-        totals.append(terms.sum())
-    means, errors = np.swapaxes(rows, 0, 1)
-
-    def named(table: np.ndarray, names: list[str]) -> dict[str, np.ndarray]:
-        places = effects.subject.places
-        return {name: table[:, places[name][0]].reshape(-1, *places[name][1]) for name in names}
-
-    return {
-        "subject_params": named(means, [*effects.random, *effects.known]),
-        "subject_errors": named(errors, effects.random),
-        "subject_log_likelihoods": np.array(totals),
-    }
+def _objections_to_integral(likelihood: PanelLikelihood, doubts: list[str], gap: float, noise: float) -> list[str]:
+    if gap > MOST_GAP + 4 * noise:
+        doubts = [*doubts, f"{likelihood.rule.name} differs from a coarser rule by {gap:.2g}"]
+    objections = [f"the integral over the effects is in doubt: {doubt}" for doubt in doubts]
+    if likelihood.missed.sum() > MOST_GAP:
+        objections.append(
+            f"the effects of some subjects, such as number {likelihood.missed.argmax()}, have a second mode that the "
+            "integral misses: try bounds that rule it out"
+        )
+    if noise > USELESS_NOISE:
+        objections.append(f"the log-likelihood has a Monte Carlo error of {noise:.2g}: try more particles")
+    return objections
 
 
 def fit_panel(
-    method: Method,
-    model: Model,
-    free: list[str],
-    bounds: Mapping[str, Any],
-    random: Any,
-    known: Any,
-    data: list[Series],
-    options: Options,
-    iterations: int,
-    executor: Any,
+    panel: Panel, method: Method, start: Mapping[str, Any], iterations: int, may_change: bool, executor: Any
 ) -> tuple[PanelFit, Dispute | None]:
-    effects = Effects(model.params, free, bounds, random, known, len(data))
+    """From those of the population's values that `start` has. If the method `may_change`, its particles are chosen."""
+    population = panel.effects.population
+    free = Free(population.named(population.start) | dict(start), list(population.places), panel.effects.bounds)
     with ExitStack() as pools, progress(0, "likelihoods") as bar:
-        likelihood = PanelLikelihood(Panel(model, effects, data, executor, pools, bar), method, options)
-        likelihood.settle_substeps(effects.population.start, capped=True)
-        objective = Objective(likelihood, effects.population)
-        maximum, against = maximise(objective, iterations)
-        maximum, gap, doubts = _refine_rule(objective, maximum, iterations)
-        doubts += _objections_to_nodes(likelihood, objective.noise)
-
-        values = objective.free.values(maximum.point.theta)
+        likelihood = PanelLikelihood(panel, method, runner=Runner(executor, pools, bar))
+        if may_change and isinstance(method, KushnerStratonovich):
+            objective, near = _with_enough_particles(likelihood, free, iterations)
+            maximum, against = maximise(objective, iterations, near)
+        else:
+            objective = objective_from(likelihood, free)
+            maximum, against = maximise(objective, iterations)
+        likelihood = _of(objective)
+        maximum, doubts = _by_finer_rules(objective, maximum, iterations)
+        values = free.values(maximum.point.theta)
         disputed = None if _is_exact(likelihood, likelihood.model_at(values)) else cross_check(objective, maximum)
-        objections = [
-            f"the innovations reject this maximum, so it is false or the model wrong: {why}" for why in against
-        ]
-        if not maximum.converged:
-            remedy = "more particles" if objective.noise else "more iterations"
-            objections.insert(0, f"the search found no clear maximum: try {remedy}, bounds, or another start")
-        if disputed:
-            objections.append(f"this method's likelihood is in doubt: {disputed.complaint}; try a more exact method")
-        likelihood.family.free = effects.population
-        result = _result(objective, maximum, objections + doubts, method)
-        values = np.concatenate([np.ravel(value) for value in result.params.values()])
-        error = max(gap, objective.noise) + float(likelihood.missed.sum())
-        fields: dict[str, Any] = (
-            vars(result) | {"model": likelihood.model_at(values)} | _subject_fields(likelihood, values)
-        )
-        return PanelFit(**fields, integration=likelihood.rule.name, integration_error=error), disputed
+
+        coarser, gap = _refine_value(likelihood, values, objective.noise)
+        maximum = maximum._replace(point=objective.at(maximum.point.theta))
+        objections = objections_to(objective, maximum, against, disputed)
+        objections += _objections_to_integral(likelihood, doubts, gap, objective.noise)
+        result = result_at(objective, maximum, objections, likelihood.given_method)
+        build = partial(PanelLikelihood, panel, likelihood.given_method, coarser)
+        return PanelFit(
+            **vars(replace(result, surface=Surface(build, free, iterations, objective.noise))),
+            **subject_fields(likelihood, result.values),
+            integration=likelihood.rule.name,
+            integration_error=max(gap, objective.noise) + float(likelihood.missed.sum()),
+        ), disputed

@@ -35,6 +35,7 @@ WIDTH, NOISY_WIDTH = 0.1, 1.5  # of a finite difference
 LAST_STEP, NOISY_LAST_STEP = 0.3, 0.7  # of Newton's method
 SEPARATE = 5.0  # from the mode to another that the nodes would miss
 SCATTER = 2.0  # prior standard deviations, to the starts of the searches for other modes
+LEAST_SPREAD = 1e-6  # as a share of its start; below it, what the samples say of an effect is lost in rounding
 MOST_NODES_AT_ONCE = 2**18
 
 
@@ -44,6 +45,12 @@ class Panel(NamedTuple):
     model: Model
     effects: Effects
     data: list[Series]
+    options: Options
+
+
+class Runner(NamedTuple):
+    """Where the subjects run. Within another pool's job they stay on its thread, and need none."""
+
     executor: Any
     pools: ExitStack  # which ends their threads
     bar: Any  # counts the evaluations
@@ -60,30 +67,40 @@ class Integral(NamedTuple):
 class PanelLikelihood(Likelihood):
     """A function of the population's values. Where each search for a mode starts is held, as the sub-steps are."""
 
-    def __init__(self, panel: Panel, method: Method, options: Options) -> None:
-        model, self.effects, data, executor, pools, _ = self.panel = panel
+    def __init__(self, panel: Panel, method: Method, rule: Rule | None = None, runner: Runner | None = None) -> None:
+        self.panel = panel
+        model, self.effects, data, options = panel
         super().__init__(Family(model, self.effects.subject, data), method, options)
+        self.is_particle_filter = False  # to iterated filtering, which knows of no effects
+        self.runner = executor, pools, _ = runner or Runner(None, ExitStack(), None)
         pool = pools.enter_context(Pool(executor, Filters, model, self.effects.subject, data, method, options))
         self.subjects = tasks.Subjects(pool, executor is not None)
-        self.everyone, size = np.arange(len(data)), len(self.effects.columns)
-        self.rules = rules_for(size, len(data))
-        self.rule = self.rules[0]
+        self.everyone = np.arange(len(data))
+        self.rules = rules_for(len(self.effects.columns), len(data))
+        self.rule = rule or self.rules[0]
         self.share = 1.0  # of each series
-        self.held = prior(len(data), size)
-        self.held_at = self.effects.law(self.effects.population.start)
         self.is_noisy: bool | None = None  # until it has run
         self.missed = np.zeros(len(data))  # the log-likelihood that each subject loses at other modes
+        self.forget()
+
+    def forget(self) -> None:
+        super().forget()
+        self.held = prior(len(self.data), len(self.effects.columns))
+        self.held_at: np.ndarray | None = None  # the population's values
 
     def model_at(self, values: np.ndarray) -> Model:
         """A typical subject's, with the model's own values of the known params."""
-        named = self.effects.population.named(values)
-        params = self.panel.model.params
-        return self.panel.model.replace(params={name: value for name, value in named.items() if name in params})
+        named, model = self.effects.population.named(values), self.panel.model
+        return model.replace(params={name: value for name, value in named.items() if name in model.params})
+
+    def with_method(self, method: Method, panel: Panel | None = None) -> PanelLikelihood:
+        """The same through another method, with all that this one holds."""
+        other = PanelLikelihood(panel or self.panel, method, self.rule, self.runner)
+        vars(other).update({name: vars(self)[name] for name in ("rate", "held", "held_at", "missed", "evaluations")})
+        return other
 
     def by(self, method: Method) -> PanelLikelihood:
-        other = PanelLikelihood(self.panel, method, self.options._replace(seed=0))
-        other.rule, other.held, other.held_at = self.rule, self.held, self.held_at
-        return other
+        return self.with_method(method, self.panel._replace(options=self.options._replace(seed=0)))
 
     def by_rule(self, rule: Rule) -> PanelLikelihood:
         other = copy.copy(self)
@@ -96,12 +113,17 @@ class PanelLikelihood(Likelihood):
         early.evaluations = 0
         return early
 
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """Each subject's log-likelihood."""
+        return np.array([integral.terms.sum() for integral in self.integrals(values)])
+
     def terms(self, values: np.ndarray, draw: int = 0) -> np.ndarray:
         return np.concatenate([integral.terms for integral in self.integrals(values, draw)])
 
     def integrals(self, values: np.ndarray, draw: int = 0) -> Iterator[Integral]:
         self.evaluations += 1
-        self.panel.bar.update()
+        if self.runner.bar is not None:
+            self.runner.bar.update()
         laplace = self._laplace(values, draw)[0] if len(self.effects.columns) else self.held
         _, x, log_weights, rotations = self.rule
         size = max(MOST_NODES_AT_ONCE // len(x), 1)
@@ -142,7 +164,11 @@ class PanelLikelihood(Likelihood):
 
     def _guess(self, values: np.ndarray) -> Laplace:
         """The held approximations, moved to the law that the effects have at these values."""
-        (centres, spreads), (old_centres, old_spreads) = self.effects.law(values), self.held_at
+        if self.held_at is None:
+            return self.held
+        centres, spreads = self.effects.law(values)
+        old_centres, old_spreads = self.effects.law(self.held_at)
+        old_spreads = np.maximum(old_spreads, LEAST_SPREAD * self.effects.law(self.effects.population.start)[1])
         return self.held.under_other_prior((centres - old_centres) / old_spreads, spreads / old_spreads)
 
     def _laplace(self, values: np.ndarray, draw: int = 0) -> tuple[Laplace, np.ndarray, np.ndarray]:
@@ -188,8 +214,9 @@ class PanelLikelihood(Likelihood):
             return has_changed
         best = self._highest_modes(values)
         distance = best.distance(self._guess(values).mode).max()
-        if distance > (2 * NOISY_LAST_STEP if self.is_noisy else LAST_STEP / 2):
-            self.held, self.held_at = best, self.effects.law(values)
+        if self.held_at is None or distance > (2 * NOISY_LAST_STEP if self.is_noisy else LAST_STEP / 2):
+            self.held = best
+            self.held_at = values.copy()
             return True
         return has_changed
 

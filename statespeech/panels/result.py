@@ -7,6 +7,7 @@ import numpy as np
 
 from statespeech.fitting.result import Fit
 from statespeech.model.model import Model
+from statespeech.panels.likelihood import PanelLikelihood
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,3 +42,23 @@ class PanelFit(Fit):
         first, rest = super().__repr__().split("\n", 1)
         how = f", by {self.integration} (± {self.integration_error:.2g})" if self.subject_errors else ""
         return f"{first}\n  {len(self.subject_log_likelihoods)} subjects{how}\n{rest}"
+
+
+def subject_fields(likelihood: PanelLikelihood, values: np.ndarray) -> dict[str, Any]:
+    """Those of a `PanelFit`, given the population's values."""
+    effects = likelihood.effects
+    means, errors, totals = [], [], []
+    for terms, nodes, shares in likelihood.integrals(values):
+        means.append(nodes[0] + shares @ (nodes - nodes[0]))  # which leaves a constant exact
+        errors.append(np.sqrt(shares @ (nodes - means[-1]) ** 2))
+        totals.append(terms.sum())
+
+    def named(rows: list[np.ndarray], names: list[str]) -> dict[str, np.ndarray]:
+        places = effects.subject.places
+        return {name: np.array(rows)[:, places[name][0]].reshape(-1, *places[name][1]) for name in names}
+
+    return {
+        "subject_params": named(means, [*effects.random, *effects.known]),
+        "subject_errors": named(errors, effects.random),
+        "subject_log_likelihoods": np.array(totals),
+    }

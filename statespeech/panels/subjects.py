@@ -1,5 +1,6 @@
 """The filters of many subjects, on all cores or on an executor. How the subjects are shared out changes no result."""
 
+import itertools
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,7 +22,7 @@ SHARED_SECONDS = 2e-4  # the least work for a subject at which threads gain more
 
 def log_likelihoods(subject: Subject, values: np.ndarray, *, draw: int, share: float) -> np.ndarray:
     """Of the first `share` of the samples, at each row of values, all with the same random numbers."""
-    return _first(subject.terms(values, np.full(len(values), draw)), share).sum(axis=1)
+    return _first(subject.terms(values, itertools.repeat(draw)), share).sum(axis=1)
 
 
 def integrate(
@@ -34,7 +35,7 @@ def integrate(
     product of the scores would be singular unless the subjects outnumbered the parameters.
     Each node has random numbers of its own, so that their errors average out.
     """
-    terms = _first(subject.terms(values, (draw + 1) * len(values) + np.arange(len(values))), share)
+    terms = _first(subject.terms(values, itertools.count((draw + 1) * len(values))), share)
     logs = log_weights + terms.sum(axis=1)
     is_possible = np.isfinite(logs)
     if not is_possible.all():
