@@ -67,6 +67,7 @@ nav:
       - guides/fitting.md
       - guides/inference.md
       - guides/gradients.md
+      - guides/panels.md
       - guides/regimes.md
       - guides/extending.md
   - Gallery:
