@@ -95,15 +95,24 @@ class KalmanSubject(Subject):
         if values.take(self.read).tolist() != self.started_by:
             p = _Watched({**self.model.params, **self.free.named(values)})
             try:
-                start = start_of(self.model.x0(p), {})
-                require_gaussian(start)
-                self.starts = np.concatenate([start.mean[:, None], start.factor], axis=1)[None]
+                self.starts = self._law_of(self.model.x0(p))[None]
             except INVALID:
                 self.starts = np.full_like(self.starts, np.nan)
             places = [place for name, (place, _) in self.free.places.items() if p.has_read(name)]
             self.read = np.array([i for place in places for i in range(place.start, place.stop)], int)
             self.started_by = values.take(self.read).tolist()
         return self.starts
+
+    def _law_of(self, given: Any) -> np.ndarray:
+        law = np.zeros(self.starts.shape[1:])
+        if isinstance(given, list | float | np.ndarray):  # a point, for which a `Gaussian` would take far longer
+            law[:, 0] = given
+            return law
+        start = start_of(given, {})
+        require_gaussian(start)
+        law[:, 0] = start.mean
+        law[:, 1:] = start.factor
+        return law
 
     def _starts(self, values: np.ndarray) -> np.ndarray:
         if not callable(self.model.x0):

@@ -13,8 +13,8 @@ from statespeech.errors import NumericalError
 from statespeech.fitting.cross_check import Dispute, cross_check, shifts_by
 from statespeech.fitting.fit import objections_to, result_at
 from statespeech.fitting.free import Free
-from statespeech.fitting.objective import Objective, Point
-from statespeech.fitting.particle_search import MOST_PARTICLES, USELESS_NOISE, objective_from
+from statespeech.fitting.objective import Objective
+from statespeech.fitting.particle_search import objective_from
 from statespeech.fitting.profile import Surface
 from statespeech.fitting.response_surface import Maximum
 from statespeech.fitting.restarts import climb, local_search, maximise
@@ -30,12 +30,12 @@ from statespeech.runtime.pool import progress
 # How far the next finer rule may move a parameter, in standard errors, and change the log-likelihood:
 WANTED_SHIFT, WANTED_GAP = 0.1, 0.05  # or that rule takes over
 MOST_SHIFT, MOST_GAP = 0.5, 1.0  # or, if it is the finest, the fit has not converged
-FEWEST_PARTICLES = 250  # for each node; every subject has several, whose errors average out
-WANTED_NOISE = 0.6  # of the log-likelihood
+FEWEST_PARTICLES, MOST_PARTICLES = 250, 16_000  # for each node; every subject has several, whose errors average out
+WANTED_NOISE, MOST_NOISE = 0.6, 2.0  # of the log-likelihood
 
 
-def _with_enough_particles(likelihood: PanelLikelihood, free: Free, iterations: int) -> tuple[Objective, Point]:
-    """Climb with few particles, and then take as many as the noise near the maximum calls for."""
+def _with_enough_particles(likelihood: PanelLikelihood, free: Free, iterations: int) -> Objective:
+    """Climb with few particles, take as many as the noise there calls for, and start from there."""
     method = replace(likelihood.given_method, particles=FEWEST_PARTICLES)
     if isinstance(likelihood.panel.model.w, Density):  # which no proposal is guided by; this one is quicker to rerun
         method = replace(method, proposal="prior")
@@ -51,9 +51,11 @@ def _with_enough_particles(likelihood: PanelLikelihood, free: Free, iterations: 
         objective.likelihood = _of(objective).with_method(replace(method, particles=count))
         point = objective.at(point.theta)
         objective.measure_noise(point)
-    return objective, point
-
-
+    # A spread that the others' errors have driven toward zero is on a plateau, so it starts again.
+    is_spread = np.arange(len(free.start)) >= likelihood.effects.shared
+    theta = np.where(is_spread, np.maximum(point.theta, objective.start.theta), point.theta)
+    objective.start = objective.at(theta)
+    return objective
 def _of(objective: Objective) -> PanelLikelihood:
     assert isinstance(objective.likelihood, PanelLikelihood)
     return objective.likelihood
@@ -61,20 +63,24 @@ def _of(objective: Objective) -> PanelLikelihood:
 
 def _by_finer_rules(objective: Objective, maximum: Maximum, iterations: int) -> tuple[Maximum, list[str]]:
     """Search again by each finer rule, until the next would not move the maximum."""
-    likelihood = _of(objective)
-    for finer in likelihood.rules[1:] if maximum.has_stopped else []:
+    likelihood, doubts = _of(objective), []
+    if not maximum.has_stopped:
+        return maximum, doubts
+    for finer in likelihood.rules[1:]:
         other = likelihood.by_rule(finer)
         total = float(other.terms(objective.free.values(maximum.point.theta)).sum())
         shifts = shifts_by(objective, maximum, other, total, math.sqrt(2) * objective.noise)
         likelihood.evaluations = max(likelihood.evaluations, other.evaluations)
-        if shifts.max() <= WANTED_SHIFT:
+        if finer is likelihood.rules[-1] and shifts.max() > MOST_SHIFT:
+            label = objective.free.labels[shifts.argmax()]
+            doubts.append(f"{finer.name} would move {label} by {shifts.max():.2g} standard errors")
+        if finer is likelihood.rules[-1] or shifts.max() <= WANTED_SHIFT:
             break
-        if finer is likelihood.rules[-1]:
-            change = f"would move {objective.free.labels[shifts.argmax()]} by {shifts.max():.2g} standard errors"
-            return maximum, [f"{finer.name} {change}"] * (shifts.max() > MOST_SHIFT)
         likelihood.rule = finer
-        maximum = local_search(objective, objective.at(maximum.point.theta), iterations, capped=False)
-    return maximum, []
+        maximum = maximum._replace(point=climb(objective, objective.at(maximum.point.theta), iterations)[0].point)
+    if likelihood.rule.name != likelihood.rules[0].name:  # the Hessian is costly, so it waits for the last rule
+        maximum = local_search(objective, maximum.point, iterations, capped=False)
+    return maximum, doubts
 
 
 def _refine_value(likelihood: PanelLikelihood, values: np.ndarray, noise: float) -> tuple[Rule, float]:
@@ -110,7 +116,7 @@ def _objections_to_integral(likelihood: PanelLikelihood, doubts: list[str], gap:
             f"the effects of some subjects, such as number {likelihood.missed.argmax()}, have a second mode that the "
             "integral misses: try bounds that rule it out"
         )
-    if noise > USELESS_NOISE:
+    if noise > MOST_NOISE:
         objections.append(f"the log-likelihood has a Monte Carlo error of {noise:.2g}: try more particles")
     return objections
 
@@ -124,11 +130,10 @@ def fit_panel(
     with ExitStack() as pools, progress(0, "likelihoods") as bar:
         likelihood = PanelLikelihood(panel, method, runner=Runner(executor, pools, bar))
         if may_change and isinstance(method, KushnerStratonovich):
-            objective, near = _with_enough_particles(likelihood, free, iterations)
-            maximum, against = maximise(objective, iterations, near)
+            objective = _with_enough_particles(likelihood, free, iterations)
         else:
             objective = objective_from(likelihood, free)
-            maximum, against = maximise(objective, iterations)
+        maximum, against = maximise(objective, iterations)
         likelihood = _of(objective)
         maximum, doubts = _by_finer_rules(objective, maximum, iterations)
         values = free.values(maximum.point.theta)

@@ -34,7 +34,9 @@ from statespeech.runtime.pool import Pool
 WIDTH, NOISY_WIDTH = 0.1, 1.5  # of a finite difference
 LAST_STEP, NOISY_LAST_STEP = 0.3, 0.7  # of Newton's method
 SEPARATE = 5.0  # from the mode to another that the nodes would miss
-SCATTER = 2.0  # prior standard deviations, to the starts of the searches for other modes
+# In the prior's standard deviations:
+SCATTER = 2.0  # to the starts of the searches for other modes
+RADII = (1.0, 2.0, 4.0, 8.0)  # at which a start is sought for a subject whose samples are impossible at the others
 LEAST_SPREAD = 1e-6  # as a share of its start; below it, what the samples say of an effect is lost in rounding
 MOST_NODES_AT_ONCE = 2**18
 
@@ -149,12 +151,13 @@ class PanelLikelihood(Likelihood):
             part["log_likelihoods"] = integral.terms
             if "log_likelihood_variances" in part:
                 part["log_likelihood_variances"] *= integral.shares @ integral.shares
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        names = max(parts, key=len)
+        return {name: np.concatenate([part[name] for part in parts if name in part]) for name in names}
 
     def _raise_for(self, values: np.ndarray, number: int) -> None:
         """What stops this subject's filter, with no effects."""
         own = self.effects.values(values, number, np.zeros((1, len(self.effects.columns))))
-        self.subjects.each(tasks.results, self.rate, np.array([number]), own)
+        self.subjects.each(tasks.raise_fault, self.rate, np.array([number]), own)
         raise NumericalError(f"in series {number}, the samples are impossible at every value of the effects")
 
     def _log_posterior(self, values: np.ndarray, draw: int, numbers: np.ndarray, z: np.ndarray) -> np.ndarray:
@@ -176,13 +179,25 @@ class PanelLikelihood(Likelihood):
         f = partial(self._log_posterior, values, draw)
         guess, unmoved = self._guess(values), prior(*self.held.mode.shape)
         at_guess, at_zero = f(self.everyone, np.stack([guess.mode, unmoved.mode], axis=1)).T
-        if (impossible := np.flatnonzero(np.maximum(at_guess, at_zero) == -np.inf)).size:
-            self._raise_for(values, impossible[0])
+        at_start = np.where(is_worse := at_guess < at_zero - 1, at_zero, at_guess)
+        start = guess.unless(is_worse, unmoved)
+        for number in np.flatnonzero(at_start == -np.inf).tolist():  # as counts may be, far from their own mode
+            points = np.concatenate([radius * self._sides for radius in RADII])
+            heights = f(np.array([number]), points[None])[0]
+            if heights.max() == -np.inf:
+                self._raise_for(values, number)
+            start.mode[number] = points[heights.argmax()]
+            at_start[number] = heights.max()
         if self.is_noisy is None:
-            again = self._log_posterior(values, draw + 1, self.everyone, unmoved.mode[:, None])[:, 0]
-            self.is_noisy = not np.array_equal(again, at_zero)
-        is_worse = at_guess < at_zero - 1
-        return find_modes(f, guess.unless(is_worse, unmoved), np.where(is_worse, at_zero, at_guess), *self._lengths)
+            again = self._log_posterior(values, draw + 1, self.everyone, start.mode[:, None])[:, 0]
+            self.is_noisy = not np.array_equal(again, at_start)
+        return find_modes(f, start, at_start, *self._lengths)
+
+    @property
+    def _sides(self) -> np.ndarray:
+        """A unit step to each side in each effect."""
+        axes = np.eye(len(self.effects.columns))
+        return np.concatenate([axes, -axes])
 
     @property
     def _lengths(self) -> tuple[float, float]:
@@ -195,15 +210,16 @@ class PanelLikelihood(Likelihood):
         masses = heights - np.linalg.slogdet(best.precision).logabsdet / 2
         lesser = np.full(len(masses), -np.inf)
         start = prior(*best.mode.shape)
-        for axis in np.concatenate([start.precision[0], -start.precision[0]]):
-            scattered = start._replace(mode=start.mode + SCATTER * axis)
+        for side in self._sides:
+            scattered = start._replace(mode=start.mode + SCATTER * side)
             heights = f(self.everyone, scattered.mode[:, None])[:, 0]
             other, heights, has_converged = find_modes(f, scattered, heights, *self._lengths)
             is_separate = has_converged & (best.distance(other.mode) > SEPARATE)
             others = np.where(is_separate, heights - np.linalg.slogdet(other.precision).logabsdet / 2, -np.inf)
-            best = best.unless(others > masses + 1, other)
-            lesser = np.maximum(lesser, np.where(others > masses + 1, masses, others))
-            masses = np.where(others > masses + 1, others, masses)
+            is_higher = others > masses + 1
+            best = best.unless(is_higher, other)
+            lesser = np.maximum(lesser, np.where(is_higher, masses, others))
+            masses = np.where(is_higher, others, masses)
         self.missed = np.logaddexp(lesser - masses, 0)
         return best
 
@@ -222,7 +238,7 @@ class PanelLikelihood(Likelihood):
 
     def _needed(self, values: np.ndarray, most_substeps: int) -> float:
         """At each subject's mode, and two standard deviations to each side."""
-        guess, axes = self._guess(values), np.eye(len(self.effects.columns))
-        z = guess.mode[:, None] + np.vstack([np.zeros(len(axes)), 2 * axes, -2 * axes]) @ guess.factor().mT
+        guess = self._guess(values)
+        z = guess.mode[:, None] + np.vstack([np.zeros(len(self.effects.columns)), 2 * self._sides]) @ guess.factor().mT
         own = self.effects.values(values, self.everyone[:, None], z)
         return max(self.subjects.each(tasks.needed_substeps, self.rate, self.everyone, own, most=most_substeps))

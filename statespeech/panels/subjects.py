@@ -52,7 +52,15 @@ def integrate(
 
 
 def results(subject: Subject, values: np.ndarray) -> dict[str, np.ndarray]:
-    return subject.likelihood.results(values)
+    """Empty if the filter fails, as particles may at values that they passed with other random numbers."""
+    try:
+        return subject.likelihood.results(values)
+    except INVALID:
+        return {}
+
+
+def raise_fault(subject: Subject, values: np.ndarray) -> None:
+    subject.likelihood.terms(values)
 
 
 def needed_substeps(subject: Subject, values: np.ndarray, *, most: int) -> float:

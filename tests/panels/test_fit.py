@@ -26,7 +26,7 @@ LOG_WEIGHTS = stats.norm.logpdf(Z) + np.log(Z[1] - Z[0])
 
 def maximum_of(log_likelihood, start):
     """The estimates, the log-likelihood and the standard errors."""
-    best = optimize.minimize(lambda theta: -log_likelihood(*theta), start, method="BFGS")
+    best = optimize.minimize(lambda theta: -log_likelihood(*theta), start, method="Nelder-Mead", tol=1e-5)
     steps = 1e-3 * np.eye(len(start))
     corners = [(1, 1), (1, -1), (-1, 1), (-1, -1)]
     hessian = [
@@ -155,7 +155,9 @@ def test_many_effects_are_integrated_by_importance_sampling():
     """Each channel has an effect of its own, so the integral is a product of five."""
     model = ss.Model(h=lambda x, p: x + p.means, w=ss.PerSample(0.5), x0=np.zeros(5), params={"means": np.ones(5)})
     rng = np.random.default_rng(0)
-    y = np.exp(0.5 * rng.normal(size=(6, 1, 5))) + 0.5 * rng.normal(size=(6, 4, 5))
+    y = np.exp(0.5 * rng.permuted(np.tile(np.linspace(-1.5, 1.5, 6), (5, 1)), axis=1).T[:, None]) + 0.5 * rng.normal(
+        size=(6, 4, 5)
+    )
     fit = ss.fit(model, T[:4], y, free=[], random="means", bounds={"means": (0, None)})
 
     def log_likelihood(*spreads):
