@@ -41,7 +41,7 @@ class Dispute(NamedTuple):
     log_likelihood: float  # the particles' at the maximum, or minus infinity
 
 
-def _shifts(objective: Objective, maximum: Maximum, other: Likelihood, total: float, noise: float) -> np.ndarray:
+def shifts_by(objective: Objective, maximum: Maximum, other: Likelihood, total: float, noise: float) -> np.ndarray:
     """The standard errors by which a Newton step on the other likelihood, `total` here, surely moves each θᵢ."""
     axes = np.nan_to_num(maximum.factor) * ~maximum.undetermined[:, None]
     theta, free = maximum.point.theta, objective.free
@@ -71,7 +71,7 @@ def _complaint(
         return f"finds a log-likelihood of {terms.sum():.6g} there"
     if np.linalg.norm(terms - maximum.point.terms) < ALIKE:
         return ""
-    shifts = _shifts(objective, maximum, other, terms.sum(), noise)
+    shifts = shifts_by(objective, maximum, other, terms.sum(), noise)
     if shifts.max() > shift:
         return f"would move {objective.free.labels[shifts.argmax()]} by {shifts.max():.2g} standard errors or more"
     return ""

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from statespeech.discretisation.problem import Options
-from statespeech.errors import ModelError
 from statespeech.fitting.cross_check import Dispute, cross_check
 from statespeech.fitting.data import check_data
 from statespeech.fitting.family import Family
@@ -42,7 +41,7 @@ from statespeech.runtime.faults import require_count
 from statespeech.verbs import check_method
 
 
-def _result(objective: Objective, maximum: Maximum, objections: list[str], method: Method) -> Fit:
+def result_at(objective: Objective, maximum: Maximum, objections: list[str], method: Method) -> Fit:
     likelihood, free = objective.likelihood, objective.free
     values = free.values(maximum.point.theta)
     log_likelihood = maximum.point.log_likelihood
@@ -58,7 +57,7 @@ def _result(objective: Objective, maximum: Maximum, objections: list[str], metho
     cov[maximum.undetermined, maximum.undetermined] = np.inf
     labels = np.array(free.labels)
     return Fit(
-        model=likelihood.family.plain(values),
+        model=likelihood.model_at(values),
         params=free.named(values),
         standard_errors=free.named(np.sqrt(np.diag(cov))),
         labels=tuple(free.labels),
@@ -71,6 +70,16 @@ def _result(objective: Objective, maximum: Maximum, objections: list[str], metho
         seed=likelihood.seeds[0],
         evaluations=likelihood.evaluations,
     )
+
+
+def objections_to(objective: Objective, maximum: Maximum, against: list[str], disputed: Dispute | None) -> list[str]:
+    objections = [f"the innovations reject this maximum, so it is false or the model wrong: {why}" for why in against]
+    if not maximum.converged:
+        remedy = "more particles" if objective.noise else "more iterations"
+        objections.insert(0, f"the search found no clear maximum: try {remedy}, bounds, or another start")
+    if disputed:
+        objections.append(f"this method's likelihood is in doubt: {disputed.complaint}; try a more exact method")
+    return objections
 
 
 def _likelihood(method: Method, model: Model, free: Free, data: list[Series], options: Options) -> Likelihood:
@@ -92,18 +101,13 @@ def _fit_by(
     near = _near_maximum(objective, iterations, may_change)
     maximum, against = maximise(objective, iterations, near)
     method = objective.likelihood.given_method
-    objections = [f"the innovations reject this maximum, so it is false or the model wrong: {why}" for why in against]
-    if not maximum.converged:
-        remedy = "more particles" if objective.noise else "more iterations"
-        objections.insert(0, f"the search found no clear maximum: try {remedy}, bounds, or another start")
+    disputed = cross_check(objective, maximum)
+    objections = objections_to(objective, maximum, against, disputed)
     if near:
         objections += too_few_particles(objective, maximum.point)
-    disputed = cross_check(objective, maximum)
-    if disputed:
-        objections.append(f"this method's likelihood is in doubt: {disputed.complaint}; try a more exact method")
     build = partial(_likelihood, method, model, objective.free, data, options)
     surface = Surface(build, objective.free, iterations, objective.noise)
-    return replace(_result(objective, maximum, objections, method), surface=surface), disputed
+    return replace(result_at(objective, maximum, objections, method), surface=surface), disputed
 
 
 def _by_better_methods(fit_by: Callable[..., tuple[Fit, Dispute | None]], result: Fit, disputed: Dispute) -> Fit:
@@ -175,23 +179,30 @@ def fit(
     options = Options(step, tolerance, frame, settle_seed(seed), solver)
     iterations = require_count("iterations", iterations)
 
-    is_panel = random is not None or known is not None
-    if is_panel and starts is not None:
-        raise ModelError("starts= cannot go with random= or known=: fit the panel from each start in turn")
+    panel = None
+    if random is not None or known is not None:
+        from statespeech.panels.effects import Effects
+        from statespeech.panels.fit import fit_panel
+        from statespeech.panels.likelihood import Panel, PanelLikelihood
+
+        panel = Panel(model, Effects(model.params, names, bounds, random, known, len(data)), data, options)
 
     def fit_by(method: Method, start: Model) -> tuple[Fit, Dispute | None]:
-        if is_panel:
-            from statespeech.panels.fit import fit_panel
-
-            return fit_panel(method, start, names, bounds, random, known, data, options, iterations, executor)
+        if panel:
+            return fit_panel(panel, method, start.params, iterations, may_change, executor)
         return _fit_by(method, start, Free(start.params, names, bounds), data, options, iterations, may_change)
 
     with np.errstate(all="ignore"):  # the search may try values at which the user's functions are not finite
         ends: list[Start] = []
         if starts is not None:
-            own = Free(model.params, names, bounds)
-            build = partial(_likelihood, method, model, own, data, options)
-            ends = search_from(build, read_starts(starts, own, bounds), iterations, executor)
+            build: Callable[[], Likelihood]
+            if panel:
+                own, limits = panel.effects.population, panel.effects.bounds
+                build = partial(PanelLikelihood, panel, method)
+            else:
+                own, limits = Free(model.params, names, bounds), bounds
+                build = partial(_likelihood, method, model, own, data, options)
+            ends = search_from(build, read_starts(starts, own, limits), iterations, executor)
             model = model.replace(params=max(ends, key=lambda end: end.log_likelihood).params)
         result, disputed = fit_by(method, model)
         if may_change and disputed:

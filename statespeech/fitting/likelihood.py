@@ -20,6 +20,7 @@ from statespeech.methods.gaussian.run import GaussianFilter
 from statespeech.methods.particle.bootstrap_likelihood import BootstrapLikelihood
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.methods.particle.zakai import Zakai
+from statespeech.model.model import Model
 from statespeech.model.series import Series
 from statespeech.model.traced.equations import Equations
 from statespeech.protocols import Method
@@ -54,6 +55,14 @@ class Likelihood:
         self.ends = np.cumsum([len(one.t) for one in data]).tolist()
         self.evaluations = 0
         self.is_quick = False  # enough to run in one chunk
+
+    def forget(self) -> None:
+        """What earlier searches have settled."""
+        self.rate = 0.0
+        self.evaluations = 0
+
+    def model_at(self, values: np.ndarray) -> Model:
+        return self.family.plain(values)
 
     @cached_property
     def equations(self) -> list[Equations]:

@@ -39,8 +39,8 @@ def read_starts(starts: Any, free: Free, bounds: Mapping[str, Any]) -> list[Free
 
 
 def _search(likelihood: Likelihood, job: _Job) -> Start:
-    free, likelihood.evaluations = job.free, 0
-    likelihood.rate = 0.0
+    free = job.free
+    likelihood.forget()
     try:
         objective = objective_from(likelihood, starting_at(free, free.start))
         point = by_iterated_filtering(objective, job.iterations, job.number)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from statespeech.errors import ModelError
-from statespeech.fitting.free import Free
+from statespeech.fitting.free import Free, within
 from statespeech.model.arrays import frozen
 
 FIRST_SPREAD = 0.3  # unless one is given: in a bounded coordinate, or else as a share of the value
@@ -55,7 +55,7 @@ class Effects:
         given = random if isinstance(random, Mapping) else {}
         spreads = {f"{name}_sd": _first_spread(limits, name, given.get(name)) for name in self.random}
         own_bounds = {name: pair for name, pair in bounds.items() if name in free}
-        self.bounds = own_bounds | dict.fromkeys(spreads, (0.0, None))  # the population's
+        self.bounds: Mapping[str, Any] = own_bounds | dict.fromkeys(spreads, (0.0, None))  # the population's
         self.population = Free({**params, **spreads}, [*free, *spreads], self.bounds)
         self.shared = len(self.population.labels) - len(self.columns)  # how many numbers lead both vectors
 
@@ -84,17 +84,8 @@ class Effects:
         values[..., : self.shared] = population[: self.shared]
         for effect, column in enumerate(self.columns):
             coordinates = centres[effect] + spreads[effect] * z[..., effect]
-            values[..., column] = _within(coordinates, self.subject.low[column], self.subject.high[column])
+            values[..., column] = within(coordinates, self.subject.low[column], self.subject.high[column])
         return values
-
-
-def _within(coordinates: np.ndarray, low: float, high: float) -> np.ndarray:
-    """`Free.values`, for many coordinates of one number."""
-    if high == np.inf:
-        return coordinates if low == -np.inf else low + np.exp(coordinates)
-    if low == -np.inf:
-        return high - np.exp(-coordinates)
-    return low + (high - low) / (1 + np.exp(-coordinates))
 
 
 def _random_names(params: Mapping[str, Any], random: Any, subjects: int) -> list[str]:

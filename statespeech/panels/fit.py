@@ -16,8 +16,8 @@ from statespeech.fitting.free import Free
 from statespeech.fitting.objective import Objective
 from statespeech.fitting.particle_search import objective_from
 from statespeech.fitting.profile import Surface
-from statespeech.fitting.response_surface import Maximum
-from statespeech.fitting.restarts import climb, local_search, maximise
+from statespeech.fitting.response_surface import Maximum, refine
+from statespeech.fitting.restarts import climb, maximise
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.model.model import Model
 from statespeech.model.noise import Density
@@ -37,7 +37,7 @@ WANTED_NOISE, MOST_NOISE = 0.6, 2.0  # of the log-likelihood
 def _with_enough_particles(likelihood: PanelLikelihood, free: Free, iterations: int) -> Objective:
     """Climb with few particles, take as many as the noise there calls for, and start from there."""
     method = replace(likelihood.given_method, particles=FEWEST_PARTICLES)
-    if isinstance(likelihood.panel.model.w, Density):  # which no proposal is guided by; this one is quicker to rerun
+    if isinstance(likelihood.panel.model.w, Density):  # with no Gaussian to guide it, the bootstrap filter is quickest
         method = replace(method, proposal="prior")
     objective = None
     with suppress(NumericalError):
@@ -56,6 +56,8 @@ def _with_enough_particles(likelihood: PanelLikelihood, free: Free, iterations: 
     theta = np.where(is_spread, np.maximum(point.theta, objective.start.theta), point.theta)
     objective.start = objective.at(theta)
     return objective
+
+
 def _of(objective: Objective) -> PanelLikelihood:
     assert isinstance(objective.likelihood, PanelLikelihood)
     return objective.likelihood
@@ -63,9 +65,11 @@ def _of(objective: Objective) -> PanelLikelihood:
 
 def _by_finer_rules(objective: Objective, maximum: Maximum, iterations: int) -> tuple[Maximum, list[str]]:
     """Search again by each finer rule, until the next would not move the maximum."""
-    likelihood, doubts = _of(objective), []
+    likelihood = _of(objective)
+    doubts: list[str] = []
     if not maximum.has_stopped:
         return maximum, doubts
+    iterate = None
     for finer in likelihood.rules[1:]:
         other = likelihood.by_rule(finer)
         total = float(other.terms(objective.free.values(maximum.point.theta)).sum())
@@ -77,10 +81,9 @@ def _by_finer_rules(objective: Objective, maximum: Maximum, iterations: int) -> 
         if finer is likelihood.rules[-1] or shifts.max() <= WANTED_SHIFT:
             break
         likelihood.rule = finer
-        maximum = maximum._replace(point=climb(objective, objective.at(maximum.point.theta), iterations)[0].point)
-    if likelihood.rule.name != likelihood.rules[0].name:  # the Hessian is costly, so it waits for the last rule
-        maximum = local_search(objective, maximum.point, iterations, capped=False)
-    return maximum, doubts
+        iterate = climb(objective, objective.at(maximum.point.theta), iterations, capped=False)[0]
+        maximum = maximum._replace(point=iterate.point)
+    return refine(objective, iterate) if iterate else maximum, doubts  # the Hessian is costly, so it comes last
 
 
 def _refine_value(likelihood: PanelLikelihood, values: np.ndarray, noise: float) -> tuple[Rule, float]:

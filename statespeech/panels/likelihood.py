@@ -73,7 +73,9 @@ class PanelLikelihood(Likelihood):
         self.panel = panel
         model, self.effects, data, options = panel
         super().__init__(Family(model, self.effects.subject, data), method, options)
-        self.is_particle_filter = False  # to iterated filtering, which knows of no effects
+        # Iterated filtering and exact gradients know of no effects.
+        self.is_particle_filter = False
+        self.has_gradient = False
         self.runner = executor, pools, _ = runner or Runner(None, ExitStack(), None)
         pool = pools.enter_context(Pool(executor, Filters, model, self.effects.subject, data, method, options))
         self.subjects = tasks.Subjects(pool, executor is not None)

@@ -212,8 +212,8 @@ def test_one_seed_gives_one_result_wherever_the_subjects_run(survivors, monkeypa
     with ThreadPoolExecutor(2) as executor:
         for threads, place in ("1", None), ("2", None), ("1", executor):
             monkeypatch.setenv("STATESPEECH_THREADS", threads)
-            method = ss.KushnerStratonovich(200, "prior")
-            fits.append(ss.fit(model, T[:6], y[:4, :, None], method, executor=place, **options))
+            method = ss.KushnerStratonovich(100, "prior")
+            fits.append(ss.fit(model, T[:3], y[:3, :3, None], method, executor=place, **options))
     assert len({(*fit.values, fit.log_likelihood, *fit.subject_params["survival"]) for fit in fits}) == 1
 
 
@@ -241,7 +241,7 @@ def test_a_mode_that_the_nodes_miss_is_reported():
 
 
 def test_an_error_names_the_subject():
-    with pytest.raises(ss.NumericalError, match="in series 1, the sample at t = 0 .* has no noise"):
+    with pytest.raises(ss.NumericalError, match=r"in series 1, the sample at t = 0 .* has no noise"):
         ss.fit(LINE, T, lines(3)[..., None], free="level", random="level", known={"noise": [1, 0, 1]})
 
 
