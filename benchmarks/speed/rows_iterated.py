@@ -1,7 +1,7 @@
 """Iterated filtering, beside pypomp.
 
-From eight starts, each up to ten times off in both rates, each side must bring at least seven to within 0.5 of the top
-of the boarding school's likelihood. pypomp's `mif` runs all eight at once, with the quickest settings that did so in a
+From 24 starts, each up to ten times off in both rates, each side must bring at least 20 to within 0.5 of the top of the
+boarding school's likelihood. pypomp's `mif` runs all at once, with the quickest settings that reliably did so in a
 search over its particles, passes, walk and cooling. Ours are the defaults. The data are the British Medical Journal's
 (4 March 1978), or a simulated outbreak where those are absent. A whole `fit` also finds the standard errors.
 """
@@ -31,8 +31,8 @@ from statespeech.model.series import check_series
 SCHOOL = Path(__file__).parents[3] / "shared/data/series/school_influenza.csv"
 DAYS, NAMES = np.arange(15.0), ["beta", "gamma"]
 BOUNDS = dict.fromkeys(NAMES, (0, None))
-STARTS = [BETA, GAMMA] * 10 ** np.random.default_rng(0).uniform(-1, 1, (8, 2))
-TUNED = {"particles": 100, "passes": 10, "walk": 0.3, "cooling": 0.05**5}  # the last is over 50 passes
+STARTS = [BETA, GAMMA] * 10 ** np.random.default_rng(0).uniform(-1, 1, (24, 2))
+TUNED = {"particles": 100, "passes": 10, "walk": 0.25, "cooling": 0.03**5}  # the last is over 50 passes
 
 
 def _step(x: np.ndarray, p: Any, dt: float, rng: np.random.Generator) -> np.ndarray:
@@ -89,7 +89,7 @@ def races() -> Iterator[Race]:
     top = judge.terms(ss.fit(MODEL, DAYS, y, free=NAMES, seed=0).values).sum()
 
     def agree(*sides: np.ndarray) -> bool:
-        return all(sum(judge.terms(end).sum() > top - 0.5 for end in ends) >= len(STARTS) - 1 for ends in sides)
+        return all(sum(judge.terms(end).sum() > top - 0.5 for end in ends) >= 20 for ends in sides)
 
     def search() -> list[np.ndarray]:
         frees = [starting_at(ours.family.free, start) for start in STARTS]
@@ -98,5 +98,5 @@ def races() -> Iterator[Race]:
     def whole_fit() -> ss.Fit:
         return ss.fit(MODEL.replace(params=dict(zip(NAMES, STARTS[0]))), DAYS, y, free=NAMES, bounds=BOUNDS, seed=0)
 
-    yield Race("to the influenza model's top", "pypomp", lambda: theirs(**TUNED), search, agree, 3, (8, "start"))
+    yield Race("to the influenza model's top", "pypomp", lambda: theirs(**TUNED), search, agree, 3, (24, "start"))
     yield Race("a whole fit of it", None, None, whole_fit)

@@ -38,7 +38,8 @@ FIRST_WALK = 1.0  # the standard deviation of the first pass's whole walk, in a 
 FASTEST_COOLING, SLOWEST_COOLING = 0.6, 0.85  # of that, from one pass to the next
 CLIMBING = 10.0  # a gain in log-likelihood over the last pass, after which there is no cooling
 MOST_PASSES = 40
-PARTICLES_PER_PARAMETER = 48
+AVERAGED = 3  # of the last passes
+PARTICLES_PER_PARAMETER = 32
 LAWS = 32  # x0(p) is called in Python, so for only this many of the swarm
 SUBSTEPS = 4  # in an interval of a linear model, whose exact transition cannot differ between particles
 
@@ -150,7 +151,7 @@ class _Swarm:
 
 
 def iterated_filtering(likelihood: Likelihood, free: Free, passes: int = MOST_PASSES, draw: int = 0) -> np.ndarray:
-    """Values near the maximum, from `free.start`: the mean of the last swarm.
+    """Values near the maximum, from `free.start`: the mean of the last few swarms.
 
     The swarm's spread is about √(walk × standard error). So the walk cools quickly while it far exceeds every spread,
     and the passes end when it is within them all, as colder ones would hardly move the swarm.
@@ -161,16 +162,19 @@ def iterated_filtering(likelihood: Likelihood, free: Free, passes: int = MOST_PA
     if not is_moving.any():
         return free.start
     walks, last = FIRST_WALK * swarm.scales, -math.inf
+    means = []
     for _ in range(min(passes, MOST_PASSES)):
         likelihood.evaluations += 1
         try:
             height = swarm.take_pass(filters, walks)
         except NumericalError:  # a shorter walk may stay where the model can run
             height = -math.inf
+        coordinates = swarm.coordinates
+        means.append(coordinates.mean(axis=1))
         if not height > last + CLIMBING:
-            ratios = (swarm.coordinates.std(axis=1) / walks)[is_moving]
+            ratios = (coordinates.std(axis=1) / walks)[is_moving]
             if ratios.min() >= 1:
                 break
             walks = walks * min(max(ratios.max(), FASTEST_COOLING), SLOWEST_COOLING)
         last = height
-    return np.where(is_moving, free.values(swarm.coordinates.mean(axis=1)), free.start)
+    return np.where(is_moving, free.values(np.mean(means[-AVERAGED:], axis=0)), free.start)
