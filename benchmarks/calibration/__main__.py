@@ -89,5 +89,6 @@ if __name__ == "__main__":
     sections = {text.partition("\n")[0].lower(): f"## {text}" for text in kept}
     seeds = [SEEDS[:8] if family == "bounds" else SEEDS for family in chosen]
     with ProcessPoolExecutor() as pool:
-        sections |= zip(chosen, map(_section, chosen, pool.map(survey, chosen, seeds)))
-    page.write_text(PAGE + "\n".join(sections[family] for family in FAMILIES), encoding="utf-8")
+        for family, found in zip(chosen, pool.map(survey, chosen, seeds)):  # which takes an hour or two in all
+            sections[family] = _section(family, found)
+            page.write_text(PAGE + "\n".join(sections[one] for one in FAMILIES if one in sections), encoding="utf-8")
