@@ -119,6 +119,15 @@ def _run(specification: RunSpecification, keep: Any, expect: Functions, levels: 
     }
 
 
+def problem_for(model: Model, series: Series, options: Options) -> Problem:
+    """That of samples, which must suit the model."""
+    problem = Problem(model, series, options)
+    problem.equations.require_suitable(series)
+    if problem.counts_samples:
+        series.require_no_skipped_steps()
+    return problem
+
+
 def _estimate(
     verb: str, model: Model, labels: Labels, data: Any, method: Any, options: Options, keep: Any, *asked: Any
 ) -> Posterior | list[Posterior]:
@@ -126,10 +135,7 @@ def _estimate(
     keep = check_method(method, keep)
 
     def posterior(series: Series, labels: Labels, options: Options) -> Posterior:
-        problem = Problem(model, _own(series), options)
-        problem.equations.require_suitable(series)
-        if problem.counts_samples:
-            series.require_no_skipped_steps()
+        problem = problem_for(model, _own(series), options)
         specification = RunSpecification(verb, estimator_for(model, method), problem)
         return Posterior(method=method, labels=labels, **_run(specification, keep, *asked))
 

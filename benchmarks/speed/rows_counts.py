@@ -173,7 +173,7 @@ def races() -> Iterator[Race]:
                 f"{count:,} particles: epidemic",
                 peer,
                 theirs,
-                lambda method=method: ss.filter(EPIDEMIC, t, y, method, seed=0).log_likelihood,
+                lambda method=method: ss.log_likelihood(EPIDEMIC, t, y, method, seed=0),
                 lambda a, b, count=count: abs(a - b) < 0.1 + 20 / count**0.5,
                 2,
                 (count * 14 * STEPS, "particle step"),

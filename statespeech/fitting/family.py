@@ -77,7 +77,8 @@ class Family:
     """`data` are the series to run `at(values)` on, until the next call."""
 
     def __init__(self, model: Model, free: Free, data: list[Series]) -> None:
-        self.model, self.free, self.data = model, free, data
+        self.model, self.free = model, free
+        self.given = self.data = data
         self.opened = None if model.regimes or len(free.start) > MOST_OPENED else opened(model, free, data[0])
         if self.opened:
             self.data = [

@@ -14,6 +14,8 @@ from statespeech.codegen.graph import is_affine
 from statespeech.discretisation.problem import Options, Problem
 from statespeech.errors import NumericalError
 from statespeech.fitting.family import Family
+from statespeech.gradients.likelihood import Gradient
+from statespeech.gradients.steps import NoGradient
 from statespeech.kernels.random import key_for
 from statespeech.methods.choice import estimator_for
 from statespeech.methods.gaussian.run import GaussianFilter
@@ -30,6 +32,7 @@ from statespeech.verbs import series_seeds
 
 MARGIN = 1.25  # more sub-steps than the model needed, so that nearby parameters are served too
 SURPLUS = 4  # the factor by which held sub-steps may exceed the need
+MOST_DIFFERENCED = 6  # parameters, whose differences take less time than tracing a gradient does
 SUBSTEP_CAP = 32  # in an interval
 
 
@@ -47,6 +50,7 @@ class Likelihood:
         self.is_particle_filter = not family.model.regimes and isinstance(method, (KushnerStratonovich, Zakai))
         self.is_bootstrap = self.is_particle_filter and getattr(method, "proposal", None) == "prior"
         self._use(family.data)
+        self.has_gradient = len(family.free.start) > MOST_DIFFERENCED  # as far as is known
 
     def _use(self, data: list[Series]) -> None:
         self.data = data
@@ -81,6 +85,7 @@ class Likelihood:
     def of_first(self, share: float) -> Likelihood:
         """That of this share of each series."""
         early = copy.copy(self)
+        early.has_gradient = False
         ends = [max(math.ceil(share * len(one.t)), 2) for one in self.data]
         early._use([Series(one.t[:end], one.y[:end], one.inputs[:end]) for one, end in zip(self.data, ends)])
         return early
@@ -139,6 +144,21 @@ class Likelihood:
             self.filters[index] = self.rate, run
         self.is_quick = time.perf_counter() - began < CHUNK_SECONDS
         return terms
+
+    @cached_property
+    def _gradient(self) -> Gradient:
+        family = self.family
+        return Gradient(family.model, family.free, family.given, self.given_method, self.options, compiles=False)
+
+    def gradient(self, values: np.ndarray) -> np.ndarray | None:
+        """That of the sum of the terms, or None if there is no exact one."""
+        self.evaluations += 1
+        try:
+            slopes = self._gradient(values, self.rate)[1]
+        except NoGradient:
+            self.has_gradient = False
+            return None
+        return slopes if np.isfinite(slopes).all() else None
 
     def results(self, values: np.ndarray) -> dict[str, np.ndarray]:
         """The filter's fields, one series after another."""

@@ -2,10 +2,12 @@
 
 θ is in `Free`'s coordinates. The scores sₜ = ∂ℓₜ/∂θ give the gradient Σ sₜ, and at no further cost the information
 Σ sₜ sₜᵀ, which estimates minus the Hessian (Berndt, Hall, Hall and Hausman 1974, BHHH). Lengths are measured in the
-standard errors that it implies, so nothing depends on the parameters' units.
+standard errors that it implies, so nothing depends on the parameters' units. With many parameters the scores are dear,
+and an exact gradient serves wherever the information need not be new.
 """
 
 import math
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -83,6 +85,18 @@ class Objective:
         if np.isfinite(other.sum()):
             noise = float(np.linalg.norm(other - point.terms)) / math.sqrt(2)
             self.noise = noise if noise > 1e-9 else 0.0
+
+    @property
+    def has_gradient(self) -> bool:
+        return getattr(self.likelihood, "has_gradient", False)
+
+    def gradient(self, theta: np.ndarray) -> np.ndarray | None:
+        """The exact one, where there is one."""
+        values = self.free.values(theta)
+        with suppress(*INVALID):
+            if self.has_gradient and (slopes := self.likelihood.gradient(values)) is not None:
+                return slopes * self.free.slopes(values)
+        return None
 
     def scores(self, point: Point) -> np.ndarray:
         """(parameters, samples)."""

@@ -12,6 +12,8 @@ import numpy as np
 from statespeech.fitting.objective import LONGEST_STEP, Objective, Point, whitening_basis
 
 TOLERANCE, NOISY_TOLERANCE = 4e-4, 1.0  # of the decrement; the quadratic fit does the rest
+LARGE_ARRAY = 8
+GRADIENT_COST = 4  # in runs of the filter
 
 
 class Iterate(NamedTuple):
@@ -22,6 +24,15 @@ class Iterate(NamedTuple):
     basis: np.ndarray  # which whitens the information, over the other coordinates
     decrement: float  # gradientᵀ information⁻¹ gradient: the squared distance from the maximum, in standard errors
     has_stopped: bool  # because it is a maximum, or because no step from it gains
+
+
+def _ridge(objective: Objective, theta: np.ndarray) -> np.ndarray:
+    """Keeps the step of a large array within its size, as a network's weights are free in most directions."""
+    ridge = np.zeros(len(theta))
+    for place, _ in objective.free.places.values():
+        if len(theta[place]) > LARGE_ARRAY and theta[place].any():
+            ridge[place] = 1 / np.mean(theta[place] ** 2)
+    return ridge
 
 
 def _iterate(objective: Objective, point: Point) -> Iterate:
@@ -37,7 +48,7 @@ def _iterate(objective: Objective, point: Point) -> Iterate:
 
     # Levenberg's damping keeps a step toward a bound finite without holding back the other coordinates.
     damping = np.abs(gradient) * objective.bounded / LONGEST_STEP
-    basis = whitening_basis(information + np.diag(damping), active)[0]
+    basis = whitening_basis(information + np.diag(damping + _ridge(objective, point.theta)), active)[0]
     decrement = math.hypot(*gradient @ basis) ** 2
     if objective.noise:
         is_maximum = decrement <= NOISY_TOLERANCE
@@ -45,6 +56,15 @@ def _iterate(objective: Objective, point: Point) -> Iterate:
         is_maximum = decrement <= TOLERANCE and not (active & (damping > curvatures)).any()
     limits = np.where(is_at_bound, bound, np.nan)
     return Iterate(point, gradient, information, limits, basis, decrement, is_maximum or not decrement > 0)
+
+
+def _stale_iterate(objective: Objective, point: Point, start: Iterate) -> Iterate:
+    """From the exact gradient and an earlier iterate's information, if there is such a gradient."""
+    gradient = objective.gradient(point.theta)
+    if gradient is None:
+        return _iterate(objective, point)
+    decrement = math.hypot(*gradient @ start.basis) ** 2
+    return start._replace(point=point, gradient=gradient, decrement=decrement, has_stopped=decrement <= TOLERANCE)
 
 
 def _run(objective: Objective, start: Iterate, iterations: int) -> tuple[Iterate, int]:
@@ -55,6 +75,7 @@ def _run(objective: Objective, start: Iterate, iterations: int) -> tuple[Iterate
     stretch = max(float(start.point.terms.std()), 1.0) if start.decrement > 1 else 1.0
     basis = start.basis * math.sqrt(start.decrement) * stretch
     best = previous = start
+    due = len(basis) // GRADIENT_COST * objective.has_gradient  # iterations that cost what new information does
 
     def gain(since: Iterate) -> float:
         return best.point.log_likelihood - since.point.log_likelihood
@@ -67,20 +88,22 @@ def _run(objective: Objective, start: Iterate, iterations: int) -> tuple[Iterate
             is_near = np.abs(theta - best.point.theta)[objective.bounded].max(initial=0) <= 1.5 * LONGEST_STEP
             if not (is_near and (trial := objective.at(theta)).log_likelihood > best.point.log_likelihood):
                 return -gain(start) / start.decrement, np.zeros_like(z)
-            best = _iterate(objective, trial)
+            best = _stale_iterate(objective, trial, start)
         return -gain(start) / start.decrement, -best.gradient @ basis / start.decrement
 
     def after_iteration(_: Any) -> None:
         """Far from the maximum new information beats a secant update, unless wild scores made its step too short."""
-        nonlocal previous
-        if best.has_stopped or (gain(previous) > 1 and gain(start) < 1.5 * stretch * start.decrement):
+        nonlocal previous, due
+        due -= 1
+        if best.has_stopped or (due <= 0 and gain(previous) > 1 and gain(start) < 1.5 * stretch * start.decrement):
             raise StopIteration
         previous = best
 
     options = {"maxiter": iterations, "maxls": 5 if objective.noise else 20, "ftol": 0, "gtol": 0}
     origin = np.zeros(basis.shape[1])
     result = minimize(cost, origin, method="L-BFGS-B", jac=True, callback=after_iteration, options=options)
-    return best, max(result.nit, 1)
+    is_stale = best is not start and best.information is start.information
+    return _iterate(objective, best.point) if is_stale else best, max(result.nit, 1)
 
 
 def quasi_newton(objective: Objective, point: Point, iterations: int) -> Iterate:

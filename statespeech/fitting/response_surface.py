@@ -16,6 +16,7 @@ from statespeech.fitting.objective import ROUNDING, Objective, Point, whitening_
 from statespeech.fitting.quasi_newton import Iterate
 
 ROUNDS = 8
+GRADIENT_STEP = 0.1  # of a smooth design's radius
 # A noisy design. Its radius is such that the noise is at most this share of the quadratic's fall there, and it then has
 # the most points. With less noise fewer points are as precise.
 NOISE_SHARE, LEAST_RADIUS, MOST_RADIUS = 0.25, 1.5, 4.0
@@ -57,8 +58,24 @@ def _design(size: int, noisy_points: int) -> tuple[np.ndarray, np.ndarray, np.nd
     return points, regressors, np.linalg.inv(regressors.T @ regressors)
 
 
+def _from_gradients(objective: Objective, centre: Point, basis: np.ndarray) -> Quadratic | None:
+    """By central differences of the exact gradient, which need only two points for each parameter."""
+    shifts = np.vstack([np.zeros(len(basis)), GRADIENT_STEP * basis.T, -GRADIENT_STEP * basis.T])
+    gradients = [objective.gradient(theta) for theta in centre.theta + shifts]
+    if any(gradient is None for gradient in gradients):
+        return None
+    slopes = np.array(gradients) @ basis
+    above, below = np.split(slopes[1:], 2)
+    hessian = (above - below) / (2 * GRADIENT_STEP)
+    curvatures, axes = np.linalg.eigh(-(hessian + hessian.T) / 2)
+    error = ROUNDING * abs(centre.log_likelihood)
+    return Quadratic(basis @ axes, slopes[0] @ axes, curvatures, error, 4 * error)
+
+
 def _fit_quadratic(objective: Objective, centre: Point, basis: np.ndarray) -> Quadratic | None:
     """Over the design, stretched by `basis`. None if the model cannot run there, or no quadratic holds so far out."""
+    if objective.has_gradient and (exact := _from_gradients(objective, centre, basis)):
+        return exact
     size = basis.shape[1]
     wanted = MOST_POINTS * (objective.noise / (NOISE_SHARE * LEAST_RADIUS**2 / 2)) ** 2
     points, regressors, inverse = _design(size, int(np.clip(wanted, FEWEST_POINTS, MOST_POINTS)) if wanted else 0)

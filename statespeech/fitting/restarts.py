@@ -21,10 +21,16 @@ REFINEMENTS = 6  # times that a local search may go on with other sub-steps
 RESTARTS, SWEEPS = 6, 10
 PATIENCE = 15  # iterations between coordinate searches
 NEAR_FACTORS, FAR_FACTORS = np.exp(np.arange(-3.5, 4)), np.exp(np.arange(-25.0, 26, 2))  # of a coordinate search
+MOST_SEARCHED = 16  # parameters
 HORIZONS = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2)  # shares of each series
 SAMPLES_PER_PARAMETER, EARLY_ITERATIONS = 8, 20  # on each horizon
 SOBOL_POINTS, SOBOL_STARTS, SOBOL_RANGE = 128, 3, 3.0  # the last is the log of the largest factor
 BETTER, CLEARLY, FAR = 0.01, 1.0, 5.0  # margins of log-likelihood
+
+
+def _is_large(objective: Objective) -> bool:
+    """Whether there are too many parameters to search along each, or at random."""
+    return objective.has_gradient and len(objective.start.theta) > MOST_SEARCHED
 
 
 def _coordinate_search(objective: Objective, point: Point, stuck: np.ndarray) -> Point:
@@ -49,6 +55,8 @@ def _coordinate_search(objective: Objective, point: Point, stuck: np.ndarray) ->
 def _optimise(objective: Objective, point: Point, iterations: int) -> Iterate:
     """Quasi-Newton steps, with a coordinate search whenever they are slow to stop, as on a rough likelihood."""
     objective.measure_noise(point)
+    if _is_large(objective):
+        return quasi_newton(objective, point, iterations)
     for left in range(iterations, 0, -PATIENCE):
         iterate = quasi_newton(objective, point, min(left, PATIENCE))
         if iterate.has_stopped or left <= PATIENCE:
@@ -151,13 +159,15 @@ def _rejections(objective: Objective, maximum: Maximum) -> list[str]:
 
 
 def _global_search(objective: Objective, iterations: int, near: Point | None) -> tuple[Maximum, list[str]]:
-    if near:
-        best = _local_search(objective, near, iterations)
+    if near or _is_large(objective):
+        best = _local_search(objective, near or objective.start, iterations)
     else:
         best = _iterated_search(objective, objective.start, iterations)
     against = _rejections(objective, best)
     was_cut_short = not best.has_stopped and iterations < EARLY_ITERATIONS
-    if was_cut_short or (not against and (best.converged or objective.noise)):  # for noise, more particles are the cure
+    if (
+        was_cut_short or _is_large(objective) or (not against and (best.converged or objective.noise))
+    ):  # for noise, more particles are the cure
         return best, against
     for start in _multistart(objective, iterations):
         if start.log_likelihood == -np.inf:

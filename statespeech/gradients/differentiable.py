@@ -19,6 +19,7 @@ from statespeech.methods.gaussian.ukf import UKF
 from statespeech.model.model import Model
 from statespeech.model.series import Series
 from statespeech.protocols import Method
+from statespeech.verbs import problem_for
 
 AGREEMENT = 1e-8  # between a tape's log-likelihood and the filter's, for each sample and each unit of its size
 
@@ -61,11 +62,8 @@ class DifferentiableFilter:
     def schedule(self, series: Series, values: np.ndarray, rate: float = 0.0) -> Schedule:
         """What the filter does at these values of θ. For `rate`, see `Problem`."""
         is_own = np.array_equal(values, self._own)
-        problem = Problem(self.model if is_own else plain(self.model, self.free, values), series, self.options)
+        problem = problem_for(self.model if is_own else plain(self.model, self.free, values), series, self.options)
         problem.rate = rate
-        problem.equations.require_suitable(series)
-        if problem.counts_samples:
-            series.require_no_skipped_steps()
         return schedule(problem, self.method)  # type: ignore[arg-type]
 
     def _steps_for(self, series: Series) -> Steps:

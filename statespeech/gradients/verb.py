@@ -1,22 +1,27 @@
 """The verb `log_likelihood`."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from statespeech import verbs
-from statespeech.discretisation.problem import Options
+from statespeech.discretisation.problem import Options, Problem
 from statespeech.errors import ModelError, NumericalError
 from statespeech.fitting.free import Free, numbers_of
 from statespeech.gradients.likelihood import Gradient
 from statespeech.gradients.steps import NoGradient
+from statespeech.methods.choice import estimator_for
+from statespeech.methods.particle.bootstrap_likelihood import BootstrapLikelihood
+from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.model.arrays import frozen
 from statespeech.model.mlp import MLP
 from statespeech.model.model import Model, parameters, require_model
 from statespeech.model.series import Series
-from statespeech.model.tables import Labels, read_many
+from statespeech.model.tables import Labels, in_series, read_many
 from statespeech.protocols import Method, Solver
+from statespeech.runtime.driver import drive
 
 
 class _Prepared(NamedTuple):
@@ -60,6 +65,15 @@ def _value_and_gradient(
     return value, free.named(slopes)
 
 
+def _terms(problem: Problem, method: Method) -> np.ndarray:
+    estimator = estimator_for(problem.model, method)
+    if not (isinstance(estimator, KushnerStratonovich) and estimator.proposal == "prior"):
+        return estimator.filter(problem, ())["log_likelihoods"]
+    run = BootstrapLikelihood(problem, estimator.particles)
+    run.restart(problem.model.start, problem.seed)
+    return drive(run, problem.series)
+
+
 def log_likelihood(
     model: Model,
     t: Any,
@@ -88,12 +102,13 @@ def log_likelihood(
     if params is not None and not params.keys() <= model.params.keys():
         raise ModelError(f"params must name some of the model's {list(model.params)}, not {list(params)}")
     options = Options(step, tolerance, frame, seed, solver)
-    if gradient is None:
-        model = model if params is None else model.replace(params=params)
-        rest = dict(inputs=inputs, unit=unit, origin=origin, keep=())
-        posts = verbs.filter(model, t, y, method, **options._asdict(), **rest)
-        return sum(post.log_likelihood for post in (posts if isinstance(posts, list) else [posts]))
     data = [series for series, _ in read_many(Labels.of(model, unit, origin), t, y, inputs)]
+    if gradient is None:
+        model, total = model if params is None else model.replace(params=params), 0.0
+        for number, (series, own) in enumerate(zip(data, verbs.series_seeds(seed, len(data)))):
+            with in_series(number) if len(data) > 1 else nullcontext():
+                total += _terms(verbs.problem_for(model, series, options._replace(seed=own)), method).sum()
+        return float(total)
     values = model.params if params is None else {**model.params, **parameters(params)}
     try:
         with np.errstate(all="ignore"):

@@ -164,3 +164,10 @@ def test_the_side_that_where_discards_does_not_spoil_the_gradient(interpreted):
 def test_what_has_no_exact_gradient_is_refused(parts, method, reason, interpreted):
     with pytest.raises(ss.ModelError, match=reason):
         ss.log_likelihood(model(**parts), TIMES, np.sin(TIMES), method, gradient="k")
+
+
+def test_with_no_gradient_it_is_the_sum_of_any_filter_s():
+    one, y = model(), RNG.normal(size=(2, 40, 1))
+    for method in ss.KushnerStratonovich(100, "prior"), ss.KushnerStratonovich(100):
+        expected = sum(post.log_likelihood for post in ss.filter(one, TIMES, y, method, seed=1))
+        assert ss.log_likelihood(one, TIMES, y, method, seed=1) == pytest.approx(expected, rel=1e-12)
