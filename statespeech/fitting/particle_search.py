@@ -17,6 +17,7 @@ from statespeech.posterior.diagnostics import FEWEST_EFFECTIVE
 MOST_PARTICLES, MOST_CHILDREN = 16_000, 512
 MOST_NOISE = 2.0  # of the log-likelihood
 HOPELESS = MOST_PARTICLES * MOST_CHILDREN / (1000 * 32)  # times the default's draws
+NEARLY = 2.0  # enough, as a shortfall
 SPARE = 1.3  # effective particles beyond the fewest, as the maximum will move a little
 
 
@@ -96,15 +97,15 @@ def take_enough_particles(objective: Objective, point: Point, iterations: int) -
         return point
     if shortfall < HOPELESS:
         _change_method(objective, children=MOST_CHILDREN)
-        if _shortfall(objective, point.theta) <= 1:
-            return objective.at(point.theta)
-    point = climb(objective, objective.at(point.theta), iterations)[0].point
+        shortfall = _shortfall(objective, point.theta)
+    if shortfall > NEARLY:  # the fault may lie with the point, which is cheaper to mend with few particles
+        point = climb(objective, objective.at(point.theta), iterations)[0].point
 
     first = count = objective.likelihood.given_method.particles
     while (shortfall := _shortfall(objective, point.theta)) > 1:
         if shortfall >= HOPELESS or count >= MOST_PARTICLES:
             _change_method(objective, particles=first)
             break
-        count = min(1000 * math.ceil(count * min(SPARE * shortfall, 4) / 1000), MOST_PARTICLES)
+        count = min(500 * math.ceil(count * min(SPARE * shortfall, 4) / 500), MOST_PARTICLES)
         _change_method(objective, particles=count, children=MOST_CHILDREN)
     return objective.at(point.theta)
