@@ -79,6 +79,8 @@ def adjoints(outputs: Sequence[Any], weights: Sequence[Any], inputs: Sequence[No
             is_active.add(id(node))
     # On the side that a `where` discards a slope may be NaN or infinite, which must not spread by way of 0 × ∞.
     may_be_idle = set(map(id, walk(side for node in nodes if node.name == "where" for side in node.operands[1:])))
+    # And an infinite slope, as a root's at zero, must not pass through a factor that is zero, as in √(k u) with no u.
+    may_be_steep = set(map(id, walk(node.operands[0] for node in nodes if node.name in STEEP)))
     found: dict[int, Any] = {}
 
     def add(node: Any, term: Any) -> None:
@@ -104,7 +106,10 @@ def adjoints(outputs: Sequence[Any], weights: Sequence[Any], inputs: Sequence[No
             continue
         for operand, slope in zip(operands, slopes):
             if id(operand) in is_active:
-                is_guarded = isinstance(slope, Node) and (id(node) in may_be_idle or node.name in STEEP)
                 term = _times(adjoint, slope)
-                add(operand, Symbol("where", (adjoint, term, 0.0)) if is_guarded else term)
+                if isinstance(slope, Node) and id(node) in may_be_steep:
+                    term = Symbol("where", (slope, term, 0.0))
+                if isinstance(slope, Node) and (id(node) in may_be_idle or node.name in STEEP):
+                    term = Symbol("where", (adjoint, term, 0.0))
+                add(operand, term)
     return simplified(found.get(id(leaf), 0.0) for leaf in inputs)

@@ -72,7 +72,9 @@ PRIMITIVES = {
     "maximum": Primitive("maximum({}, {})", lambda y, a, b: (a >= b, a < b)),
     "minimum": Primitive("minimum({}, {})", lambda y, a, b: (a <= b, a > b)),
     "sqrt": Primitive("sqrt({})", lambda y, a: (0.5 / y,)),
-    "power": _fast("pow", "power({}, {})", lambda y, a, b: (b * a ** (b - 1), y * np.log(a)), "{}, {}"),
+    "power": _fast(
+        "pow", "power({}, {})", lambda y, a, b: (b * a ** (b - 1), np.where(y, y * np.log(a), 0.0)), "{}, {}"
+    ),
     "exp": _fast("exp", "exp({})", lambda y, a: (y,)),
     "expm1": _fast("expm1", "expm1({})", lambda y, a: (y + 1,)),
     "log": _fast("log", "log({})", lambda y, a: (1 / a,)),

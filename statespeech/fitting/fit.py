@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from statespeech.discretisation.problem import Options
-from statespeech.errors import ModelError
 from statespeech.fitting.cross_check import Dispute, cross_check
 from statespeech.fitting.data import check_data
 from statespeech.fitting.family import Family

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from statespeech.codegen.graph import FIRST_INPUT, TIME
+from statespeech.codegen.graph import FIRST_INPUT, TIME, Reads, walk
+from statespeech.codegen.operations import COMPARISONS, STEPS
 from statespeech.codegen.routines import Function
 from statespeech.discretisation.problem import Options, Problem
 from statespeech.discretisation.solvers.events import timetable
@@ -18,6 +19,7 @@ from statespeech.methods.gaussian.ekf import EKF
 from statespeech.methods.gaussian.ukf import UKF
 from statespeech.model.model import Model
 from statespeech.model.series import Series
+from statespeech.model.traced.equations import Equations
 from statespeech.protocols import Method
 from statespeech.verbs import problem_for
 
@@ -32,6 +34,16 @@ def require_agreement(taped: float, schedules: list[Schedule]) -> None:
             "drift it needs step= and solver=ImplicitEuler(); and it loses digits if x0 is far "
             "wider than the noise, so give x0 an infinite std, or a smaller one"
         )
+
+
+def _require_fixed_switches(equations: Equations, free: Free) -> None:
+    """A tape holds the sub-steps fixed, so it would miss that they move with the time of a switch."""
+    first = FIRST_INPUT + equations.inputs - len(free.labels)
+    for node in walk([*equations.g, *equations.v.flat]):
+        if node.name in COMPARISONS | STEPS and node.reads & Reads.TIME:
+            for leaf in walk([node]):
+                if leaf.name == "known" and leaf.detail >= first:
+                    raise NoGradient(f"{free.labels[leaf.detail - first]} moves a time at which g or v switches")
 
 
 class DifferentiableFilter:
@@ -54,6 +66,7 @@ class DifferentiableFilter:
         self._frame = Problem(model, example, options).frame
         row = Series(np.array([time]), example.y[:1], np.r_[inputs, free.start][None])
         self._problem = Problem(open_model, row, options._replace(frame=self._frame))
+        _require_fixed_switches(self._problem.equations, free)
         self.is_adaptive = self._problem.is_adaptive
         theta = symbols(len(free.start))
         self._steps = {self._frame: Steps(self._problem, method, theta)}  # type: ignore[arg-type]

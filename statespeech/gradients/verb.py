@@ -1,6 +1,6 @@
 """The verb `log_likelihood`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -110,9 +110,13 @@ def log_likelihood(
                 total += _terms(verbs.problem_for(model, series, options._replace(seed=own)), method).sum()
         return float(total)
     values = model.params if params is None else {**model.params, **parameters(params)}
+    names: list[Any] = (
+        list(gradient) if isinstance(gradient, Iterable) and not isinstance(gradient, str) else [gradient]
+    )
+    if not names or not all(isinstance(name, str) and name in values and names.count(name) == 1 for name in names):
+        raise ModelError(f"gradient must name some of the model's params {list(values)}, once each, not {gradient!r}")
     try:
         with np.errstate(all="ignore"):
-            names = [gradient] if isinstance(gradient, str) else list(gradient)
             return _value_and_gradient(model, values, names, data, method, options)
     except NoGradient as reason:
         raise ModelError(f"this log-likelihood has no exact gradient: {reason}") from None

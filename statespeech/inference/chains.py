@@ -17,7 +17,7 @@ from statespeech.kernels.interrupts import raise_pending
 from statespeech.kernels.random import generator_for
 from statespeech.runtime.pool import Pool, finished, progress
 
-JOB_SECONDS = 0.3
+JOB_SECONDS = 0.1
 ATTEMPTS = 100  # to find a chain a start, each nearer to the model's own values
 
 

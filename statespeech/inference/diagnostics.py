@@ -20,7 +20,7 @@ class Diagnostics(NamedTuple):
         found, rhat = [], np.nan_to_num(self.rhat, nan=np.inf)
         sizes = np.nan_to_num(np.minimum(self.ess, self.tail_ess))
         if rhat.max() > MOST_RHAT:
-            found.append(f"the chains disagree on {labels[rhat.argmax()]} (R-hat {rhat.max():.3f})")
+            found.append(f"the chains disagree on {labels[rhat.argmax()]} (R-hat {rhat.max():.4g})")
         if sizes.min() < FEWEST_EFFECTIVE:
             found.append(f"{labels[sizes.argmin()]} has only {sizes.min():.0f} effective draws")
         return found

@@ -7,13 +7,14 @@ import numpy as np
 
 from statespeech.gradients.differentiable import require_agreement
 from statespeech.gradients.recorder import Recorder
+from statespeech.gradients.steps import NoGradient
 from statespeech.inference import nuts
 from statespeech.inference.chains import Draws, State
 from statespeech.inference.diagnostics import UNSETTLED, rhat
 from statespeech.inference.target import Target
 from statespeech.kernels.interrupts import raise_pending
 from statespeech.kernels.random import Normals, key_for
-from statespeech.kernels.tape import Tape, evaluate
+from statespeech.kernels.tape import Tape, differentiate, evaluate
 from statespeech.runtime.pool import Pool
 
 WINDOWS = (15, 15, 30, 60, 150, 50)  # the last tunes only the step
@@ -44,9 +45,11 @@ class Workspace:
             likelihoods.append(filter.record(recorder, schedules[-1], own + 1, values))
         likelihood = recorder.total(likelihoods)
         tape = recorder.tape(recorder.total([likelihood, *terms]))
-        evaluate(tape)
+        differentiate(tape)
         raise_pending()
         require_agreement(tape.values[0, likelihood], schedules)
+        if not np.isfinite(tape.adjoints[0, : len(position)]).all():
+            raise NoGradient("it is not finite")
         return tape
 
     def tape(self, position: np.ndarray, rate: float) -> Tape:

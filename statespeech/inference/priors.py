@@ -10,13 +10,26 @@ from statespeech.codegen.densities import traceable_distribution
 from statespeech.codegen.routines import Function
 from statespeech.codegen.symbols import apply, call, lift, symbolic
 from statespeech.errors import ModelError
+from statespeech.fitting.family import plain
 from statespeech.fitting.free import Free, numbers_of, within
+from statespeech.fitting.objective import INVALID
 from statespeech.gradients.recorder import symbols
+from statespeech.model.model import Model
+from statespeech.model.series import Series
+
+
+def _is_histogram(prior: Any) -> bool:
+    """Which has no parameters to fill in."""
+    return type(prior).__name__ == "rv_histogram"
 
 
 def support(name: str, prior: Any) -> tuple[Any, Any]:
     """A multivariate prior has none of its own."""
-    if not hasattr(prior, "logpdf") or hasattr(prior, "freeze") or isinstance(prior, type):
+    if (
+        not hasattr(prior, "logpdf")
+        or (hasattr(prior, "freeze") and not _is_histogram(prior))
+        or isinstance(prior, type)
+    ):
         raise ModelError(
             f"the prior of {name} must be a continuous distribution from scipy.stats with its parameters filled in, "
             f"such as stats.norm(0, 1), not {prior!r}"
@@ -46,6 +59,28 @@ def first_value(name: str, prior: Any, given: Any) -> Any:
         return given
     numbers = np.where(is_allowed, numbers, quantile(prior, 0.5))
     return given.with_parameters(numbers) if hasattr(given, "with_parameters") else numbers
+
+
+def _can_trace(model: Model, free: Free, values: np.ndarray, example: Series) -> bool:
+    try:
+        plain(model, free, values).equations(*example.example())
+    except INVALID:
+        return False
+    return True
+
+
+@np.errstate(all="ignore")
+def allowed_bounds(model: Model, name: str, low: Any, high: Any, example: Series) -> tuple[np.ndarray, np.ndarray]:
+    """A prior's support, cut off at zero where the model is invalid beyond, as for the deviation of a noise."""
+    free = Free(model.params, [name], {name: (low, high)})
+    may_cross = (free.low < 0) & (free.high > 0) & (free.start != 0)
+    beyond = -1e-3 * free.start
+    if may_cross.any() and not _can_trace(model, free, np.where(may_cross, beyond, free.start), example):
+        for i in np.flatnonzero(may_cross):
+            if not _can_trace(model, free, np.where(np.arange(len(beyond)) == i, beyond, free.start), example):
+                (free.low if free.start[i] > 0 else free.high)[i] = 0.0
+    shape = free.places[name][1]
+    return free.low.reshape(shape), free.high.reshape(shape)
 
 
 def _log_density(prior: Any, values: np.ndarray) -> Any:

@@ -16,7 +16,7 @@ from statespeech.inference.paths import future_path, past_path
 from statespeech.kernels.random import generator_for, key_for, settle_seed
 from statespeech.model.model import Model
 from statespeech.model.sequel import unseen
-from statespeech.model.tables import Labels
+from statespeech.model.tables import Labels, is_many
 from statespeech.results import Trajectories
 from statespeech.runtime.faults import require_count
 from statespeech.runtime.pool import Pool
@@ -46,8 +46,8 @@ class Inference:
     warmup               How many iterations each chain threw away
     """
 
-    def __init__(self, chains: Chains, labels: list[Labels], is_many: bool) -> None:
-        self._chains, self._labels, self._is_many = chains, labels, is_many
+    def __init__(self, chains: Chains, labels: list[Labels], has_many: bool) -> None:
+        self._chains, self._labels, self._has_many = chains, labels, has_many
         target, sampler = chains.target, chains.sampler
         self._target, self.labels, self.seed = target, tuple(target.free.labels), target.options.seed
         self.sampler, self.warmup, self.is_exact = sampler.name, chains.warmup, target.is_exact
@@ -103,14 +103,14 @@ class Inference:
                     chains.run(pool, length)
                     if not (draws or before) and chains.warm_up_again(pool):
                         continue
-                    result = Inference(chains, self._labels, self._is_many)
+                    result = Inference(chains, self._labels, self._has_many)
                     found = result._diagnostics
                     is_worth_more = found.complaints(list(self.labels)) and found.rhat.max() < HOPELESS
                     if draws or not is_worth_more or length - before >= MOST_DRAWS:
                         break
                     length += length - before
         except KeyboardInterrupt:
-            result = Inference(chains, self._labels, self._is_many)
+            result = Inference(chains, self._labels, self._has_many)
             notes.append(f"stopped with {chains.length} draws in each chain")
         if notes := notes + result.objections:
             warnings.warn("; ".join(notes), InferenceWarning, stacklevel=3)
@@ -152,16 +152,23 @@ class Inference:
             Trajectories(series.t.copy(), np.array(x), None, seed, None, labels=labels)
             for series, x, labels in zip(data, found, self._labels)
         ]
-        return results if self._is_many else results[0]
+        return results if self._has_many else results[0]
 
     def forecast(
         self, t: Any, paths: int = 200, *, inputs: Any = None, seed: int | None = None, executor: Any = None
     ) -> Any:
-        """The same at the later times t, with draws of y too. Without `inputs`, each series' last row holds."""
+        """The same at the later times t, with draws of y too. Without `inputs`, each series' last row holds.
+
+        Several series may each have their own, as lists of t and of any inputs.
+        """
         seed, sequels, labels = settle_seed(seed), [], []
-        for series, own in zip(self._target.data, self._labels):
+        count = len(self._labels)
+        times, rows = (t, inputs or [None] * count) if is_many(t, None) else ([t] * count, [inputs] * count)
+        if not len(times) == len(rows) == count:
+            raise ModelError(f"a forecast needs one vector of times, or one for each of the {count} series")
+        for series, own, later, given in zip(self._target.data, self._labels, times, rows):
             place = series.whole().part(len(series.t), len(series.t))
-            ahead, own = own.read(t, *unseen(place, t, inputs))
+            ahead, own = (own.read if np.ndim(later) else own.read_one)(later, *unseen(place, later, given))
             sequels.append(ahead)
             labels.append(own)
         found = self._per_subject(future_path, [(ahead,) for ahead in sequels], paths, seed, executor)
@@ -171,7 +178,7 @@ class Inference:
             results.append(
                 Trajectories(ahead.t, np.array(x), None if y[0] is None else np.array(y), seed, None, labels=own)
             )
-        return results if self._is_many else results[0]
+        return results if self._has_many else results[0]
 
     def to_dataframe(self) -> Any:
         """A pandas table with a column for each of the `labels`, indexed by (chain, draw)."""
@@ -218,8 +225,7 @@ class Inference:
             )
             for label, values, rhat, ess in zip(self.labels[:MOST_LINES], self._values.T, *self._diagnostics[:2]):
                 numbers = values.mean(), values.std(), *np.quantile(values, [0.05, 0.95])
-                lines.append(
-                    f"  {label:<{width}}{''.join(f'{number:11.4g}' for number in numbers)}{rhat:11.3f}{ess:11.0f}"
-                )
+                cells = "".join(f"{number:11.4g}" for number in numbers)
+                lines.append(f"  {label:<{width}}{cells}{min(rhat, 999):11.3f}{ess:11.0f}")
             lines += [f"  and {len(self.labels) - MOST_LINES} more"] * (len(self.labels) > MOST_LINES)
         return "\n".join([*lines, *(f"  {objection}" for objection in self.objections)])

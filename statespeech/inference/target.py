@@ -16,7 +16,7 @@ from statespeech.fitting.family import plain
 from statespeech.fitting.free import Free, coordinate_of, within
 from statespeech.gradients.differentiable import DifferentiableFilter
 from statespeech.gradients.recorder import symbols
-from statespeech.inference.priors import first_scales, first_value, prior_function, quantile, support
+from statespeech.inference.priors import allowed_bounds, first_scales, first_value, prior_function, quantile, support
 from statespeech.methods.gaussian.ekf import EKF
 from statespeech.methods.gaussian.run import GaussianFilter
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
@@ -62,6 +62,7 @@ class Target:
             name: first_value(name, prior, model.params[name]) for name, prior in priors.items() if name not in spreads
         }
         self.model = model.replace(params=firsts)
+        supports |= {name: allowed_bounds(self.model, name, *supports[name], data[0]) for name in firsts}
         self.effects = Effects(
             self.model.params, list(firsts), {name: supports[name] for name in firsts}, random, known, len(data)
         )

@@ -152,10 +152,17 @@ def test_the_side_that_where_discards_does_not_spoil_the_gradient(interpreted):
     assert ss.log_likelihood(one, [0], [1.0], ss.EKF(), gradient="a")[1] == {"a": pytest.approx(3.0)}
 
 
+def test_a_power_or_a_root_of_a_zero_input_has_no_slope(interpreted):
+    one = ss.Model(0, lambda x, u, p: x + u**p.n + np.sqrt(p.n * u), 0, ss.PerSample(1.0), 0.0, {"n": 0.5})
+    gradient = ss.log_likelihood(one, [0, 1], [1.0, 0.0], ss.EKF(), gradient="n", inputs=[0, 2])[1]
+    assert gradient["n"] == pytest.approx(-(2**0.5 + 1) * (2**0.5 * np.log(2) + 1))
+
+
 @pytest.mark.parametrize(
     ("parts", "method", "reason"),
     [
         ({}, ss.KushnerStratonovich(), "only EKF"),
+        ({"g": lambda x, t, p: (t > p.k) - x}, ss.EKF(), "k moves a time"),
         ({"h": lambda x: np.array([float(x[0])])}, ss.EKF(), "h is called in Python"),
         ({"g": ss.Discrete(lambda x, p: linalg.expm([[0, 1], [-p.k, 0]]) @ x)}, ss.EKF(), "plain numbers"),
         ({"g": spring, "x0": ss.Gaussian([0, 0], 1e9)}, ss.EKF(), "loses digits"),

@@ -51,6 +51,14 @@ def test_a_linear_model_gets_its_exact_posterior_by_nuts(prior):
     assert_matches(result, "shock", shock, weights)
 
 
+def test_a_prior_is_cut_off_where_the_model_is_invalid():
+    result, noise = infer(LINEAR, priors={"noise": stats.norm(0, 1)}), np.linspace(0.005, 2, 200)
+    y = observed(LINEAR)[:, 0]
+    weights = [stats.multivariate_normal.pdf(y, cov=linear_covariance(LINEAR.t, noise=size)) for size in noise]
+    assert result.samples["noise"].min() > 0
+    assert_matches(result, "noise", noise, weights * stats.norm.pdf(noise))
+
+
 def queue_likelihood(y, stay, arrivals):
     n = np.arange(40)
     moves = stats.binom.pmf(n, n[:, None], stay) @ stats.poisson.pmf(n - n[:, None], arrivals)
@@ -88,6 +96,8 @@ def test_a_panel_gets_its_exact_posterior(method):
     assert_matches(result, "level", level, weights)
     assert_matches(result, "level_sd", spread, weights)
     assert np.corrcoef(result.subjects["level"].mean(axis=(0, 1)), y.mean(axis=(1, 2)))[0, 1] > 0.98
+    futures = result.forecast([np.arange(4.0, 5 + n) for n in range(6)], 2)
+    assert [future.y.shape[1] for future in futures] == [1, 2, 3, 4, 5, 6]
     assert result.to_arviz()["posterior"]["level_subject"].dims == ("chain", "draw", "subject")
 
 
@@ -101,6 +111,7 @@ def test_paths_and_forecasts_include_the_parameters_uncertainty():
     mean, variance = gain @ y, np.diag(states - gain @ states[:3])
     past, future = result.paths(300, seed=1), result.forecast(dates[3:], 300, seed=1)
     assert future.to_dataframe().index[0] == (0, dates[3])
+    assert result.forecast(dates[3], 2).y.shape == (2, 1, 1)
     for draws, row, noise in (past.x[:, 1], 1, 0), (future.x[:, 0], 3, 0), (future.y[:, 0], 3, 0.25):
         assert stats.kstest(draws[:, 0], stats.norm(mean[row], np.sqrt(variance[row] + noise)).cdf).pvalue > 0.01
     assert future.x.var() == pytest.approx(variance[3], rel=0.2)  # which a known level would leave at 1
