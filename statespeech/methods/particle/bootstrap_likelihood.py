@@ -37,7 +37,7 @@ from statespeech.methods.particle.particles import (
 )
 from statespeech.methods.particle.pilot import run_bootstrap_pilot
 from statespeech.methods.particle.run import ParticleRun, Settings
-from statespeech.methods.particle.sampling import load_parents, log_likelihood, sample_transition
+from statespeech.methods.particle.sampling import load_parents, log_likelihood, sample_transition, worst_error
 from statespeech.methods.particle.worker import Worker, diagnose, own_blocks, resample
 from statespeech.model.distributions import Law, require_proper
 from statespeech.model.series import Chunk
@@ -102,10 +102,7 @@ def _sample_all(lean: Lean) -> None:
         for index in own_blocks(worker):
             _sample_block(lean, index)
         barrier(worker.member)
-        worst = 0.0
-        for index in range(worker.particles.blocks):
-            ratio = worker.particles.sums[index, ERROR]
-            worst = ratio if ratio > worst or math.isnan(ratio) else worst
+        worst = worst_error(worker)
 
 
 @kernel

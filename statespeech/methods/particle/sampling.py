@@ -116,6 +116,16 @@ def bootstrap_block(worker: Worker, past: Genealogy, index: int) -> None:
         write_block(noise, past.noise, row_for(past, worker.step), index * particles.lanes, count)
 
 
+@inline
+def worst_error(worker: Worker) -> float:
+    """The largest of the blocks' `error_ratio`s, or NaN if one is."""
+    worst = 0.0
+    for index in range(worker.particles.blocks):
+        ratio = worker.particles.sums[index, ERROR]
+        worst = ratio if ratio > worst or math.isnan(ratio) else worst
+    return worst
+
+
 @inner
 def bootstrap(worker: Worker, past: Genealogy) -> None:
     """The bootstrap filter's pass (Gordon, Salmond and Smith 1993).
@@ -128,10 +138,7 @@ def bootstrap(worker: Worker, past: Genealogy) -> None:
         for index in own_blocks(worker):
             bootstrap_block(worker, past, index)
         barrier(worker.member)
-        worst = 0.0
-        for index in range(worker.particles.blocks):
-            ratio = worker.particles.sums[index, ERROR]
-            worst = ratio if ratio > worst or math.isnan(ratio) else worst
+        worst = worst_error(worker)
 
 
 @inner

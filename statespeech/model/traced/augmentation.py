@@ -1,8 +1,6 @@
 """State augmentation: a model's last inputs become constant components of its state, so each path has its own."""
 
-import copy
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,10 +13,7 @@ from statespeech.model.traced.equations import Equations
 
 def inputs_as_states(given: Equations, count: int) -> Equations:
     """The last `count` inputs keep their columns, which nothing then reads."""
-    result = copy.copy(given)
-    for name in [name for name in vars(given) if isinstance(getattr(Equations, name, None), cached_property)]:
-        delattr(result, name)
-    result._derived = {}
+    result = given.underived()
     own = leaves("state", range(given.size, given.size + count))
     moved, zeros = dict(zip(map(id, given.known[-count:]), own)), [0.0] * count
 

@@ -9,9 +9,7 @@ components that accumulate, and
 Results leave those components out.
 """
 
-import copy
 import math
-from functools import cached_property
 
 import numpy as np
 
@@ -77,11 +75,9 @@ def decorrelated(given: Equations, frame: float) -> Equations:
     size, count = given.size, len(given.is_moving)
     w = _noise_factor(given)
     shared = lift([sparse_product(w, row) for row in _correlation(given, (count, w.shape[1]))]).T  # w Cᵀ
-    result = copy.copy(given)
-    for name in [name for name in vars(given) if isinstance(getattr(Equations, name, None), cached_property)]:
-        delattr(result, name)
+    result = given.underived()
     a, known = leaves("state", range(size, size + count)), given.known
-    result.size, result.noises, result._derived = size + count, count, {}
+    result.size, result.noises = size + count, count
     result.x, result.start = np.concatenate([given.x, a]), with_increments(given.start, count)
     result.bounds = np.hstack([given.bounds, np.outer([-math.inf, math.inf], np.ones(count))])
     result.accumulated = np.r_[given.accumulated, np.arange(size, size + count)]

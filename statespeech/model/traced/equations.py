@@ -277,6 +277,14 @@ class Equations:
             and is_affine([*self.g, *self.nearest_h], Reads.STATE | Reads.TIME | Reads.KNOWN)
         )
 
+    def underived(self) -> Equations:
+        """A copy to be changed, with nothing that has been worked out from these."""
+        other = copy.copy(self)
+        for name in [name for name in vars(self) if isinstance(getattr(Equations, name, None), cached_property)]:
+            delattr(other, name)
+        other._derived = {}
+        return other
+
     def taken_as_nonlinear(self) -> Equations:
         """A copy for which no method takes a short cut."""
         other = copy.copy(self)
