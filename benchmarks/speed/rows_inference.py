@@ -9,6 +9,7 @@ particles that our warm-up chose. JAX is given our tuned proposal, and `particle
 draws for each iteration as ours, though its random walk gives fewer.
 """
 
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -48,7 +49,9 @@ def _blackjax(log_likelihood: Callable, params: dict[str, float], y: np.ndarray)
 
     def chain(key: Any) -> Any:
         first, second = jax.random.split(key)
-        warmup = blackjax.window_adaptation(blackjax.nuts, log_density, is_mass_matrix_diagonal=False)
+        warmup = blackjax.window_adaptation(
+            blackjax.nuts, log_density, is_mass_matrix_diagonal=False, adaptation_info_fn=lambda *_: None
+        )
         (state, tuning), _ = warmup.run(first, centre, WARMUP)
         step = blackjax.nuts(log_density, **tuning).step
 
@@ -179,6 +182,8 @@ def _volatility() -> Iterator[Race]:
 
 
 def races() -> Iterator[Race]:
+    warnings.simplefilter("ignore", ss.InferenceWarning)  # as short runs have few effective draws
+
     def spring(x: Any, p: Any, xp: Any) -> Any:
         return x + 0.1 * xp.array([x[1], -p.k * x[0] - p.c * x[1]])
 

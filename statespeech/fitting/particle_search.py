@@ -45,18 +45,21 @@ def objective_from(likelihood: Likelihood, free: Free) -> Objective:
             raise error from None
 
 
+def with_first_signs(objective: Objective, point: Point) -> Point:
+    """A noisy search can cross zero where the sign means nothing, as that of a noise's size does not."""
+    for i in np.flatnonzero((point.theta * objective.start.theta < 0) & ~objective.bounded):
+        image = objective.at(np.where(np.arange(len(point.theta)) == i, -point.theta, point.theta))
+        if objective.exceeds(image, point, -FAR):
+            point = image
+    return point
+
+
 def by_iterated_filtering(objective: Objective, iterations: int, draw: int = 0) -> Point:
     """Where that leads from the start, unless the start is better, as it may be if the bootstrap filter degenerates."""
     if not can_iterate(objective.likelihood):
         return objective.start
     values = iterated_filtering(objective.likelihood, objective.free, iterations, draw)
-    point = objective.at(objective.free.coordinates(values))
-    for is_this in np.diag((point.theta * objective.start.theta < 0) & ~objective.bounded):
-        # The walk can cross zero where the sign means nothing, as that of a noise's size does not.
-        if is_this.any() and objective.exceeds(
-            image := objective.at(np.where(is_this, -1, 1) * point.theta), point, -FAR
-        ):
-            point = image
+    point = with_first_signs(objective, objective.at(objective.free.coordinates(values)))
     return point if point.log_likelihood > objective.start.log_likelihood else objective.start
 
 

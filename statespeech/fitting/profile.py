@@ -29,7 +29,7 @@ FARTHEST = 7.0  # from the estimate, in a logarithmic coordinate
 INSIDE = 1e-9  # how far a value on a bound is moved in, as a share of the way to the user's start
 SPAN = 0.75  # the share of the points in each local quadratic
 REPLICATES = 3  # of a noisy likelihood at each point
-CURVE_POINTS = 1001
+CURVE_POINTS = 50  # from one point to the next
 
 
 class Surface(NamedTuple):
@@ -229,6 +229,15 @@ def adjusted_curve(places: np.ndarray, heights: np.ndarray, grid: np.ndarray) ->
     return Curve(smoothed, top, math.sqrt(variance), 1 + 2 * abs(a) * variance)
 
 
+def _smooth_curve(places: np.ndarray, heights: np.ndarray, grid: np.ndarray) -> Curve:
+    """Interpolates the signed root of the fall from the top, which for a quadratic is a straight line."""
+    from scipy.interpolate import PchipInterpolator
+
+    top = heights.argmax()
+    roots = np.sign(places - places[top]) * np.sqrt(heights[top] - heights)
+    return Curve(heights[top] - PchipInterpolator(places, roots)(grid) ** 2, places[top])
+
+
 def _interval(axis: _Axis, grid: np.ndarray, excess: np.ndarray) -> tuple[float, float]:
     """The outermost values at which the curve's excess over the cutoff is zero."""
     first, last = np.flatnonzero(excess >= 0)[[0, -1]]
@@ -263,19 +272,23 @@ def profile(fit: Any, label: str, values: Any, level: float, points: int, execut
                 np.r_[np.linspace(axis.centre, low, counts[0]), np.linspace(axis.centre, high, counts[1])]
             )
         else:
-            places = _given_places(axis, values)
+            places = np.unique(np.r_[_given_places(axis, values), axis.centre])
         tops = pool.map(_maximise_others, [axis.job(1 + n, place) for n, place in enumerate(places)], "points")
 
     heights = np.array([top.log_likelihood for top in tops])
     is_valid = np.isfinite(heights)
     if is_valid.sum() < FEWEST_POINTS - 1:
         raise NumericalError(f"the model can run at only {is_valid.sum()} values of {label}: give other values=")
-    grid = np.linspace(places[is_valid].min(), places[is_valid].max(), CURVE_POINTS)
+    # The curve runs over the points' ranks, which spreads out a side on which the profile falls steeply.
+    ranks = np.arange(float(is_valid.sum()))
+    fine = np.linspace(0, ranks[-1], 1 + CURVE_POINTS * (len(ranks) - 1))
+    place_at = PchipInterpolator(ranks, places[is_valid])
+    grid = place_at(fine)
     if any(top.noise for top in tops):
-        curve, best, error, widening = adjusted_curve(places[is_valid], heights[is_valid], grid)
+        curve, rank, error, widening = adjusted_curve(ranks, heights[is_valid], fine)
+        best, error = float(place_at(rank)), error * float(place_at(rank, 1))
     else:
-        interpolated = PchipInterpolator(places[is_valid], heights[is_valid])(grid)
-        curve, best, error, widening = Curve(interpolated, grid[interpolated.argmax()])
+        curve, best, error, widening = _smooth_curve(places[is_valid], heights[is_valid], grid)
     named = [axis.free.named(top.values) for top in tops]
     return Profile(
         label=label,

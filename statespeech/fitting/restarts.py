@@ -21,7 +21,7 @@ REFINEMENTS = 6  # times that a local search may go on with other sub-steps
 RESTARTS, SWEEPS = 6, 10
 PATIENCE = 15  # iterations between coordinate searches
 NEAR_FACTORS, FAR_FACTORS = np.exp(np.arange(-3.5, 4)), np.exp(np.arange(-25.0, 26, 2))  # of a coordinate search
-MOST_SEARCHED = 16  # parameters
+MOST_SEARCHED = 64  # parameters
 HORIZONS = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2)  # shares of each series
 SAMPLES_PER_PARAMETER, EARLY_ITERATIONS = 8, 20  # on each horizon
 SOBOL_POINTS, SOBOL_STARTS, SOBOL_RANGE = 128, 3, 3.0  # the last is the log of the largest factor
@@ -30,7 +30,7 @@ BETTER, CLEARLY, FAR = 0.01, 1.0, 5.0  # margins of log-likelihood
 
 def _is_large(objective: Objective) -> bool:
     """Whether there are too many parameters to search along each, or at random."""
-    return objective.has_gradient and len(objective.start.theta) > MOST_SEARCHED
+    return objective.has_gradient and (len(objective.start.theta) > MOST_SEARCHED or bool(objective.free.networks))
 
 
 def _coordinate_search(objective: Objective, point: Point, stuck: np.ndarray) -> Point:

@@ -14,7 +14,7 @@ from statespeech.fitting.cross_check import Dispute, cross_check, shifts_by
 from statespeech.fitting.fit import objections_to, result_at
 from statespeech.fitting.free import Free
 from statespeech.fitting.objective import Objective
-from statespeech.fitting.particle_search import objective_from
+from statespeech.fitting.particle_search import objective_from, with_first_signs
 from statespeech.fitting.profile import Surface
 from statespeech.fitting.response_surface import Maximum, refine
 from statespeech.fitting.restarts import climb, maximise
@@ -43,7 +43,7 @@ def _with_enough_particles(likelihood: PanelLikelihood, free: Free, iterations: 
     with suppress(NumericalError):
         objective = objective_from(likelihood.with_method(method), free)
     objective = objective or objective_from(likelihood, free)
-    point = climb(objective, objective.start, iterations)[0].point
+    point = with_first_signs(objective, climb(objective, objective.start, iterations)[0].point)
     objective.measure_noise(point)
     while objective.noise > WANTED_NOISE and (method := _of(objective).given_method).particles < MOST_PARTICLES:
         count = math.ceil(1.2 * method.particles * (objective.noise / WANTED_NOISE) ** 2 / FEWEST_PARTICLES)

@@ -123,3 +123,10 @@ def test_ctrl_c_keeps_the_starts_that_had_finished(monkeypatch):
     with pytest.warns(ss.FitWarning, match="best of the 2 starts"):
         fit = ss.fit(NOISE, T, Y, free=["mean", "std"], starts=5)
     assert len(fit.starts) == 2 and fit.converged
+
+
+@pytest.mark.parametrize("values", [np.linspace(0, 1, 7), np.linspace(-1, 2, 11)])
+def test_coarse_values_give_a_quadratic_s_exact_interval(values):
+    model = ss.Model(h=lambda x, p: x + p.a, w=ss.PerSample(1.0), x0=0.0, params={"a": 1.0})
+    profile = ss.fit(model, np.arange(400), np.resize([1.43, -0.57], 400), free="a").profile("a", values)
+    assert [profile.estimate, *profile.interval] == pytest.approx([0.43, 0.332, 0.528], abs=1e-3)
