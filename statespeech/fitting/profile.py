@@ -250,10 +250,12 @@ def _interval(axis: _Axis, grid: np.ndarray, excess: np.ndarray) -> tuple[float,
 
 
 def _given_places(axis: _Axis, values: Any) -> np.ndarray:
+    """With the fit's own, as the interval is measured from the top."""
     values = np.unique(as_floats("values", values))
     if len(values) < FEWEST_POINTS or not ((axis.bounds[0] < values) & (values < axis.bounds[1])).all():
         raise ModelError(f"values must be {FEWEST_POINTS} or more different numbers, strictly within {axis.bounds}")
-    return np.array(list(map(axis.place, values)))
+    places = np.array(list(map(axis.place, values)))
+    return np.sort(np.r_[places[np.abs(places - axis.centre) > 1e-3 * axis.error], axis.centre])
 
 
 @np.errstate(all="ignore")
@@ -272,7 +274,7 @@ def profile(fit: Any, label: str, values: Any, level: float, points: int, execut
                 np.r_[np.linspace(axis.centre, low, counts[0]), np.linspace(axis.centre, high, counts[1])]
             )
         else:
-            places = np.unique(np.r_[_given_places(axis, values), axis.centre])
+            places = _given_places(axis, values)
         tops = pool.map(_maximise_others, [axis.job(1 + n, place) for n, place in enumerate(places)], "points")
 
     heights = np.array([top.log_likelihood for top in tops])

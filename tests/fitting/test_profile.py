@@ -69,7 +69,8 @@ def test_a_stored_fit_is_profiled_at_given_values_on_an_executor_and_drawn(fit):
     values = np.linspace(1, 5, 9)
     with ThreadPoolExecutor(2) as executor:
         profile = pickle.loads(pickle.dumps(fit)).profile("mean", values, executor=executor)
-    assert profile.values == pytest.approx(values) and "95% interval" in repr(profile)
+    assert profile.values == pytest.approx(np.sort([*values, fit.params["mean"]]))
+    assert "95% interval" in repr(profile)
     assert profile.interval == fit.profile("mean", values).interval
     assert profile.plot().axes[0].get_xlabel() == "mean"
 
@@ -128,5 +129,6 @@ def test_ctrl_c_keeps_the_starts_that_had_finished(monkeypatch):
 @pytest.mark.parametrize("values", [np.linspace(0, 1, 7), np.linspace(-1, 2, 11)])
 def test_coarse_values_give_a_quadratic_s_exact_interval(values):
     model = ss.Model(h=lambda x, p: x + p.a, w=ss.PerSample(1.0), x0=0.0, params={"a": 1.0})
-    profile = ss.fit(model, np.arange(400), np.resize([1.43, -0.57], 400), free="a").profile("a", values)
+    y = np.random.default_rng(0).normal(size=400)
+    profile = ss.fit(model, np.arange(400), y + 0.43 - y.mean(), free="a").profile("a", values)
     assert [profile.estimate, *profile.interval] == pytest.approx([0.43, 0.332, 0.528], abs=1e-3)
