@@ -26,6 +26,8 @@ from statespeech.model.series import Series
 from statespeech.panels.effects import Effects
 from statespeech.protocols import Method
 
+NOT_ZERO = 1e-6
+
 
 def is_kalman_exact(problem: Problem) -> bool:
     """It is if the model is linear and Gaussian, or if the state has no uncertainty at all."""
@@ -69,18 +71,15 @@ class Target:
         for name in spreads:
             usual = self.effects.population.named(self.effects.population.start)[name]
             firsts[name] = first_value(name, priors[name], np.fmin(usual, quantile(priors[name], 0.9)))
-        self.free, self.priors, self.data, self.options = (
-            Free(firsts, list(firsts), supports),
-            dict(priors),
-            data,
-            options,
-        )
-
+        self.free = Free(firsts, list(firsts), supports)
+        self.priors, self.data, self.options = dict(priors), data, options
         self.count = len(self.free.labels)  # of the population's coordinates
         z = np.zeros(len(data) * len(self.effects.columns))
         self.start = np.r_[self.free.coordinates(self.free.start), z]
         self.scales = np.r_[first_scales(priors, self.free), z + 0.5]
-        is_exact = is_kalman_exact(Problem(self.model, data[0], options))
+        usual = self.effects.subject.start
+        usual = np.where(usual == 0, NOT_ZERO, usual)  # as a noise that starts at zero would not show
+        is_exact = is_kalman_exact(Problem(self.model_at(usual), data[0], options))
         self.method: Any = EKF() if method is None and is_exact else method
         is_unbiased = self.method is None or type(self.method) in (KushnerStratonovich, Zakai)
         self.is_exact = is_unbiased or (is_exact and isinstance(self.method, GaussianFilter))

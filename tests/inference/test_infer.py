@@ -164,6 +164,11 @@ def test_poor_chains_and_an_approximate_likelihood_are_reported():
     assert not result.is_exact and "APPROXIMATE" in repr(result)
 
 
+def test_a_noise_that_starts_at_zero_does_not_make_the_kalman_filter_exact():
+    bent = LINEAR._replace(model=LINEAR.model.replace(h=lambda x: np.sin(x), params={"shock": 0.0}))
+    assert not infer(bent, ss.EKF(), priors={"shock": stats.uniform(-1, 3)}, draws=10, warmup=20).is_exact
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
