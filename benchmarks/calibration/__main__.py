@@ -46,10 +46,7 @@ DESCRIPTIONS = {
         "filter is far off, a minor mode has died out and taken its share of `mc_error` with it."
     ),
     "regimes": "A calm and a restless regime, with two samples missing.",
-    "counts": (
-        "A queue, by binomial and Poisson draws from `rng`, several steps to a sample. Where a smoother is far\n"
-        "off, nearly all its paths had one count, and so `std` and `mc_error` missed a rare other."
-    ),
+    "counts": "A queue, by binomial and Poisson draws from `rng`, several steps to a sample.",
     "jumps": "The same queue, as a reaction network.",
     "bounds": "A square-root process that touches zero. It has only eight models, as each fit is slow.",
     "events": "A random walk that is kicked between samples.",

@@ -65,8 +65,11 @@ LAWS: dict[str, Callable[..., tuple[Any, Any]]] = {
 }
 
 
-def _is_out_of_range(law: str, name: str, value: Any) -> Any:
+def _is_out_of_range(law: str, name: str, given: dict[str, Any]) -> Any:
     """A shape must be positive, apart from these."""
+    value = given[name]
+    if law == "loguniform" and name == "b":
+        return value <= given["a"]
     if name == "p":
         return (value > 1) | (value < 0 if law in ("bernoulli", "binom") else value <= 0)
     if name == "n" and law != "nbinom":
@@ -85,7 +88,7 @@ def _log_density(distribution: Any, x: Any, *arguments: Any, **named: Any) -> An
         is_outside = is_outside | (x > np.floor(x))
     value = np.where(is_outside, -math.inf, value - np.log(given["scale"]))
     for name in *shapes, "scale":
-        value = np.where(_is_out_of_range(distribution.name, name, given[name]), math.nan, value)
+        value = np.where(_is_out_of_range(distribution.name, name, given), math.nan, value)
     return value
 
 

@@ -8,6 +8,7 @@ import statespeech as ss
 from statespeech.codegen.densities import LAWS
 
 SHAPES = {"bernoulli": [0.3], "binom": [6, 0.3], "nbinom": [2.5, 0.3], "geom": [0.3], "betabinom": [6, 0.7, 2]}
+SHAPES["loguniform"] = [0.2, 3]
 POINTS = [-2.0, 0.0, 0.25, 0.5, 1.0, 2.0, 3.5, 6.0, 7.0, 300.0, np.nan]
 
 

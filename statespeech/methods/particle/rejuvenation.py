@@ -23,6 +23,7 @@ from statespeech.runtime.record import Record
 MOST_ROUNDS, ENOUGH_MOVES = 8, 0.6  # of Metropolis steps at a sample, and the share of the paths that they should move
 LONGEST_HORIZON, CLOSING = 64, 8  # steps: to bring two paths together gently, and then to close the gap
 WORTH_WAITING = 1.0  # a fall in the mean cost of meeting that repays twice the horizon
+NEGLIGIBLE = 1e-6  # of an average particle's weight
 COALESCENCE = 2.0  # how many more paths each must have come to share its particle with, for another try
 
 
@@ -110,14 +111,29 @@ class Rejuvenation(BackwardPass):
         self.tried = self.length  # the last sample that offered parents; the next two are as they were there
         self.horizon = 1
         self.sharing = 1.0
+        self.may_count = problems[0].equations.draws and len(problems) == 1
+        self.least_errors = np.zeros_like(law.std)
 
     def _sharing(self) -> float:
         """How many paths have the same particle as a given one, on average."""
         tallies = np.bincount(self.indices)
         return float(tallies @ tallies) / self.count
 
+    def _allow_for_rare_values(self, row: int) -> None:
+        """If nearly all paths agree on a count, their scatter says little of a rarer one that the filter had.
+
+        So, as in Agresti and Coull's interval, the error is at least that of two more draws there. For a continuous
+        state the next value is so near that this changes nothing.
+        """
+        x, weights = self.past.states[row, :, : self.count], self.past.weights[row, : self.count]
+        gaps = np.abs(x - x[:, np.bincount(self.indices).argmax(), None])
+        nearest = gaps.min(axis=1, initial=np.inf, where=(gaps > 0) & (weights > NEGLIGIBLE / self.count))
+        self.least_errors[row] = np.nan_to_num(nearest, posinf=0.0) * 2 / (self.count / self._sharing() + 4)
+
     def step_back(self, last: int, end: int) -> None:
         for row in range(last, end, -1):
+            if self.may_count:
+                self._allow_for_rare_values(row)
             _trace_ancestors(self.coupling, self.samples, row, self.indices)
             may_try = row and self.past.is_filtered[row - 1] and 2 * (self.tried - row) >= self.horizon
             if may_try and self._sharing() > self.sharing + self.patience:
@@ -161,3 +177,4 @@ class Rejuvenation(BackwardPass):
         for row, labels in enumerate(self.coupling.labels.reshape(self.length, self.count)):
             order = (labels % self.count).astype(key_type).argsort(kind="stable")  # which puts relatives side by side
             _record_paths(self.law, self.past.states[row], order, self.filtered, row)
+        np.maximum(self.filtered.mc_error, self.least_errors, out=self.filtered.mc_error)

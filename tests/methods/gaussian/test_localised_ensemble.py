@@ -123,7 +123,7 @@ def test_the_smoother_is_within_its_sampling_error_of_the_exact_one(seed):
 
 def test_localisation_brings_few_members_near_the_exact_smoother():
     model, truth = linear_ring()
-    methods = ss.EKF(), ss.Ensemble(20, radius=6, period=30), ss.Ensemble(20)
+    methods = ss.EKF(), ss.Ensemble(20, radius=6, period=30), ss.Ensemble(61)  # the fewest that it takes
     exact, local, whole = (ss.smooth(model, truth.t, truth.y, method, seed=0) for method in methods)
     assert rms(local.mean - truth.x) < 1.15 * rms(exact.mean - truth.x) < rms(whole.mean - truth.x)
     assert gaps(local, exact)[1] < 0.25
