@@ -19,6 +19,7 @@ from statespeech.methods.grid.method import Grid
 from statespeech.methods.particle.kushner_stratonovich import KushnerStratonovich
 from statespeech.methods.particle.liu_west import LiuWest
 from statespeech.methods.particle.zakai import Zakai
+from statespeech.methods.switching.forward_backward import RegimePosterior, forward_backward
 from statespeech.methods.switching.gaussian_sum import GaussianSum
 from statespeech.model.distributions import Gaussian, Independent, Mixture, Samples, Uniform
 from statespeech.model.dynamics import Discrete, Event, Jump, second_order
@@ -69,6 +70,7 @@ __all__ = [
     "Prior",
     "Profile",
     "Proposal",
+    "RegimePosterior",
     "Regimes",
     "Samples",
     "Simulator",
@@ -82,6 +84,7 @@ __all__ = [
     "filter",
     "fit",
     "forward",
+    "forward_backward",
     "infer",
     "log_likelihood",
     "second_order",

@@ -20,7 +20,7 @@ class Regimes:
 
     params      For each regime, a dict of the values that it adds to the model's `params`, or changes.
     transition  (K, K): row i has the probabilities of the next sample's regime, given regime i.
-                Samples that share a time share a regime.
+                Samples that share a time share a regime. It may be a SciPy sparse array.
     rates       Instead of `transition`, (K, K): switches from i to j in unit time. The diagonal is ignored.
     start       (K,): the probabilities at the first sample. By default they are equal.
     evidence    A function of t, `u` and `p` that gives the log-likelihood (K,) of any other data at each sample.
@@ -40,7 +40,7 @@ class Regimes:
 
 
 def _table(name: str, values: Any, shape: tuple[int, ...], ignored: Any = False) -> np.ndarray:
-    table = frozen(f"the regimes' {name}", values)
+    table = frozen(f"the regimes' {name}", values.toarray() if hasattr(values, "toarray") else values)
     if table.shape != shape:
         raise ModelError(f"the regimes' {name} has shape {table.shape}, but for {shape[0]} regimes it must be {shape}")
     table = np.where(ignored, 0.0, table)
@@ -51,12 +51,34 @@ def _table(name: str, values: Any, shape: tuple[int, ...], ignored: Any = False)
 
 def _probabilities(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
     table = _table(name, values, shape)
-    sums = table.sum(axis=-1, keepdims=True)
-    if np.abs(sums - 1).max() > SUM_TOLERANCE:
+    return table / _sums(name, table)[..., None]
+
+
+def _sums(name: str, table: Any) -> np.ndarray:
+    sums = table.sum(axis=-1)
+    if not np.abs(sums - 1).max() <= SUM_TOLERANCE:
         raise ModelError(f"{'each row of ' * (table.ndim - 1)}the regimes' {name} must sum to 1, not {sums.ravel()}")
-    return table / sums
+    return sums
 
 
+def _start(start: Any, count: int) -> np.ndarray:
+    return np.full(count, 1 / count) if start is None else _probabilities("start", start, (count,))
+
+
+def sparse_chain(regimes: Regimes) -> tuple[Any, np.ndarray]:
+    """The checked `transition`, as a `csr_array`, and `start` of regimes that stand without a model."""
+    from scipy.sparse import csr_array
+
+    if not isinstance(regimes, Regimes):
+        raise TypeError(f"regimes must be a Regimes, not {type(regimes).__name__}")
+    if regimes.transition is None or any(map(callable, vars(regimes).values())):
+        raise ModelError("without a model, Regimes needs a transition and takes no functions")
+    count, transition = len(regimes.params), csr_array(regimes.transition, dtype=float, copy=True)
+    if transition.shape != (count, count) or (transition.data < 0).any():
+        raise ModelError(f"the regimes' transition must be ({count}, {count}) probabilities, none negative")
+    transition.sum_duplicates()
+    transition.data /= _sums("transition", transition).repeat(np.diff(transition.indptr))
+    return transition, _start(regimes.start, count)
 class Chain:
     """`Regimes`, checked, at one value of the model's parameters."""
 
@@ -69,7 +91,7 @@ class Chain:
         if not self.sets or not all(isinstance(values, Mapping) for values in self.sets):
             raise ModelError(f"the regimes' params must be a list with one dict for each regime, not {sets!r}")
         self.count = count = len(self.sets)
-        self.start = np.full(count, 1 / count) if start is None else _probabilities("start", start, (count,))
+        self.start = _start(start, count)
         self.evidence = regimes.evidence and UserFunction("the regimes' evidence", regimes.evidence, ("t",))
         self.in_unit_time = transition is None
         if self.in_unit_time:
