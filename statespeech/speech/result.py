@@ -7,14 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.speech.articulation.articulators import ARTICULATORS
+
 
 @dataclass(frozen=True, repr=False)
 class Track:
-    """The vocal tract in each frame of a recording. Every measurement is NaN where `voiced` is false."""
+    """The vocal tract in each frame of a recording.
+
+    The formants are NaN where `voiced` is false. The rest is NaN in pauses and noise, or, under a model that has no
+    articulators, wherever the formants are.
+    """
 
     time: np.ndarray  #: (T,) frame centres, in seconds from the start of the recording
     voiced: np.ndarray  #: (T,) bool
-    formants: np.ndarray  #: (T, 4) in Hz
+    formants: np.ndarray  #: (T, 4) in Hz: the peaks that are heard
     formant_std: np.ndarray  #: (T, 4) posterior standard deviations in Hz
     areas: np.ndarray  #: (T, S) in cm², equal sections, glottis first
     log_area_std: np.ndarray  #: (T, S) posterior standard deviations of the areas' natural logarithms
@@ -23,10 +29,27 @@ class Track:
     clipped: np.ndarray  #: (T,) bool: voiced frames that overloaded the recorder, and so have wider deviations
     parameters: Any = None  #: (T, p) in the units that `train_model` was given; no columns for a shipped model
     parameter_std: Any = None  #: (T, p)
+    resonances: Any = None  #: (T, 4) in Hz: those of the tube, heard or not. With no articulators, the formants.
+    resonance_std: Any = None  #: (T, 4) in Hz
+    articulation: Any = None  #: (T, 10): `articulators` as a table; no columns if the model has none
+    articulation_std: Any = None  #: (T, 10)
 
     def __post_init__(self) -> None:
-        if self.parameters is None:
-            vars(self).update(parameters=np.empty((len(self), 0)), parameter_std=np.empty((len(self), 0)))
+        if self.resonances is None:
+            vars(self).update(resonances=self.formants, resonance_std=self.formant_std)
+        for name in "parameters", "parameter_std", "articulation", "articulation_std":
+            if getattr(self, name) is None:
+                vars(self)[name] = np.empty((len(self), 0))
+
+    @property
+    def articulators(self) -> dict[str, np.ndarray]:
+        """Each articulator's position (T,), by name."""
+        return dict(zip(ARTICULATORS, self.articulation.T))
+
+    @property
+    def articulator_std(self) -> dict[str, np.ndarray]:
+        """The posterior standard deviation (T,) of each."""
+        return dict(zip(ARTICULATORS, self.articulation_std.T))
 
     def __len__(self) -> int:
         return len(self.time)
@@ -68,8 +91,19 @@ class Track:
             **numbered("area_{:02}", self.areas),
             "length_sd": self.length_std,
             **numbered("log_sd_{:02}", self.log_area_std),
+            **self._articulation_columns(),
             **numbered("parameter_{}", self.parameters),
             **numbered("parameter_{}_sd", self.parameter_std),
+        }
+
+    def _articulation_columns(self) -> dict[str, np.ndarray]:
+        if not self.articulators:
+            return {}
+        return {
+            **numbered("R{}", self.resonances),
+            **numbered("R{}_sd", self.resonance_std),
+            **self.articulators,
+            **{f"{name}_sd": values for name, values in self.articulator_std.items()},
         }
 
     def to_dataframe(self) -> Any:

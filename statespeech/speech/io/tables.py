@@ -27,7 +27,7 @@ def write_frames(track: Track, path: str | PathLike[str]) -> None:
     # A user's own parameters come last, and may be of any size.
     own = np.hstack([track.parameters, track.parameter_std])
     fixed = list(columns)[: len(columns) - own.shape[1]]
-    decimals = [4, 0, *(1 if name[0] == "F" else 3 for name in fixed[2:])]
+    decimals = [4, 0, *(1 if name[0] in "FR" else 3 for name in fixed[2:])]
     with replacing(path) as partial, open(partial, "w", encoding="utf-8", newline="") as file:
         file.write(",".join(columns) + "\n")
         for start in range(0, len(track), ROWS_AT_ONCE):
