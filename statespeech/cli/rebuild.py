@@ -6,19 +6,23 @@ from pathlib import Path
 
 from statespeech.speech.models.files import KINDS, WEIGHTS, save_model
 
+#: For each shipped file, the module with its `train(seed)`.
+TRAINERS = {kind: trainer for kind, (_, trainer) in KINDS.items()}
+TRAINERS["pronunciation"] = "statespeech.speech.training.pronunciation.model"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(KINDS)} (default: all)")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(TRAINERS)} (default: all)")
     parser.add_argument("--seed", type=int, default=0, help="default: 0; the weights also depend on the machine")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help=f"the shipped files are in {WEIGHTS}")
 
 
 def run(names: list[str], seed: int, out: Path) -> int:
-    if unknown := [name for name in names if name not in KINDS]:
-        raise ValueError(f"There is no shipped model {unknown[0]!r}: choose from {', '.join(KINDS)}.")
+    if unknown := [name for name in names if name not in TRAINERS]:
+        raise ValueError(f"There is no shipped model {unknown[0]!r}: choose from {', '.join(TRAINERS)}.")
     out.mkdir(parents=True, exist_ok=True)
-    for name in names or KINDS:
+    for name in names or TRAINERS:
         path = out / f"{name}.npz"
-        save_model(path, name, import_module(KINDS[name][1]).train(seed))
+        save_model(path, name, import_module(TRAINERS[name]).train(seed))
         print(f"Wrote {path}")
     return 0
