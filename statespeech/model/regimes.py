@@ -79,6 +79,8 @@ def sparse_chain(regimes: Regimes) -> tuple[Any, np.ndarray]:
     transition.sum_duplicates()
     transition.data /= _sums("transition", transition).repeat(np.diff(transition.indptr))
     return transition, _start(regimes.start, count)
+
+
 class Chain:
     """`Regimes`, checked, at one value of the model's parameters."""
 

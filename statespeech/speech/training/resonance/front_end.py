@@ -1,7 +1,6 @@
 """Train the front end's two networks on synthetic speech. No recording is used."""
 
-from collections.abc import Callable, Iterator, Mapping
-from types import ModuleType
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,54 +9,29 @@ from tqdm import tqdm
 
 from statespeech.speech.models.resonance import coarse_network, fine_network, poles, spectra
 from statespeech.speech.models.resonance.coarse_network import GRID, LOWEST, PITCH, SCALE, SPACING, VOICING
-from statespeech.speech.models.resonance.layers import Layers, Size, Weights
+from statespeech.speech.models.resonance.layers import Layers, Weights
 from statespeech.speech.training.dependencies import jax, optax
-from statespeech.speech.training.mlp import Batches, descend, random_batches
+from statespeech.speech.training.layers import STEPS_PER_CALL, JaxLayers, initial_weights, muon
+from statespeech.speech.training.mlp import random_batches
 from statespeech.speech.training.resonance import recordings, scripts
 
 SECONDS = 0.8  # in each utterance
 GROUP = 32  # utterances synthesised at once, and in each step of the coarse network's training
-STEPS_PER_CALL = 20
 REUSE = 3  # times that the coarse network sees each recording, on average
 # The share of each formant's label from plain prediction. The rest is from weighted, which harmonics pull less.
 PLAIN_SHARE = np.array([0.45, 0.6, 0.6, 0.6], np.float32)
 POOL = 16_384  # recent recordings from which its batches are drawn
 
 
-class JaxLayers(Layers):
-    """Layers with gradients: batches (..., T, n), multiplied in floating point."""
-
-    xp: ModuleType = jax.numpy
-
-    def __init__(self, weights: Weights, sizes: Mapping[str, Size]) -> None:
-        self.weights, self._sizes = weights, sizes
-
-    def apply(self, name: str, x: Any) -> Any:
-        inputs, _, rectified, step = self._sizes[name]
-        rows = x.shape[:-1]
-        if x.shape[-1] > inputs:
-            pieces, reach = x.reshape(*rows, -1, step), inputs // step
-            x = self.xp.concatenate([pieces[..., k : k + 1 - reach or None, :] for k in range(reach)], axis=-1)
-        out = (x.reshape(-1, inputs) @ self.weights[name] + self.weights[name + "_bias"]).reshape(*rows, -1)
-        return self.xp.where(out > 0, out, 0) if rectified else out
-
-    def pool(self, state: Any, audible: Any, spans: np.ndarray, stride: int) -> Any:
-        frames = np.arange(state.shape[-2])
-        back, between = np.divmod(frames[:, None] - frames, stride)
-        mixtures = [((least <= back) & (back <= most) & (between == 0)) / divisor for least, most, divisor in spans]
-        state = state * audible[..., None]
-        return self.xp.concatenate([mixture.astype(np.float32) @ state for mixture in mixtures], axis=-1)
-
-
 def train_coarse_network(rng: np.random.Generator, steps: int) -> dict[str, np.ndarray]:
-    initial = _initial(coarse_network.SIZES | {"onset": coarse_network.ONSET}, rng)
-    return _muon(_coarse_network_loss, initial, _coarse_network_batches(rng, steps), steps, 0.016)
+    initial = initial_weights(coarse_network.SIZES | {"onset": coarse_network.ONSET}, rng)
+    return muon(_coarse_network_loss, initial, _coarse_network_batches(rng, steps), steps, 0.016)
 
 
 def train_fine_network(rng: np.random.Generator, first: Weights, steps: int) -> dict[str, np.ndarray]:
     rows = _fine_network_rows(rng, Layers(first, coarse_network.SIZES), groups=1 + steps // 12)
     batches = random_batches(rows, rng, [STEPS_PER_CALL] * (steps // STEPS_PER_CALL), 2048)
-    return _muon(_fine_network_loss, _initial(fine_network.SIZES, rng), batches, steps, 0.01)
+    return muon(_fine_network_loss, initial_weights(fine_network.SIZES, rng), batches, steps, 0.01)
 
 
 def _recordings(rng: np.random.Generator) -> Iterator[tuple[np.ndarray, float, np.ndarray]]:
@@ -150,21 +124,3 @@ def _fine_network_loss(weights: Weights, features: Any, offsets: Any, wanted: An
     correction, log_error = fine_network.refine(layers, features.astype("float32"), offsets)
     weight = jax.lax.stop_gradient(jax.numpy.exp((log_error - 3) / 2))
     return (weight * (abs(correction - wanted) * jax.numpy.exp(-log_error) + log_error)).mean()
-
-
-def _initial(sizes: Mapping[str, Size], rng: np.random.Generator) -> dict[str, np.ndarray]:
-    layers = {}
-    for name, (inputs, outputs, *_) in sizes.items():
-        gain = 0.2 if name.startswith(("update", "onset", "output", "answer")) else 1.3
-        layers[name] = rng.normal(0, gain / np.sqrt(inputs), (inputs, outputs)).astype(np.float32)
-        layers[name + "_bias"] = np.zeros(outputs, np.float32)
-    return layers
-
-
-def _muon(loss: Callable[..., Any], layers: Any, batches: Batches, steps: int, rate: float) -> dict[str, np.ndarray]:
-    """Minimise by Muon, which needs about half the examples that Adam does."""
-    warm = 1 + steps // 50
-    ramps = [optax.linear_schedule(0, rate, warm), optax.linear_schedule(rate, 0, steps - warm)]
-    optimiser = optax.contrib.muon(optax.join_schedules(ramps, [warm]), ns_steps=4, beta=0.9, weight_decay=0.02)
-    progress = tqdm(batches, "Training", steps // STEPS_PER_CALL, unit_scale=STEPS_PER_CALL, disable=None)
-    return descend(loss, layers, optimiser, progress)

@@ -6,7 +6,7 @@ from statespeech import speech
 from statespeech.speech.models.files import model_path
 from statespeech.speech.models.resonance import coarse_network, fine_network, poles, spectra
 from statespeech.speech.models.resonance.layers import Layers
-from statespeech.speech.training.resonance.front_end import JaxLayers
+from statespeech.speech.training.layers import JaxLayers
 from tests.speech.sounds import SAMPLE
 
 SIZES = coarse_network.SIZES | fine_network.SIZES

@@ -1,0 +1,1 @@
+"""Find when each word and phone of a transcript is said."""

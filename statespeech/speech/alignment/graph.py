@@ -1,0 +1,108 @@
+"""A transcript as a chain of regimes: each word in any of its pronunciations, with a gap before it and after the last.
+
+A gap may be passed over, or hold a pause, or a filler that takes any sound. From the filler the chain may skip words,
+so a transcript that is wrong in one place is taken up again after it.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+import statespeech as ss
+from statespeech.speech.hearing.inventory import PAUSE, PHONES, REGIMES, STAGES
+
+FILLER = REGIMES  # its column of the evidence
+ANY_SOUND = "spn"  # the phone of a mark such as [laughter], as the Montreal Forced Aligner writes it
+STAY, STAY_IN_GAP = 1.5, 20.0  # the odds of staying in a regime for another frame
+PAUSE_ODDS, HURRY_ODDS = 0.1, 0.01  # of a pause between words, and of leaving out a phone's middle stage
+FILLER_ODDS, SKIP_ODDS = math.exp(-20), math.exp(-12)
+CUT_SHORT_ODDS = math.exp(-40)  # that the recording ends before the transcript does
+#: A skip goes to the next word whose number is a multiple of one of these, so any passage is a few skips long.
+SKIPS = (1, 4, 16, 64, 256, 1024, 4096)
+_FIRST_COLUMNS = {phone: STAGES * number for number, phone in enumerate(PHONES)}
+
+type Pronunciations = Sequence[Sequence[str]]
+
+
+class Segment(NamedTuple):
+    """What a few regimes stand for."""
+
+    word: int  #: its number, or for a gap that of the next word
+    phone: str  #: with its stress, or empty for a gap
+
+
+class Graph:
+    """The `regimes`, each with its column of the evidence and the number of the segment that owns it."""
+
+    def __init__(self, words: Sequence[Pronunciations]) -> None:
+        self.segments: list[Segment] = []
+        self._columns: list[int] = []
+        self._owners: list[int] = []
+        self._edges: list[tuple[int, int, float]] = []
+        fillers, exits, starts = [], [], []
+        for number in range(len(words) + 1):
+            first, middle, last, filler = self._add_gap(number)
+            self._join(exits, [first], PAUSE_ODDS)
+            self._join(exits, [filler], FILLER_ODDS)
+            fillers.append(filler)
+            if number == len(words):
+                ends = [*exits, first, middle, last, filler]
+                break
+            ways = [self._add_phones(number, phones) for phones in words[number] or [[ANY_SOUND]]]
+            entries = [entry for entry, _ in ways]
+            self._join([*exits, last, filler], entries, 1 / len(entries))
+            exits, starts = [end for _, end in ways], starts or [first, middle, last, *entries]
+        for number, filler in enumerate(fillers[:-1]):
+            landings = {min((number // size + 1) * size, len(words)) for size in SKIPS}
+            self._join([filler], [fillers[landing] for landing in landings], SKIP_ODDS)
+
+        self.columns, self.owners = np.array(self._columns), np.array(self._owners)
+        self.end, start = np.full(len(self.columns), CUT_SHORT_ODDS), np.zeros(len(self.columns))
+        self.end[ends] = start[starts] = 1.0
+        start[fillers[0]] = FILLER_ODDS
+        self.regimes = ss.Regimes([{}] * len(start), self._transition(), start=start / start.sum())
+
+    def smooth(self, evidence: np.ndarray, beam: float) -> ss.RegimePosterior:
+        """Given log-likelihoods (T, REGIMES + 1), of which the last is the filler's."""
+        return ss.forward_backward(self.regimes, evidence, beam=beam, columns=self.columns, end=self.end)
+
+    def _add_regimes(self, segment: Segment, columns: Sequence[int], stay: float) -> range:
+        added = range(len(self._columns), len(self._columns) + len(columns))
+        self._columns += columns
+        self._owners += [len(self.segments)] * len(columns)
+        self._edges += [(regime, regime, stay) for regime in added]
+        self.segments.append(segment)
+        return added
+
+    def _add_gap(self, number: int) -> range:
+        pause = _FIRST_COLUMNS[PAUSE]
+        added = self._add_regimes(Segment(number, ""), [pause, pause + 1, pause + 2, FILLER], STAY_IN_GAP)
+        first, middle, last, filler = added
+        self._edges += [(first, middle, 1.0), (middle, last, 1.0), (last, first, 0.01)]
+        self._edges += [(last, filler, FILLER_ODDS), (filler, first, 1.0)]
+        return added
+
+    def _add_phones(self, number: int, phones: Sequence[str]) -> tuple[int, int]:
+        """One pronunciation. Returns its first regime and its last."""
+        entry = len(self._columns)
+        for phone in phones:
+            if phone == ANY_SOUND:
+                self._add_regimes(Segment(number, phone), [FILLER] * STAGES, STAY_IN_GAP)
+            else:
+                column = _FIRST_COLUMNS[phone.rstrip("012")]
+                first, _, last = self._add_regimes(Segment(number, phone), range(column, column + STAGES), STAY)
+                self._edges.append((first, last, HURRY_ODDS))
+        self._edges += [(a, b, 1.0) for a, b in pairwise(range(entry, len(self._columns)))]
+        return entry, len(self._columns) - 1
+
+    def _join(self, sources: Iterable[int], destinations: Sequence[int], odds: float) -> None:
+        self._edges += [(source, destination, odds) for source in sources for destination in destinations]
+
+    def _transition(self) -> csr_array:
+        sources, destinations, odds = map(np.array, zip(*self._edges))
+        self._edges.clear()
+        return csr_array((odds / np.bincount(sources, odds)[sources], (sources, destinations)))

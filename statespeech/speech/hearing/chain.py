@@ -1,0 +1,34 @@
+"""The Markov chain of the speech model's regimes: each phone's stages in turn, and then any phone, by a bigram."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+import statespeech as ss
+from statespeech.speech.hearing.inventory import REGIMES, STAGES
+
+STAY = 1.5  # the odds of staying in a regime for another frame
+SCALE = 0.5  # of the evidence, as neighbouring frames repeat each other
+PRIOR_SHARE = 0.5  # of the regimes' log frequencies in training, which is taken from the network's log probabilities
+BEAM = 14.0
+
+
+class PhoneChain:
+    """From each regime's share of the training frames, and the probabilities (40, 40) of each phone after each."""
+
+    def __init__(self, frequencies: np.ndarray, bigram: np.ndarray) -> None:
+        odds = STAY * np.eye(REGIMES) + np.diag(np.arange(1, REGIMES) % STAGES > 0, 1)
+        odds[STAGES - 1 :: STAGES, ::STAGES] += bigram
+        transition = csr_array(odds / odds.sum(axis=1, keepdims=True))
+        self.regimes = ss.Regimes([{}] * REGIMES, transition, start=frequencies / frequencies.sum())
+        self._log_prior = PRIOR_SHARE * np.log(frequencies, dtype=np.float32)
+
+    def evidence(self, log_probabilities: np.ndarray) -> np.ndarray:
+        """A network's outputs (T, REGIMES) as scaled log-likelihoods, as in a hybrid HMM (Bourlard and Morgan 1994)."""
+        return SCALE * (log_probabilities - self._log_prior)
+
+    def smooth(self, log_probabilities: np.ndarray) -> ss.RegimePosterior:
+        return ss.forward_backward(self.regimes, self.evidence(log_probabilities), beam=BEAM)
+
+    def probabilities(self, log_probabilities: np.ndarray) -> np.ndarray:
+        """Of each regime (T, REGIMES), given all the frames."""
+        return self.smooth(log_probabilities).regime_probabilities.toarray()

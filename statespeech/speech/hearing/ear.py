@@ -1,0 +1,37 @@
+"""The part of a speech model that hears phones."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from statespeech.speech.dsp.framing import windows
+from statespeech.speech.hearing import mel
+from statespeech.speech.hearing.chain import PhoneChain
+from statespeech.speech.hearing.network import BLOCK, FULL, QUICK, PhoneNetwork
+from statespeech.speech.io.audio import Recording
+
+QUICK_SHARE = 0.3  # of the log probabilities: it errs elsewhere than the full network, and has a finer sense of time
+
+
+class Ear:
+    """Two networks and the chain that weighs their evidence, from a model file's arrays."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self._arrays = arrays
+        self.quick = PhoneNetwork(QUICK, arrays)
+        self.chain = PhoneChain(arrays["chain.frequencies"], arrays["chain.bigram"])
+
+    @cached_property
+    def full(self) -> PhoneNetwork:
+        """Made on first use, as tracking does not need it."""
+        return PhoneNetwork(FULL, self._arrays)
+
+    def listen(self, recording: Recording) -> np.ndarray:
+        """The regimes' log probabilities (T, REGIMES) by both networks, up to a constant in each frame."""
+        pieces = []
+        for window in windows(recording.resampled(mel.RATE), mel.HOP, BLOCK, self.full.margin):
+            powers = mel.band_powers(window.samples)
+            both = (1 - QUICK_SHARE) * self.full.from_powers(powers) + QUICK_SHARE * self.quick.from_powers(powers)
+            pieces.append(both[window.keep])
+        return np.concatenate(pieces)

@@ -1,0 +1,41 @@
+"""What the phone networks hear: the power in mel bands every 10 ms, relative to the loudest frame nearby."""
+
+import numpy as np
+from scipy import fft
+
+from statespeech.kernels.audio.float32 import padded_matrix, product, take_logs
+from statespeech.speech.dsp.framing import cut_frames
+from statespeech.speech.dsp.moving import moving_max
+from statespeech.speech.models.resonance.spectra import HOP, RATE, pre_emphasise
+
+WIDTH, BANDS = 400, 48  # samples in a frame
+REACH = 2  # frames, on either side, from which a frame takes samples
+LOWEST, HIGHEST = 40.0, 7400.0  # Hz, so that no resampler's edge is seen
+FLOOR = np.float32(1e-7)  # of the loudest frame's power
+SILENT = 1e-30  # digital silence has less power than this
+HERTZ = fft.rfftfreq(WIDTH, 1 / RATE)
+_WINDOW = np.hanning(WIDTH + 1)[:-1].astype(np.float32)
+
+
+def filter_bank(hertz: np.ndarray) -> np.ndarray:
+    """Triangular weights (bins, BANDS) for bins at these frequencies, which training warps."""
+    low, high = np.log1p(LOWEST / 700), np.log1p(HIGHEST / 700)
+    place = (np.log1p(hertz / 700) - low) / (high - low) * (BANDS + 1) - 1
+    return padded_matrix(np.maximum(1 - np.abs(place[:, None] - np.arange(BANDS)), 0))
+
+
+BANK = filter_bank(HERTZ)
+
+
+def band_powers(samples: np.ndarray, bank: np.ndarray = BANK, hop: int = HOP) -> np.ndarray:
+    """(T, BANDS) for float32 samples at 16 kHz. Frame k is centred on sample k·hop."""
+    parts = np.square(fft.rfft(cut_frames(pre_emphasise(samples), WIDTH, hop) * _WINDOW).view(np.float32))
+    return product(parts[:, ::2] + parts[:, 1::2], bank)
+
+
+def relative_logs(powers: np.ndarray, before: int, after: int) -> tuple[np.ndarray, np.ndarray]:
+    """Logarithms from about -2 to 2 that no gain changes, and which frames are not digital silence."""
+    level = powers.sum(axis=1)
+    logs = powers / (moving_max(level, before, after) + SILENT).astype(np.float32)[:, None] + FLOOR
+    take_logs(logs, 0.25, 2.25)
+    return logs, level > SILENT
