@@ -1,6 +1,8 @@
 """Vocal tract shapes and formants from recorded speech, built on the public core alone."""
 
 from statespeech.speech.acoustics import tube as tube
+from statespeech.speech.alignment.aligner import align
+from statespeech.speech.alignment.result import Alignment, TranscriptError
 from statespeech.speech.dsp.front_end import Frames, FrontEnd
 from statespeech.speech.dsp.pitch import pitch
 from statespeech.speech.io.audio import AudioError, Recording
@@ -19,6 +21,7 @@ from statespeech.speech.tracking import track
 from statespeech.speech.training import train_model
 
 __all__ = [
+    "Alignment",
     "AudioError",
     "Frames",
     "FrontEnd",
@@ -34,6 +37,8 @@ __all__ = [
     "Token",
     "Track",
     "Tract",
+    "TranscriptError",
+    "align",
     "load_model",
     "measure_tokens",
     "pitch",

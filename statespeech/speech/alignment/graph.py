@@ -13,9 +13,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 import statespeech as ss
-from statespeech.speech.hearing.inventory import PAUSE, PHONES, REGIMES, STAGES
+from statespeech.speech.hearing.inventory import PAUSE, PHONES, STAGES
 
-FILLER = REGIMES  # its column of the evidence
 ANY_SOUND = "spn"  # the phone of a mark such as [laughter], as the Montreal Forced Aligner writes it
 STAY, STAY_IN_GAP = 1.5, 20.0  # the odds of staying in a regime for another frame
 PAUSE_ODDS, HURRY_ODDS = 0.1, 0.01  # of a pause between words, and of leaving out a phone's middle stage
@@ -23,8 +22,6 @@ FILLER_ODDS, SKIP_ODDS = math.exp(-20), math.exp(-12)
 CUT_SHORT_ODDS = math.exp(-40)  # that the recording ends before the transcript does
 #: A skip goes to the next word whose number is a multiple of one of these, so any passage is a few skips long.
 SKIPS = (1, 4, 16, 64, 256, 1024, 4096)
-_FIRST_COLUMNS = {phone: STAGES * number for number, phone in enumerate(PHONES)}
-
 type Pronunciations = Sequence[Sequence[str]]
 
 
@@ -36,9 +33,14 @@ class Segment(NamedTuple):
 
 
 class Graph:
-    """The `regimes`, each with its column of the evidence and the number of the segment that owns it."""
+    """The `regimes`, each with its column of the evidence and the number of the segment that owns it.
 
-    def __init__(self, words: Sequence[Pronunciations]) -> None:
+    The evidence has the stages of each phone of the inventory, which serves for any stress, and then the filler.
+    """
+
+    def __init__(self, words: Sequence[Pronunciations], inventory: Sequence[str] = PHONES) -> None:
+        self._first_columns = {phone: STAGES * number for number, phone in enumerate(inventory)}
+        self.filler = STAGES * len(inventory)  #: its column
         self.segments: list[Segment] = []
         self._columns: list[int] = []
         self._owners: list[int] = []
@@ -61,14 +63,15 @@ class Graph:
             self._join([filler], [fillers[landing] for landing in landings], SKIP_ODDS)
 
         self.columns, self.owners = np.array(self._columns), np.array(self._owners)
-        self.end, start = np.full(len(self.columns), CUT_SHORT_ODDS), np.zeros(len(self.columns))
-        self.end[ends] = start[starts] = 1.0
+        self.is_end, start = np.zeros(len(self.columns), bool), np.zeros(len(self.columns))
+        self.is_end[ends] = start[starts] = True
         start[fillers[0]] = FILLER_ODDS
         self.regimes = ss.Regimes([{}] * len(start), self._transition(), start=start / start.sum())
 
     def smooth(self, evidence: np.ndarray, beam: float) -> ss.RegimePosterior:
-        """Given log-likelihoods (T, REGIMES + 1), of which the last is the filler's."""
-        return ss.forward_backward(self.regimes, evidence, beam=beam, columns=self.columns, end=self.end)
+        """Given the log-likelihoods (T, filler + 1)."""
+        end = np.where(self.is_end, 1.0, CUT_SHORT_ODDS)
+        return ss.forward_backward(self.regimes, evidence, beam=beam, columns=self.columns, end=end)
 
     def _add_regimes(self, segment: Segment, columns: Sequence[int], stay: float) -> range:
         added = range(len(self._columns), len(self._columns) + len(columns))
@@ -79,8 +82,8 @@ class Graph:
         return added
 
     def _add_gap(self, number: int) -> range:
-        pause = _FIRST_COLUMNS[PAUSE]
-        added = self._add_regimes(Segment(number, ""), [pause, pause + 1, pause + 2, FILLER], STAY_IN_GAP)
+        pause = self._first_columns[PAUSE]
+        added = self._add_regimes(Segment(number, ""), [pause, pause + 1, pause + 2, self.filler], STAY_IN_GAP)
         first, middle, last, filler = added
         self._edges += [(first, middle, 1.0), (middle, last, 1.0), (last, first, 0.01)]
         self._edges += [(last, filler, FILLER_ODDS), (filler, first, 1.0)]
@@ -91,9 +94,9 @@ class Graph:
         entry = len(self._columns)
         for phone in phones:
             if phone == ANY_SOUND:
-                self._add_regimes(Segment(number, phone), [FILLER] * STAGES, STAY_IN_GAP)
+                self._add_regimes(Segment(number, phone), [self.filler] * STAGES, STAY_IN_GAP)
             else:
-                column = _FIRST_COLUMNS[phone.rstrip("012")]
+                column = self._first_columns[phone if phone in self._first_columns else phone.rstrip("012")]
                 first, _, last = self._add_regimes(Segment(number, phone), range(column, column + STAGES), STAY)
                 self._edges.append((first, last, HURRY_ODDS))
         self._edges += [(a, b, 1.0) for a, b in pairwise(range(entry, len(self._columns)))]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 import statespeech as ss
-from statespeech.speech.hearing.inventory import REGIMES, STAGES
+from statespeech.speech.hearing.inventory import STAGES
 
 STAY = 1.5  # the odds of staying in a regime for another frame
 SCALE = 0.5  # of the evidence, as neighbouring frames repeat each other
@@ -12,23 +12,26 @@ PRIOR_SHARE = 0.5  # of the regimes' log frequencies in training, which is taken
 BEAM = 14.0
 
 
+def any_order(bigram: np.ndarray) -> ss.Regimes:
+    """The stages of some phones, given the odds of each phone after each."""
+    count = STAGES * len(bigram)
+    odds = STAY * np.eye(count) + np.diag(np.arange(1, count) % STAGES > 0, 1)
+    odds[STAGES - 1 :: STAGES, ::STAGES] += bigram
+    return ss.Regimes([{}] * count, csr_array(odds / odds.sum(axis=1, keepdims=True)))
+
+
 class PhoneChain:
     """From each regime's share of the training frames, and the probabilities (40, 40) of each phone after each."""
 
     def __init__(self, frequencies: np.ndarray, bigram: np.ndarray) -> None:
-        odds = STAY * np.eye(REGIMES) + np.diag(np.arange(1, REGIMES) % STAGES > 0, 1)
-        odds[STAGES - 1 :: STAGES, ::STAGES] += bigram
-        transition = csr_array(odds / odds.sum(axis=1, keepdims=True))
-        self.regimes = ss.Regimes([{}] * REGIMES, transition, start=frequencies / frequencies.sum())
+        self.bigram, self.regimes = bigram, any_order(bigram)
         self._log_prior = PRIOR_SHARE * np.log(frequencies, dtype=np.float32)
 
     def evidence(self, log_probabilities: np.ndarray) -> np.ndarray:
         """A network's outputs (T, REGIMES) as scaled log-likelihoods, as in a hybrid HMM (Bourlard and Morgan 1994)."""
         return SCALE * (log_probabilities - self._log_prior)
 
-    def smooth(self, log_probabilities: np.ndarray) -> ss.RegimePosterior:
-        return ss.forward_backward(self.regimes, self.evidence(log_probabilities), beam=BEAM)
-
     def probabilities(self, log_probabilities: np.ndarray) -> np.ndarray:
         """Of each regime (T, REGIMES), given all the frames."""
-        return self.smooth(log_probabilities).regime_probabilities.toarray()
+        posterior = ss.forward_backward(self.regimes, self.evidence(log_probabilities), beam=BEAM)
+        return posterior.regime_probabilities.toarray()

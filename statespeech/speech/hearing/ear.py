@@ -1,15 +1,18 @@
 """The part of a speech model that hears phones."""
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Iterator, Mapping
+from functools import cache, cached_property
+from os import PathLike
 
 import numpy as np
 
+from statespeech.archives import read_arrays
 from statespeech.speech.dsp.framing import windows
 from statespeech.speech.hearing import mel
 from statespeech.speech.hearing.chain import PhoneChain
 from statespeech.speech.hearing.network import BLOCK, FULL, QUICK, PhoneNetwork
 from statespeech.speech.io.audio import Recording
+from statespeech.speech.models.files import WEIGHTS
 
 QUICK_SHARE = 0.3  # of the log probabilities: it errs elsewhere than the full network, and has a finer sense of time
 
@@ -27,11 +30,15 @@ class Ear:
         """Made on first use, as tracking does not need it."""
         return PhoneNetwork(FULL, self._arrays)
 
-    def listen(self, recording: Recording) -> np.ndarray:
-        """The regimes' log probabilities (T, REGIMES) by both networks, up to a constant in each frame."""
-        pieces = []
+    def listen(self, recording: Recording) -> Iterator[np.ndarray]:
+        """The regimes' log probabilities by both networks, up to a constant in each frame, in blocks (n, REGIMES)."""
         for window in windows(recording.resampled(mel.RATE), mel.HOP, BLOCK, self.full.margin):
             powers = mel.band_powers(window.samples)
             both = (1 - QUICK_SHARE) * self.full.from_powers(powers) + QUICK_SHARE * self.quick.from_powers(powers)
-            pieces.append(both[window.keep])
-        return np.concatenate(pieces)
+            yield both[window.keep]
+
+
+@cache
+def load_ear(model: str | PathLike[str] | None = None) -> Ear:
+    """That of the default speech model, or of one like it."""
+    return Ear(read_arrays(model or WEIGHTS / "ramsay.npz"))

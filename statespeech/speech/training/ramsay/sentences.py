@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from statespeech.speech.text import read_words
 from tqdm import tqdm
 
-from statespeech.speech.alignment.graph import FILLER, Graph, Pronunciations
+from statespeech.speech.alignment.graph import Graph, Pronunciations
 from statespeech.speech.hearing.inventory import REGIMES
 from statespeech.speech.hearing.mel import RATE
 from statespeech.speech.io.audio import Recording
+from statespeech.speech.text import read_words
+from statespeech.speech.training.ramsay.variants import with_variants
 
 BEAM = 150.0
 MOST_HOURS = 50  # a random part of a larger corpus is used, which takes 6 GB
@@ -32,8 +33,8 @@ class Sentence:
         """Each regime's probability (T, REGIMES), given the transcript and log-likelihoods of that shape."""
         # The transcripts are trusted, so the filler is only a last resort.
         found = self.graph.smooth(np.c_[evidence, evidence.max(axis=1) - 30], beam).regime_probabilities.tocoo()
-        cells = found.row * (FILLER + 1) + self.graph.columns[found.col]
-        occupancy = np.bincount(cells, found.data, len(evidence) * (FILLER + 1)).reshape(len(evidence), -1)
+        cells = found.row * (REGIMES + 1) + self.graph.columns[found.col]
+        occupancy = np.bincount(cells, found.data, len(evidence) * (REGIMES + 1)).reshape(len(evidence), -1)
         return occupancy[:, :REGIMES].astype(np.float32)
 
 
@@ -52,7 +53,7 @@ def read_sentences(data: Path, rng: np.random.Generator) -> list[Sentence]:
     sentences, hours = [], 0.0
     for number in tqdm(rng.permutation(len(listed)), "Reading", disable=None):
         path, text = listed[number]
-        words = [word.pronunciations for word in read_words(text)]
+        words = [with_variants(word.pronunciations) for word in read_words(text)]
         sentences.append(Sentence(Recording(path).samples(RATE), words, path.parent))
         if (hours := hours + len(sentences[-1].sound) / RATE / 3600) > MOST_HOURS:
             break

@@ -1,0 +1,39 @@
+"""Where one phone gives way to the next: between frames, and where phoneticians draw the line."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+import statespeech as ss
+from statespeech.speech.hearing.inventory import APPROXIMANTS, FRICATIVES, NASALS, STOPS, VOWELS
+from statespeech.speech.hearing.mel import HOP, RATE
+
+FRAME = HOP / RATE
+SHORTEST = 0.005  # seconds
+MANNERS = {phone: k for k, group in enumerate((VOWELS, STOPS, FRICATIVES, NASALS, APPROXIMANTS), 1) for phone in group}
+#: Labels that were learned from transcripts alone keep a convention of their own. These milliseconds, by the manner of
+#: the phone that ends and of the one that begins, move it to that of TIMIT's transcribers. The first is for a pause.
+ENDING, BEGINNING = np.array([0, 0, 0, 0, 0, 0]), np.array([0, 0, 0, 0, 0, 0])
+
+
+def expected_edges(posterior: ss.RegimePosterior, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The segments on the best path, and the posterior means of the times at which they start, and the last ends.
+
+    `owners` has each regime's segment, which rises along any path.
+    """
+    best = owners[posterior.best_regimes]
+    segments, nodes = np.unique(best), posterior.regime_probabilities.tocoo()
+    # Frames count toward the best path's segments alone, so one that all its rivals hold goes wholly to its own.
+    rows, places = np.append(nodes.row, np.arange(len(best))), np.append(owners[nodes.col], best)
+    shares = np.append(nodes.data, np.full(len(best), 1e-9)) * np.isin(places, segments)
+    frames = np.bincount(places, shares / np.bincount(rows, shares)[rows])[segments]
+    return segments, (np.append(0, frames.cumsum()) - 0.5) * FRAME
+
+
+def conventional(edges: np.ndarray, phones: Sequence[str], duration: float) -> list[float]:
+    """The edges of these phones, in which any other label is a pause, as a transcriber would place them."""
+    manners = np.array([MANNERS.get(phone.rstrip("012"), 0) for phone in phones])
+    shifts = (ENDING[manners[:-1]] + BEGINNING[manners[1:]]) * (manners[:-1] + manners[1:] > 0) / 1000
+    room = np.maximum(np.diff(edges) - SHORTEST, 0) / 2
+    inner = edges[1:-1] + np.clip(shifts, -room[:-1], room[1:])
+    return [0.0, *inner.clip(0, duration).round(4).tolist(), duration]
