@@ -78,6 +78,7 @@ nav:
       - gallery/radar.md
   - Guides to speech:
       - guides/corpus.md
+      - guides/alignment.md
       - guides/pictures.md
       - guides/live.md
       - guides/speech-models.md

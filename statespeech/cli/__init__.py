@@ -10,7 +10,7 @@ from importlib import import_module
 
 from statespeech.kernels import on_first_compilation
 
-COMMANDS = ("track", "synth", "resynth", "learn", "recognise", "decode", "rebuild")
+COMMANDS = ("track", "align", "synth", "resynth", "learn", "recognise", "decode", "rebuild")
 INTERRUPTED = 130
 COMPILING = "Compiling for this machine. This happens once, and takes up to half a minute."
 

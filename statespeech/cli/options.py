@@ -18,6 +18,16 @@ def add_channel(add: Callable[..., Any]) -> None:
     add("--channel", type=_channel, help="left, right, or a number from 0 (default: the one with the speech)")
 
 
+def add_dictionary(add: Callable[..., Any]) -> None:
+    add("--dictionary", type=Path, metavar="FILE", help="pronunciations in ARPAbet, to add to the CMU dictionary")
+
+
+def add_running(add: Callable[..., Any]) -> None:
+    add("--workers", type=int, metavar="N", help="default: one per core")
+    add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster that has this scheduler")
+    add("--quiet", action="store_true", help="show no progress bar")
+
+
 def progress[Item](items: Iterable[Item], unit: str) -> Iterable[Item]:
     """The items, with a progress bar if they take a while and there is a terminal."""
     from tqdm import tqdm

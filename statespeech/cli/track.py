@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from statespeech.cli.options import add_channel, add_inputs, add_speech_model, expanded
+from statespeech.cli.options import add_channel, add_dictionary, add_inputs, add_running, add_speech_model, expanded
 from statespeech.corpus import Settings, measure
 from statespeech.speech import Selection
 from statespeech.speech.models.speech_model import METHODS
@@ -36,10 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--span", nargs=2, type=float, metavar=("START", "END"), help="the seconds that pictures and pages show")
     add("--praat", action="store_true", help="a Praat Formant file for each recording")
 
-    add = parser.add_argument_group("running").add_argument
-    add("--workers", type=int, metavar="N", help="default: one per core")
-    add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster that has this scheduler")
-    add("--quiet", action="store_true", help="show no progress bar")
+    add = parser.add_argument_group("alignment").add_argument
+    add("--align", action="store_true", help="first align the recordings that have a transcript and no phone tier")
+    add_dictionary(add)
+
+    add_running(parser.add_argument_group("running").add_argument)
 
 
 def run(inputs: list[str], out: Path, span: list[float] | None, quiet: bool, **options: Any) -> int:

@@ -1,8 +1,9 @@
-"""Find the recordings under some folders, pair them with TextGrids, and give each an output name of its own."""
+"""Find the recordings under some folders, pair them with TextGrids and transcripts, and name their outputs."""
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,11 @@ AUDIO |= {".m4b", ".mp2", ".ac3", ".spx", ".ape"}
 # A corpus often holds these beside the audio that was taken from them.
 VIDEO = {".mp4", ".m4v", ".mov", ".mkv", ".avi", ".wmv", ".mts", ".m2ts", ".mpg", ".mpeg", ".flv"}
 TEXTGRID = ".textgrid"
-RESERVED = ("tokens", "vowels")  # the names of the corpus's own outputs
+TEXTS = (".txt", ".lab")  # the later is preferred, as in the Montreal Forced Aligner
+RESERVED = ("tokens", "vowels", "aligned_words", "mismatches")  # the names of the corpus's own outputs
+
+
+type Location = str | PathLike[str]
 
 
 class Entry(NamedTuple):
@@ -24,47 +29,76 @@ class Entry(NamedTuple):
     textgrid: Path | None
     file: str  #: its path as the tables show it, relative to the corpus
     name: str  #: its outputs' path in the output folder, before their extension
+    text: Path | None = None  #: its transcript in plain text
+
+
+def require_recordings(
+    inputs: Location | Sequence[Location], textgrids: Location | None = None
+) -> tuple[list[Entry], list[Path]]:
+    """As `discover`, but raises if there are none."""
+    paths = [Path(inputs)] if isinstance(inputs, str | PathLike) else [Path(path) for path in inputs]
+    entries, orphans = discover(paths, Path(textgrids) if textgrids else None)
+    if not entries:
+        raise ValueError(f"There are no recordings in {', '.join(map(str, paths))}.")
+    return entries, orphans
 
 
 def discover(inputs: Sequence[Path], textgrids: Path | None = None) -> tuple[list[Entry], list[Path]]:
     """The recordings in these files and folders, and the TextGrids that belong to none of them."""
     inputs = list(dict.fromkeys(Path(os.path.abspath(path)) for path in inputs))
     shown: dict[Path, Path] = {}
-    grids, beside = [], []
+    grids, texts, beside = [], [], []
     for path in inputs:
         if path.is_dir():
             files = list(_walk(path))
             root = path if len(inputs) == 1 else path.parent
             shown.update({file: file.relative_to(root) for file in _recordings(files)})
-            grids += [file for file in files if file.suffix.lower() == TEXTGRID]
+            grids += _ending(TEXTGRID, files)
+            texts += [file for file in files if file.suffix.lower() in TEXTS]
         elif path.suffix.lower() == TEXTGRID:
             grids.append(path)
+        elif path.suffix.lower() in TEXTS:
+            texts.append(path)
         else:
             shown.setdefault(path, Path(path.name))
             beside.append(path.parent)
     if len({_key(path) for path in shown.values()}) < len(shown):
         root = Path(os.path.commonpath([path.parent for path in shown]))
         shown = {path: path.relative_to(root) for path in shown}
+    nearby = [file for folder in set(beside) for file in folder.glob("*")]
+    transcripts: dict[Path, Path] = {}
+    for suffix in TEXTS:
+        transcripts |= _pair({path: path for path in shown}, _ending(suffix, texts), _ending(suffix, nearby))
     if textgrids is not None:
         if not textgrids.is_dir():
             raise ValueError(f"There is no folder of TextGrids {textgrids}.")
         textgrids = Path(os.path.abspath(textgrids))
-        grids, beside = [file for file in _walk(textgrids) if file.suffix.lower() == TEXTGRID], []
-    neighbours = [file for folder in set(beside) for file in folder.glob("*") if file.suffix.lower() == TEXTGRID]
+        grids, nearby = _ending(TEXTGRID, _walk(textgrids)), []
     expected = {path: textgrids / file if textgrids else path for path, file in shown.items()}
-    pairs = _pair(expected, sorted(set(grids)), neighbours)
+    pairs = _pair(expected, sorted(set(grids)), _ending(TEXTGRID, nearby))
     if len(inputs) == 2 and len(shown) == len(grids) == 1 and grids[0] in inputs:  # named together, so a pair
         pairs = dict(zip(shown, grids))
+        transcripts = {}
+    if len(inputs) == 2 and len(shown) == len(texts) == 1 and texts[0] in inputs:
+        transcripts = dict(zip(shown, texts))
     # A link and its target are one recording. The name that has a TextGrid stands for it, or else the target's own.
     by_merit = sorted(
-        reversed(shown), key=lambda path: (path in pairs, -sum(map(Path.is_symlink, (path, *path.parents))))
+        reversed(shown),
+        key=lambda path: (path in pairs, path in transcripts, -sum(map(Path.is_symlink, (path, *path.parents)))),
     )
     kept = set({_identity(path): path for path in by_merit}.values())
     shown = {path: file for path, file in shown.items() if path in kept}
     names = _names(list(shown.values()))
-    entries = [Entry(path, pairs.get(path), file.as_posix(), name) for (path, file), name in zip(shown.items(), names)]
+    entries = [
+        Entry(path, pairs.get(path), file.as_posix(), name, transcripts.get(path))
+        for (path, file), name in zip(shown.items(), names)
+    ]
     used = {entry.textgrid.resolve() for entry in entries if entry.textgrid}
     return sorted(entries, key=lambda entry: entry.file), sorted({grid for grid in grids if grid.resolve() not in used})
+
+
+def _ending(suffix: str, files: Iterable[Path]) -> list[Path]:
+    return sorted({file for file in files if file.suffix.lower() == suffix})
 
 
 def _recordings(files: list[Path]) -> list[Path]:

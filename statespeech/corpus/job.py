@@ -79,7 +79,7 @@ class Job(NamedTuple):
         return self.out / (self.entry.name + extension)
 
     def new_record(self) -> Record:
-        states = [(_stamp(path), _content_digest(path)) for path in (self.entry.audio, self.entry.textgrid) if path]
+        states = [(_stamp(path), content_digest(path)) for path in (self.entry.audio, self.entry.textgrid) if path]
         return Record(str(self.entry.audio), self.entry.file, self.digest, digest(states), sound=states[0][1])
 
     def owns(self, old: Record) -> bool:
@@ -88,8 +88,8 @@ class Job(NamedTuple):
         if source == audio or not any(self.output(extension).exists() for extension in (*old.outputs, *old.written)):
             return True
         if source.exists():
-            return _content_digest(source) == _content_digest(audio)
-        return source.with_suffix("") == audio.with_suffix("") or old.sound in ("", _content_digest(audio))
+            return content_digest(source) == content_digest(audio)
+        return source.with_suffix("") == audio.with_suffix("") or old.sound in ("", content_digest(audio))
 
     def keep_tokens(self, record: Record, old: Record | None) -> bool:
         """Give a record that measured no tokens those of an earlier run, if there are any."""
@@ -124,11 +124,15 @@ class Job(NamedTuple):
             record.error += f" {error}"
         return record
 
+    def cannot(self, cause: str) -> Record:
+        """The same, for a cause that does not name the file."""
+        return self.failed(f"Cannot track {self.entry.file}: {cause}.")
+
     def tiers(self) -> speech.TextGrid:
         return speech.read_textgrid(self.entry.textgrid) if self.entry.textgrid else speech.TextGrid()
 
 
-def _content_digest(path: Path) -> str:
+def content_digest(path: Path) -> str:
     """Its size and a piece from its middle, as a corpus is too large to read twice."""
     if not path.is_file():
         return ""

@@ -1,32 +1,27 @@
 """Measure a whole corpus: find its recordings, run those not yet done, and gather one token table."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from tqdm import tqdm
-
 from statespeech import speech
-from statespeech.corpus.discovery import Entry, discover
-from statespeech.corpus.edits import checksum, keeping_edits
+from statespeech.corpus.alignment.aligning import align_entries
+from statespeech.corpus.alignment.job import Options
+from statespeech.corpus.claims import claim, rewriting
+from statespeech.corpus.discovery import Entry, Location, require_recordings
 from statespeech.corpus.gathering import Gathering
 from statespeech.corpus.job import RECORDS, Job, Record
-from statespeech.corpus.running import refuse_to_replace, run
+from statespeech.corpus.running import run, warm_up
 from statespeech.corpus.settings import Settings, code_digest, settings_digest
-from statespeech.corpus.workers import on_cluster, on_cores
+from statespeech.corpus.workers import Workers
 from statespeech.speech.measurement.labels import SOMETIMES_CONSONANTS, composed
 from statespeech.speech.measurement.selection import Selection
 from statespeech.speech.measurement.tokens import Row
 from statespeech.speech.models.files import model_path
 
-Location = str | PathLike[str]
 MOST_LABELS = 200  # listed in a summary; no alphabet has more
 
 
@@ -83,18 +78,19 @@ def measure(
         progress: show a progress bar.
     """
     settings, folder = settings or Settings(), Path(out).absolute()
-    paths = [Path(inputs)] if isinstance(inputs, str | PathLike) else [Path(path) for path in inputs]
-    if workers is not None and workers < 1:
-        raise ValueError(f"The number of workers must be at least 1, got {workers}.")
-    entries, orphans = discover(paths, Path(textgrids) if textgrids else None)
-    if not entries:
-        raise ValueError(f"There are no recordings in {', '.join(map(str, paths))}.")
+    pool = Workers(workers, scheduler, progress)
+    entries, orphans = require_recordings(inputs, textgrids)
     if settings.model and Path(settings.model).is_file():  # a worker has a folder of its own
         settings = replace(settings, model=model_path(settings.model))
     digest = settings_digest(settings)
     (folder / RECORDS).mkdir(parents=True, exist_ok=True)
+    alignment = None
+    if settings.align:
+        options = Options.of(settings.dictionary, settings.channel)
+        entries, alignment = align_entries(entries, Path(out), options, pool, settings.selection)
+        orphans = sorted({*orphans} - {entry.textgrid for entry in entries})
     aligned = any(entry.textgrid for entry in entries)
-    table, chart = _claim(folder, "tokens.csv", aligned), _claim(folder, "vowels.png", aligned and settings.plot)
+    table, chart = claim(folder, "tokens.csv", aligned), claim(folder, "vowels.png", aligned and settings.plot)
 
     jobs = [Job(entry, folder, settings, digest, code_digest()) for entry in entries]
     gathering, waiting = Gathering(), {}
@@ -103,9 +99,8 @@ def measure(
             gathering.add(earlier, job.record_path)
         else:
             waiting[str(job.entry.audio)] = job
-    resumed, quiet = len(entries) - len(waiting), not progress or len(waiting) < 2
-    finishing = _dispatch(list(waiting.values()), workers or os.process_cpu_count() or 1, scheduler)
-    for record in tqdm(finishing, total=len(entries), initial=resumed, unit="file", disable=quiet):
+    resumed = len(entries) - len(waiting)
+    for record in pool.map(run, list(waiting.values()), warm_up, resumed):
         gathering.add(record, waiting[record.source].record_path)
     records = gathering.records()
 
@@ -118,13 +113,17 @@ def measure(
         notes.append(f"tokens.csv keeps the rows of {unlike} other recordings, from other settings or another release.")
     tokens = gathering.ranked()
     if table:
-        with _rewriting(table, notes):
+        with rewriting(table, notes):
             speech.write_tokens(gathering.rows(), table)
     if chart and settings.plot:
         from statespeech import plots
 
-        with _rewriting(chart, notes):
+        with rewriting(chart, notes):
             plots.save(plots.vowel_chart(tokens), chart)
+    failures = {record.file: record.error for record in records if record.error}
+    if alignment:
+        failures = alignment.failures | failures
+        notes = [*alignment.summary(), *alignment.notes, *notes]
     return Report(
         out=Path(out),
         recordings=len(entries),
@@ -132,7 +131,7 @@ def measure(
         seconds=sum(record.seconds for record in records),
         statuses=Counter(row["status"].partition(":")[0] for row in tokens),
         doubtful=sum(row["check_rank"] > 0 for row in tokens),
-        failures={record.file: record.error for record in records if record.error},
+        failures=failures,
         notes=[*notes, *_omissions(entries, orphans, settings.selection, tokens), *_passed_over(records)],
     )
 
@@ -158,38 +157,3 @@ def _passed_over(records: list[Record]) -> Iterator[str]:
         listing = ", ".join(f"{label} ({count})" for label, count in ordered[:MOST_LABELS])
         more = f", and {len(counts) - MOST_LABELS} more" * (len(counts) > MOST_LABELS)
         yield f"Not known as vowels, consonants or pauses, and not measured: {listing}{more}. Add vowels with --labels."
-
-
-def _dispatch(jobs: list[Job], workers: int, scheduler: str | None) -> Iterator[Record]:
-    # The longest go first, so that no core is left with a long one at the end.
-    jobs = sorted(jobs, key=lambda job: -job.entry.audio.stat().st_size if job.entry.audio.exists() else 0)
-    if scheduler and jobs:
-        return on_cluster(jobs, scheduler)
-    if len(jobs) < 2:
-        return map(run, jobs)
-    # Compile once here rather than in every worker.
-    buzz = np.arange(4000) % 128 / 128
-    speech.track(buzz, 16_000, model=jobs[0].settings.model, method=jobs[0].settings.method)
-    return on_cores(jobs, workers)
-
-
-def _claim_of(path: Path) -> Path:
-    return path.parent / RECORDS / f"{path.name}.claimed"
-
-
-def _claim(out: Path, name: str, needed: bool) -> Path | None:
-    """The path of one of the corpus's own outputs, if this run or an earlier one writes it."""
-    claim = _claim_of(out / name)
-    if needed and not claim.exists():
-        refuse_to_replace(out / name)
-        claim.touch()
-    return out / name if claim.exists() else None
-
-
-@contextmanager
-def _rewriting(path: Path, notes: list[str]) -> Iterator[None]:
-    """Around the writing of a claimed output. Its claim holds its checksum."""
-    claim = _claim_of(path)
-    with keeping_edits(path, claim.read_text(encoding="ascii"), notes):
-        yield
-    claim.write_text(checksum(path), encoding="ascii")

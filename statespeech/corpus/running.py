@@ -2,46 +2,40 @@
 
 import time
 from dataclasses import replace
-from functools import cache
 from itertools import product
 from pathlib import Path
 
-from threadpoolctl import ThreadpoolController
+import numpy as np
 
 from statespeech import speech
+from statespeech.corpus.claims import refuse_to_replace
 from statespeech.corpus.edits import checksum, keeping_edits
 from statespeech.corpus.job import Job, Record
 from statespeech.corpus.measurement import Measurement
-from statespeech.corpus.settings import code_digest
 from statespeech.speech.io.atomic import remove_partial
 
 NO_SPEECH = "has no voiced speech."
-# Finding them takes as long as tracking a word. NumPy's, which is the one in use, is loaded before the first job.
-_thread_pools = cache(ThreadpoolController)
+BUZZ = np.arange(4000) % 128 / 128
 
 
 def run(job: Job) -> Record:
-    """Measure one recording and write its outputs. Whatever goes wrong costs this recording alone."""
-    if job.code != code_digest():
-        return job.failed(f"Cannot track {job.entry.file}: its worker has another release of statespeech.")
-    try:
-        # One thread each keeps the workers off one another's cores, and gives the same bits however the job is run.
-        with _thread_pools().limit(limits=1):
-            old = Record.load(job.record_path)
-            record = job.new_record()
-            if old and not job.owns(old):
-                table = job.output(old.extensions(job.settings)[0])
-                raise ValueError(f"{table} holds the results of {old.source}: remove them, or use another folder.")
-            _measure(job, record, old)
-        if not record.tokens:
-            job.keep_tokens(record, old)
-        record.finished = not record.error
-        record.save(job.record_path)
-    except (OSError, ValueError) as error:
-        return job.failed(str(error).replace(str(job.entry.audio), job.entry.file))
-    except Exception as error:
-        return job.failed(f"Cannot track {job.entry.file}: {error!r}.")
+    """Measure one recording and write its outputs."""
+    old = Record.load(job.record_path)
+    record = job.new_record()
+    if old and not job.owns(old):
+        table = job.output(old.extensions(job.settings)[0])
+        raise ValueError(f"{table} holds the results of {old.source}: remove them, or use another folder.")
+    _measure(job, record, old)
+    if not record.tokens:
+        job.keep_tokens(record, old)
+    record.finished = not record.error
+    record.save(job.record_path)
     return record
+
+
+def warm_up(job: Job) -> None:
+    """Compile what the job needs."""
+    speech.track(BUZZ, 16_000, model=job.settings.model, method=job.settings.method)
 
 
 def _claim(job: Job, record: Record, old: Record | None) -> None:
@@ -67,12 +61,6 @@ def _unchanged_checksum(job: Job, extension: str) -> str:
     """The first release's records have no checksums, but each was saved after its files."""
     path = job.output(extension)
     return checksum(path) if path.exists() and path.stat().st_mtime <= job.record_path.stat().st_mtime else ""
-
-
-def refuse_to_replace(path: Path) -> None:
-    """Raise if a file is in the way."""
-    if path.exists():
-        raise ValueError(f"{path} was not written by statespeech: move it, or choose another output folder.")
 
 
 def _measure(job: Job, record: Record, old: Record | None) -> None:

@@ -25,10 +25,14 @@ class Settings:
     plot: bool = False  #: write a picture of each recording, and a vowel chart
     html: bool = False  #: write a page that plays each recording
     span: tuple[float, float] | None = None  #: the seconds that pictures and pages show
+    align: bool = False  #: first align the recordings that have a transcript and no phone tier
+    dictionary: str | Path | None = None  #: a file of pronunciations for that
 
     def __post_init__(self) -> None:
         if self.span and not 0 <= self.span[0] < self.span[1]:
             raise ValueError(f"The span to draw must run forward from 0 s or later, got {self.span}.")
+        if self.dictionary and not self.align:
+            raise ValueError("A dictionary is used only for alignment: add --align, or align=True.")
 
     @property
     def extensions(self) -> list[str]:

@@ -56,3 +56,12 @@ def test_no_two_outputs_share_a_name(tmp_path):
         (["tokens.wav", "b", "b/s/x.wav"], ["b/s/x", "tokens.wav"]),
     ]:
         assert [entry.name for entry in discover([tmp_path / name for name in inputs])[0]] == expected
+
+
+def test_a_transcript_is_found_as_a_textgrid_is_and_a_lab_comes_before_a_txt(tmp_path):
+    for name in "a.wav", "a.txt", "a.lab", "b.wav", "B.TXT", "wav/c.wav", "txt/c.txt", "d.wav":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    found = {entry.file: entry.text and entry.text.name for entry in discover([tmp_path])[0]}
+    assert found == {"a.wav": "a.lab", "b.wav": "B.TXT", "wav/c.wav": "c.txt", "d.wav": None}
+    assert discover([tmp_path / "d.wav", tmp_path / "a.txt"])[0][0].text == tmp_path / "a.txt"

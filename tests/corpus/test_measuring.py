@@ -83,7 +83,7 @@ def test_an_interrupted_run_resumes_to_the_same_output(corpus, out, tmp_path, mo
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("statespeech.corpus.measuring.tqdm", interrupt_after_one)
+        patch.setattr("statespeech.corpus.workers.tqdm", interrupt_after_one)
         measure(corpus, out, workers=1)
     assert measure(corpus, out).resumed >= 1
     measure(corpus, tmp_path / "whole")
