@@ -25,6 +25,7 @@ LINE = re.compile(
     r"(?P<word>\S+?)(?:\(\d+\))?(?:\s+\[\S*\])?"
     r"(?P<numbers>(?:\s+\d*[.,]?\d+(?:[eE][-+]?\d+)?)*)(?:\s+(?P<phones>.*))?"
 )
+CSV_ROW = re.compile(r'.+[,;]"?(?:[A-Za-z]+\d?)?')  # as far as its first space
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ def _read(path: Path) -> Dictionary:
     entries = []
     for number, line in enumerate(text.split("\n"), 1):
         if match := LINE.fullmatch(COMMENT.sub("", line).strip()):
+            if CSV_ROW.fullmatch(match["word"]):
+                raise ValueError(f"{path}, line {number}: put a tab or a space after the word, as CSV is not read.")
             probability = float((match["numbers"].split() or ["1"])[0].replace(",", "."))
             phones = _checked((match["phones"] or "").split(), f"{path}, line {number}: {match['word']!r}")
             entries.append((probability, match["word"], phones))

@@ -52,7 +52,7 @@ class Pronouncer:
     """The rules, over a user's dictionary."""
 
     dictionary: Dictionary
-    has_case: bool  #: whether the text has small letters, so that capitals suggest an initialism
+    has_case: bool  #: whether the text is not nearly all capitals, so that they suggest an initialism
 
     def own(self, word: str) -> Spoken | None:
         """From the user's dictionary."""

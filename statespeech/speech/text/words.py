@@ -20,7 +20,8 @@ class Word(NamedTuple):
 def read_words(text: str, dictionary: DictionarySource = None) -> list[Word]:
     """The words of English text. `dictionary` adds to the CMU Pronouncing Dictionary, and overrides it."""
     tokens = list(tokenise(text))
-    has_case = any(letter.islower() for token in tokens if not token.is_mark for letter in token.text)
+    letters = "".join(token.text for token in tokens if not token.is_mark)
+    has_case = 4 * sum(map(str.islower, letters)) > sum(map(str.isupper, letters))
     pronouncer = Pronouncer(load_dictionary(dictionary), has_case)
     word = cache(lambda token: _word(token, pronouncer))
     return [word(token) for token in tokens]

@@ -37,6 +37,7 @@ def test_own_entries_come_before_every_rule_and_serve_in_compounds():
     [
         ("cat K AE1 T\ndog d ɒ ɡ\n".encode(), "line 2: 'dog' has 'ɒ', which is not an ARPAbet phone"),
         (b"cat K1 AE T", "line 1: 'cat' has 'K1'"),
+        (b"cat,K AE1 T", "line 1: put a tab or a space after the word"),
         (b"\ncat\n", "line 2: 'cat' has no phones"),
         ("cat K AE1 T".encode("utf-16"), "not in UTF-8"),
     ],

@@ -101,7 +101,7 @@ def test_a_year_is_first_read_as_a_year():
 
 
 def test_capitals_mean_nothing_in_a_text_that_has_only_capitals():
-    assert said("TELL ME WHO") == said("who")
+    assert said("TELL ME WHO") == said("TELL McCOY WHO") == said("who")
 
 
 @pytest.mark.parametrize(
