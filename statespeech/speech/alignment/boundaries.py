@@ -9,11 +9,12 @@ from statespeech.speech.hearing.inventory import APPROXIMANTS, FRICATIVES, NASAL
 from statespeech.speech.hearing.mel import HOP, RATE
 
 FRAME = HOP / RATE
-SHORTEST = 0.005  # seconds
+EDGE_STD, REACH = 0.01, 5  # of an edge about where the chain puts it, in seconds; and the frames that are searched
+LEAST_SHARE = 0.2  # of a phone's duration, which it keeps
 MANNERS = {phone: k for k, group in enumerate((VOWELS, STOPS, FRICATIVES, NASALS, APPROXIMANTS), 1) for phone in group}
 #: Labels that were learned from transcripts alone keep a convention of their own. These milliseconds, by the manner of
 #: the phone that ends and of the one that begins, move it to that of TIMIT's transcribers. The first is for a pause.
-ENDING, BEGINNING = np.array([0, 0, 0, 0, 0, 0]), np.array([0, 0, 0, 0, 0, 0])
+ENDING, BEGINNING = np.array([44, 2, 2, -2, -5, -10]), np.array([0, 6, 3, 9, 3, 11])
 
 
 def expected_edges(posterior: ss.RegimePosterior, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -30,10 +31,18 @@ def expected_edges(posterior: ss.RegimePosterior, owners: np.ndarray) -> tuple[n
     return segments, (np.append(0, frames.cumsum()) - 0.5) * FRAME
 
 
-def conventional(edges: np.ndarray, phones: Sequence[str], duration: float) -> list[float]:
-    """The edges of these phones, in which any other label is a pause, as a transcriber would place them."""
+def refined(edges: np.ndarray, phones: Sequence[str], change: np.ndarray, duration: float) -> list[float]:
+    """The edges of these phones, in which any other label is a pause, as a transcriber would place them.
+
+    Each is drawn toward the fastest `mel.spectral_change` nearby, as that is what a transcriber sees.
+    """
     manners = np.array([MANNERS.get(phone.rstrip("012"), 0) for phone in phones])
-    shifts = (ENDING[manners[:-1]] + BEGINNING[manners[1:]]) * (manners[:-1] + manners[1:] > 0) / 1000
-    room = np.maximum(np.diff(edges) - SHORTEST, 0) / 2
-    inner = edges[1:-1] + np.clip(shifts, -room[:-1], room[1:])
-    return [0.0, *inner.clip(0, duration).round(4).tolist(), duration]
+    expected = edges[1:-1] + (ENDING[manners[:-1]] + BEGINNING[manners[1:]]) / 1000
+    frames = np.round(expected / FRAME).astype(int)[:, None] + np.arange(-REACH, REACH + 1)
+    prior = np.exp(-0.5 * ((frames * FRAME - expected[:, None]) / EDGE_STD) ** 2)
+    weights = prior * (change.take(frames, mode="clip") + 1e-6) ** 2
+    shifts = FRAME * np.average(frames, 1, weights) - edges[1:-1] if len(frames) else 0.0
+    # No phone is squeezed out between its neighbours.
+    edges = np.r_[0, edges[1:-1], duration]
+    room = np.diff(edges) * (1 - LEAST_SHARE) / 2
+    return [0.0, *(edges[1:-1] + np.clip(shifts, -room[:-1], room[1:])).round(4).tolist(), duration]

@@ -9,15 +9,15 @@ from statespeech.speech.alignment.boundaries import FRAME
 from statespeech.speech.hearing.inventory import STAGES
 from statespeech.speech.io.textgrids import Interval
 
-#: The log odds are linear in `features`. `benchmarks.accuracy_phones` fits these to right and substituted words.
-WEIGHTS = np.array([4.0, 1.0, -4.0, 0.0])
-DOUBTFUL = 0.1
+#: The log odds are linear in `features`. `benchmarks.phones.constants` fits these to right and substituted words.
+WEIGHTS = np.array([-1.99, 4.7, 3.83, -4.96])
 
 
 def features(evidence: np.ndarray, columns: np.ndarray, words: Sequence[Sequence[Interval]]) -> np.ndarray:
     """For each word's phones: 1, the root of their number, and their mean shortfall, alone and times that root.
 
-    A phone's shortfall is the mean, over its frames, of how far the best regime's evidence exceeds its own best.
+    `columns` are those of the evidence that the best path reads. A phone's shortfall is the mean, over its frames, of
+    how far the best regime's evidence exceeds its own best.
     """
     filler = evidence.shape[1] - 1
     stages = np.minimum(columns[:, None] // STAGES * STAGES + np.arange(STAGES), filler)
@@ -30,6 +30,5 @@ def features(evidence: np.ndarray, columns: np.ndarray, words: Sequence[Sequence
     return np.c_[np.ones(len(words)), np.sqrt(counts), mean, mean * np.sqrt(counts)]
 
 
-def of_words(evidence: np.ndarray, columns: np.ndarray, words: Sequence[Sequence[Interval]]) -> np.ndarray:
-    """From the evidence for a `Graph`, and the column that the best path reads in each frame."""
-    return expit(features(evidence, columns, words) @ WEIGHTS)
+def of_words(features: np.ndarray) -> np.ndarray:
+    return expit(features @ WEIGHTS)

@@ -30,12 +30,12 @@ class Ear:
         """Made on first use, as tracking does not need it."""
         return PhoneNetwork(FULL, self._arrays)
 
-    def listen(self, recording: Recording) -> Iterator[np.ndarray]:
-        """The regimes' log probabilities by both networks, up to a constant in each frame, in blocks (n, REGIMES)."""
+    def listen(self, recording: Recording) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Block by block: both networks' log probabilities (n, REGIMES), up to a constant, and the spectral change."""
         for window in windows(recording.resampled(mel.RATE), mel.HOP, BLOCK, self.full.margin):
             powers = mel.band_powers(window.samples)
             both = (1 - QUICK_SHARE) * self.full.from_powers(powers) + QUICK_SHARE * self.quick.from_powers(powers)
-            yield both[window.keep]
+            yield both[window.keep], mel.spectral_change(powers)[window.keep]
 
 
 @cache

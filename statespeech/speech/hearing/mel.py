@@ -39,3 +39,11 @@ def relative_logs(powers: np.ndarray, before: int, after: int) -> tuple[np.ndarr
     logs = powers / (moving_max(level, before, after) + SILENT).astype(np.float32)[:, None] + FLOOR
     take_logs(logs, 0.25, 2.25)
     return logs, level > SILENT
+
+
+def spectral_change(powers: np.ndarray) -> np.ndarray:
+    """Furui's (1986) spectral transition measure (T,): the mean square slope of the bands' log powers."""
+    floor = 10 * FLOOR * moving_max(powers.sum(axis=1), 150, 150) + SILENT
+    logs = np.log(powers + floor.astype(np.float32)[:, None])
+    slopes = np.vstack([logs[1:], logs[-1:]]) - np.vstack([logs[:1], logs[:-1]])
+    return np.square(slopes).mean(axis=1)

@@ -74,7 +74,7 @@ def decode(
         found = [inventory[number] for number in segments]
     else:
         found, edges = _known(evidence, Graph([[[label]] for label in said], inventory), recording)
-    times = boundaries.conventional(edges, found, recording.duration)
+    times = boundaries.refined(edges, found, evidence.change, recording.duration)
     intervals = [Interval(*span, label) for label, *span in zip(found, times, times[1:]) if label not in ("", PAUSE)]
     if not intervals:
         raise recording.refusal("it has no speech")

@@ -42,6 +42,7 @@ class Evidence(NamedTuple):
     logs: np.ndarray  #: (T, STAGES · (1 + labels)) log-likelihoods
     bigram: np.ndarray  #: the odds of each after each
     scores: np.ndarray  #: like `logs`: log probabilities, up to a constant in each frame
+    change: np.ndarray  #: (T,) how fast the spectrum changes
 
     def alternatives(self, intervals: Sequence[Interval], names: Sequence[str]) -> Iterator[dict[str, float]]:
         """The labels' probabilities over the middle half of each interval."""
@@ -56,7 +57,7 @@ class Evidence(NamedTuple):
 def by_phones(recording: Recording, names: Sequence[str], model: str | PathLike[str] | None) -> Evidence:
     """For English phones in ARPAbet or the IPA. Consonants that are not among them count as pauses."""
     numbers, ear = [PHONES.index(PAUSE), *map(_phone_number, names)], load_ear(model)
-    scores = np.concatenate(list(ear.listen(recording)))
+    scores, change = map(np.concatenate, zip(*ear.listen(recording)))
 
     def chosen(logs: np.ndarray) -> np.ndarray:
         stages = logs.reshape(len(logs), -1, STAGES)
@@ -66,7 +67,7 @@ def by_phones(recording: Recording, names: Sequence[str], model: str | PathLike[
 
     bigram = ear.chain.bigram[np.ix_(numbers, numbers)]
     logs = chosen(SHARPNESS * ear.chain.evidence(scores))
-    return Evidence(logs, bigram / bigram.sum(axis=1, keepdims=True), chosen(scores))
+    return Evidence(logs, bigram / bigram.sum(axis=1, keepdims=True), chosen(scores), change)
 
 
 def by_formants(
@@ -86,7 +87,7 @@ def by_formants(
     logs[is_heard, STAGES:] = (fits - fits.max(axis=1, keepdims=True)).clip(min=WRONG_VOICING / 2)
     bigram = np.where(np.eye(1 + len(names)), 0.0, NEW_LABEL / len(names))
     bigram[0], bigram[:, 0] = 1 / len(names), 1.0
-    return Evidence(logs, bigram, logs)
+    return Evidence(logs, bigram, logs, np.ones(len(logs)))
 
 
 def _phone_number(label: str) -> int:

@@ -1,0 +1,1 @@
+"""Alignment and phone recognition, scored on speakers that the networks never heard."""
