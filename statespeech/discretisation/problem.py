@@ -13,7 +13,15 @@ from statespeech.discretisation.brownian import bridge
 from statespeech.discretisation.local_error import TOLERANCE, Controller
 from statespeech.discretisation.observation import Observation
 from statespeech.discretisation.precision import diffusion_hides_rounding
-from statespeech.discretisation.solvers import boundaries, events, exact_linear, fixed_step, jumps, runge_kutta
+from statespeech.discretisation.solvers import (
+    boundaries,
+    events,
+    exact_linear,
+    fixed_step,
+    jumps,
+    ornstein_uhlenbeck,
+    runge_kutta,
+)
 from statespeech.discretisation.solvers.euler_maruyama import EulerMaruyama
 from statespeech.discretisation.switches import NO_SWITCHES, switches
 from statespeech.discretisation.transition import Transition
@@ -101,6 +109,7 @@ class Problem:
             self.equations = equations.taken_as_nonlinear()
         self.is_fixed_step = bool(self.step or equations.discrete)
         self.is_exact = not self.is_fixed_step and equations.is_linear
+        self.is_separate = self.is_exact and equations.derived(ornstein_uhlenbeck.suits)
         self.has_only_jumps = bool(equations.jumps) and not self.step and equations.derived(jumps.are_alone)
         self.is_adaptive = not (self.is_fixed_step or self.is_exact or self.has_only_jumps)
         self.noises = equations.noises  # the standard normals in each sub-step
@@ -206,6 +215,8 @@ class Problem:
         equations, solver = self.equations, NO_CLOSURE
         if self.is_adaptive:
             solver = runge_kutta.build(equations, mode, is_random, lanes, known)
+        elif self.is_separate:
+            solver = ornstein_uhlenbeck.build(equations, known)
         elif self.is_exact:
             solver = exact_linear.build(equations, lanes, known)
         elif self.is_fixed_step:

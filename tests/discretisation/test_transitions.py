@@ -164,3 +164,19 @@ def test_without_a_step_a_noisy_double_well_oscillator_has_boltzmanns_law():
     oscillator = model(lambda x, t: np.array([x[1], force(x[0]) - x[1]]), [0, 1.2], [0, 0])
     x = ss.simulate(oscillator, np.arange(400) * 0.08, paths=20_000, seed=0).x[:, 200::20]
     assert x.var(axis=(0, 1)) == pytest.approx([stationary_variance(force, 1.2, 5), 1.2**2 / 2], rel=0.01)
+
+
+@pytest.mark.parametrize("size", [2, 7])
+def test_separate_components_whose_rates_come_from_the_inputs_move_as_their_matrix_form_does(size):
+    rng, t = np.random.default_rng(0), np.array([0, 0.1, 0.5, 0.6, 3.0])
+    u, y, v = rng.uniform(-0.2, 3, (5, 2 * size)), rng.normal(size=5), rng.normal(size=size)
+    u[1, 0] = 0  # no pull at all
+    start = ss.Gaussian(np.ones(size), std=1.0)
+    separate = ss.Model(lambda x, u: u[size:] - u[:size] * x, lambda x: x.sum(), v, ss.PerSample(1.0), start)
+    dense = separate.replace(v=np.diag(v) @ linalg.qr(rng.normal(size=(size, size)))[0])  # the same covariance
+    found, expected = (ss.smooth(one, t, y, ss.EKF(), inputs=u) for one in (separate, dense))
+    np.testing.assert_allclose(found.mean, expected.mean, atol=1e-9)
+    np.testing.assert_allclose(found.cov, expected.cov, atol=1e-9)
+    paths, law = ss.simulate(separate, t, inputs=u, paths=4000, seed=0).x[:, -1], prior(dense, t, inputs=u)
+    scores = (paths - law.mean[-1]) / law.std[-1]
+    assert (np.abs(scores.mean(axis=0)) < 4 / 4000**0.5).all() and (np.abs(scores.std(axis=0) - 1) < 0.05).all()

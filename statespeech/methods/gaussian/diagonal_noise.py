@@ -9,7 +9,8 @@ from statespeech.methods.gaussian.linearisation import UnitNoises, noise_directi
 
 
 def has_diagonal_noise(problem: Problem, rows: int) -> bool:
-    is_suited = rows >= MANY_ROWS and problem.is_fixed_step and problem.is_affine_in_noise
+    is_one_step = problem.is_fixed_step or (problem.is_separate and not problem.equations.events)
+    is_suited = rows >= MANY_ROWS and is_one_step and problem.is_affine_in_noise
     return is_suited and problem.equations.noise_structure.has_own_noises
 
 
