@@ -44,7 +44,7 @@ class LiveTracker:
         self.sample_rate = int(sample_rate)
         self._channel = channel
         self._speech = load_model(model)
-        front_end = self._speech.front_end
+        self._front_end = front_end = self._speech.front_end.live()
         frame, self._ahead = front_end.hop / front_end.rate, front_end.ahead + GUARD
         if not self._ahead * frame - 1e-9 <= delay < math.inf:
             raise ValueError(f"This model needs a delay of at least {self._ahead * frame:g} s, got {delay:g}.")
@@ -102,7 +102,7 @@ class LiveTracker:
         """Observe and filter the frames before the one numbered `end`."""
         if end <= self._observed:
             return self._nothing
-        front_end, screen = self._speech.front_end, Screen(float(self._hop))
+        front_end, screen = self._front_end, Screen(float(self._hop))
         recording = Recording(self._buffer, self.sample_rate)
         samples = np.concatenate(list(recording.resampled(front_end.rate, screen.watch(recording.blocks()))))
         rows = slice(self._observed - self._first, end - self._first)

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from statespeech.speech.alignment.aligner import align
 from statespeech.speech.dsp.framing import Window, windows
 from statespeech.speech.dsp.front_end import Frames
 from statespeech.speech.dsp.screening import Screen, skip_silence
 from statespeech.speech.io.audio import Audio, Recording
+from statespeech.speech.io.textgrids import Tier
 from statespeech.speech.models.clipping import CLIPPED_SHARE, widened
 from statespeech.speech.models.files import load_model
 from statespeech.speech.models.speech_model import SpeechModel, Tract
@@ -21,16 +23,20 @@ def track(
     audio: Audio | Recording,
     sample_rate: float | None = None,
     *,
+    text: str | None = None,
+    phones: Tier | None = None,
     model: str | PathLike[str] | SpeechModel | None = None,
     method: Any = None,
     channel: int | str | None = None,
     seed: int = 0,
 ) -> Track:
-    """Estimate the formants and the shape of the vocal tract every 10 ms, with error bars.
+    """Estimate the formants, the articulators and the tract's shape every 10 ms, with error bars.
 
     Args:
         audio: a sound file, or samples (n,) or (n, channels), at 8 to 384 kHz and at most 6 hours long.
         sample_rate: in Hz, for samples only.
+        text: what was said, in English, if it is known. It is aligned first, to give `phones`.
+        phones: a tier of phones in ARPAbet, IPA or X-SAMPA, if they are known. They never change the formants.
         model: a shipped name, a model file or a `SpeechModel`. The default is the most accurate shipped one.
         method: a method such as `ss.Zakai(particles=500)`, or one of the names "ekf", "kushner-stratonovich",
             "zakai" and "analysis-by-synthesis". The default is the model's own.
@@ -43,6 +49,12 @@ def track(
     recording = Recording.of(audio, sample_rate, channel)
     speech = load_model(model)
     method, front_end = speech.choose(method), speech.front_end
+    if text is not None and phones is not None:
+        raise ValueError("Give either `text` or `phones`, not both.")
+    if text is not None:
+        phones = align(recording, text=text).phones
+    if phones is not None:
+        front_end = front_end.told(phones)
     frame_rate = front_end.rate / front_end.hop
     screen = Screen(recording.rate / frame_rate)
     skipped, blocks = skip_silence(recording.blocks(), recording.rate, front_end)
@@ -50,7 +62,10 @@ def track(
     margin = max(round(MARGIN_SECONDS * frame_rate), front_end.past, front_end.ahead)
 
     def track_window(window: Window) -> Track:
-        frames, clipped = screen.apply(front_end.observe(window.samples, recording.rate / 2), window.first)
+        frames = front_end.starting_at((skipped + window.first) / frame_rate).observe(
+            window.samples, recording.rate / 2
+        )
+        frames, clipped = screen.apply(frames, window.first)
         if skipped + window.first:
             frames = frames._replace(t=front_end.times(len(frames.t), skipped + window.first))
         posterior, keep = speech.infer(frames, method, seed + window.first), window.keep
@@ -61,17 +76,17 @@ def track(
 
 
 def read_out(speech: SpeechModel, mean: np.ndarray, cov: np.ndarray, frames: Frames, clipped: np.ndarray) -> Track:
-    """The track that a posterior (T, d), (T, d, d) implies for frames whose `clipped` share (T,) is as given."""
-    voiced = frames.voiced.nonzero()[0]
-    # With nothing voiced, the first frame still shows how many columns there are.
-    rows = voiced if len(voiced) else slice(1)
+    """The track that a posterior (T, d), (T, d, d) implies for frames with these `clipped` shares, from `Screen`."""
+    spoken = np.flatnonzero(speech.front_end.speaking(frames) & ~np.isnan(clipped))
+    # With no speech, the first frame still shows how many columns there are.
+    rows = spoken if len(spoken) else slice(1)
     tract = widened(speech.readout(mean[rows], cov[rows], frames.part(rows)), clipped[rows])
     measures = {}
     for name, values in zip(Tract._fields, tract):
         if values is not None:
             measures[name] = column = np.empty((len(mean), *values.shape[1:]))
             column.fill(np.nan)
-            column[voiced] = values[: len(voiced)]
+            column[spoken] = values[: len(spoken)]
     return Track(frames.t, frames.voiced, **measures, clipped=clipped > CLIPPED_SHARE)
 
 

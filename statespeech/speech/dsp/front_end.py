@@ -51,6 +51,22 @@ class FrontEnd(ABC):
             samples = soxr.resample(samples, sample_rate, self.rate)
         return self.observe(samples, sample_rate / 2)
 
+    def speaking(self, frames: Frames) -> np.ndarray:
+        """(T,) bool: the frames for which a tract is reported."""
+        return frames.voiced
+
+    def live(self) -> FrontEnd:
+        """The front end to use on audio that is still arriving, which may look less far ahead."""
+        return self
+
+    def told(self, phones: Any) -> FrontEnd:
+        """The front end for a recording whose phones are known, as a `Tier`."""
+        raise ValueError("This speech model cannot use `text` or `phones`: leave them out, or use the default model.")
+
+    def starting_at(self, time: float) -> FrontEnd:
+        """The front end for a piece that begins so many seconds into the recording of which it was `told`."""
+        return self
+
     def samples_per_frame(self, sample_rate: int) -> Fraction:
         """The hop at another sample rate. At 22,050 Hz, say, only every second frame starts on a whole sample."""
         return Fraction(sample_rate * self.hop, self.rate)

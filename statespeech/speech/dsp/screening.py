@@ -59,7 +59,7 @@ class Screen:
     def apply(self, frames: Frames, first: int) -> tuple[Frames, np.ndarray]:
         """The frames from the one numbered `first`, blank where silent, and the clipped share of each voiced one.
 
-        That share is of the samples in the frame and its two neighbours.
+        That share is of the samples in the frame and its two neighbours. In digital silence it is NaN.
 
         `first` must not decrease from one call to the next.
         """
@@ -70,7 +70,7 @@ class Screen:
         silent = frames.voiced & ~moving
         if silent.any():
             frames = frames._replace(y=np.where(silent[:, None], np.nan, frames.y), voiced=frames.voiced & moving)
-        return frames, frames.voiced * flat / (3 * self._hop)
+        return frames, np.where(moving, frames.voiced * flat / (3 * self._hop), np.nan)
 
 
 @kernel

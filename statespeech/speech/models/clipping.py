@@ -9,6 +9,7 @@ import numpy as np
 from statespeech.speech.models.speech_model import Tract
 
 CLIPPED_SHARE = 0.03  # of the samples in three frames; beyond it the errors on real vowels double
+USUAL_LOG_AREA_STD = 0.3  # of a vowel's posterior; the articulators' deviations grow in the same proportion
 #: The deviations that bring 90% intervals back to 90% on clipped real vowels, by the share of samples at the limit.
 #: The last column, for a user's own parameters, is in their own deviations, and follows F2 of the `richards` model.
 _ADDED = np.array(
@@ -31,6 +32,10 @@ def widened(tract: Tract, share: np.ndarray) -> Tract:
         return tract
     added = np.column_stack([np.interp(share, _ADDED[:, 0], column) for column in _ADDED.T[1:]])
     hertz, log_length, log_area, relative = added[:, :4], added[:, 4], added[:, 5:6], added[:, 6:]
+    if tract.resonance_std is not None:
+        tract = tract._replace(resonance_std=np.hypot(tract.resonance_std, hertz))
+    if tract.articulation_std is not None:
+        tract = tract._replace(articulation_std=tract.articulation_std * np.hypot(1, log_area / USUAL_LOG_AREA_STD))
     return tract._replace(
         formant_std=np.hypot(tract.formant_std, hertz),
         log_area_std=np.hypot(tract.log_area_std, log_area),

@@ -17,6 +17,7 @@ FORMAT_VERSION = 1
 WEIGHTS = Path(__file__).parents[1] / "weights"
 #: Each kind of model, the default first: the module with its `build(arrays)`, and the one with its `train(seed)`.
 KINDS = {
+    "ramsay": ("statespeech.speech.models.ramsay.model", "statespeech.speech.training.ramsay.model"),
     "resonance": ("statespeech.speech.models.resonance.model", "statespeech.speech.training.resonance.model"),
     "richards": ("statespeech.speech.models.richards", "statespeech.speech.training.richards"),
 }

@@ -28,6 +28,10 @@ class Tract(NamedTuple):
     length_std: np.ndarray
     parameters: np.ndarray | None = None  #: (N, p), for a user's own model
     parameter_std: np.ndarray | None = None
+    resonances: np.ndarray | None = None  #: (N, 4) in Hz, if they are not the formants
+    resonance_std: np.ndarray | None = None
+    articulation: np.ndarray | None = None  #: (N, 10), for a model that has the named articulators
+    articulation_std: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class SpeechModel:
 
     front_end: FrontEnd
     model: ss.Model
-    #: (mean (N, d), cov (N, d, d), frames) -> Tract. It is given the voiced frames only.
+    #: (mean (N, d), cov (N, d, d), frames) -> Tract. It is given only those in which the front end finds speech.
     readout: Callable[[np.ndarray, np.ndarray, Frames], Tract]
     method: Any  #: the default method
     hierarchy: tuple[Any, ...] = ()  #: coarser versions of h, for analysis-by-synthesis

@@ -33,7 +33,7 @@ def hear(
     recording = Recording.of(audio, sample_rate, channel)
     if recording.duration > LONGEST_SECONDS:
         raise recording.refusal(f"it lasts {recording.duration:.0f} s, and one word may take at most {LONGEST_SECONDS}")
-    tracked = track(recording)
+    tracked = track(recording, model="resonance")  # it needs no phones, and stored recognisers learned from it
     samples = recording.samples(RATE)
     measured = tracked.voiced & np.isfinite(tracked.formants[:, :3]).all(axis=1)
     if measured.sum() < FEWEST_FRAMES:

@@ -47,7 +47,8 @@ def resynthesise(
         draw: follow a path drawn from the posterior, and not its mean.
         unvoiced: copy the unvoiced sounds, which the tube cannot make, from the recording. Otherwise they are silent.
 
-    The other arguments are those of `track`.
+    The other arguments are those of `track`, but the default model is `resonance`: this voices the tube alone, and
+    that model's shapes have the formants that were heard even in a nasal.
     """
     if length is not None:
         check_length(length)
@@ -57,7 +58,7 @@ def resynthesise(
     if recording.duration > LONGEST_SECONDS:
         raise recording.refusal(f"it lasts {recording.duration:.0f} s, and resynthesis takes at most {LONGEST_SECONDS}")
     rng = np.random.default_rng(seed)
-    speech = load_model(model)
+    speech = load_model(model or "resonance")
     tracked = track(recording, model=_drawing(speech) if draw else speech, seed=int(rng.integers(2**62)))
     contour = find_pitch(recording)
     original = recording.samples(RATE)

@@ -1,6 +1,7 @@
 """Train small networks with JAX and optax. Running a trained network needs neither."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -55,11 +56,14 @@ def descend(loss: Callable[..., Any], parameters: Any, optimiser: Any, batches: 
     return jax.tree.map(np.asarray, state[0])
 
 
-def fit_mlp(x: np.ndarray, y: np.ndarray, hidden: Sequence[int], *, steps: int = 20_000, seed: int = 0) -> ss.MLP:
+def fit_mlp(
+    x: np.ndarray, y: np.ndarray, hidden: Sequence[int], *, steps: int = 20_000, seed: int = 0, huber: float = 0.0
+) -> ss.MLP:
     """Fit a tanh network from x (N, d) to y (N, m) by least squares. It reads the leading states.
 
     Columns are standardised for training, so each output counts equally, and the result is in the data's units.
-    With no hidden layer the solution is exact.
+    With no hidden layer the solution is exact. Otherwise `huber` may give the error, in each column's deviations,
+    beyond which it counts only linearly.
     """
     x, y = np.asarray(x, float), np.asarray(y, float)
     if x.ndim != 2 or y.ndim != 2 or len(x) != len(y):
@@ -70,7 +74,7 @@ def fit_mlp(x: np.ndarray, y: np.ndarray, hidden: Sequence[int], *, steps: int =
     y, y_mean, y_scale = _standardised(y)
     if hidden:
         layers = random_layers([x.shape[1], *hidden, y.shape[1]], 1.0, np.random.default_rng(seed))
-        layers = minimise(_squared_error, layers, (x, y), steps, seed)
+        layers = minimise(partial(_pseudo_huber, huber) if huber else _squared_error, layers, (x, y), steps, seed)
     else:
         layers = [np.linalg.lstsq(x, y, rcond=None)[0]], [np.zeros(y.shape[1])]
     weights, biases = ([np.array(array, float) for array in arrays] for arrays in layers)
@@ -88,6 +92,10 @@ def random_layers(sizes: Sequence[int], gain: float, rng: np.random.Generator) -
 
 def _squared_error(layers: Any, x: Any, y: Any) -> Any:
     return ((forward(layers[0], layers[1], x) - y) ** 2).mean()
+
+
+def _pseudo_huber(width: float, layers: Any, x: Any, y: Any) -> Any:
+    return (((forward(layers[0], layers[1], x) - y) ** 2 + width**2) ** 0.5).mean()
 
 
 def _standardised(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -15,7 +15,7 @@ def test_still_and_clipped_frames_are_those_that_a_count_of_samples_gives(hop):
     frames, clipped = screen.apply(Frames(np.arange(count), np.ones((count, 1)), None, np.ones(count, bool)), 0)
     around = [sound[max(int((t - 1.5) * hop), 0) : int((t + 1.5) * hop) + 1] for t in range(count)]
     flat = [((x[1:] == x[:-1]) & np.isin(x[1:], [sound.min(), sound.max()])).sum() for x in around]
-    np.testing.assert_allclose(clipped, frames.voiced * np.array(flat) / (3 * hop))
+    np.testing.assert_allclose(clipped, np.where(frames.voiced, flat, np.nan) / (3 * hop))
     np.testing.assert_array_equal(frames.voiced, [np.ptp(x) > 0 for x in around])
     np.testing.assert_array_equal(np.isfinite(frames.y[:, 0]), frames.voiced)
     assert 30 < (clipped > 0.03).sum() < 200 and 100 < frames.voiced.sum() < count

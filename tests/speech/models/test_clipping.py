@@ -42,7 +42,7 @@ def test_live_audio_is_flagged_and_widened_like_a_file(model):
 
 
 def test_every_deviation_grows_with_the_clipping_and_no_estimate_moves():
-    tract = Tract(*(np.ones(shape) for shape in [(3, 4), (3, 4), (3, 8), (3, 8), 3, 3, (3, 2), (3, 2)]))
+    tract = Tract(*(np.ones(shape) for shape in [(3, 4), (3, 4), (3, 8), (3, 8), 3, 3, *[(3, 2)] * 2, *[(3, 4)] * 4]))
     for name, values in widened(tract, np.array([0, 0.05, 0.5]))._asdict().items():
         assert (values[0] == 1).all()
         assert (np.diff(values, axis=0) > 0).all() if name.endswith("_std") else (values == 1).all()

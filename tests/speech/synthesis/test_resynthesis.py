@@ -34,7 +34,7 @@ def test_a_sentence_spoken_again_tracks_like_the_original():
 
 
 def test_drawn_paths_scatter_about_the_track_as_its_error_bars_say():
-    tracked = track(SAMPLE)
+    tracked = track(SAMPLE, model="resonance")
     drawn = np.array([resynthesise(SAMPLE, draw=True, seed=seed).formants[:-1] for seed in range(12)])
     scores = ((drawn - tracked.formants) / tracked.formant_std)[:, tracked.voiced, :3]
     assert 0.25 < np.median(scores.std(axis=0)) < 1.3  # the bars also allow for errors that the model leaves out

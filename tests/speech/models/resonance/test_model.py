@@ -63,7 +63,7 @@ def test_the_length_follows_a_change_of_speaker():
 
 @pytest.mark.parametrize("method", ["ekf", "kushner-stratonovich", "zakai", "analysis-by-synthesis"])
 def test_every_method_gives_the_same_formants_and_shapes_that_resonate_at_them(method):
-    track, default = speech.track(SAMPLE, method=method), speech.track(SAMPLE)
+    track, default = (speech.track(SAMPLE, model="resonance", method=one) for one in (method, None))
     resonances, _ = tube.resonances(track.areas, track.length, count=3)
     np.testing.assert_allclose(resonances, track.formants[:, :3], rtol=0.03)
     assert np.nanmedian(np.abs(track.formants / default.formants - 1)) < 0.01
@@ -82,7 +82,7 @@ def test_the_readout_gives_the_networks_values_and_the_posteriors_spread():
 
 
 def test_the_smoother_recovers_after_f2_and_f3_meet(data):
-    track = speech.track(data / "hillenbrand" / "wav" / "m09er.wav")
+    track = speech.track(data / "hillenbrand" / "wav" / "m09er.wav", model="resonance")
     np.testing.assert_allclose(tube.resonances(track.areas, track.length, count=3)[0], track.formants[:, :3], rtol=0.03)
     assert np.nanmax(track.formants[:, 3]) < 4000
 
@@ -106,7 +106,7 @@ def test_shapes_outside_the_prior_are_recovered_better_than_by_its_mean(data):
         [],
     )
     for areas, length in sets.area_functions(data)["dvtd_s1_derived"]:
-        found = speech.track(voices.frames(areas, length, rng, size=6400)[0], voices.RATE)
+        found = speech.track(voices.frames(areas, length, rng, size=6400)[0], voices.RATE, model="resonance")
         measured = np.log(resample(areas))
         gains.append(np.std(np.nanmean(np.log(found.areas), axis=0) - measured) / np.std(usual - measured))
     assert np.mean(gains) < 0.9

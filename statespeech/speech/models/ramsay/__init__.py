@@ -1,0 +1,1 @@
+"""The default model, after Ramsay (1996): phones set targets, articulators follow them, and the tube resonates."""
