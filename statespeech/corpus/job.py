@@ -37,6 +37,7 @@ class Record:
     measured: float = 0.0  #: when the tokens were, in seconds since 1970
     has_old_tokens: bool = False  #: whether they are an earlier run's, for want of new ones
     channels: list[int] = field(default_factory=list)  #: those that were tracked
+    with_phones: str = ""  #: the job's `tracking_digest`, if a phone tier informed its files
     passed_over: dict[str, int] = field(default_factory=dict)  #: counts of the unknown labels that `vowels` left out
     remarks: list[str] = field(default_factory=list)  #: notes for this run alone, which are not saved
 
@@ -81,6 +82,12 @@ class Job(NamedTuple):
     def new_record(self) -> Record:
         states = [(_stamp(path), content_digest(path)) for path in (self.entry.audio, self.entry.textgrid) if path]
         return Record(str(self.entry.audio), self.entry.file, self.digest, digest(states), sound=states[0][1])
+
+    def tracking_digest(self) -> str:
+        """Of what its frame tables and pictures depend on, other than its TextGrid."""
+        settings, audio = self.settings, self.entry.audio
+        chosen = settings.model, settings.method, settings.channel, settings.seed, settings.span
+        return digest([self.code, chosen, _stamp(audio), content_digest(audio)])
 
     def owns(self, old: Record) -> bool:
         """Whether a record under this job's name is its to replace: it is of this sound, or its files are gone."""

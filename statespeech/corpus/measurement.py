@@ -13,7 +13,7 @@ from statespeech.speech.io.channels import named_channel, only_channel
 from statespeech.speech.io.textgrids import Interval, TextGrid, Tier
 from statespeech.speech.measurement.intervals import merged, time_within
 from statespeech.speech.measurement.labels import is_pause, vowels_among
-from statespeech.speech.measurement.selection import Selection, Token
+from statespeech.speech.measurement.selection import Selection, Token, holds_phones
 from statespeech.speech.measurement.speakers import (
     Speaker,
     SpeakerChannel,
@@ -71,9 +71,14 @@ class Measurement:
             self._assigned, self._channels = self._assign_channels()
             #: By channel, as are the tracks, whose times are the audio's.
             self.recordings = {c: speech.Recording(self._sound, channel=c) for c in sorted({*self._channels})}
-            options = {name: getattr(self._settings, name) for name in ("model", "method", "seed")}
-            self.tracks = {c: speech.track(recording, **options) for c, recording in self.recordings.items()}
+            phones = {channel: self._phones(channel) for channel in self.recordings}
+            self.tracks = {channel: self._track(channel, tier) for channel, tier in phones.items()}
             self._misaligned = {channel: self._check_fit(channel) for channel in self.tracks if grid}
+            for channel, stretches in self._misaligned.items():
+                if len(stretches) and phones[channel]:  # phones in the wrong places would give wrong shapes
+                    phones[channel] = None
+                    self.tracks[channel] = self._track(channel, None)
+        self.uses_phones = any(phones.values())  #: whether a phone tier informed a track
         #: Those of the token table.
         self.rows: list[Row] = [row for tier in self._transcript.tiers for row in self._rows(tier, file)]
 
@@ -84,10 +89,27 @@ class Measurement:
 
     def tier(self, channel: int) -> Tier | None:
         """The first of the tiers that were measured on a channel, in the audio's time."""
-        for tier in self._tiers(channel):
-            moved = [Interval(start - self.offset, end - self.offset, label) for start, end, label in tier.intervals]
-            return tier._replace(intervals=moved)
-        return None
+        return next(map(self._in_audio_time, self._tiers(channel)), None)
+
+    def _in_audio_time(self, tier: Tier) -> Tier:
+        moved = [Interval(start - self.offset, end - self.offset, label) for start, end, label in tier.intervals]
+        return tier._replace(intervals=moved)
+
+    def _track(self, channel: int, phones: Tier | None) -> speech.Track:
+        options = {name: getattr(self._settings, name) for name in ("model", "method", "seed")}
+        return speech.track(self.recordings[channel], phones=phones, **options)
+
+    def _phones(self, channel: int) -> Tier | None:
+        """The one tier of phones that is measured on a channel, if the speech model can use it."""
+        tiers = [tier for tier in self._tiers(channel) if not tier.points and holds_phones(tier)]
+        if len(tiers) != 1:
+            return None
+        front_end = speech.load_model(self._settings.model).front_end
+        try:
+            front_end.told(tiers[0])
+        except ValueError:  # a model without phones, or an alphabet that it does not know
+            return None
+        return self._in_audio_time(tiers[0])
 
     def _assign_channels(self) -> tuple[list[SpeakerChannel], list[int]]:
         """Where each speaker is heard, and the channels on which to measure those who were chosen."""

@@ -87,11 +87,16 @@ def _measure(job: Job, record: Record, old: Record | None) -> None:
         record.notes.append(f"{file} ends before the span to draw.")
         endings = [ending for ending in endings if ending not in (".png", ".html")]
     _claim(job, record, old)
+    # A run that has lost the TextGrid must not replace the shapes that its phones gave.
+    better = old.outputs if old and not grid and old.with_phones == job.tracking_digest() else []
+    if better or measurement.uses_phones:
+        record.with_phones = job.tracking_digest()
     for channel, ending in product(tracks, endings):
         path = job.output(extension := record.prefix(channel) + ending)
-        with keeping_edits(path, record.written[extension], record.remarks):
-            _write(job, measurement, channel, path)
-        record.written[extension] = checksum(path)
+        if not (extension in better and path.exists()):
+            with keeping_edits(path, record.written[extension], record.remarks):
+                _write(job, measurement, channel, path)
+            record.written[extension] = checksum(path)
         record.outputs = sorted({*record.outputs, extension})
     if measurement.rows:
         record.tokens, record.measured = measurement.rows, time.time()

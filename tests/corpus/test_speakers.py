@@ -168,3 +168,19 @@ def test_the_time_within_turns_is_the_sum_of_intersections():
     turns, spans = np.sort(rng.uniform(0, 10, 12)).reshape(-1, 2), np.sort(rng.uniform(-1, 11, (50, 2)))
     expected = [sum(max(min(b, d) - max(a, c), 0) for c, d in turns) for a, b in spans]
     np.testing.assert_allclose(time_within(turns, spans), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("mixing", "settings", "told"),
+    [
+        ([[1, 0], [0, 1]], Settings(), ["A - phones", "B - phones"]),
+        ([[1], [1]], Settings(), [None]),
+        ([[1, 0], [0, 1]], Settings(model="resonance"), [None, None]),
+    ],
+)
+def test_a_channel_is_tracked_with_its_phones_if_they_are_one_speaker_s(talk, mixing, settings, told):
+    audio, grid = talk(mixing)
+    tiers = {tier.name: tier for tier in grid}
+    for (channel, track), name in zip(Measurement(audio, grid, settings).tracks.items(), told, strict=True):
+        expected = speech.track(audio, channel=channel, phones=tiers.get(name), model=settings.model)
+        np.testing.assert_array_equal(track.areas, expected.areas)

@@ -4,10 +4,9 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from statespeech.speech.io.textgrids import TextGrid, Tier
+from statespeech.speech.io.textgrids import TextGrid
 from statespeech.speech.measurement.intervals import merged
-from statespeech.speech.measurement.labels import is_known
-from statespeech.speech.measurement.selection import PHONE_TIER, Selection, speaker_of
+from statespeech.speech.measurement.selection import Selection, holds_phones, speaker_of
 from statespeech.speech.measurement.speakers import REMARKS, Speaker
 
 # The names of tiers that say what they hold, and not whose it is.
@@ -51,15 +50,8 @@ def has_phones(grid: TextGrid, selection: Selection) -> bool:
     """Whether it can be measured as it is."""
     for choice in selection, Selection():
         try:
-            if any(map(_holds_phones, choice.chosen_tiers(grid))):
+            if any(map(holds_phones, choice.chosen_tiers(grid))):
                 return True
         except ValueError:
             continue
     return False
-
-
-def _holds_phones(tier: Tier) -> bool:
-    """The name is not enough, as a tier called "segments" may hold utterances."""
-    is_named = bool(PHONE_TIER.fullmatch(tier.name))
-    phones = sum(" " not in label and (is_named or is_known(label)) for _, _, label in tier.intervals)
-    return 2 * phones > len(tier.intervals)

@@ -108,6 +108,13 @@ def speaker_of(tier: Tier) -> str:
     return (match[1] or "") if match else ""
 
 
+def holds_phones(tier: Tier) -> bool:
+    """Whether most labels are phones. The name is not enough, as a tier called "segments" may hold utterances."""
+    is_named = bool(PHONE_TIER.fullmatch(tier.name))
+    phones = sum(" " not in label and (is_named or is_known(label)) for _, _, label in tier.intervals)
+    return 2 * phones > len(tier.intervals)
+
+
 def _named(key: str | int, grid: list[Tier]) -> list[Tier]:
     found = [tier for tier in grid if composed(tier.name) == composed(str(key))]
     found = found or [tier for tier in grid if str(tier.number) == str(key)]
