@@ -20,13 +20,13 @@ AREA_PER_GAP = 2.0  # cm² for a gap of 1 cm; the area goes as the gap's square
 SOFTNESS = 0.12  # cm over which tissue yields on contact
 CLOSED_AREA = 0.01  # cm²
 RIDGE, TIP_REACH = 27.0, 2.2  # the tip's place at `tip_front` 0, and the sections that it carries on each side
-LIP_NARROWING = 0.7  # the fall in the log of the lips' gap for each cm of protrusion
+LIP_WIDTH, LIP_NARROWING = 1.1, 0.8  # the lips' gap for each cm of aperture, and the fall in its log with protrusion
 
 _PLACES = np.arange(SECTIONS)
 # The gap at rest, and its change for each cm of an articulator, at sections 0, 2, ... 32.
 # fmt: off
 _PROFILES = {
-    "rest":         [.42, .38, .52, 1.02, .95, .95, 1.0, 1.0, .96, .90, .90, 1.0, 1.15, 1.25, 1.25, 1.1, 1.1],
+    "rest":         [.42, .40, .60, 1.08, 1.05, 1.05, 1.07, 1.03, .96, .90, .90, 1.0, 1.18, 1.32, 1.32, 1.2, 1.2],
     "body_height":  [0.0, .05, .30, .52, .62, .56, .36, .06, -.30, -.68, -.90, -.88, -.72, -.50, -.30, -.1, 0.0],
     "body_front":   [0.0, 0.0, 0.0, .10, .28, .46, .56, .54, .42, .18, -.18, -.56, -.82, -.82, -.55, -.2, 0.0],
     "root_front":   [0.0, .05, .35, .80, 1.0, .90, .55, .15, -.10, -.15, -.05, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0],
@@ -59,7 +59,7 @@ def gaps(postures: np.ndarray) -> np.ndarray:
     gap = postures[..., :SHAPING] @ _SLOPES.astype(dtype) + _AT_REST.astype(dtype)
     from_tip = (_PLACES.astype(dtype) - RIDGE - tip_front * (SECTIONS / LENGTH)) / TIP_REACH
     gap += (-tip_height - gap) / (1 + from_tip**2 * (0.5 + 0.5 * from_tip**2))
-    gap += (aperture * np.exp(-LIP_NARROWING * protrusion) - gap) * _LIPS.astype(dtype)
+    gap += (LIP_WIDTH * aperture * np.exp(-LIP_NARROWING * protrusion) - gap) * _LIPS.astype(dtype)
     return gap
 
 

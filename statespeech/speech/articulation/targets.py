@@ -15,6 +15,8 @@ from statespeech.speech.hearing.inventory import PHONES, STAGES
 
 type Gesture = dict[str, tuple[float, float]]  # the mean and spread of some articulators
 
+UNRELEASED = "\u031a"
+
 # The unrounded vowels at the corners of the chart, and how closely a vowel keeps to its place.
 # fmt: off
 _CORNERS = {        # close front, close back, open front, open back, spread
@@ -124,18 +126,23 @@ _SHIFTS = {
 }
 
 
-def stage_targets(sounds: Sequence[Segment]) -> np.ndarray:
-    """(STAGES, 2, 11): the means and spreads of a phone's beginning, middle and end. No sounds leave all free."""
-    if not sounds:
-        return np.array([_table({})] * STAGES)
+def stages(sounds: Sequence[Segment]) -> tuple[Segment, Segment, Segment]:
+    """What is said at the beginning, middle and end of a phone with one, two or three sounds."""
     first, last = sounds[0], sounds[-1]
     if isinstance(first, Consonant) and first.manner == "stop":
-        if len(sounds) == 1 and "̚" not in first.marks:
+        if len(sounds) == 1 and UNRELEASED not in first.marks:
             last = first._replace(manner="release")
         elif isinstance(last, Consonant) and last.manner == "fricative":  # an affricate closes where it will hiss
             first = last._replace(manner="stop")
-    start, middle, end = (_table(_gesture(sound)) for sound in (first, sounds[1] if sounds[2:] else first, last))
-    if len(sounds) == 2 and isinstance(first, Vowel):
+    return first, sounds[1] if len(sounds) > 2 else first, last
+
+
+def stage_targets(sounds: Sequence[Segment]) -> np.ndarray:
+    """(STAGES, 2, 11): the means and spreads of a phone's stages. With no sounds, every articulator is free."""
+    if not sounds:
+        return np.array([_table({})] * STAGES)
+    start, middle, end = (_table(_gesture(sound)) for sound in stages(sounds))
+    if len(sounds) == 2 and isinstance(sounds[0], Vowel):  # a diphthong is under way by then
         middle = 0.6 * start + 0.4 * end
     return np.array([start, middle, end])
 

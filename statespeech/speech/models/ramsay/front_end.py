@@ -7,6 +7,7 @@ import numpy as np
 from statespeech.speech.articulation.dynamics import anticipate
 from statespeech.speech.dsp.front_end import Frames, FrontEnd
 from statespeech.speech.hearing.ear import Ear
+from statespeech.speech.hearing.inventory import STAGES
 from statespeech.speech.io.textgrids import Tier
 from statespeech.speech.models.ramsay import heard, inputs, phones
 
@@ -47,6 +48,7 @@ class PhoneFrontEnd(FrontEnd):
         t, y, std, voiced = self.formants.observe(samples, bandwidth)
         assert std is not None
         log_posteriors = self.ear.quick(samples)
+        log_posteriors[voiced, :STAGES] = LEAST_LOG  # the network may take a long, steady vowel for a pause
         if self.is_live:
             probabilities = np.exp(np.maximum(log_posteriors, LEAST_LOG))
         else:

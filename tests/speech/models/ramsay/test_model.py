@@ -56,6 +56,26 @@ def test_told_phones_keep_their_times_across_windows_and_leading_silence(monkeyp
     np.testing.assert_allclose(with_a_stop("k", delay=2.0).articulation[200:], alone.articulation, atol=0.02)
 
 
+def test_a_told_pause_has_no_shape():
+    assert np.isnan(with_a_stop("sil").areas[33:38]).all()
+
+
+def test_a_text_gives_the_phones_that_its_alignment_does(data):
+    audio, text = data / "aligned" / "lv0880.wav", "he was not an ill disposed young man"
+    told = speech.track(audio, phones=speech.align(audio, text=text).phones)
+    np.testing.assert_array_equal(speech.track(audio, text=text).articulation, told.articulation)
+    assert not np.array_equal(speech.track(audio).articulation, told.articulation, equal_nan=True)
+
+
+def test_live_shapes_are_the_same_for_any_chunking():
+    sound, tracks = speech.Recording(SAMPLE).samples(16_000), []
+    for cuts in [], np.sort(np.random.default_rng(0).integers(len(sound), size=30)):
+        tracker = speech.LiveTracker(16_000)
+        tracks.append(speech.Track.join([*map(tracker.feed, np.split(sound, cuts)), tracker.finish()]))
+    np.testing.assert_allclose(tracks[0].articulation, tracks[1].articulation, atol=1e-3)
+    assert np.median(scores.departures(tracks[0], tracks[0].voiced)) < 0.02
+
+
 def test_an_unknown_label_leaves_its_frames_to_the_ear():
     told = speech.track(SAMPLE, phones=tier((0.2, 0.6, "<unk>"), (9.0, 9.1, "a")))
     np.testing.assert_array_equal(told.articulation, speech.track(SAMPLE).articulation)
