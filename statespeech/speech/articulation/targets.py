@@ -73,7 +73,7 @@ _PLACES: dict[str, tuple[str, float, int, Gesture]] = {
         {"body_front": (0.15, 0.3), "tip_height": (-1.0, 0.3), "lip_aperture": (0.7, 0.25)},
     ),
     "uvular": ("body_height", 1.0, -1, {"body_front": (-1.0, 0.2), "tip_height": (-1.2, 0.3)}),
-    "pharyngeal": ("root_front", -0.45, 1, {"body_height": (-0.4, 0.15), "body_front": (-0.55, 0.15)}),
+    "pharyngeal": ("root_front", -0.55, 1, {"body_height": (-0.4, 0.15), "body_front": (-0.55, 0.15)}),
 }
 #: For each manner, the gap at the constriction in cm, and its spread. A closure aims past contact.
 _MANNERS = {

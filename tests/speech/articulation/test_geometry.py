@@ -14,7 +14,7 @@ from statespeech.speech.articulation.geometry import area_function
         ({"tip_height": 0.0, "tip_front": -1.0}, (3, 4)),
         ({"body_height": 0.7, "body_front": 0.8}, (4, 5.5)),
         ({"body_height": 1.1, "body_front": -0.2}, (5.5, 7.5)),
-        ({"body_height": -0.4, "body_front": -0.7, "root_front": -0.45}, (10, 13.5)),
+        ({"body_height": -0.4, "body_front": -0.7, "root_front": -0.55}, (10, 13.5)),
     ],
 )
 def test_each_articulator_closes_the_tube_in_its_own_place(moved, cm_from_lips):
