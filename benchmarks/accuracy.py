@@ -14,7 +14,7 @@ import parselmouth
 from fasttrackpy import CandidateTracks
 
 from benchmarks import accuracy_sets as sets
-from benchmarks import accuracy_shapes, accuracy_unusual
+from benchmarks import accuracy_articulation, accuracy_shapes, accuracy_unusual
 from benchmarks.accuracy_sets import Token
 from statespeech import speech
 
@@ -165,8 +165,8 @@ TEXT = """\
 
 How well `track` measures formants and shapes with its [default model](../reference/default-model.md), given nothing
 but the samples. `python -m benchmarks.accuracy DATA` writes this page; it needs the `bench` extra, and a folder with
-the data named below. No network was fitted to a recording. The vowels below did guide the design and set the few
-constants of the error bars and voicing, so expect somewhat larger errors on other speech.
+the data named below. No network was fitted to any of these recordings but the children's sentences. The vowels and
+TIMIT's sentences did guide the design and set a few constants, so expect somewhat larger errors on other speech.
 
 Errors are mean absolute, in Hz, over F1-F3. A moment with no estimate counts as an error of the whole frequency. A
 gross error exceeds both 20% and 100 Hz. "Noise" is low-pitched and 15 dB below the recording; "telephone" is
@@ -238,18 +238,53 @@ a few frames at the word's edges pass for voiced, or cease to, and that moves th
 
 {invariance}
 
-## Shapes
+## Shapes of vowels
 
 45 measured area functions (Story, Titze and Hoffman 1996 and 1998; Story 2008; Fant 1960; Birkholz et al. 2020) are
-spoken through the lossy tube by random voices, and then tracked, with that speaker left out of the prior. The figures
-compare log area along the tract, with each shape's mean removed. Wakita's method is given the true length and its best
-order.
+spoken through the lossy tube by random voices, and then tracked. The default model's geometry was drawn after 40 of
+these shapes, whereas the `resonance` model has each speaker left out of its prior. The figures compare log area along
+the tract, with each shape's mean removed. Wakita's method is given the true length and its best order.
 
 {shapes}
 
 The areas' 90% intervals hold {area_coverage} of the measured sections, and the length is out by {length_error} on
 average. The same tube made this audio and trained h, so real speech will fit less well. On the real vowels, the mean
 lengths are: {lengths}.
+
+## Consonants in real sentences
+
+On the TIMIT sentences, "shaped" is the share of frames within the transcribers' phones that have an area function. A
+consonant is in its place if the mouth is narrowest there at mid-phone, and under 0.5 cm². "No filter" takes each
+frame's target from the phone network alone, with no chain, dynamics or formants. "Given the phones" passes the
+transcribers' tier as `phones`.
+
+{places}
+
+Labels never change `formants`. This is the median distance from clearly heard formants to the resonances of `areas`,
+in the middle half of each vowel, with each sentence's labels left out, right, or shuffled:
+
+{labels}
+
+The children's sentences have no marked phones, and the phone network has heard them in training. These are the shaped
+share of the frames that have a voiced one within 0.1 s on both sides, the same distances in all voiced frames, and the
+median length.
+
+{children}
+
+## Against a known tract
+
+VocalTractLab, an articulatory synthesiser that shares nothing with this model, speaks ten English sentences with its
+German man's sounds. Nothing was trained or tuned on it. In the middle of each phone, the table compares log areas with
+each shape's mean removed, and the first three resonances in Hz. True resonances are the peaks of its transfer function
+or, in a closure, the poles of its area function. "Held" is the share within the 90% intervals. A frame with no
+estimate is interpolated from its neighbours.
+
+{true_shapes}
+
+The correlation of each articulator with VocalTractLab's nearest parameter, over every frame of the sentences. The last
+column is the mean of the first five. No recording with sensors on a real speaker has been scored.
+
+{true_movements}
 """
 
 
@@ -260,7 +295,8 @@ def main() -> None:
     arguments = parser.parse_args()
     words = sets.vowels(arguments.data)
     figures = formant_tables(words) | shape_figures(arguments.data, words[::3])
-    figures |= {name: table(*parts) for name, parts in accuracy_unusual.tables(arguments.data, words).items()}
+    tables = accuracy_unusual.tables(arguments.data, words) | accuracy_articulation.tables(arguments.data)
+    figures |= {name: table(*parts) for name, parts in tables.items()}
     page = TEXT.format(count=len(words), every=FAST_TRACK_EVERY, invariance=invariance_table(words[::13]), **figures)
     arguments.out.write_text(page, encoding="utf-8")
     print(page)

@@ -1,4 +1,4 @@
-"""Speak measured area functions, and recover them with a prior that has never seen the speaker."""
+"""Speak measured area functions, and recover them. The `resonance` model gets a prior without the speaker."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -65,16 +65,17 @@ def recover(speakers: Speakers, steps: int = 12_000) -> Recovery:
         usual = np.mean([np.log(resample(areas)) for theirs in others for areas, _ in theirs], axis=0)
         for areas, length in vowels:
             for sound in voices.frames(np.tile(areas, (TAKES, 1)), length, rng, size=6400):
-                found = speech.track(sound, voices.RATE, model=model)
-                estimates = [np.nanmean(np.log(found.areas), axis=0), usual]
+                found, by_formants = (speech.track(sound, voices.RATE, model=one) for one in (None, model))
+                estimates = [*(np.nanmean(np.log(track.areas), axis=0) for track in (found, by_formants)), usual]
                 estimates += [wakita(sound, length, order) for order in WAKITA_ORDERS]
                 deviation, length_error = np.nanmean(found.log_area_std, axis=0), np.nanmean(found.length) - length
                 rows.append((np.log(resample(areas)), estimates, deviation, length_error))
     measured, estimates, deviation, length_error = map(np.array, zip(*rows))
     measured, estimates = (x - x.mean(axis=-1, keepdims=True) for x in (measured, estimates))
-    ours, mean, *by_order = estimates.swapaxes(0, 1)
+    ours, by_formants, mean, *by_order = estimates.swapaxes(0, 1)
     best = min(by_order, key=lambda estimate: np.square(estimate - measured).mean())
-    return Recovery(measured, {"statespeech": ours, "Mean shape": mean, "LPC (Wakita)": best}, deviation, length_error)
+    named = {"statespeech": ours, "Its `resonance` model": by_formants, "Mean shape": mean, "LPC (Wakita)": best}
+    return Recovery(measured, named, deviation, length_error)
 
 
 def wakita(sound: np.ndarray, length: float, order: int) -> np.ndarray:

@@ -21,7 +21,7 @@ def evidence(token: sets.Token) -> tuple[np.ndarray, np.ndarray]:
     """Each frame's odds, harmonics and pulses (T, 3), and whether it passes the other tests of a voice."""
     samples = speech.Recording(token.samples, token.rate).samples(spectra.RATE)
     analysis = spectra.analyse(spectra.pre_emphasise(samples), token.rate / 2)
-    coarse = coarse_network.estimate(speech.load_model().front_end.layers, analysis)
+    coarse = coarse_network.estimate(speech.load_model("resonance").front_end.layers, analysis)
     source = harmonics.measure(analysis)
     pulses = poles.measure(analysis, token.rate / 2, coarse.hertz).impulsiveness
     signs = voicing.phonation_evidence(coarse, source, pulses)
