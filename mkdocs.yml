@@ -93,6 +93,7 @@ nav:
       - reference/api.md
       - reference/speech-api.md
       - reference/default-model.md
+      - reference/articulators.md
       - reference/internals.md
       - sample/README.md
   - Measurements:

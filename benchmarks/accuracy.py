@@ -13,8 +13,8 @@ import numpy as np
 import parselmouth
 from fasttrackpy import CandidateTracks
 
-from benchmarks import accuracy_sets as sets
 from benchmarks import accuracy_articulation, accuracy_shapes, accuracy_unusual
+from benchmarks import accuracy_sets as sets
 from benchmarks.accuracy_sets import Token
 from statespeech import speech
 

@@ -12,7 +12,8 @@ from statespeech.speech.io.textgrids import Tier
 from statespeech.speech.models.ramsay import heard, inputs, phones
 
 TUBE_ERROR = np.array([0.02, 0.01, 0.01, 0.03])  # of log resonances: h's own, and what so simple a tube cannot fit
-OBSTRUCTED_ERROR = np.array([0.5, 0.15, 0.15, 0.2])  # how far a murmur's peaks lie from the oral tube's resonances
+# How far a murmur's peaks lie from the oral tube's resonances, widened because one error lasts some six frames.
+OBSTRUCTED_ERROR = np.array([0.5, 0.35, 0.15, 0.2])
 LEAST_LOG = -20.0  # of a probability, so that no power of it underflows, which is slow
 CHAIN_FRAMES = 100  # beyond which the phone chain and the articulators' plan have forgotten a frame
 
