@@ -93,7 +93,8 @@ function midline(share) {
   return [radius * nx - Math.max(distance - rise - bend, 0), radius * ny + Math.min(distance - rise, 0), nx, ny];
 }
 
-function drawTract(frame) {
+/** For a model with no articulators. */
+function drawTube(frame) {
   const [pen, width, height] = clearedCanvas("tract");
   const scale = Math.min(width, height) / 15;
   const point = (share, offset) => {
@@ -113,6 +114,26 @@ function drawTract(frame) {
     band(pen, wall(low, side), wall(high, side), BAND);
     line(pen, wall(mean, side), INK, 2);
   }
+}
+
+function drawOutline(frame) {
+  const [pen, width, height] = clearedCanvas("tract");
+  const { bounds: [west, east, south, north], edge, parts, rest, basis, weights } = data.outline;
+  const scale = Math.min(width / (east - west), height / (north - south));
+  const x = (cm) => width / 2 + scale * (cm - (west + east) / 2);
+  const y = (cm) => height / 2 - scale * (cm - (south + north) / 2);
+  const coordinate = (n) => (weights[frame] ?? []).reduce((sum, weight, k) => sum + weight * basis[k][n], rest[n]);
+  const points = Array.from({ length: rest.length / 2 }, (_, n) => [x(coordinate(2 * n)), y(coordinate(2 * n + 1))]);
+  pen.rect(x(west), y(north), x(east) - x(west), y(south) - y(north));
+  pen.clip();
+  for (const [count, colour] of parts) {
+    const polygon = points.splice(0, count);
+    band(pen, polygon, [], colour);
+    line(pen, [...polygon, polygon[0]], edge);
+  }
+  if (weights[frame]) return;
+  pen.fillStyle = "rgba(255, 255, 255, 0.75)"; // a pause has no shape, so the one at rest is only a ghost
+  pen.fillRect(0, 0, width, height);
 }
 
 function drawAreas(frame) {
@@ -137,17 +158,18 @@ function drawAreas(frame) {
 function describe(now, frame) {
   const label = data.labels.find(([start, end]) => start <= now && now < end);
   const parts = [`${now.toFixed(2)} s`, ...(label ? [label[2]] : [])];
-  if (data.length[frame] == null) return [...parts, "not voiced"].join("  ·  ");
-  const [mean, , high] = data.formants.map((rows) => rows[frame]);
+  const [mean, , high] = data.formants.map((rows) => rows[frame] ?? []);
+  if (mean.every((hertz) => hertz == null)) parts.push("not voiced");
   mean.forEach((hertz, k) => hertz != null && parts.push(`F${k + 1} ${hertz} ± ${high[k] - hertz} Hz`));
-  return [...parts, `length ${data.length[frame].toFixed(1)} cm`].join("  ·  ");
+  if (data.length[frame] != null) parts.push(`length ${data.length[frame].toFixed(1)} cm`);
+  return parts.join("  ·  ");
 }
 
 function draw() {
   const now = data.start + sound.currentTime, frame = frameAt(now);
   if (now < left || now > left + visible) left = clamp(now - 0.1 * visible, data.start, data.end - visible);
   drawTracks(now);
-  drawTract(frame);
+  (data.outline ? drawOutline : drawTube)(frame);
   drawAreas(frame);
   element("readout").textContent = describe(now, frame);
 }
@@ -174,5 +196,6 @@ element("speed").onchange = (event) => (sound.playbackRate = Number(event.target
 sound.onplay = animate;
 sound.onseeked = spectrogram.onload = window.onresize = draw;
 document.title = element("title").textContent = data.title || "statespeech";
+element(data.outline ? "about-outline" : "about-tube").hidden = false;
 sound.src = data.sound;
 spectrogram.src = data.spectrogram;

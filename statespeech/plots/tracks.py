@@ -1,4 +1,4 @@
-"""A recording over time: formants on a spectrogram, a tier of labels, and the area function."""
+"""A recording over time: formants on a spectrogram, a tier of labels, the articulators and the area function."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -6,6 +6,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
+from statespeech.plots.articulators import PANELS, draw_articulators
 from statespeech.plots.figures import FORMANT_COLOURS, TOP_HERTZ, darkness, excerpt
 from statespeech.speech import Recording, Tier, Track
 from statespeech.speech.io.audio import Audio
@@ -21,13 +22,16 @@ def overview(
     span: tuple[float, float] | None = None,
     title: str = "",
 ) -> Figure:
-    """Formants with their 90% bands over a spectrogram, the tier's labels, and the area function over time.
+    """Formants with their 90% bands over a spectrogram, the tier's labels, any articulators, and the area function.
 
     `audio` is a file, or `Recording(samples, sample_rate)`. `span` is in seconds; by default, the first ten.
     """
     start, end, samples, caption = excerpt(audio, span, LONGEST_SECONDS, title)
-    figure = Figure(figsize=(np.clip(5 + 1.6 * (end - start), 9, 20), 6.5), layout="constrained")
-    axes = figure.subplots(3 if tier else 2, sharex=True, height_ratios=(8, 0.8, 4) if tier else (8, 4))
+    panels = PANELS if track.articulators else {}
+    size = np.clip(5 + 1.6 * (end - start), 9, 20), 6.5 + 0.9 * len(panels)
+    heights = [8, *[0.8] * bool(tier), *[1.9] * len(panels), 4]
+    figure = Figure(figsize=size, layout="constrained")
+    axes = figure.subplots(len(heights), sharex=True, height_ratios=heights)
     shown = track.between(start, end)
     shades = darkness(samples, most_columns=3000)
     extent = (start, end, 0, TOP_HERTZ)
@@ -37,6 +41,10 @@ def overview(
     axes[0].legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, frameon=False, borderaxespad=0)
     if tier:
         draw_tier(axes[1], tier, start, end)
+    for panel, (label, names) in zip(axes[2 if tier else 1 :], panels.items()):
+        draw_articulators(panel, shown, names)
+        panel.set_ylabel(label)
+        panel.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=8, handlelength=1)
     bar = figure.colorbar(draw_areas(axes[-1], shown), cax=axes[-1].inset_axes((1.01, 0, 0.012, 1)), label="area (cm²)")
     bar.set_ticks(AREA_TICKS, labels=[f"{tick:g}" for tick in AREA_TICKS])
     bar.minorticks_off()

@@ -1,11 +1,14 @@
 import os
 import shutil
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from statespeech import plots
 from statespeech.speech import Interval, Tier
+from statespeech.speech.articulation.articulators import ARTICULATORS, POSTURE
 from tests.speech.sounds import SAMPLE
 from tests.speech.tracks import ramp
 
@@ -46,3 +49,22 @@ def test_the_page_plays_seeks_and_moves_the_tract_with_no_network(page, tmp_path
     expect(readout).to_contain_text("1.78 s", timeout=30_000)
     assert page.evaluate("element('tract').toDataURL()") != before
     assert problems == [] and set(requests) <= {"file", "data"}
+
+
+def test_the_outline_s_lips_close_in_a_frame_with_no_formants(page, tmp_path):
+    table = np.tile([POSTURE[name].rest for name in ARTICULATORS], (178, 1))
+    track = replace(ramp(178), articulation=table, articulation_std=0 * table)
+    track.formants[100:] = np.nan
+    track.articulators["lip_aperture"][100:] = 0
+    plots.write_page(track, SAMPLE, tmp_path / "a.html")
+    page.goto((tmp_path / "a.html").as_uri())
+    between_the_lips = """() => {
+        const canvas = element("tract"), [west, east, south, north] = data.outline.bounds;
+        const scale = canvas.height / (north - south), x = canvas.width / 2 + scale * (-4.75 - (west + east) / 2);
+        return canvas.getContext("2d").getImageData(x, scale * (north - 1.5), 1, 1).data[3];
+    }"""
+    expect(page.locator("#readout")).to_contain_text("F1 500")
+    assert page.evaluate(between_the_lips) == 0
+    page.evaluate("sound.currentTime = 1.5")
+    expect(page.locator("#readout")).to_contain_text("not voiced  ·  length 16.0 cm")
+    assert page.evaluate(between_the_lips) == 255
