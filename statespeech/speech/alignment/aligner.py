@@ -1,14 +1,15 @@
 """Forced alignment: the speech model's chain of regimes, held to a transcript."""
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from os import PathLike
 from typing import NamedTuple
 
 import numpy as np
 
 from statespeech.speech.alignment import boundaries, confidence, mismatches
-from statespeech.speech.alignment.graph import Graph
+from statespeech.speech.alignment.anchors import find_cuts
+from statespeech.speech.alignment.graph import Graph, Segment
 from statespeech.speech.alignment.result import Alignment, TranscriptError
 from statespeech.speech.hearing.ear import Ear, load_ear
 from statespeech.speech.hearing.inventory import PHONES, STAGES
@@ -16,7 +17,7 @@ from statespeech.speech.io.audio import Audio, Recording
 from statespeech.speech.io.textgrids import Interval, Tier
 from statespeech.speech.text import DictionarySource, Word, read_words
 
-BEAM = 90.0
+BEAM = 65.0
 FILLER_COST = 1.3  # in each frame, below the best regime's evidence
 FASTEST = 40  # phones in a second, which is thrice anyone's rate
 LEAST_MATCHED = 0.5  # of the phones
@@ -78,18 +79,34 @@ def place(recording: Recording, words: Sequence[Word], ear: Ear) -> Placement:
     """Listen, smooth the transcript's regimes, and read off the phones."""
     blocks = ((_with_reduced_and_filler(ear.chain.evidence(logs)), change) for logs, change in ear.listen(recording))
     evidence, change = map(np.concatenate, zip(*blocks))
-    graph = Graph([word.pronunciations for word in words], (*PHONES, "AH0"))
-    posterior = graph.smooth(evidence, BEAM)
-    path, edges = boundaries.expected_edges(posterior, graph.owners)
-    segments = [graph.segments[number] for number in path]
+    pieces = pairwise(find_cuts(evidence, ear.chain.bigram, words))
+    paths = [_best_path(evidence, words, range(a, b), range(i, j)) for (a, i), (b, j) in pieces]
+    segments = [segment for path in paths for segment in path.segments]
+    edges = np.concatenate([*(path.edges[:-1] for path in paths), paths[-1].edges[-1:]])
+    columns = np.concatenate([path.columns for path in paths])
     times = boundaries.refined(edges, [segment.phone for segment in segments], change, recording.duration)
     said = [(word, Interval(*span, phone)) for (word, phone), *span in zip(segments, times, times[1:]) if phone]
     phones = {word: [phone for _, phone in own] for word, own in groupby(said, lambda pair: pair[0])}
-    if not graph.is_end[posterior.best_regimes[-1]]:
-        phones.pop(segments[-1].word, None)  # the recording ends before that word does
-    columns = graph.columns[posterior.best_regimes]
-    is_unexplained = (columns == graph.filler) & (evidence.argmax(axis=1) >= STAGES)
+    is_unexplained = (columns == evidence.shape[1] - 1) & (evidence.argmax(axis=1) >= STAGES)
     return Placement(phones, confidence.features(evidence, columns, list(phones.values())), is_unexplained)
+
+
+class _Path(NamedTuple):
+    segments: list[Segment]
+    edges: np.ndarray  # in frames
+    columns: np.ndarray  # of the evidence, in each frame
+
+
+def _best_path(evidence: np.ndarray, words: Sequence[Word], frames: range, numbers: range) -> _Path:
+    """Of the numbered words, through these frames."""
+    graph = Graph([words[number].pronunciations for number in numbers], (*PHONES, "AH0"))
+    posterior = graph.smooth(evidence[frames.start : frames.stop], BEAM)
+    path, edges = boundaries.expected_edges(posterior, graph.owners)
+    segments = [graph.segments[number] for number in path]
+    # If the frames end before a word does, it was not said.
+    unfinished = None if graph.is_end[posterior.best_regimes[-1]] else segments[-1].word
+    segments = [Segment(numbers.start + word, "" if word == unfinished else phone) for word, phone in segments]
+    return _Path(segments, frames.start + edges, graph.columns[posterior.best_regimes])
 
 
 def _with_reduced_and_filler(evidence: np.ndarray) -> np.ndarray:

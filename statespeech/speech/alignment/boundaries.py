@@ -18,7 +18,7 @@ ENDING, BEGINNING = np.array([44, 2, 2, -2, -5, -10]), np.array([0, 6, 3, 9, 3, 
 
 
 def expected_edges(posterior: ss.RegimePosterior, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The segments on the best path, and the posterior means of the times at which they start, and the last ends.
+    """The segments on the best path, and the posterior means of the frames at which they start, and the last ends.
 
     `owners` has each regime's segment, which rises along any path.
     """
@@ -28,14 +28,15 @@ def expected_edges(posterior: ss.RegimePosterior, owners: np.ndarray) -> tuple[n
     rows, places = np.append(nodes.row, np.arange(len(best))), np.append(owners[nodes.col], best)
     shares = np.append(nodes.data, np.full(len(best), 1e-9)) * np.isin(places, segments)
     frames = np.bincount(places, shares / np.bincount(rows, shares)[rows])[segments]
-    return segments, (np.append(0, frames.cumsum()) - 0.5) * FRAME
+    return segments, np.append(0, frames.cumsum()) - 0.5
 
 
 def refined(edges: np.ndarray, phones: Sequence[str], change: np.ndarray, duration: float) -> list[float]:
-    """The edges of these phones, in which any other label is a pause, as a transcriber would place them.
+    """The edges of these phones, from frames into seconds, as a transcriber would place them. Other labels are pauses.
 
     Each is drawn toward the fastest `mel.spectral_change` nearby, as that is what a transcriber sees.
     """
+    edges = edges * FRAME
     manners = np.array([MANNERS.get(phone.rstrip("012"), 0) for phone in phones])
     expected = edges[1:-1] + (ENDING[manners[:-1]] + BEGINNING[manners[1:]]) / 1000
     frames = np.round(expected / FRAME).astype(int)[:, None] + np.arange(-REACH, REACH + 1)

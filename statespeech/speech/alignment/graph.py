@@ -18,10 +18,11 @@ from statespeech.speech.hearing.inventory import PAUSE, PHONES, STAGES
 ANY_SOUND = "spn"  # the phone of a mark such as [laughter], as the Montreal Forced Aligner writes it
 STAY, STAY_IN_GAP = 1.5, 20.0  # the odds of staying in a regime for another frame
 PAUSE_ODDS, HURRY_ODDS = 0.1, 0.01  # of a pause between words, and of leaving out a phone's middle stage
-FILLER_ODDS, SKIP_ODDS = math.exp(-20), math.exp(-12)
+FILLER_ODDS = math.exp(-20)
 CUT_SHORT_ODDS = math.exp(-40)  # that the recording ends before the transcript does
-#: A skip goes to the next word whose number is a multiple of one of these, so any passage is a few skips long.
-SKIPS = (1, 4, 16, 64, 256, 1024, 4096)
+#: A skip leaves a multiple of one of these numbers of words, so any short passage is a few skips long.
+SKIPS = {1: math.exp(-12), 4: math.exp(-18), 16: math.exp(-24)}
+LONG_SKIP_ODDS = math.exp(-30)  # of one that leaves 16, 32, 64... words
 type Pronunciations = Sequence[Sequence[str]]
 
 
@@ -59,9 +60,10 @@ class Graph:
             self._join([*exits, last, filler], entries, 1 / len(entries))
             exits, starts = [end for _, end in ways], starts or [first, middle, last, *entries]
         for number, filler in enumerate(fillers[:-1]):
-            landings = {min((number // size + 1) * size, len(words)) for size in SKIPS}
-            self._join([filler], [fillers[landing] for landing in landings], SKIP_ODDS)
-
+            left = len(words) - number
+            for size, odds in SKIPS.items():
+                self._join([filler], [fillers[-1 - (left - 1) // size * size]], odds)
+            self._join([filler], [fillers[-1 - 2**k] for k in range(4, (left - 1).bit_length())], LONG_SKIP_ODDS)
         self.columns, self.owners = np.array(self._columns), np.array(self._owners)
         self.is_end, start = np.zeros(len(self.columns), bool), np.zeros(len(self.columns))
         self.is_end[ends] = start[starts] = True

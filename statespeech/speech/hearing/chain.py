@@ -20,6 +20,14 @@ def any_order(bigram: np.ndarray) -> ss.Regimes:
     return ss.Regimes([{}] * count, csr_array(odds / odds.sum(axis=1, keepdims=True)))
 
 
+def best_phones(evidence: np.ndarray, bigram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of the phones on the best path, and their first frames. Further columns of evidence are ignored."""
+    columns = np.arange(STAGES * len(bigram))
+    best = ss.forward_backward(any_order(bigram), evidence, beam=BEAM, columns=columns).best_regimes
+    firsts = np.flatnonzero(np.append(True, (np.diff(best) != 0) & (best[1:] % STAGES == 0)))
+    return best[firsts] // STAGES, firsts
+
+
 class PhoneChain:
     """From each regime's share of the training frames, and the probabilities (40, 40) of each phone after each."""
 

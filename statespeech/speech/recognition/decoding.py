@@ -9,15 +9,15 @@ import numpy as np
 import statespeech as ss
 from statespeech.speech.alignment import boundaries
 from statespeech.speech.alignment.graph import Graph
-from statespeech.speech.hearing.chain import any_order
-from statespeech.speech.hearing.inventory import PAUSE, PHONES, STAGES
+from statespeech.speech.hearing.chain import best_phones
+from statespeech.speech.hearing.inventory import PAUSE, PHONES
 from statespeech.speech.io.audio import Audio, Recording
 from statespeech.speech.io.textgrids import Interval, write_textgrid
 from statespeech.speech.recognition.evidence import Evidence, by_formants, by_phones
 from statespeech.speech.synthesis.score import Score, gestures_of
 from statespeech.speech.synthesis.targets import Targets
 
-FREE_BEAM, KNOWN_BEAM = 20.0, 300.0
+BEAM = 300.0  # the widest, since every label of a sequence must be placed however badly it fits
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,8 @@ def decode(
     evidence = by_formants(recording, names, targets, model) if targets else by_phones(recording, names, model)
     inventory = (PAUSE, *names)
     if sequence is None:
-        segments, edges = _free(evidence)
-        found = [inventory[number] for number in segments]
+        numbers, firsts = best_phones(evidence.logs, evidence.bigram)
+        found, edges = [inventory[number] for number in numbers], np.append(firsts, len(evidence.logs)) - 0.5
     else:
         found, edges = _known(evidence, Graph([[[label]] for label in said], inventory), recording)
     times = boundaries.refined(edges, found, evidence.change, recording.duration)
@@ -81,18 +81,11 @@ def decode(
     return Decoding(tuple(intervals), recording.duration, tuple(evidence.alternatives(intervals, inventory)))
 
 
-def _free(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers of the phones on the best path, and their edges."""
-    best = ss.forward_backward(any_order(evidence.bigram), evidence.logs, beam=FREE_BEAM).best_regimes
-    firsts = np.flatnonzero(np.append(True, (np.diff(best) != 0) & (best[1:] % STAGES == 0)))
-    return best[firsts] // STAGES, (np.append(firsts, len(best)) - 0.5) * boundaries.FRAME
-
-
 def _known(evidence: Evidence, graph: Graph, recording: Recording) -> tuple[list[str], np.ndarray]:
     """Every label is placed, so the graph's filler is ruled out."""
     logs = np.c_[evidence.logs, np.full(len(evidence.logs), -np.inf, np.float32)]
     try:
-        posterior = ss.forward_backward(graph.regimes, logs, beam=KNOWN_BEAM, columns=graph.columns, end=graph.is_end)
+        posterior = ss.forward_backward(graph.regimes, logs, beam=BEAM, columns=graph.columns, end=graph.is_end)
     except ss.NumericalError:
         raise recording.refusal("it has too little speech that fits the sequence") from None
     segments, edges = boundaries.expected_edges(posterior, graph.owners)
