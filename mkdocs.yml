@@ -101,6 +101,7 @@ nav:
       - measurements/performance.md
       - measurements/proposals.md
       - measurements/accuracy.md
+      - measurements/phones.md
       - measurements/corpus-speed.md
       - measurements/richards.md
       - measurements/synthesis-and-recognition.md

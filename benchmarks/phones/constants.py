@@ -30,6 +30,9 @@ def fit_offsets(sentences: list[sets.Sentence]) -> None:
                 before = manners[j - 1] if j and found[j - 1].end == found[j].start else 0
                 rows.append(np.eye(6)[[before, manners[j]]].ravel())
                 errors.append(1000 * (sentence.phones[i].start - found[j].start))
+                if j + 1 == len(found) or found[j].end < found[j + 1].start:  # a pause begins
+                    rows.append(np.eye(6)[[manners[j], 0]].ravel())
+                    errors.append(1000 * (sentence.phones[i].end - found[j].end))
         change = _least_deviations(np.array(rows), np.array(errors)).round().astype(int)
         boundaries.ENDING += change[:6]
         boundaries.BEGINNING += change[6:]

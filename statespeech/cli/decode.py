@@ -1,4 +1,4 @@
-"""Find the vowels and glides in a recording of continuous voiced speech, or align known ones, as a TextGrid."""
+"""Recognise the phones of a recording, or place known ones, and write them as a TextGrid."""
 
 import argparse
 from pathlib import Path
@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("audio", type=Path, metavar="IN", help="a sound file")
     add("--out", required=True, type=Path, metavar="OUT.TextGrid", help="a new file")
     known = parser.add_mutually_exclusive_group().add_argument
-    known("--sequence", metavar="TEXT", help='what was said, such as "W AY Y UW": only align it')
+    known("--sequence", metavar="TEXT", help='the phones that were said, such as "S P IY CH": only place them')
     known("--labels", metavar="TEXT", help="the labels to choose among (default: those of --targets, or English)")
     add("--targets", type=Path, metavar="TARGETS.csv", help="your own, as for `statespeech synth`")
     add_channel(add)

@@ -52,7 +52,7 @@ def track(
     if text is not None and phones is not None:
         raise ValueError("Give either `text` or `phones`, not both.")
     if text is not None:
-        phones = align(recording, text=text).phones
+        phones = align(recording, text=text, model=speech).phones
     if phones is not None:
         front_end = front_end.told(phones)
     frame_rate = front_end.rate / front_end.hop

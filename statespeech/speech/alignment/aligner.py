@@ -15,9 +15,11 @@ from statespeech.speech.hearing.ear import Ear, load_ear
 from statespeech.speech.hearing.inventory import PHONES, STAGES
 from statespeech.speech.io.audio import Audio, Recording
 from statespeech.speech.io.textgrids import Interval, Tier
+from statespeech.speech.models.speech_model import SpeechModel
 from statespeech.speech.text import DictionarySource, Word, read_words
 
-BEAM = 65.0
+BEAM, WIDE_BEAM = 65.0, 300.0
+FEW_WORDS = 150  # the wide beam holds nearly all of a piece's regimes, so it is for no more than these
 FILLER_COST = 1.3  # in each frame, below the best regime's evidence
 FASTEST = 40  # phones in a second, which is thrice anyone's rate
 LEAST_MATCHED = 0.5  # of the phones
@@ -38,7 +40,7 @@ def align(
     text: str,
     dictionary: DictionarySource = None,
     channel: int | str | None = None,
-    model: str | PathLike[str] | None = None,
+    model: str | PathLike[str] | SpeechModel | None = None,
 ) -> Alignment:
     """Find the times of the words and phones of an English transcript.
 
@@ -85,7 +87,7 @@ def place(recording: Recording, words: Sequence[Word], ear: Ear) -> Placement:
     edges = np.concatenate([*(path.edges[:-1] for path in paths), paths[-1].edges[-1:]])
     columns = np.concatenate([path.columns for path in paths])
     times = boundaries.refined(edges, [segment.phone for segment in segments], change, recording.duration)
-    said = [(word, Interval(*span, phone)) for (word, phone), *span in zip(segments, times, times[1:]) if phone]
+    said = [(word, Interval(a, b, phone)) for (word, phone), a, b in zip(segments, times, times[1:]) if phone]
     phones = {word: [phone for _, phone in own] for word, own in groupby(said, lambda pair: pair[0])}
     is_unexplained = (columns == evidence.shape[1] - 1) & (evidence.argmax(axis=1) >= STAGES)
     return Placement(phones, confidence.features(evidence, columns, list(phones.values())), is_unexplained)
@@ -101,6 +103,9 @@ def _best_path(evidence: np.ndarray, words: Sequence[Word], frames: range, numbe
     """Of the numbered words, through these frames."""
     graph = Graph([words[number].pronunciations for number in numbers], (*PHONES, "AH0"))
     posterior = graph.smooth(evidence[frames.start : frames.stop], BEAM)
+    # In speech that the transcript lacks, paths that spend its words early can push the right one out of the beam.
+    if len(numbers) <= FEW_WORDS and (graph.columns[posterior.best_regimes] == graph.filler).any():
+        posterior = graph.smooth(evidence[frames.start : frames.stop], WIDE_BEAM)
     path, edges = boundaries.expected_edges(posterior, graph.owners)
     segments = [graph.segments[number] for number in path]
     # If the frames end before a word does, it was not said.

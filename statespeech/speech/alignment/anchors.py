@@ -6,6 +6,7 @@ Between two anchors it can lose only their own words.
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -24,7 +25,7 @@ def find_cuts(evidence: np.ndarray, bigram: np.ndarray, words: Sequence[Word]) -
     """The frame and the word at which each piece starts, and then the numbers of frames and of words."""
     anchors = [*(_anchors(evidence, bigram, words) if len(evidence) > FRAMES else ()), (len(evidence), len(words))]
     cuts = [(0, 0)]
-    for anchor, (next_frame, next_word) in zip(anchors, anchors[1:]):
+    for anchor, (next_frame, next_word) in pairwise(anchors):
         if next_frame - cuts[-1][0] > FRAMES or next_word - cuts[-1][1] > WORDS:
             cuts.append(anchor)
     return [*cuts, anchors[-1]]

@@ -46,7 +46,9 @@ class Graph:
         self._columns: list[int] = []
         self._owners: list[int] = []
         self._edges: list[tuple[int, int, float]] = []
-        fillers, exits, starts = [], [], []
+        fillers: list[int] = []
+        exits: list[int] = []
+        starts: list[int] = []
         for number in range(len(words) + 1):
             first, middle, last, filler = self._add_gap(number)
             self._join(exits, [first], PAUSE_ODDS)

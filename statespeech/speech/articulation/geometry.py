@@ -59,8 +59,9 @@ def gaps(postures: np.ndarray) -> np.ndarray:
     gap = postures[..., :SHAPING] @ _SLOPES.astype(dtype) + _AT_REST.astype(dtype)
     from_tip = (_PLACES.astype(dtype) - RIDGE - tip_front * (SECTIONS / LENGTH)) / TIP_REACH
     gap += (-tip_height - gap) / (1 + from_tip**2 * (0.5 + 0.5 * from_tip**2))
-    gap += (LIP_WIDTH * aperture * np.exp(-LIP_NARROWING * protrusion) - gap) * _LIPS.astype(dtype)
-    return gap
+    # Written so that the lips' own sections are exactly equal, and rounding cannot choose the narrowest.
+    lips = _LIPS.astype(dtype)
+    return (1 - lips) * gap + lips * (LIP_WIDTH * aperture * np.exp(-LIP_NARROWING * protrusion))
 
 
 def areas(gap: np.ndarray) -> np.ndarray:

@@ -1,18 +1,18 @@
 """The part of a speech model that hears phones."""
 
 from collections.abc import Iterator, Mapping
-from functools import cache, cached_property
+from functools import cached_property
 from os import PathLike
 
 import numpy as np
 
-from statespeech.archives import read_arrays
 from statespeech.speech.dsp.framing import windows
 from statespeech.speech.hearing import mel
 from statespeech.speech.hearing.chain import PhoneChain
 from statespeech.speech.hearing.network import BLOCK, FULL, QUICK, PhoneNetwork
 from statespeech.speech.io.audio import Recording
-from statespeech.speech.models.files import WEIGHTS
+from statespeech.speech.models.files import load_model
+from statespeech.speech.models.speech_model import SpeechModel
 
 QUICK_SHARE = 0.3  # of the log probabilities: it errs elsewhere than the full network, and has a finer sense of time
 
@@ -38,7 +38,9 @@ class Ear:
             yield both[window.keep], mel.spectral_change(powers)[window.keep]
 
 
-@cache
-def load_ear(model: str | PathLike[str] | None = None) -> Ear:
+def load_ear(model: str | PathLike[str] | SpeechModel | None = None) -> Ear:
     """That of the default speech model, or of one like it."""
-    return Ear(read_arrays(model or WEIGHTS / "ramsay.npz"))
+    ear = getattr(load_model(model).front_end, "ear", None)
+    if not isinstance(ear, Ear):
+        raise ValueError("This speech model hears no phones: use the default model, or a file of that kind.")
+    return ear

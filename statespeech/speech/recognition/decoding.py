@@ -74,8 +74,8 @@ def decode(
         found, edges = [inventory[number] for number in numbers], np.append(firsts, len(evidence.logs)) - 0.5
     else:
         found, edges = _known(evidence, Graph([[[label]] for label in said], inventory), recording)
-    times = boundaries.refined(edges, found, evidence.change, recording.duration)
-    intervals = [Interval(*span, label) for label, *span in zip(found, times, times[1:]) if label not in ("", PAUSE)]
+    times = evidence.times(edges, found, recording.duration)
+    intervals = [Interval(a, b, label) for label, a, b in zip(found, times, times[1:]) if label not in ("", PAUSE)]
     if not intervals:
         raise recording.refusal("it has no speech")
     return Decoding(tuple(intervals), recording.duration, tuple(evidence.alternatives(intervals, inventory)))

@@ -1,13 +1,13 @@
 """What each frame says for the labels that `decode` chooses among: by the phone networks, or by formant targets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
-from statespeech.speech.alignment.boundaries import FRAME
+from statespeech.speech.alignment.boundaries import FRAME, refined
 from statespeech.speech.hearing.ear import load_ear
 from statespeech.speech.hearing.inventory import PAUSE, PHONES, STAGES, VOWELS
 from statespeech.speech.io.audio import Recording
@@ -42,7 +42,8 @@ class Evidence(NamedTuple):
     logs: np.ndarray  #: (T, STAGES · (1 + labels)) log-likelihoods
     bigram: np.ndarray  #: the odds of each after each
     scores: np.ndarray  #: like `logs`: log probabilities, up to a constant in each frame
-    change: np.ndarray  #: (T,) how fast the spectrum changes
+    #: From the edges of some labels in frames, those labels and the duration, to the edges in seconds.
+    times: Callable[[np.ndarray, Sequence[str], float], list[float]]
 
     def alternatives(self, intervals: Sequence[Interval], names: Sequence[str]) -> Iterator[dict[str, float]]:
         """The labels' probabilities over the middle half of each interval."""
@@ -65,9 +66,13 @@ def by_phones(recording: Recording, names: Sequence[str], model: str | PathLike[
         stages[:, numbers[0]] = stages[:, [numbers[0], *others]].max(axis=1)
         return stages[:, numbers].reshape(len(logs), -1)
 
+    def times(edges: np.ndarray, labels: Sequence[str], duration: float) -> list[float]:
+        phones = {name: PHONES[number] for name, number in zip(names, numbers[1:])}
+        return refined(edges, [phones.get(label, PAUSE) for label in labels], change, duration)
+
     bigram = ear.chain.bigram[np.ix_(numbers, numbers)]
     logs = chosen(SHARPNESS * ear.chain.evidence(scores))
-    return Evidence(logs, bigram / bigram.sum(axis=1, keepdims=True), chosen(scores), change)
+    return Evidence(logs, bigram / bigram.sum(axis=1, keepdims=True), chosen(scores), times)
 
 
 def by_formants(
@@ -87,7 +92,9 @@ def by_formants(
     logs[is_heard, STAGES:] = (fits - fits.max(axis=1, keepdims=True)).clip(min=WRONG_VOICING / 2)
     bigram = np.where(np.eye(1 + len(names)), 0.0, NEW_LABEL / len(names))
     bigram[0], bigram[:, 0] = 1 / len(names), 1.0
-    return Evidence(logs, bigram, logs, np.ones(len(logs)))
+    return Evidence(
+        logs, bigram, logs, lambda edges, _, duration: [0.0, *(FRAME * edges[1:-1]).round(4).tolist(), duration]
+    )
 
 
 def _phone_number(label: str) -> int:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from benchmarks.phones import scores, sets
 from statespeech.cli import main
 from statespeech.speech import AudioError, read_textgrid
 from statespeech.speech.recognition import decode
@@ -49,12 +50,26 @@ def test_the_command_aligns_the_sample_and_never_replaces_a_textgrid(tmp_path, c
     assert "exists" in capsys.readouterr().err
 
 
+def test_ipa_labels_get_the_times_of_their_arpabet():
+    ipa, arpabet = (decode(SAMPLE, sequence=said) for said in ("w aɪ w ɚ j u", "W AY W ER Y UW"))
+    assert times(ipa.intervals) == times(arpabet.intervals)
+
+
+def test_real_sentences_are_decoded_with_probabilities_that_hold(data):
+    sentences = sets.timit(data)[::3]
+    chained, unchained = (float(cell[:-1]) for cell in scores.phone_errors(sentences))
+    assert chained < 33 and chained < unchained
+    rows = np.array([row[1:] for row in scores.reliability(sentences)], float)
+    assert np.average(np.abs(rows[:, 1] - rows[:, 2]), weights=rows[:, 0]) < 0.1
+
+
 @pytest.mark.parametrize(
     ("samples", "options", "cause"),
     [
-        (np.zeros(8000), {}, "no voiced speech"),
-        (vowel(seconds=0.2), {"sequence": "AA IY " * 20}, "too little voiced speech"),
-        (np.zeros(31 * 16_000), {"sequence": "AA"}, "over the limit of 30"),
+        (np.zeros(8000), {}, "no speech"),
+        (np.random.default_rng(0).normal(0, 0.1, 32_000), {}, "no speech"),
+        (np.zeros(8000), {"targets": {"a": Target(AH)}}, "no voiced speech"),
+        (vowel(seconds=0.2), {"sequence": "AA IY " * 20}, "too little speech"),
     ],
 )
 def test_what_cannot_be_decoded_is_refused_with_its_cause(samples, options, cause):

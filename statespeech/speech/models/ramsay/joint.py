@@ -12,9 +12,9 @@ import statespeech as ss
 from statespeech.speech.articulation.dynamics import drift
 from statespeech.speech.articulation.targets import regime_targets
 from statespeech.speech.dsp.front_end import Frames
+from statespeech.speech.hearing.ear import load_ear
 from statespeech.speech.io.audio import Audio, Recording
 from statespeech.speech.models.files import load_model
-from statespeech.speech.models.ramsay.front_end import PhoneFrontEnd
 from statespeech.speech.models.ramsay.inputs import WIDTH
 from statespeech.speech.models.speech_model import SpeechModel
 
@@ -27,12 +27,10 @@ def joint_model(
     The frames' inputs end with the phone network's evidence for each regime.
     """
     speech, recording = load_model(model), Recording.of(audio, sample_rate)
-    front_end = speech.front_end
-    if not isinstance(front_end, PhoneFrontEnd):
-        raise ValueError("This speech model hears no phones, so it has no regimes: use the default model.")
-    samples, bandwidth, chain = recording.samples(front_end.rate), recording.rate / 2, front_end.ear.chain
+    front_end, ear = speech.front_end, load_ear(speech)
+    samples, bandwidth, chain = recording.samples(front_end.rate), recording.rate / 2, ear.chain
     frames = front_end.observe(samples, bandwidth)
-    evidence = chain.evidence(front_end.ear.quick(samples))
+    evidence = chain.evidence(ear.quick(samples))
     params = [{"target": target, "spread": spread} for target, spread in regime_targets()]
     regimes = replace(chain.regimes, params=params, evidence=lambda u: u[WIDTH:])
     switching = speech.model.replace(g=lambda x, p: drift(x, p.target, p.spread), regimes=regimes)

@@ -32,6 +32,6 @@ def random_postures(rng: np.random.Generator, count: int) -> np.ndarray:
     progress = np.clip(rng.uniform(-0.2, 1.3, (count, 1)), 0, 1) * (spreads < RANGE)
     scatter = RANGE * rng.uniform(0.3, 1.1, (count, 1)) * rng.standard_normal((count, len(REST)))
     postures = vowels + progress * (means - vowels) + scatter
-    postures[:, INDEX["larynx_width"]] = rng.normal(0, 1.2 * RANGE[INDEX["larynx_width"]], count)
+    postures[:, INDEX["larynx_width"]] = rng.normal(0, 1.8 * RANGE[INDEX["larynx_width"]], count)
     postures[:, INDEX["size"]] = rng.uniform(-0.52, 0.25, count)
     return postures

@@ -1,4 +1,4 @@
-"""Train every network of the default model from one seed, on synthetic data alone."""
+"""Train every network of the `resonance` model from one seed, on synthetic data alone."""
 
 import numpy as np
 
