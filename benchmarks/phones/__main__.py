@@ -9,6 +9,8 @@ from benchmarks.phones import scores, sets
 
 PAGE = Path(__file__).resolve().parents[2] / "docs/measurements/phones.md"
 CHECKS = "Own text refused | Own text reported | Other text refused | Wrong word reported | Wrong word doubted"
+
+
 def table(heads: str, rows: Iterable[list[str]]) -> str:
     cells = heads.split(" | ")
     return "\n".join(f"| {' | '.join(row)} |" for row in [cells, ["---"] * len(cells), *rows])

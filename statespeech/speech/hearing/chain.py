@@ -9,7 +9,7 @@ from statespeech.speech.hearing.inventory import STAGES
 STAY = 1.5  # the odds of staying in a regime for another frame
 SCALE = 0.5  # of the evidence, as neighbouring frames repeat each other
 PRIOR_SHARE = 0.5  # of the regimes' log frequencies in training, which is taken from the network's log probabilities
-BEAM = 14.0
+BEAM, TRACKING_BEAM = 14.0, 6.0  # tracking heeds only the likeliest regimes
 
 
 def any_order(bigram: np.ndarray) -> ss.Regimes:
@@ -41,5 +41,5 @@ class PhoneChain:
 
     def probabilities(self, log_probabilities: np.ndarray) -> np.ndarray:
         """Of each regime (T, REGIMES), given all the frames."""
-        posterior = ss.forward_backward(self.regimes, self.evidence(log_probabilities), beam=BEAM)
+        posterior = ss.forward_backward(self.regimes, self.evidence(log_probabilities), beam=TRACKING_BEAM)
         return posterior.regime_probabilities.toarray()

@@ -9,7 +9,8 @@ from statespeech.speech.dsp.front_end import Frames, FrontEnd
 from statespeech.speech.hearing.ear import Ear
 from statespeech.speech.hearing.inventory import STAGES
 from statespeech.speech.io.textgrids import Tier
-from statespeech.speech.models.ramsay import heard, inputs, phones
+from statespeech.speech.models.ramsay import heard, inputs, peaks, phones
+from statespeech.speech.models.resonance.front_end import ResonanceFrontEnd
 
 TUBE_ERROR = np.array([0.02, 0.01, 0.01, 0.03])  # of log resonances: h's own, and what so simple a tube cannot fit
 # How far a murmur's peaks lie from the oral tube's resonances, widened because one error lasts some six frames.
@@ -22,9 +23,12 @@ CHAIN_FRAMES = 100  # beyond which the phone chain and the articulators' plan ha
 class PhoneFrontEnd(FrontEnd):
     """Gives `y` (T, 4), the log formants in Hz, and the columns that `inputs` lists."""
 
-    formants: FrontEnd
+    formants: ResonanceFrontEnd
     ear: Ear
-    is_live: bool = False  #: if so, nothing waits for later frames: no chain, anticipation or smoothing
+    resonances: np.ndarray  #: `peaks.regime_moments`
+    is_live: bool = (
+        False  #: if so, nothing waits for later frames: no choice of peaks, chain, anticipation or smoothing
+    )
     transcription: phones.Transcription | None = None
     start: float = 0.0  #: the transcription's time at the first sample
 
@@ -46,12 +50,13 @@ class PhoneFrontEnd(FrontEnd):
         return frames.voiced | (inputs.of(frames)[:, inputs.SPEECH] > 0.5)
 
     def observe(self, samples: np.ndarray, bandwidth: float) -> Frames:
-        t, y, std, voiced = self.formants.observe(samples, bandwidth)
-        assert std is not None
         log_posteriors = self.ear.quick(samples)
+        expected = None if self.is_live else peaks.expected(_exp(log_posteriors), self.resonances)
+        t, y, std, voiced = self.formants.observe(samples, bandwidth, expected)
+        assert std is not None
         log_posteriors[voiced, :STAGES] = LEAST_LOG  # the network may take a long, steady vowel for a pause
         if self.is_live:
-            probabilities = np.exp(np.maximum(log_posteriors, LEAST_LOG))
+            probabilities = _exp(log_posteriors)
         else:
             probabilities = self.ear.chain.probabilities(log_posteriors)
             y, std = heard.smoothed(y, std)
@@ -70,6 +75,10 @@ class PhoneFrontEnd(FrontEnd):
         known[:, inputs.TARGET], known[:, inputs.SPREAD] = target[following], spread[following]
         known[:, inputs.HEARD_STD], known[:, inputs.SPEECH] = std, moments[:, phones.SPEECH]
         return Frames(t, y, known, voiced)
+
+
+def _exp(logs: np.ndarray) -> np.ndarray:
+    return np.exp(np.maximum(logs, LEAST_LOG))
 
 
 def _matched(moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

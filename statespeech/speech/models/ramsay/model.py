@@ -5,6 +5,7 @@ already been run. `joint` makes that chain the model's own `Regimes`.
 """
 
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from statespeech.speech.hearing.ear import Ear
 from statespeech.speech.models.files import load_model, unpack
 from statespeech.speech.models.ramsay.front_end import PhoneFrontEnd
 from statespeech.speech.models.ramsay.inputs import NOISE, SPREAD, TARGET
+from statespeech.speech.models.ramsay.peaks import regime_moments
 from statespeech.speech.models.ramsay.readout import PostureReadout
+from statespeech.speech.models.resonance.front_end import ResonanceFrontEnd
 from statespeech.speech.models.speech_model import SpeechModel
 
 
@@ -29,6 +32,8 @@ def build(arrays: Mapping[str, np.ndarray]) -> SpeechModel:
         w=ss.PerSample(lambda u: u[NOISE]),
         x0=ss.Gaussian(REST, std=RANGE),
     )
-    front_end = PhoneFrontEnd(load_model("resonance").front_end, Ear(arrays))
+    front_end = PhoneFrontEnd(
+        cast(ResonanceFrontEnd, load_model("resonance").front_end), Ear(arrays), regime_moments(h)
+    )
     # h bends sharply near a closure, and there a single linearisation can run away.
     return SpeechModel(front_end, model, PostureReadout(h), ss.EKF(iterations=2))

@@ -21,6 +21,7 @@ LOWEST = np.log([150, 450, 1100, 2000], dtype=np.float32)
 SPACING = (np.log([1500, 4000, 5000, 6500], dtype=np.float32) - LOWEST) / (GRID - 1)
 VOICING, PITCH, SCALE = range(4 * GRID, 4 * GRID + 3)  # the outputs that follow the grids
 SHARES = np.array([0.1, 0.5, 0.9], np.float32)  # the quantiles that sum up a grid
+PRIOR_LOG_ODDS = np.float32(9)  # at most, so that a peak of which the network is surer than this always stands
 BAND = 8  # bins
 _INTERLEAVED = np.arange(2 * BINS // BAND).reshape(2, -1).T.ravel()  # each band of the spectrum, then of the envelope
 #: What each block mixes, as `Layers.pool` takes it. The first span is the frame itself.
@@ -53,9 +54,11 @@ class CoarseFormants(NamedTuple):
     pitch: np.ndarray  #: (T,) log of the pitch over 180 Hz
 
 
-def estimate(layers: Layers, spectra: Spectra) -> CoarseFormants:
-    """The network's distributions, as medians and spreads."""
+def estimate(layers: Layers, spectra: Spectra, expected: np.ndarray | None = None) -> CoarseFormants:
+    """The network's distributions, as medians and spreads. `expected` (T, 2, 4) has a prior's means and deviations."""
     outputs = score(layers, encode(layers, spectra.logs), spectra.level, STRIDE)
+    if expected is not None:
+        _add_log_prior(outputs, expected)
     mass = softmax_masses(outputs, 4, GRID)
     low, median, high = LOWEST + SPACING * _quantiles(mass, SHARES)
     return CoarseFormants(np.exp(median), (high - low) / 2, outputs[:, VOICING].copy(), outputs[:, PITCH].copy())
@@ -77,6 +80,17 @@ def score(layers: Layers, encoded: Any, level: Any, stride: int) -> Any:
         pooled = layers.pool(state, audible, spans, stride)
         state = pooled[..., :WIDTH] + layers.apply(f"update{k}", layers.apply(f"mix{k}", pooled))
     return layers.apply("output", layers.apply("summary", state))
+
+
+@kernel
+def _add_log_prior(outputs: np.ndarray, expected: np.ndarray) -> None:
+    """Gaussian in log frequency, with flat tails."""
+    for t in range(len(outputs)):
+        for k in range(4):
+            first, step = (LOWEST[k] - expected[t, 0, k]) / expected[t, 1, k], SPACING[k] / expected[t, 1, k]
+            for point in range(GRID):
+                z = first + np.float32(point) * step
+                outputs[t, GRID * k + point] -= min(np.float32(0.5) * z * z, PRIOR_LOG_ODDS)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The default model's front end: log F1-F4 of each voiced frame, each with its own noise.
+"""The formant front end: log F1-F4 of each voiced frame, each with its own noise.
 
 `spectra` feeds `coarse_network`, which says roughly where the formants are. `poles` measures LPC poles there, and
 `fine_network` weighs them into the result. `voicing` chooses the frames, with the help of `harmonics`.
@@ -49,19 +49,25 @@ class ResonanceFrontEnd(FrontEnd):
         # and taking them back costs a tenth of the time.
         np.empty(16 << 20, np.uint8)
 
-    def observe(self, samples: np.ndarray, bandwidth: float) -> Frames:
+    def observe(self, samples: np.ndarray, bandwidth: float, expected: np.ndarray | None = None) -> Frames:
+        """`expected` is a prior for each frame, as `coarse_network.estimate` takes it."""
         emphasised, pieces = spectra.pre_emphasise(samples), []
         for first in range(0, -(-len(samples) // self.hop), BLOCK):
-            start = max(first - self.past, 0)
-            block = emphasised[start * self.hop : (first + BLOCK + self.ahead) * self.hop]
-            pieces.append(self._measure(block, bandwidth, slice(first - start, first - start + BLOCK)))
+            start, end = max(first - self.past, 0), first + BLOCK + self.ahead
+            block, prior = (
+                emphasised[start * self.hop : end * self.hop],
+                None if expected is None else expected[start:end],
+            )
+            pieces.append(self._measure(block, bandwidth, prior, slice(first - start, first - start + BLOCK)))
         y, deviation, voiced = map(np.concatenate, zip(*pieces)) if len(pieces) > 1 else pieces[0]
         return Frames(self.times(len(y)), y, deviation, voiced)
 
-    def _measure(self, emphasised: np.ndarray, bandwidth: float, rows: slice) -> tuple[np.ndarray, ...]:
+    def _measure(
+        self, emphasised: np.ndarray, bandwidth: float, expected: np.ndarray | None, rows: slice
+    ) -> tuple[np.ndarray, ...]:
         """The log formants of these frames, their deviations, and which are voiced."""
         analysis = spectra.analyse(emphasised, bandwidth)
-        coarse = coarse_network.estimate(self.layers, analysis)
+        coarse = coarse_network.estimate(self.layers, analysis, expected)
         lpc = poles.measure(analysis, bandwidth, coarse.hertz)
         source = harmonics.measure(analysis)
         voiced = voicing.voiced(analysis, coarse, source, lpc.impulsiveness)[rows]
