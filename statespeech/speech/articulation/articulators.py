@@ -23,7 +23,7 @@ POSTURE = {
     "tip_front": Articulator(0.0, 0.45, 0.15),  # cm forward of the alveolar ridge
     "body_height": Articulator(0.0, 0.45, 0.15),  # cm up; the tongue's body meets the palate near 1
     "body_front": Articulator(0.0, 0.45, 0.15),  # cm forward
-    "root_front": Articulator(0.0, 0.22, 0.2),  # cm forward of where the body alone would put the tongue's root
+    "root_front": Articulator(0.0, 0.14, 0.2),  # cm forward of where the body alone would put the tongue's root
     "larynx_width": Articulator(0.0, 0.08, 0.5),  # cm by which the tube just above the glottis is wider than usual
     "size": Articulator(-0.1, 0.13, 20.0),  # the natural logarithm of the speaker's scale
     "velum": Articulator(0.2, 0.4, 0.15),  # 0 seals the nose, and 1 opens it as for a nasal

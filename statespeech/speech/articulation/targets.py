@@ -25,7 +25,7 @@ _CORNERS = {        # close front, close back, open front, open back, spread
     "tip_height":     (-.50, -1.25, -1.25, -1.50, 0.25),
     "body_height":    (0.38,  0.58, -0.38, -0.40, 0.20),
     "body_front":     (0.52, -0.60,  0.30, -0.52, 0.22),
-    "root_front":     (0.02, -0.08, -0.20, -0.10, 0.16),
+    "root_front":     (0.02, -0.08, -0.20, -0.10, 0.09),
 }
 # fmt: on
 _ROUNDED_APERTURE, _ROUNDED_PROTRUSION = (0.72, 0.62), (0.35, 0.65)  # a factor, and cm; for open and close vowels
@@ -73,7 +73,7 @@ _PLACES: dict[str, tuple[str, float, int, Gesture]] = {
         {"body_front": (0.15, 0.3), "tip_height": (-1.0, 0.3), "lip_aperture": (0.7, 0.25)},
     ),
     "uvular": ("body_height", 1.0, -1, {"body_front": (-1.0, 0.2), "tip_height": (-1.2, 0.3)}),
-    "pharyngeal": ("root_front", -0.55, 1, {"body_height": (-0.4, 0.15), "body_front": (-0.55, 0.15)}),
+    "pharyngeal": ("root_front", -0.45, 1, {"body_height": (-0.4, 0.15), "body_front": (-0.55, 0.15)}),
 }
 #: For each manner, the gap at the constriction in cm, and its spread. A closure aims past contact.
 _MANNERS = {
@@ -95,7 +95,7 @@ _RHOTIC = {
     "tip_front": (-1.4, 0.25),
     "body_height": (0.0, 0.25),
     "body_front": (-0.1, 0.25),
-    "root_front": (-0.2, 0.16),
+    "root_front": (-0.25, 0.1),
     "lip_aperture": (0.55, 0.18),
     "lip_protrusion": (0.3, 0.2),
 }
@@ -113,7 +113,7 @@ _ADDED: dict[str, Gesture] = {
     "ʷ": _ROUNDED,
     "ʲ": {"body_height": (0.45, 0.18), "body_front": (0.6, 0.18)},
     "ˠ": {"body_height": (0.05, 0.25), "body_front": (-0.7, 0.25), "lip_aperture": (0.7, 0.22)},
-    "ˤ": {"body_front": (-0.5, 0.2), "root_front": (-0.3, 0.15)},
+    "ˤ": {"body_front": (-0.5, 0.2), "root_front": (-0.3, 0.08)},
 }
 #: and those that shift a vowel's height, frontness and rounding.
 _SHIFTS = {
