@@ -41,7 +41,8 @@ def decoding_errors(samples: np.ndarray | Path, rate: int | None, said: list[Int
     labels = [english_name(each.label) for each in said]
     aligned = decode(samples, rate, sequence=labels).intervals
     misses = np.abs([found.start - true.start for found, true in zip(aligned, said, strict=True)])[1:]
-    return edit_distance(labels, decode(samples, rate).labels), 1000 * misses
+    phones = ["AH" if label == "AX" else label for label in labels]
+    return edit_distance(phones, decode(samples, rate).labels), 1000 * misses
 
 
 def _by_praat(speaker: Speaker) -> str:
@@ -117,8 +118,9 @@ The share of a 20% rise in heard F1 that the speaker has undone in the last thir
 """
     decoding = f"""## Continuous speech
 
-The same random takes, from their audio alone, among all 20 labels; other takes served to choose the settings. Label
+The same random takes, from their audio alone, among all 39 phones; the networks were trained on other takes. Label
 errors are substitutions, insertions and deletions when decoding freely. Boundaries are from aligning the known labels.
+Real speech is in [Alignment and phone recognition](phones.md).
 
 | Speech | Labels | Label errors | Mean boundary error | Within 20 ms |
 |---|---|---|---|---|

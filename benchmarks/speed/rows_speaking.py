@@ -1,10 +1,10 @@
-"""Synthesis, recognition and decoding, each from its real input to its real output."""
+"""Synthesis and word recognition, each from its real input to its real output."""
 
 from collections.abc import Iterator
 
 from benchmarks.speed.race import Race
 from statespeech.speech import Recording
-from statespeech.speech.recognition import decode, learn
+from statespeech.speech.recognition import learn
 from statespeech.speech.synthesis import ENGLISH, produce, resynthesise, synthesise
 
 SENTENCE = "W AY W ER Y UW AX W EY AX Y IH R sil R OY "
@@ -28,5 +28,3 @@ def races() -> Iterator[Race]:
     recogniser = learn(examples)
     yield _alone("Learning 12 vowels from 60 recordings", lambda: learn(examples), 18)
     yield _alone("Recognising one of 12 vowels", lambda: recogniser.recognise(examples[0][0]), 0.3)
-    yield _alone("Decoding a sentence among 20 labels", lambda: decode(sentence), seconds)
-    yield _alone("Aligning a sentence", lambda: decode(sentence, sequence=SENTENCE), seconds)
