@@ -8,17 +8,9 @@ from collections import defaultdict
 
 import numpy as np
 
+from benchmarks.edits import edit_distance
 from statespeech.speech.text.joint_sequence import JointSequenceModel
 from statespeech.speech.training.pronunciation.model import dictionary_entries, fit
-
-
-def edit_distance(first, second):
-    row = list(range(len(second) + 1))
-    for i, phone in enumerate(first, 1):
-        above, row = row, [i]
-        for j, other in enumerate(second):
-            row.append(min(above[j] + (phone != other), above[j + 1] + 1, row[j] + 1))
-    return row[-1]
 
 
 def unstressed(phones):

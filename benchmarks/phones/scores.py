@@ -4,8 +4,8 @@ from itertools import groupby
 
 import numpy as np
 
+from benchmarks.edits import edit_distance
 from benchmarks.phones import sets
-from benchmarks.speaking.takes import edit_distance
 from statespeech import speech
 from statespeech.speech.hearing.ear import load_ear
 from statespeech.speech.hearing.inventory import PHONES, STAGES

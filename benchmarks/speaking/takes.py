@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import parselmouth
 
+from benchmarks.edits import edit_distance
 from statespeech.speech import Interval, read_textgrid, track
 from statespeech.speech.recognition import decode
 from statespeech.speech.synthesis import ENGLISH, Gesture, Speaker, Take, produce, synthesise
@@ -25,15 +26,6 @@ def random_takes(length: float, count: int, seed: int) -> list[Take]:
             score.append(Gesture(str(vowel), rng.uniform(0.12, 0.3)))
         takes.append(Speaker(length).say(score, (seed, k)))
     return takes
-
-
-def edit_distance(said: list[str], heard: list[str]) -> int:
-    row = list(range(len(heard) + 1))
-    for i, label in enumerate(said, 1):
-        above, row = row, [i]
-        for j, other in enumerate(heard):
-            row.append(min(above[j] + (label != other), above[j + 1] + 1, row[j] + 1))
-    return row[-1]
 
 
 def decoding_errors(samples: np.ndarray | Path, rate: int | None, said: list[Interval]) -> tuple[int, np.ndarray]:

@@ -45,7 +45,9 @@ def test_a_told_stop_closes_the_tube_in_its_place(label, sections):
 
 
 def test_lips_round_before_and_after_a_rounded_sound():
-    rounded, plain = (with_a_stop(label).articulators["lip_protrusion"] for label in ("kʷ", "k"))
+    hiss = np.random.default_rng(0).normal(0, 1e-3, 11_200)  # which has no formants to say otherwise
+    tiers = (tier((0.1, 0.3, "s"), (0.3, 0.42, label), (0.42, 0.6, "s")) for label in ("kʷ", "k"))
+    rounded, plain = (speech.track(hiss, 16_000, phones=told).articulators["lip_protrusion"] for told in tiers)
     assert ((rounded - plain)[[27, 35, 45]] > 0.05).all()
 
 

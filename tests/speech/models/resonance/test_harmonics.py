@@ -43,6 +43,10 @@ def test_a_voice_of_600_hz_is_not_measured_confidently_wrong():
 @pytest.mark.parametrize("pitches", HIGH_PITCHES)
 def test_the_bands_hold_for_high_voices(data, pitches):
     vowels = mixed_vowels(sets.vowels(data, 7), pitches, 40, np.random.default_rng(pitches))
-    found = measure([vowel.token for vowel in vowels])
+    found, default = (measure([vowel.token for vowel in vowels], model=model) for model in ("resonance", None))
     # Frames of one vowel err together, so a share has a standard error of about 0.05.
     assert found.voiced > 0.4 and (found.held > 0.75).all() and 0.82 < found.held.mean() < 0.98
+    # The phones can put a wrong peak right, so the default model's bands may hold more, but must be no wider.
+    assert (
+        (default.held > 0.75).all() and default.held.mean() > 0.82 and default.margin.sum() < 1.05 * found.margin.sum()
+    )
