@@ -14,7 +14,7 @@ LEAST_SHARE = 0.2  # of a phone's duration, which it keeps
 MANNERS = {phone: k for k, group in enumerate((VOWELS, STOPS, FRICATIVES, NASALS, APPROXIMANTS), 1) for phone in group}
 #: Labels that were learned from transcripts alone keep a convention of their own. These milliseconds, by the manner of
 #: the phone that ends and of the one that begins, move it to that of TIMIT's transcribers. The first is for a pause.
-ENDING, BEGINNING = np.array([0, 2, 2, -2, -5, -10]), np.array([-20, 6, 3, 9, 3, 11])
+ENDING, BEGINNING = np.array([21, -2, 1, -3, -9, -11]), np.array([-21, 6, 4, 10, 7, 16])
 
 
 def expected_edges(posterior: ss.RegimePosterior, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

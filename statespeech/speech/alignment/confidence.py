@@ -10,7 +10,7 @@ from statespeech.speech.hearing.inventory import STAGES
 from statespeech.speech.io.textgrids import Interval
 
 #: The log odds are linear in `features`. `benchmarks.phones.constants` fits these to right and substituted words.
-WEIGHTS = np.array([-1.99, 4.7, 3.83, -4.96])
+WEIGHTS = np.array([0.0, 3.37, 0.5, -2.01])
 
 
 def features(evidence: np.ndarray, columns: np.ndarray, words: Sequence[Sequence[Interval]]) -> np.ndarray:

@@ -98,7 +98,7 @@ def test_a_long_recording_keeps_its_times_around_what_the_transcript_lacks_or_ad
 
     errors = []
     for k in [*range(8), *range(20, 36)]:
-        alone = speech.align(said[k].recording, text=said[k].text).words.intervals[2]
+        alone = speech.align(said[k].recording, text=said[k].text).words.intervals[1]
         errors.append(
             min(abs(a - alone.start - edges[k]) for a, _, word in found.words.intervals if word == alone.label)
         )

@@ -58,7 +58,7 @@ def test_ipa_labels_get_the_times_of_their_arpabet():
 def test_real_sentences_are_decoded_with_probabilities_that_hold(data):
     sentences = sets.timit(data)[::3]
     chained, unchained = (float(cell[:-1]) for cell in scores.phone_errors(sentences))
-    assert chained < 33 and chained < unchained
+    assert chained < 27 and chained < unchained
     rows = np.array([row[1:] for row in scores.reliability(sentences)], float)
     assert np.average(np.abs(rows[:, 1] - rows[:, 2]), weights=rows[:, 0]) < 0.1
 

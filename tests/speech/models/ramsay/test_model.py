@@ -108,7 +108,7 @@ def test_wrong_labels_move_no_formant_and_few_resonances(sentences):
     assert np.median(np.concatenate(apart)) < 0.02 and np.mean(np.concatenate(apart) < 0.1) > 0.95
 
 
-@pytest.mark.parametrize(("tracker", "least"), [("**Default**", 0.5), ("Default, given the phones", 0.9)])
+@pytest.mark.parametrize(("tracker", "least"), [("**Default**", 0.65), ("Default, given the phones", 0.9)])
 def test_real_sentences_have_a_shape_throughout_and_closures_in_their_places(sentences, tracker, least):
     shaped, *places = scores.place_scores(map(scores.TRACKERS[tracker], sentences), sentences).values()
     assert shaped > 0.98 and min(places) > least
