@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from statespeech.speech.hearing.chain import best_phones
+from statespeech.speech.hearing.chain import NARROW_BEAM, best_phones
 from statespeech.speech.hearing.inventory import PHONES
 from statespeech.speech.text import Word
 
@@ -33,7 +33,7 @@ def find_cuts(evidence: np.ndarray, bigram: np.ndarray, words: Sequence[Word]) -
 
 def _anchors(evidence: np.ndarray, bigram: np.ndarray, words: Sequence[Word]) -> list[tuple[int, int]]:
     """Frames at which words surely start, with those words' numbers."""
-    heard, frames = best_phones(evidence, bigram)
+    heard, frames = best_phones(evidence, bigram, NARROW_BEAM)
     heard, frames = heard[heard > 0], frames[heard > 0]
     spellings = [word.pronunciations[0] if word.pronunciations else () for word in words]
     written = np.array([_NUMBERS[phone.rstrip("012")] for phones in spellings for phone in phones])

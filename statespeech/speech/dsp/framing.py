@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from statespeech.kernels import kernel
+
 
 def mirrored(samples: np.ndarray, before: int, after: int) -> np.ndarray:
     """The audio continued past its ends by reflection, since zeros would turn a DC offset into a click."""
@@ -17,6 +19,17 @@ def cut_frames(samples: np.ndarray, width: int, hop: int) -> np.ndarray:
     """A (ceil(n / hop), width) view whose row k is centred on sample k·hop of the `mirrored` audio."""
     padded, size = mirrored(samples, width // 2, (width - 1) // 2), samples.itemsize
     return np.ndarray((-(-len(samples) // hop), width), padded.dtype, padded, strides=(hop * size, size))
+
+
+@kernel
+def windowed(padded: np.ndarray, window: np.ndarray, hop: int) -> np.ndarray:
+    """Every frame that fits in float32 audio, times the window. NumPy takes several times as long on such a view."""
+    frames = np.empty(((len(padded) - len(window)) // hop + 1, len(window)), np.float32)
+    for t in range(len(frames)):
+        frame = padded[t * hop :]
+        for n in range(len(window)):
+            frames[t, n] = frame[n] * window[n]
+    return frames
 
 
 def frame_power(samples: np.ndarray, hop: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from statespeech.speech.hearing.inventory import STAGES
 STAY = 1.5  # the odds of staying in a regime for another frame
 SCALE = 0.5  # of the evidence, as neighbouring frames repeat each other
 PRIOR_SHARE = 0.5  # of the regimes' log frequencies in training, which is taken from the network's log probabilities
-BEAM, TRACKING_BEAM = 14.0, 6.0  # tracking heeds only the likeliest regimes
+BEAM, NARROW_BEAM = 14.0, 6.0  # the second is for uses that heed only the likeliest regimes
 
 
 def any_order(bigram: np.ndarray) -> ss.Regimes:
@@ -20,10 +20,10 @@ def any_order(bigram: np.ndarray) -> ss.Regimes:
     return ss.Regimes([{}] * count, csr_array(odds / odds.sum(axis=1, keepdims=True)))
 
 
-def best_phones(evidence: np.ndarray, bigram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def best_phones(evidence: np.ndarray, bigram: np.ndarray, beam: float = BEAM) -> tuple[np.ndarray, np.ndarray]:
     """The numbers of the phones on the best path, and their first frames. Further columns of evidence are ignored."""
     columns = np.arange(STAGES * len(bigram))
-    best = ss.forward_backward(any_order(bigram), evidence, beam=BEAM, columns=columns).best_regimes
+    best = ss.forward_backward(any_order(bigram), evidence, beam=beam, columns=columns).best_regimes
     firsts = np.flatnonzero(np.append(True, (np.diff(best) != 0) & (best[1:] % STAGES == 0)))
     return best[firsts] // STAGES, firsts
 
@@ -41,5 +41,5 @@ class PhoneChain:
 
     def probabilities(self, log_probabilities: np.ndarray) -> np.ndarray:
         """Of each regime (T, REGIMES), given all the frames."""
-        posterior = ss.forward_backward(self.regimes, self.evidence(log_probabilities), beam=TRACKING_BEAM)
+        posterior = ss.forward_backward(self.regimes, self.evidence(log_probabilities), beam=NARROW_BEAM)
         return posterior.regime_probabilities.toarray()

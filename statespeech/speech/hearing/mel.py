@@ -3,8 +3,9 @@
 import numpy as np
 from scipy import fft
 
+from statespeech.kernels import kernel
 from statespeech.kernels.audio.float32 import padded_matrix, product, take_logs
-from statespeech.speech.dsp.framing import cut_frames
+from statespeech.speech.dsp.framing import mirrored, windowed
 from statespeech.speech.dsp.moving import moving_max
 from statespeech.speech.models.resonance.spectra import HOP, RATE, pre_emphasise
 
@@ -29,8 +30,13 @@ BANK = filter_bank(HERTZ)
 
 def band_powers(samples: np.ndarray, bank: np.ndarray = BANK, hop: int = HOP) -> np.ndarray:
     """(T, BANDS) for float32 samples at 16 kHz. Frame k is centred on sample k·hop."""
-    parts = np.square(fft.rfft(cut_frames(pre_emphasise(samples), WIDTH, hop) * _WINDOW).view(np.float32))
-    return product(parts[:, ::2] + parts[:, 1::2], bank)
+    padded = mirrored(pre_emphasise(samples), WIDTH // 2, WIDTH // 2 - 1)
+    return product(_power(fft.rfft(windowed(padded, _WINDOW, hop))), bank)
+
+
+@kernel
+def _power(spectra: np.ndarray) -> np.ndarray:
+    return spectra.real**2 + spectra.imag**2
 
 
 def relative_logs(powers: np.ndarray, before: int, after: int) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,7 @@ from statespeech.speech.hearing.inventory import REGIMES
 from statespeech.speech.models.resonance.layers import Layers, Size
 
 TAPS = 4
-BLOCK = 3072  # frames that are heard at once
+BLOCK = 6144  # frames that are heard at once
 
 
 class Design(NamedTuple):
@@ -81,7 +81,7 @@ class PhoneNetwork:
         self.margin = -(-max(self.past, self.ahead) // design.stride) * design.stride  #: in frames, and whole steps
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
-        """Log probabilities (T, REGIMES) for float32 samples at 16 kHz."""
+        """Log probabilities (T, REGIMES), less each frame's largest, for float32 samples at 16 kHz."""
         parts = windows([samples], mel.HOP, BLOCK, self.margin)
         return np.concatenate([self.from_powers(mel.band_powers(part.samples))[part.keep] for part in parts])
 
@@ -89,6 +89,4 @@ class PhoneNetwork:
         """The same, from `mel.band_powers`."""
         logs, audible = mel.relative_logs(powers, *self.design.loudness)
         scores = score(self._layers, self.design, logs, audible)
-        scores = scores - scores.max(axis=1, keepdims=True)
-        scores -= np.log(np.exp(scores).sum(axis=1, keepdims=True))
-        return scores
+        return scores - scores.max(axis=1, keepdims=True)

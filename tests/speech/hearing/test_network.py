@@ -22,7 +22,7 @@ def test_fixed_point_agrees_with_the_floating_point_of_training(name, sound):
     weights = {key.removeprefix(f"{name}."): np.float32(array) for key, array in stored if key.startswith(name)}
     inputs = mel.relative_logs(powers, *own.design.loudness)
     odds = np.exp(network.score(layers.JaxLayers(weights, own.design.sizes), own.design, *inputs))
-    np.testing.assert_allclose(np.exp(own.from_powers(powers)), odds / odds.sum(axis=1, keepdims=True), atol=0.02)
+    np.testing.assert_allclose(np.exp(own.from_powers(powers)), odds / odds.max(axis=1, keepdims=True), atol=0.02)
 
 
 def test_listening_in_blocks_hears_what_listening_whole_does(sound, monkeypatch):

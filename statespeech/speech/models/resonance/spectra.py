@@ -8,7 +8,7 @@ from scipy import fft
 
 from statespeech.kernels import kernel
 from statespeech.kernels.audio.float32 import mean_of_row, padded_matrix, product, take_logs
-from statespeech.speech.dsp.framing import mirrored
+from statespeech.speech.dsp.framing import mirrored, windowed
 from statespeech.speech.dsp.lpc import levinson
 
 RATE = 16_000
@@ -51,7 +51,7 @@ def pre_emphasise(samples: np.ndarray) -> np.ndarray:
 def analyse(emphasised: np.ndarray, bandwidth: float) -> Spectra:
     """The spectra of pre-emphasised audio (n,) that holds no signal above `bandwidth` Hz, every HOP samples."""
     samples = mirrored(emphasised, WIDTH // 2, WIDTH // 2 - 1)
-    power, level = _relative_power(fft.rfft(_windowed(samples, _WINDOW)))
+    power, level = _relative_power(fft.rfft(windowed(samples, _WINDOW, HOP)))
     lags = product(power, _TO_CORRELATION)[:, : ORDER + 1]
     predictor, error = levinson(lags + np.maximum(lags[:, :1], 0.5) * noise_floor(bandwidth))
     predictor, error = predictor.astype(np.float32), error.astype(np.float32)
@@ -67,16 +67,6 @@ def noise_floor(bandwidth: float) -> np.ndarray:
     hertz = np.arange(_ALL_BINS) * BIN_HZ
     empty = np.clip((hertz - 0.9 * bandwidth) / (0.05 * bandwidth), 0, 1) if bandwidth < BINS * BIN_HZ else 0 * hertz
     return (1e-4 + 0.01 * empty) @ _TO_CORRELATION[:, : ORDER + 1]
-
-
-@kernel
-def _windowed(samples: np.ndarray, window: np.ndarray) -> np.ndarray:
-    frames = np.empty(((len(samples) - WIDTH) // HOP + 1, WIDTH), np.float32)
-    for t in range(len(frames)):
-        frame = samples[t * HOP :]
-        for n in range(WIDTH):
-            frames[t, n] = frame[n] * window[n]
-    return frames
 
 
 @kernel
