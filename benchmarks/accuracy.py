@@ -61,6 +61,12 @@ def statespeech(token: Token) -> np.ndarray:
     return at(track.time, np.hstack([track.formants[:, :3], track.formant_std[:, :3]]), token.times)
 
 
+def unfiltered(token: Token) -> np.ndarray:
+    """Each frame's own measurement, with no phones and no smoothing."""
+    frames = speech.load_model("resonance").front_end(token.samples, token.rate)
+    return at(frames.t, np.exp(frames.y[:, :3]), token.times)
+
+
 def praat(token: Token, ceiling: float = 5500, count: float = 5) -> np.ndarray:
     sound = parselmouth.Sound(token.samples, token.rate)
     found = sound.to_formant_burg(time_step=0.01, maximum_formant=ceiling, max_number_of_formants=count)
@@ -102,6 +108,7 @@ def formant_tables(words: list[Token]) -> dict[str, str]:
             tokens, best = [sets.degraded(token, condition, rng) for token in clean], PRAAT_BEST[condition]
             trackers = {
                 "**statespeech**": statespeech,
+                "Its front end, no filter": unfiltered,
                 "Praat, best settings": lambda token, best=best: praat(token, *best[token.speaker[0]]),
                 "Praat, defaults": praat,
             }
@@ -274,7 +281,7 @@ median length.
 ## Against a known tract
 
 VocalTractLab, an articulatory synthesiser that shares nothing with this model, speaks ten English sentences with its
-German man's sounds. Nothing was trained or tuned on it. In the middle of each phone, the table compares log areas with
+German man's sounds. Nothing was trained on it. In the middle of each phone, the table compares log areas with
 each shape's mean removed, and the first three resonances in Hz. True resonances are the peaks of its transfer function
 or, in a closure, the poles of its area function. "Held" is the share within the 90% intervals. A frame with no
 estimate is interpolated from its neighbours.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from statespeech import speech
-from statespeech.corpus.alignment.aligning import align_entries
+from statespeech.corpus.alignment.aligning import BESIDE, align_entries
 from statespeech.corpus.alignment.job import Options
 from statespeech.corpus.claims import claim, rewriting
 from statespeech.corpus.discovery import Entry, Location, require_recordings
@@ -138,7 +138,8 @@ def measure(
 
 def _omissions(entries: list[Entry], orphans: list[Path], selection: Selection, tokens: list[Row]) -> Iterator[str]:
     """Whatever the user may expect in the token table and will not find there."""
-    yield from (f"{path} has no recording of the same name." for path in orphans)
+    for path in orphans:
+        yield f"{path} has no recording of the same name." + " To measure it, add --align." * path.name.endswith(BESIDE)
     if any(entry.textgrid for entry in entries):
         yield from (f"{entry.file} has no TextGrid, and so no tokens." for entry in entries if not entry.textgrid)
         found = set(map(composed, {row["label"] for row in tokens}))

@@ -56,10 +56,11 @@ def draw_outline(axes: Axes, articulators: Mapping[str, float]) -> None:
     axes.set_axis_off()
 
 
-def outlines(track: Track, times: Sequence[float], tier: Tier | None = None) -> Figure:
+def outlines(track: Track, times: float | Sequence[float], tier: Tier | None = None) -> Figure:
     """The midsagittal outline at each time, in seconds, under the tier's label there. A pause is left blank."""
     positions = _articulators(track)
-    if not len(times):
+    times = np.ravel(times).tolist()
+    if not times:
         raise ValueError("Give at least one time to draw.")
     columns = min(len(times), MOST_COLUMNS)
     rows = -(-len(times) // columns)

@@ -78,6 +78,8 @@ def align_entries(
     """The entries with the TextGrids to measure. When `measuring`, one that has phones of its own is left as it is."""
     report = AlignmentReport(out)
     folder = Path(os.path.abspath(out))
+    if options.dictionary and options.dictionary.resolve() == (folder / UNKNOWN).resolve():
+        raise ValueError(f"Each run writes {out / UNKNOWN} again: save your dictionary under another name.")
     jobs, given, untranscribed, outdated = {}, {}, [], []
     for entry in entries:
         own = _own_alignment(entry, measuring or Selection())
@@ -92,7 +94,7 @@ def align_entries(
                 report.failures[entry.file] = job.cannot(cause).error
                 continue
             report.textgrids[entry.file] = job.textgrid
-            if old and old.words_from != job.words_from():
+            if old and job.has_other_words(old):
                 outdated.append(entry.file)
         elif has_transcript:
             jobs[entry.file] = job
@@ -101,7 +103,7 @@ def align_entries(
     report.resumed = len(report.textgrids)
     report.notes += _note(untranscribed, "There is no .lab, .txt or TextGrid of the same name for {}.")
     report.notes += _note(
-        outdated, "The transcript or dictionary has changed for {}: to align again, remove the TextGrid."
+        outdated, "A word or its pronunciation has changed for {}. Its TextGrid is kept: to align again, move it away."
     )
     if not measuring:
         report.notes += _note(list(given), "There is a phone tier already, and no other transcript, for {}.")
@@ -114,7 +116,7 @@ def align_entries(
             else:
                 report.textgrids[record.file] = jobs[record.file].textgrid
         report.failures = dict(sorted(report.failures.items()))
-        report.totals = write_tables(folder, report.failures, options.dictionary, report.notes)
+        report.totals = write_tables(folder, report.failures, report.notes)
     found = given | report.textgrids
     return [entry._replace(textgrid=found.get(entry.file)) for entry in entries], report
 

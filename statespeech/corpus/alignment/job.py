@@ -20,7 +20,7 @@ from statespeech.corpus.settings import digest
 from statespeech.speech.io.atomic import remove_partial, replacing
 from statespeech.speech.io.audio import Sound
 from statespeech.speech.models.files import model_path
-from statespeech.speech.text import Dictionary, load_dictionary, read_words
+from statespeech.speech.text import Dictionary, Word, load_dictionary, read_words
 
 RECORD = ".alignment"
 
@@ -55,7 +55,7 @@ class Record:
     error: str = ""
     textgrid: str = ""  #: its path in the output folder
     sound: str = ""  #: a digest of the audio
-    words_from: str = ""  #: a digest of the transcript and the dictionary
+    words_from: str = ""  #: a digest of the transcript's words and their pronunciations
     seconds: float = 0.0
     words: list[list] = field(default_factory=list)  #: speaker, word, start, end, confidence, and whether guessed
     mismatches: list[list] = field(default_factory=list)  #: speaker, start, end, and what is wrong
@@ -82,9 +82,20 @@ class Job(NamedTuple):
     def record_path(self) -> Path:
         return self.out / RECORDS / (self.entry.name + RECORD)
 
-    def words_from(self) -> str:
-        transcript = self.entry.text or self.entry.textgrid
-        return digest([transcript and checksum(transcript), self.options.version])
+    def words(self) -> list[Word]:
+        """Those of the transcript."""
+        if self.entry.text:
+            texts = [read_text(self.entry.text)]
+        else:
+            speakers = utterance_speakers(speech.read_textgrid(self.entry.textgrid)) if self.entry.textgrid else []
+            texts = [one.label for speaker in speakers for one in speaker.tiers[0].intervals]
+        return [word for text in texts for word in read_words(text, self.options.pronunciations())]
+
+    def has_other_words(self, old: Record) -> bool:
+        try:
+            return old.words_from != digest(self.words())
+        except OSError, ValueError:
+            return True
 
     def failed(self, cause: str) -> Record:
         """The record of a job that could not be done."""
@@ -97,22 +108,14 @@ class Job(NamedTuple):
 def run(job: Job) -> Record:
     """Align one recording, and write its TextGrid."""
     entry, options = job.entry, job.options
-    dictionary = options.pronunciations()
-    align = partial(speech.align, dictionary=dictionary, model=options.model)
-    words_from = job.words_from()
-    if entry.text:
-        texts = [read_text(entry.text)]
-    elif entry.textgrid:
-        grid = speech.read_textgrid(entry.textgrid)
-        texts = [one.label for speaker in utterance_speakers(grid) for one in speaker.tiers[0].intervals]
-    words = [word for text in texts for word in read_words(text, dictionary)]
+    align, words = partial(speech.align, dictionary=options.pronunciations(), model=options.model), job.words()
     if not words:
         raise ValueError("its transcript has no words")
     sound = Sound(entry.audio)
     if entry.text:
-        speakers = align_whole(sound, texts[0], options.channel, align)
-    else:
-        speakers = align_utterances(sound, grid, options.channel, align)
+        speakers = align_whole(sound, read_text(entry.text), options.channel, align)
+    elif entry.textgrid:
+        speakers = align_utterances(sound, speech.read_textgrid(entry.textgrid), options.channel, align)
 
     guessed = {word.label: " ".join(word.pronunciations[0]) for word in words if word.is_guessed}
     counts = Counter(word.label for word in words if word.is_guessed)
@@ -120,7 +123,7 @@ def run(job: Job) -> Record:
         entry.file,
         textgrid=job.textgrid.relative_to(job.out).as_posix(),
         sound=content_digest(entry.audio),
-        words_from=words_from,
+        words_from=digest(words),
         seconds=sound.duration,
         unknown={label: (counts[label], phones) for label, phones in guessed.items()},
     )

@@ -30,7 +30,7 @@ def claim_tables(out: Path) -> None:
         claim(out, name, needed=True)
 
 
-def write_tables(out: Path, failures: dict[str, str], dictionary: Path | None, notes: list[str]) -> Totals:
+def write_tables(out: Path, failures: dict[str, str], notes: list[str]) -> Totals:
     """They cover every TextGrid that was aligned into this folder and is still there."""
     words = 0
     mismatches: list[list] = []
@@ -49,11 +49,9 @@ def write_tables(out: Path, failures: dict[str, str], dictionary: Path | None, n
         writer.writerow(["file", "speaker", "start", "end", "problem"])
         rows = [[file, "", "", "", cause] for file, cause in failures.items()] + mismatches
         writer.writerows(map(as_cell, row) for row in rows)
-    # Once corrected and given as the dictionary, the list is the user's.
-    if not (dictionary and dictionary.resolve() == (out / UNKNOWN).resolve()):
-        with rewriting(out / UNKNOWN, notes), replacing(out / UNKNOWN) as partial:
-            lines = (f"{word}\t{guesses[word]}\t# {count}\n" for word, count in counts.most_common())
-            partial.write_text("".join(lines), encoding="utf-8")
+    with rewriting(out / UNKNOWN, notes), replacing(out / UNKNOWN) as partial:
+        lines = (f"{word}\t{guesses[word]}\t# {count}\n" for word, count in counts.most_common())
+        partial.write_text("".join(lines), encoding="utf-8")
     return Totals(words, len(mismatches), len(counts))
 
 

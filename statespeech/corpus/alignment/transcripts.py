@@ -13,6 +13,7 @@ from statespeech.speech.measurement.speakers import REMARKS, Speaker
 NO_SPEAKER = re.compile(
     r"(?:utt(?:erance)?|sentence|phrase|segment|word|text|transcript(?:ion)?|ort)s?|", re.IGNORECASE
 )
+UNSPOKEN = re.compile(r"\b(?:translations?|gloss(?:es)?)\b", re.IGNORECASE)
 # A line of HTK's, TIMIT's or Audacity's labels, or of subtitles.
 TIMED = re.compile(r"\s*(?:\d+\s+\d{4,}|\d+[.,]\d{3,}\s+\d+[.,]\d{3,})\s+\D|.*\d --> \d")
 
@@ -36,7 +37,13 @@ def read_text(path: Path) -> str:
 
 def utterance_speakers(grid: TextGrid) -> list[Speaker]:
     """One for each tier of utterances, with a name of their own unless they are alone."""
-    tiers = [tier for tier in grid if tier.intervals and not tier.points and not REMARKS.search(tier.name)]
+    filled = [tier for tier in grid if tier.intervals and not tier.points]
+    tiers = [tier for tier in filled if not (REMARKS.search(tier.name) or UNSPOKEN.search(tier.name))]
+    if filled and not tiers:
+        raise ValueError(f"its tier {filled[0].name!r} is not taken for speech, by its name: name it for its speaker")
+    # Words and phrases, say, are one speaker's text twice over.
+    if len({tier.name for tier in tiers}) > 1 and all(NO_SPEAKER.fullmatch(tier.name) for tier in tiers):
+        tiers = [tier for tier in tiers if tier.name == min(tiers, key=lambda one: len(one.intervals)).name]
     names = [speaker_of(tier) or tier.name for tier in tiers]
     if len(tiers) == 1 and NO_SPEAKER.fullmatch(names[0]):
         names = [""]

@@ -62,7 +62,8 @@ def align_utterances(sound: Sound, grid: TextGrid, channel: int | str | None, al
             except speech.TranscriptError, speech.AudioError:
                 aligned.mismatches.append(utterance._replace(label=f"utterance not found: {utterance.label}"))
     if 2 * matched < sum(len(one.label) for speaker in speakers for one in speaker.tiers[0].intervals):
-        raise speech.TranscriptError("most of the utterances in its TextGrid do not match the sound")
+        names = ", ".join(repr(speaker.tiers[0].name) for speaker in speakers)
+        raise speech.TranscriptError(f"most of the utterances in its TextGrid ({names}) do not match the sound")
     return results
 
 

@@ -21,6 +21,9 @@ from statespeech.speech.text import DictionarySource, Word, read_words
 BEAM, WIDE_BEAM = 65.0, 300.0
 FEW_WORDS = 150  # the wide beam holds nearly all of a piece's regimes, so it is for no more than these
 FILLER_COST = 1.3  # in each frame, below the best regime's evidence
+# Staying in a phone costs 0.46 more in each frame than staying in the filler. So the filler must cost a little less
+# than that beside any regime that fits for long, or a tone would be taken for one endless phone.
+STEADY_FRAMES, STEADY_COST = 50, 0.42
 FASTEST = 40  # phones in a second, which is thrice anyone's rate
 LEAST_MATCHED = 0.5  # of the phones
 
@@ -72,7 +75,7 @@ def align(
         Tier(2, "phones", [phone for own in placed.phones.values() for phone in own]),
         sureness,
         tuple(dict.fromkeys(word.label for word in words if word.is_guessed)),
-        mismatches.find(words, spoken, sureness, placed.is_unexplained, recording.duration),
+        mismatches.find(words, spoken, placed.phones, sureness, placed.is_unexplained, recording.duration),
         recording.duration,
     )
 
@@ -118,4 +121,7 @@ def _with_reduced_and_filler(evidence: np.ndarray) -> np.ndarray:
     """The dictionary's AH0 stands for any reduced vowel, which the networks hear as AH or as IH."""
     stages = evidence.reshape(len(evidence), -1, STAGES)
     reduced = np.maximum(stages[:, PHONES.index("AH")], stages[:, PHONES.index("IH")])
-    return np.c_[evidence, reduced, evidence.max(axis=1) - np.float32(FILLER_COST)]
+    best, firsts = evidence.max(axis=1), np.arange(0, len(evidence), STEADY_FRAMES)
+    shortfalls = np.add.reduceat(best, firsts) - np.add.reduceat(evidence[:, STAGES:], firsts).max(axis=1)
+    costs = np.minimum(shortfalls / np.diff(firsts, append=len(best)) + STEADY_COST, FILLER_COST, dtype=np.float32)
+    return np.c_[evidence, reduced, best - costs.repeat(STEADY_FRAMES)[: len(best)]]

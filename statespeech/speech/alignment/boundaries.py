@@ -24,9 +24,11 @@ def expected_edges(posterior: ss.RegimePosterior, owners: np.ndarray) -> tuple[n
     """
     best = owners[posterior.best_regimes]
     segments, nodes = np.unique(best), posterior.regime_probabilities.tocoo()
-    # Frames count toward the best path's segments alone, so one that all its rivals hold goes wholly to its own.
+    # Frames count toward the best path's segments alone, and only near where it has them. A word that is said twice
+    # has two modes, and their mean is no place at all.
     rows, places = np.append(nodes.row, np.arange(len(best))), np.append(owners[nodes.col], best)
-    shares = np.append(nodes.data, np.full(len(best), 1e-9)) * np.isin(places, segments)
+    is_near = (best.take(rows - REACH, mode="clip") <= places) & (places <= best.take(rows + REACH, mode="clip"))
+    shares = np.append(nodes.data, np.full(len(best), 1e-9)) * (is_near & np.isin(places, segments))
     frames = np.bincount(places, shares / np.bincount(rows, shares)[rows])[segments]
     return segments, np.append(0, frames.cumsum()) - 0.5
 

@@ -7,23 +7,32 @@ from textwrap import shorten
 import numpy as np
 
 from statespeech.speech.alignment.boundaries import FRAME
+from statespeech.speech.alignment.graph import ANY_SOUND
 from statespeech.speech.io.textgrids import Interval
 from statespeech.speech.text import Word
 
 DOUBTFUL = 0.1  # a word's confidence
+LONGEST_PHONE = 2.0  # seconds; one that is longer is more often a tone or a hum than a held sound
 SHORTEST_EXTRA = 20  # frames of speech that are reported if the transcript lacks them
 
 
 def find(
     words: Sequence[Word],
     spoken: Mapping[int, Interval],
+    phones: Mapping[int, Sequence[Interval]],
     confidence: np.ndarray,
     is_unexplained: np.ndarray,
     duration: float,
 ) -> tuple[Interval, ...]:
-    """In order of time. `spoken` has the words that were found, by their numbers."""
+    """In order of time. `spoken` and `phones` are of the words that were found, by their numbers."""
     found = list(spoken.values())
     doubtful = [word._replace(label=f"doubtful: {word.label}") for word, p in zip(found, confidence) if p < DOUBTFUL]
+    doubtful += [
+        Interval(start, end, f"very long: {phone} in {spoken[number].label}")
+        for number, own in phones.items()
+        for start, end, phone in own
+        if end - start > LONGEST_PHONE and phone != ANY_SOUND
+    ]
     return tuple(sorted([*doubtful, *_missing(words, spoken, duration), *_extra(is_unexplained, found, duration)]))
 
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -91,6 +91,16 @@ _XSAMPA = _pairs(
 _XSAMPA_SYMBOL = re.compile("|".join(map(re.escape, sorted(_XSAMPA, key=len, reverse=True))) + r"|_[^a-z]|_[aelmnqx]")
 _TONE_NUMBER = re.compile(r"(?<=[a-z])[1-5]+$|(?<=[^\x00-\x7f])\d+$")
 MOST_SEGMENTS = 3  # as in a triphthong; a longer label is a word
+
+
+def segments_by_label(labels: Collection[str]) -> dict[str, tuple[Segment, ...]]:
+    """The sounds of each label of a transcription. If its capitals are ARPAbet's, other labels may be in the IPA."""
+    capitals = {label for label in labels if label.isascii() and label.isupper()}
+    # X-SAMPA has capitals too, but is all ASCII.
+    if not all(map(str.isascii, labels)) and capitals and is_arpabet(capitals):
+        return {label: segments(label, label in capitals) for label in labels}
+    arpabet = is_arpabet(labels)
+    return {label: segments(label, arpabet) for label in labels}
 
 
 def is_arpabet(labels: Iterable[str]) -> bool:

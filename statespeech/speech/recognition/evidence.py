@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from statespeech.speech.alignment.boundaries import FRAME, refined
+from statespeech.speech.articulation.targets import regime_targets
 from statespeech.speech.hearing.ear import load_ear
 from statespeech.speech.hearing.inventory import PAUSE, PHONES, STAGES, VOWELS
 from statespeech.speech.io.audio import Recording
@@ -56,14 +57,16 @@ class Evidence(NamedTuple):
 
 
 def by_phones(recording: Recording, names: Sequence[str], model: str | PathLike[str] | None) -> Evidence:
-    """For English phones in ARPAbet or the IPA. Consonants that are not among them count as pauses."""
+    """For English phones in ARPAbet or the IPA. Other vowels count as the nearest of them, and consonants as pauses."""
     numbers, ear = [PHONES.index(PAUSE), *map(_phone_number, names)], load_ear(model)
     scores, change = map(np.concatenate, zip(*ear.listen(recording)))
 
+    stand_ins = {other: _stand_in(other, numbers) for other in range(len(PHONES)) if other not in numbers}
+
     def chosen(logs: np.ndarray) -> np.ndarray:
         stages = logs.reshape(len(logs), -1, STAGES)
-        others = [k for k, phone in enumerate(PHONES) if k not in numbers and phone not in VOWELS]
-        stages[:, numbers[0]] = stages[:, [numbers[0], *others]].max(axis=1)
+        for other, number in stand_ins.items():
+            np.maximum(stages[:, number], stages[:, other], out=stages[:, number])
         return stages[:, numbers].reshape(len(logs), -1)
 
     def times(edges: np.ndarray, labels: Sequence[str], duration: float) -> list[float]:
@@ -95,6 +98,15 @@ def by_formants(
     return Evidence(
         logs, bigram, logs, lambda edges, _, duration: [0.0, *(FRAME * edges[1:-1]).round(4).tolist(), duration]
     )
+
+
+def _stand_in(other: int, numbers: Sequence[int]) -> int:
+    """Of the numbered phones, the one that is heard for another."""
+    vowels = [number for number in numbers if PHONES[number] in VOWELS]
+    if PHONES[other] not in VOWELS or not vowels:
+        return PHONES.index(PAUSE)
+    targets = regime_targets()[:, 0].reshape(len(PHONES), -1)
+    return vowels[np.linalg.norm(targets[vowels] - targets[other], axis=1).argmin()]
 
 
 def _phone_number(label: str) -> int:

@@ -19,6 +19,8 @@ class Word(NamedTuple):
 
 def read_words(text: str, dictionary: DictionarySource = None) -> list[Word]:
     """The words of English text. `dictionary` adds to the CMU Pronouncing Dictionary, and overrides it."""
+    if not isinstance(text, str):
+        raise TypeError(f"The text must be a string of the words themselves, not {type(text).__name__}.")
     tokens = list(tokenise(text))
     letters = "".join(token.text for token in tokens if not token.is_mark)
     has_case = 4 * sum(map(str.islower, letters)) > sum(map(str.isupper, letters))

@@ -71,17 +71,19 @@ def test_a_transcript_that_does_not_match_fails_alone(capsys):
 
 def test_the_list_of_unknown_words_serves_as_a_dictionary():
     add("a.txt", SENTENCE.replace("Roy", "Roiy"))
+    add("b.txt")
     corpus.align("corpus", "out")
-    assert list(table("aligned_words.csv").guessed) == [0] * 6 + [1]
+    assert list(table("aligned_words.csv").guessed) == [0] * 6 + [1] + [0] * 7
     unknown = Path("out/unknown_words.txt")
     word, phones, _ = unknown.read_text().split("\t")
     assert word == "roiy"
-    unknown.write_text(corrected := unknown.read_text().replace(phones, "R OY2"))
-    assert "has changed for a.wav" in corpus.align("corpus", "out", dictionary=unknown).notes[0]
+    with pytest.raises(ValueError, match="under another name"):
+        corpus.align("corpus", "out", dictionary=unknown)
+    Path("mine.txt").write_text(unknown.read_text().replace(phones, "R OY2"))
+    assert "has changed for a.wav." in corpus.align("corpus", "out", dictionary="mine.txt").notes[0]
     Path("out/a.TextGrid").unlink()
-    corpus.align("corpus", "out", dictionary=unknown)
+    corpus.align("corpus", "out", dictionary="mine.txt")
     assert labels("out/a.TextGrid")["phones"][-2:] == ["R", "OY2"]
-    assert unknown.read_text() == corrected
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,8 @@ def grid(*tiers):
     [
         ([("Ana", "hello"), ("Ben - words", "hi"), ("notes", "a door"), ("Cy",)], ["Ana", "Ben"]),
         ([("Ana", "hello")], ["Ana"]),
+        ([("word", "hello", "you"), ("phrase", "hello you")], [""]),
+        ([("sentence", "hello"), ("translation", "bonjour")], [""]),
         ([("Utterances", "hello")], [""]),
         ([("text", "hello"), ("text", "hi")], ["text (1)", "text (2)"]),
     ],

@@ -5,6 +5,7 @@ import soxr
 
 from benchmarks.phones import scores, sets
 from statespeech import speech
+from statespeech.speech.synthesis import Speaker
 from tests.speech.sounds import SAMPLE
 
 TEXT = "Why were you away a year, Roy?"
@@ -69,6 +70,33 @@ def test_a_transcript_that_does_not_match_is_refused(text, cause):
 def test_silence_and_noise_match_no_transcript(level):
     with pytest.raises(speech.TranscriptError):
         speech.align(np.random.default_rng(0).normal(0, level, 48_000), 16_000, text=TEXT)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sentence_that_is_said_thrice_and_written_once_is_placed_on_one_take(sound, seed):
+    take = np.r_[sound, np.zeros(16_000)][:38_400]
+    thrice = np.tile(take, 3) + np.random.default_rng(seed).normal(0, 1e-3, 3 * len(take))
+    found, alone = speech.align(thrice, 16_000, text=TEXT), speech.align(take, 16_000, text=TEXT)
+    takes = (starts(found.words) - starts(alone.words))[1:] / 2.4
+    assert np.abs(takes - takes.round()).max() < 0.06 / 2.4 and found.mismatches
+
+
+@pytest.mark.parametrize("pitches", [[1000], [220, 277, 330]])
+def test_a_long_tone_swallows_no_word(sound, pitches):
+    time = np.arange(20 * 16_000) / 16_000
+    tone = 0.03 * sum(np.sin(2 * np.pi * k * pitch * time) / k for pitch in pitches for k in range(1, 8))
+    found = speech.align(np.r_[tone, np.zeros(4000), sound], 16_000, text=TEXT)
+    np.testing.assert_allclose(
+        starts(found.words)[1:] - 20.25, starts(speech.align(SAMPLE, text=TEXT).words)[1:], atol=0.05
+    )
+    assert starts(found.words)[0] > 20
+
+
+def test_a_held_vowel_is_aligned_whole_and_reported_if_very_long():
+    take = Speaker().say("sil:0.3 AA:3 sil:0.3", seed=0)
+    found = speech.align(take.samples, take.rate, text="ah")
+    np.testing.assert_allclose(found.words.intervals[0][:2], (0.3, 3.3), atol=0.1)
+    assert [one.label for one in found.mismatches] == ["very long: AA1 in ah"]
 
 
 def test_a_model_without_phones_cannot_align():

@@ -50,6 +50,13 @@ def test_the_command_aligns_the_sample_and_never_replaces_a_textgrid(tmp_path, c
     assert "exists" in capsys.readouterr().err
 
 
+def test_a_vowel_that_is_not_among_the_labels_gets_the_nearest_over_its_whole_length():
+    take = Speaker().say("sil OW:0.3 sil IH:0.3 sil", seed=0)
+    decoding = decode(take.samples, take.rate, labels="IY UW")
+    assert decoding.labels == ["UW", "IY"]
+    np.testing.assert_allclose(times(decoding.intervals), times(take.intervals), atol=0.04)
+
+
 def test_ipa_labels_get_the_times_of_their_arpabet():
     ipa, arpabet = (decode(SAMPLE, sequence=said) for said in ("w aɪ w ɚ j u", "W AY W ER Y UW"))
     assert times(ipa.intervals) == times(arpabet.intervals)

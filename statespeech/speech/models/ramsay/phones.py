@@ -5,11 +5,12 @@ from functools import cache, lru_cache
 import numpy as np
 
 from statespeech.speech.articulation.articulators import POSTURE
-from statespeech.speech.articulation.phonetics import Consonant, Segment, is_arpabet, segments
+from statespeech.speech.articulation.phonetics import Consonant, Segment, segments, segments_by_label
 from statespeech.speech.articulation.targets import stage_targets, stages
 from statespeech.speech.hearing.inventory import PHONES, STAGES
 from statespeech.speech.io.textgrids import Tier
 from statespeech.speech.measurement.labels import is_pause
+from statespeech.speech.measurement.selection import WORD_TIER
 
 #: The columns: the target's mean and mean square; whether the sound is speech; and whether it is obstructed, so that
 #: its peaks come from the nose or from one side of a constriction rather than from the whole tube.
@@ -51,9 +52,10 @@ class Transcription:
             raise TypeError(f"phones must be a Tier, such as one from read_textgrid, not {type(tier).__name__}.")
         if tier.points:
             raise ValueError(f"The tier {tier.name!r} holds points, but phones need intervals.")
+        if WORD_TIER.fullmatch(tier.name):  # short words would pass for X-SAMPA
+            raise ValueError(f"The tier {tier.name!r} holds words: give the tier of phones, or the words as `text`.")
         labels = {interval.label for interval in tier.intervals if interval.label.strip()}
-        arpabet = is_arpabet(labels)
-        sounds = {label: found for label in labels if (found := segments(label, arpabet)) or is_pause(label)}
+        sounds = {label: found for label, found in segments_by_label(labels).items() if found or is_pause(label)}
         if not any(sounds.values()) and (unknown := labels - sounds.keys()):
             raise ValueError(
                 f"No label of the tier {tier.name!r} is a phone in ARPAbet, IPA or X-SAMPA: it has {min(unknown)!r}."

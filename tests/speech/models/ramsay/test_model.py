@@ -58,6 +58,11 @@ def test_told_phones_keep_their_times_across_windows_and_leading_silence(monkeyp
     np.testing.assert_allclose(with_a_stop("k", delay=2.0).articulation[200:], alone.articulation, atol=0.02)
 
 
+def test_arpabet_consonants_beside_ipa_vowels_are_not_read_as_xsampa():
+    mixed, plain = (tier((0.2, 0.4, "M"), (0.4, 0.6, a), (0.6, 0.8, "S")) for a in ("æ", "AE1"))
+    np.testing.assert_array_equal(*(speech.track(SAMPLE, phones=told).articulation for told in (mixed, plain)))
+
+
 def test_a_told_pause_has_no_shape():
     assert np.isnan(with_a_stop("sil").areas[33:38]).all()
 
@@ -88,6 +93,7 @@ def test_an_unknown_label_leaves_its_frames_to_the_ear():
     [
         ({"phones": tier((0, 1, "speech"))}, "is a phone in ARPAbet"),
         ({"phones": tier((0, 0, "a"))._replace(points=True)}, "holds points"),
+        ({"phones": tier((0, 1, "he"))._replace(name="words")}, "holds words"),
         ({"phones": ["a"]}, "must be a Tier"),
         ({"phones": tier((0, 1, "a")), "text": "ah"}, "not both"),
         ({"phones": tier((0, 1, "a")), "model": "resonance"}, "cannot use"),
