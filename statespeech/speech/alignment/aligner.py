@@ -118,7 +118,7 @@ def _best_path(evidence: np.ndarray, words: Sequence[Word], frames: range, numbe
 
 
 def _with_reduced_and_filler(evidence: np.ndarray) -> np.ndarray:
-    """The dictionary's AH0 stands for any reduced vowel, which the networks hear as AH or as IH."""
+    """Two more columns. The dictionary's AH0 stands for any reduced vowel, which the networks hear as AH or as IH."""
     stages = evidence.reshape(len(evidence), -1, STAGES)
     reduced = np.maximum(stages[:, PHONES.index("AH")], stages[:, PHONES.index("IH")])
     best, firsts = evidence.max(axis=1), np.arange(0, len(evidence), STEADY_FRAMES)
